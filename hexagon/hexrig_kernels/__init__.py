@@ -1,0 +1,1 @@
+"""HVX kernels and networks, written against the public API of hexrig."""

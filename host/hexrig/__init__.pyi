@@ -1,0 +1,12 @@
+from ._toolchain import BuildError as BuildError
+from ._toolchain import DeviceError as DeviceError
+from ._toolchain import HexrigError as HexrigError
+from ._toolchain import Target as Target
+from ._toolchain import UsageError as UsageError
+from ._toolchain import suggest as suggest
+from .results import Result as Result
+from .workload import Array as Array
+from .workload import Part as Part
+from .workload import Review as Review
+from .workload import Tolerance as Tolerance
+from .workload import Workload as Workload

@@ -1,0 +1,1 @@
+"""A device is a site, where files go and commands run, and a platform for each target."""

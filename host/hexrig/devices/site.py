@@ -1,0 +1,44 @@
+"""A site runs one command in a private folder, with the files it needs, and brings files back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class System:
+    """What a site is."""
+
+    os: str  # "linux" or "android"
+    machine: str  # as `uname -m` prints it
+    cpu_features: frozenset[str] = frozenset()  # from /proc/cpuinfo
+    facts: Mapping[str, str] = field(default_factory=dict)  # for the result: model, kernel and the like
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: Sequence[str]  # starts in the run's folder
+    files: Mapping[str, Path]  # a plain name in that folder -> the local file; readable and executable there
+    timeout: float  # then SIGTERM, so that power is released, and SIGKILL a little later
+    collect: Sequence[str] = ()  # files to bring back where they exist
+    environment: Mapping[str, str] = field(default_factory=dict)  # "{folder}" stands for the run's folder
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int  # as a shell gives it: 127 for a missing program, 128 + N for a signal
+    stdout: str
+    stderr: str
+    timed_out: bool = False
+    celsius_before: float | None = None
+    celsius_after: float | None = None
+
+
+class Site(Protocol):
+    def system(self) -> System: ...
+
+    def launch(self, launch: Launch, into: Path) -> Finished:
+        """Run to the end and leave the collected files in `into`. Raises only where the site itself fails."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""A platform knows how a job is started and measured."""

@@ -1,0 +1,1 @@
+"""A transport only puts, gets and runs."""

@@ -1,0 +1,72 @@
+"""What a user writes to give a generator its data and its reference."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Scalar = bool | int | float | str
+
+# A `@hl.generator` class, or a file: "blur.cpp", "filters.py:blur".
+GeneratorSource = type | str | Path
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A value is right when |actual - expected| <= absolute + relative * |expected|."""
+
+    absolute: float = 0.0
+    relative: float = 0.0
+
+
+@dataclass(frozen=True)
+class Part:
+    """A generator that is compiled apart and called through `define_extern`."""
+
+    generator: GeneratorSource
+    params: Mapping[str, Scalar] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Review:
+    """A workload's own reading of its outputs."""
+
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    notes: Sequence[str] = ()  # kept in the result
+    text: str = ""  # only shown
+    failure: str | None = None  # fails the run, with this reason
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A generator with its data and its check. Every field but the first is optional.
+
+    A workload with parameters is a function that returns one of these. Its annotated parameters are set by
+    NAME=VALUE, and one named `target` receives the `Target`.
+    """
+
+    generator: GeneratorSource
+    params: Mapping[str, Scalar] = field(default_factory=dict)
+    """Generator parameters."""
+    inputs: Mapping[str, Array | Scalar | Path] = field(default_factory=dict)
+    """Scalars, and for buffers an array in NumPy's order, a file or "random:640x480"."""
+    outputs: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """Extents, in Halide's order."""
+    reference: Callable[..., Array | Sequence[Array] | Mapping[str, Array]] | None = None
+    """Receives the inputs and generator parameters that its own parameters name; returns the right outputs."""
+    tolerance: float | Tolerance | None = None
+    """A number is absolute. By default integers are exact and floats may differ by rounding."""
+    stacked: Collection[str] = ()
+    """Inputs whose first axis lists separate calls. Every output is then stacked the same way."""
+    review: Callable[[Mapping[str, Array]], Review] | None = None
+    limit: int | None = None
+    """The fewest packets in which HVX could do the work."""
+    search: Mapping[str, Sequence[Scalar]] = field(default_factory=dict)
+    """The values that `hexrig tune` tries when it is given none."""
+    parts: Mapping[str, Part] = field(default_factory=dict)
+    """More generators to link in, by function name. They compile in parallel and are cached apart."""
+    c_sources: Sequence[str | Path] = ()
+    """C files to compile for the target and link in, for extern functions."""

@@ -1,0 +1,1 @@
+"""Generator + target -> binary. Knows no device."""

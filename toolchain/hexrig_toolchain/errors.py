@@ -1,0 +1,42 @@
+"""Every failure that a user can meet, each with its exit status."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class HexrigError(Exception):
+    """A failure whose message names the cause and needs no traceback."""
+
+    exit_status = 4
+
+
+class UsageError(HexrigError):
+    """Bad usage, configuration or input."""
+
+    exit_status = 2
+
+
+class BuildError(HexrigError):
+    """A generator, compiler or linker failed."""
+
+    exit_status = 3
+
+
+class DeviceError(HexrigError):
+    """The device or the run failed, and a retry will not help."""
+
+
+class TransientError(DeviceError):
+    """The connection failed in a way that a retry can mend."""
+
+
+class UnsupportedError(UsageError):
+    """The device cannot run this target."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The sentence that follows a complaint about an unknown name."""
+    names = sorted(choices)
+    if close := difflib.get_close_matches(word.lower(), names, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none."

@@ -1,0 +1,93 @@
+"""hexrig's target names, and the Halide targets they stand for."""
+
+import platform
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from hexrig_toolchain.errors import UsageError, suggest
+
+HVX_VERSIONS = (62, 65, 66, 68)
+DEFAULT_HVX = 66
+HOST_ARCH = {"x86_64": "x86", "aarch64": "arm", "arm64": "arm"}.get(platform.machine(), platform.machine())
+
+Kind = Literal["hexagon", "arm", "offload", "host"]
+
+_NAMES = {
+    "hexagon": "hexagon-32-qurt-hvx",
+    "arm": "arm-64-{os}",
+    "offload": "arm-64-{os}-hvx",
+    "android": "arm-64-android",
+    "android32": "arm-32-android",
+    "host": "host",
+}
+_ARCHES = ("hexagon", "arm", "x86")
+_SYSTEMS = ("qurt", "noos", "linux", "android")
+
+
+@dataclass(frozen=True)
+class Target:
+    """A Halide target. `name` is what the user typed, and `str()` gives Halide's string."""
+
+    name: str
+    arch: str
+    bits: int
+    os: str
+    features: frozenset[str]
+    native: bool = False
+
+    @classmethod
+    def parse(
+        cls, name: str, *, hvx: int = DEFAULT_HVX, os: str = "linux", arm_features: frozenset[str] = frozenset()
+    ) -> "Target":
+        """Read a name, a name with features (`hexagon-hvx_v68`) or a full Halide string.
+
+        The keywords are what the device has; they fill in what the name leaves open.
+        """
+        head, *rest = name.strip().lower().split("-")
+        spelled_out = bool(rest) and rest[0].isdigit()
+        if not spelled_out:
+            if head not in _NAMES:
+                raise UsageError(f"Unknown target '{name}'. {suggest(head, _NAMES)}")
+            head, *rest = [*_NAMES[head].format(os=os).split("-"), *rest]
+        if head == "host":
+            target = cls(name, HOST_ARCH, 64, "linux", frozenset(rest), native=True)
+        elif head in _ARCHES and len(rest) >= 2 and rest[0] in ("32", "64") and rest[1] in _SYSTEMS:
+            inherited = arm_features if head == "arm" and not spelled_out else frozenset()
+            target = cls(name, head, int(rest[0]), rest[1], frozenset(rest[2:]) | inherited)
+        else:
+            raise UsageError(
+                f"Cannot use the target '{name}'. A full target is ARCH-BITS-OS[-FEATURE...], with ARCH one of "
+                f"{', '.join(_ARCHES)} and OS one of {', '.join(_SYSTEMS)}."
+            )
+        return target._with_hvx_version(hvx)
+
+    def _with_hvx_version(self, default: int) -> "Target":
+        versions = {feature for feature in self.features if feature.startswith("hvx_v")}
+        known = [f"hvx_v{version}" for version in HVX_VERSIONS]
+        if unknown := versions.difference(known):
+            raise UsageError(f"Halide 21 has no feature '{min(unknown)}'. Choose from: {', '.join(known)}.")
+        if self.arch != "hexagon" and not versions and not self.features & {"hvx", "hvx_128"}:
+            return self
+        # Later cores run v68 code, the newest that Halide generates.
+        fitting = max(version for version in HVX_VERSIONS if version <= max(default, HVX_VERSIONS[0]))
+        return self.with_features("hvx", *(versions or [f"hvx_v{fitting}"]))
+
+    def with_features(self, *features: str) -> "Target":
+        return replace(self, features=self.features.union(features))
+
+    @property
+    def hvx(self) -> int | None:
+        """The HVX version, where the target has HVX."""
+        return max((version for version in HVX_VERSIONS if f"hvx_v{version}" in self.features), default=None)
+
+    @property
+    def kind(self) -> Kind:
+        if self.arch == "hexagon":
+            return "hexagon"
+        if self.hvx:
+            return "offload"
+        return "host" if self.native or self.arch == "x86" else "arm"
+
+    def __str__(self) -> str:
+        base = "host" if self.native else f"{self.arch}-{self.bits}-{self.os}"
+        return "-".join([base, *sorted(self.features)])
