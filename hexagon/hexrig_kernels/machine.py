@@ -1,0 +1,56 @@
+"""What a schedule needs to know about its target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import halide as hl
+
+HVX_BYTES = 128
+HVX_THREADS = 4
+
+# Every device allocates buffers on an HVX vector's boundary, so one signature serves all targets.
+ALIGNMENT = HVX_BYTES
+
+
+def ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The processor that runs the kernels: the DSP wherever the target has HVX."""
+
+    hvx: bool
+    offload: bool
+    arm: bool
+    vector_bytes: int
+
+    @classmethod
+    def of(cls, target: hl.Target) -> "Machine":
+        on_dsp = target.arch == hl.TargetArch.Hexagon
+        hvx = on_dsp or target.has_feature(hl.TargetFeature.HVX)
+        return cls(
+            hvx=hvx,
+            offload=hvx and not on_dsp,
+            arm=not hvx and target.arch == hl.TargetArch.ARM,
+            vector_bytes=HVX_BYTES if hvx else target.natural_vector_size(hl.UInt(8)),
+        )
+
+    def place(self, stage: hl.Func | hl.Stage) -> None:
+        """Send a stage that is computed at the root to the DSP, on an offload target. Call it after its splits."""
+        if self.offload:
+            stage.hexagon()
+
+
+def require_dense(buffer: hl.ImageParam | hl.OutputImageParam, extents: Sequence[int]) -> None:
+    """Fix a buffer's shape: these extents, no gaps, and aligned. For an output, pass `func.output_buffer()`."""
+    stride = 1
+    for index, extent in enumerate(extents):
+        buffer.dim(index).set_bounds(0, extent).set_stride(stride)
+        buffer.dim(index).set_estimate(0, extent)
+        stride *= extent
+    buffer.set_host_alignment(ALIGNMENT)
