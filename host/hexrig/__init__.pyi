@@ -4,6 +4,12 @@ from ._toolchain import HexrigError as HexrigError
 from ._toolchain import Target as Target
 from ._toolchain import UsageError as UsageError
 from ._toolchain import suggest as suggest
+from .history import load_history as load_history
+from .history import load_results as load_results
+from .history import save_results as save_results
+from .reports.comparison import Comparison as Comparison
+from .reports.comparison import compare as compare
+from .reports.writing import write_report as write_report
 from .results import Result as Result
 from .workload import Array as Array
 from .workload import Part as Part

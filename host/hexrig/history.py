@@ -27,14 +27,14 @@ class _Contents(msgspec.Struct):
     runs: list[Result]
 
 
-def save_results(path: Path, results: Sequence[Result]) -> None:
+def save_results(path: Path | str, results: Sequence[Result]) -> None:
     """Write a results file. A reader, or a crash, finds the old file or the new one and never a part."""
     runs = b",\n".join(encode_result(result) for result in results)
     contents = b'{"format": %d, "runs": [\n%s\n]}\n' % (FORMAT, runs)
     write_atomically(path, contents)
 
 
-def load_results(path: Path) -> list[Result]:
+def load_results(path: Path | str) -> list[Result]:
     """Read a results file. Fields that a later hexrig added to the same format are ignored."""
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
@@ -43,13 +43,18 @@ def load_results(path: Path) -> list[Result]:
             raise UsageError(
                 f"{path} is in results format {written_as}, and this hexrig reads format {FORMAT}. Upgrade hexrig."
             )
-        return msgspec.json.decode(text, type=_Contents, strict=False).runs
+        results = msgspec.json.decode(text, type=_Contents, strict=False).runs
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not a results file: it is not UTF-8 text.") from None
     except msgspec.DecodeError as error:
         raise UsageError(f"{path} is damaged, or is not a results file: {error}.") from None
+    for number, result in enumerate(results, 1):
+        costs = [result.packets or 0, *(result.seconds or ()), *(result.cycles or ())]
+        if not all(0 <= cost < math.inf for cost in costs):
+            raise UsageError(f"{path} is damaged: run {number} has a cost that is negative or not a number.")
+    return results
 
 
 def history_folder() -> Path:
@@ -92,7 +97,7 @@ def _spell_non_finite(value: object) -> object:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def write_atomically(path: Path, contents: bytes) -> None:
+def write_atomically(path: Path | str, contents: bytes) -> None:
     path = Path(path)
     try:
         if path.exists() and not path.is_file():

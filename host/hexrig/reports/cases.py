@@ -1,0 +1,94 @@
+"""Which runs are the same case, and what one run cost."""
+
+import shlex
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from hexrig.results import Result, Value
+from hexrig.samples import format_seconds
+
+Unit = Literal["packets", "seconds", "cycles"]
+
+
+class CaseKey(NamedTuple):
+    """Runs that agree in all of this measure the same thing."""
+
+    workload: str
+    params: tuple[tuple[str, str], ...]
+    device: str
+    target: str
+    power: str
+
+
+class Measure(NamedTuple):
+    unit: Unit
+    value: float
+
+    def __str__(self) -> str:
+        return format_seconds(self.value) if self.unit == "seconds" else f"{self.value:,.0f} {self.unit}"
+
+
+def case_key(result: Result) -> CaseKey:
+    params = tuple(sorted((name, spell(value)) for name, value in result.params.items()))
+    return CaseKey(result.workload, params, result.device, result.target, result.power.requested or "")
+
+
+def measure(result: Result) -> Measure | None:
+    """The cost of one call. A run that did not pass has none: a wrong answer can be had at any speed."""
+    if result.status != "passed":
+        return None
+    if result.packets is not None:
+        return Measure("packets", result.packets)
+    if result.seconds:
+        return Measure("seconds", statistics.median(result.seconds))
+    if result.cycles:
+        return Measure("cycles", statistics.median(result.cycles))
+    return None
+
+
+def in_time_order(results: Iterable[Result]) -> list[Result]:
+    """Oldest first. Where a run does not say when it started, the given order stands."""
+    runs = list(results)
+    return sorted(runs, key=lambda run: run.started or "") if all(run.started for run in runs) else runs
+
+
+def latest(results: Iterable[Result]) -> list[Result]:
+    """The newest run of each case, in the order in which the cases first appear."""
+    runs = list(results)
+    newest = {case_key(run): run for run in in_time_order(runs)}
+    return [newest[key] for key in dict.fromkeys(map(case_key, runs))]
+
+
+def with_earlier_runs(results: Sequence[Result], history: Iterable[Result]) -> list[Result]:
+    """`results`, after the runs of the same cases that the history holds from before them."""
+    first = {case_key(run): run.started or "" for run in reversed(in_time_order(results))}
+    return [*(run for run in history if (run.started or "") < first.get(case_key(run), "")), *results]
+
+
+def spell(value: Value) -> str:
+    """A value as it is typed after NAME=."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def params_text(result: Result) -> str:
+    return " ".join(f"{name}={shlex.quote(spell(value))}" for name, value in result.params.items())
+
+
+def title(result: Result) -> str:
+    return f"{result.workload} {params_text(result)}".rstrip()
+
+
+def place(result: Result) -> str:
+    return ", ".join(filter(None, (result.device, result.target, result.power.requested)))
+
+
+def failure_text(result: Result) -> str:
+    """Why a run did not pass."""
+    if result.error:
+        return result.error
+    return "\n".join(
+        f"{wrong.output}: {wrong.count:,} of {wrong.total:,} values differ. "
+        f"The first, at {tuple(wrong.first)}, is {wrong.actual} and should be {wrong.expected}."
+        for wrong in result.validation.mismatches
+    )

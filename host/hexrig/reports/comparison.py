@@ -1,0 +1,164 @@
+"""Two sets of results, case by case: what became slower, faster or wrong."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from hexrig.reports.cases import CaseKey, case_key, latest, measure, place, title
+from hexrig.results import Result
+from hexrig.samples import timing_warnings
+from hexrig_toolchain.errors import UsageError
+
+# Counts are exact, so this only says how much growth is welcome.
+COUNT_THRESHOLD = 0.01
+# The samples of one run share a memory layout and a temperature. Two runs of one binary differ by a few percent
+# that no test on those samples can see.
+TIME_THRESHOLD = 0.05
+SIGNIFICANCE = 0.05
+# With fewer on each side, no ordering of the samples reaches SIGNIFICANCE.
+FEWEST_FOR_TEST = 4
+
+Verdict = Literal["slower", "faster", "same", "not significant", "newly failing", "still failing", "fixed", "new"]
+
+_AXES = {"device": "device", "target": "target", "power": "power mode"}
+
+
+@dataclass(frozen=True)
+class Change:
+    old: Result | None
+    new: Result
+    verdict: Verdict
+    ratio: float | None = None  # the new cost over the old
+    p_value: float | None = None  # for timings that moved by more than the threshold
+    warnings: Sequence[str] = ()
+
+    @property
+    def regressed(self) -> bool:
+        return self.verdict in ("slower", "newly failing")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    changes: Sequence[Change]  # one for each case of the new results
+    missing: Sequence[Result]  # the old cases that the new results lack
+    notes: Sequence[str]
+
+    @property
+    def regressions(self) -> list[Change]:
+        return [change for change in self.changes if change.regressed]
+
+    @property
+    def geometric_means(self) -> dict[str, float]:
+        """By unit, since a mean over packets and seconds together would mean nothing."""
+        ratios: dict[str, list[float]] = {}
+        for change in self.changes:
+            if change.ratio and math.isfinite(change.ratio) and (cost := measure(change.new)):
+                ratios.setdefault(cost.unit, []).append(change.ratio)
+        return {unit: statistics.geometric_mean(values) for unit, values in ratios.items()}
+
+
+def compare(old: Sequence[Result], new: Sequence[Result], *, threshold: float | None = None) -> Comparison:
+    """Match the newest run of each case, and judge each pair.
+
+    `threshold` is a fraction: by default 0.01 for counts and 0.05 for timings. Where each side has a single device,
+    target or power mode, cases match across it, so that one phone can be compared with another.
+    """
+    if threshold is not None and not 0 <= threshold < math.inf:
+        raise UsageError("The threshold must be a number, zero or more.")
+    crossed, notes = _crossed_axes(old, new)
+
+    def key(result: Result) -> CaseKey:
+        return case_key(result)._replace(**dict.fromkeys(crossed, ""))  # type: ignore[arg-type]
+
+    unmatched = {key(result): result for result in latest(old)}
+    changes = [judge(unmatched.pop(key(result), None), result, threshold) for result in latest(new)]
+    if all(change.old is None for change in changes):
+        raise UsageError(
+            f"The two results have no case in common, so nothing can be compared. "
+            f"The old hold {_example(old)}, and the new hold {_example(new)}."
+        )
+    return Comparison(changes, list(unmatched.values()), notes)
+
+
+def judge(old: Result | None, new: Result, threshold: float | None = None) -> Change:
+    if new.status != "passed":
+        return Change(old, new, "still failing" if old and old.status != "passed" else "newly failing")
+    if old is None:
+        return Change(old, new, "new")
+    if old.status != "passed":
+        return Change(old, new, "fixed")
+    if not comparable(old, new):
+        raise UsageError(
+            f"Cannot compare {title(new)}: the old run ({place(old)}) has {_measured(old)}, and the new run "
+            f"({place(new)}) has {_measured(new)}. One cannot be turned into the other; run both on the same device."
+        )
+    before, after = measure(old), measure(new)
+    if before is None or after is None:
+        return Change(old, new, "same")
+    ratio = after.value / before.value if before.value else math.inf if after.value else 1.0
+    if threshold is None:
+        threshold = TIME_THRESHOLD if after.unit == "seconds" else COUNT_THRESHOLD
+    # Not `ratio - 1`, whose rounding would put 101 against 100 over a threshold of 1%.
+    moved = abs(after.value - before.value) > threshold * before.value
+    verdict: Verdict = "same" if not moved else "slower" if ratio > 1 else "faster"
+    if after.unit != "seconds":
+        return Change(old, new, verdict, ratio)
+    return _judge_timings(old, new, verdict, ratio)
+
+
+def comparable(old: Result, new: Result) -> bool:
+    return old.status != "passed" or new.status != "passed" or _measured(old) == _measured(new)
+
+
+def _judge_timings(old: Result, new: Result, verdict: Verdict, ratio: float) -> Change:
+    before, after = old.seconds or [], new.seconds or []
+    warnings = [
+        f"{side} run: {warning}"
+        for side, run in (("Old", old), ("New", new))
+        for warning in timing_warnings(run.seconds or [], run.power.celsius_before, run.power.celsius_after)
+    ]
+    if verdict == "same":
+        return Change(old, new, verdict, ratio, warnings=warnings)
+    if min(len(before), len(after)) < FEWEST_FOR_TEST:
+        warnings.append(f"A significance test needs {FEWEST_FOR_TEST} samples on each side; raise --iterations.")
+        apart = min(after) > max(before) or max(after) < min(before)
+        return Change(old, new, verdict if apart else "not significant", ratio, warnings=warnings)
+
+    from scipy.stats import mannwhitneyu
+
+    # By rank, because timings have a long slow tail that would mislead a t-test.
+    p_value = float(mannwhitneyu(before, after).pvalue)
+    return Change(old, new, verdict if p_value < SIGNIFICANCE else "not significant", ratio, p_value, warnings)
+
+
+def _crossed_axes(old: Sequence[Result], new: Sequence[Result]) -> tuple[list[str], list[str]]:
+    """The axes that hold one value in the old results and another in the new, with a note on each."""
+    old_keys, new_keys = set(map(case_key, old)), set(map(case_key, new))
+    axes, notes = [], []
+    for axis, noun in _AXES.items():
+        before, after = ({getattr(key, axis) for key in keys} for keys in (old_keys, new_keys))
+        if len(before) == len(after) == 1 and before != after:
+            axes.append(axis)
+            notes.append(f"The {noun} differs: {before.pop() or 'none'} before, {after.pop() or 'none'} now.")
+    old_tools, new_tools = (
+        {name: version for run in runs for name, version in run.tools.items()} for runs in (old, new)
+    )
+    notes += [
+        f"The version of {name} differs: {old_tools[name]} before, {version} now."
+        for name, version in new_tools.items()
+        if old_tools.get(name, version) != version
+    ]
+    return axes, notes
+
+
+def _measured(result: Result) -> str:
+    cost = measure(result)
+    if cost is None:
+        return "neither a count nor a time"
+    return "timed samples from hardware" if cost.unit == "seconds" else f"a simulator's count of {cost.unit}"
+
+
+def _example(results: Sequence[Result]) -> str:
+    return f"{title(results[0])} ({place(results[0])}) with {_measured(results[0])}" if results else "no runs"

@@ -1,0 +1,73 @@
+"""The HTML and Markdown reports, from the files in templates/."""
+
+import re
+from collections import Counter
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from hexrig.reports.cases import measure, place, title
+from hexrig.reports.rows import Table
+from hexrig.samples import format_seconds
+
+if TYPE_CHECKING:
+    import jinja2
+
+_TEMPLATES = files("hexrig.reports") / "templates"
+_SCRIPTS = ("common.js", "table.js", "charts.js", "details.js", "main.js")
+
+
+def to_html(table: Table) -> str:
+    """One file that holds its data, its scripts and the charting library."""
+    library = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+    return _template("report.html").render(
+        style=(_TEMPLATES / "report.css").read_text(encoding="utf-8"),
+        # Without "<", no name can close the script element that holds it.
+        data=msgspec.json.encode(table).decode().replace("<", "\\u003c"),
+        library=library,
+        script="\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS),
+    )
+
+
+def to_markdown(table: Table) -> str:
+    rows = table.newest
+    return _template("report.md").render(
+        table=table,
+        rows=rows,
+        statuses=Counter(row.run.status for row in rows),
+        code=_code_span,
+        cell=lambda text: _code_span(text).replace("|", "\\|"),
+        block=_code_block,
+        title=title,
+        place=place,
+        measure=measure,
+        format_seconds=format_seconds,
+    )
+
+
+def _template(name: str) -> "jinja2.Template":
+    import jinja2
+
+    source = (_TEMPLATES / name).read_text(encoding="utf-8")
+    return jinja2.Template(
+        source, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    )
+
+
+def _code_span(text: str | None) -> str:
+    """Code is the one place where Markdown leaves links, mentions and HTML as text."""
+    line = " ".join((text or "").split())
+    if "`" not in line:
+        return f"`{line}`" if line else ""
+    fence = _fence(line, shortest=1)
+    return f"{fence} {line} {fence}"
+
+
+def _code_block(text: str) -> str:
+    fence = _fence(text, shortest=3)
+    return f"{fence}\n{text.rstrip()}\n{fence}"
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])

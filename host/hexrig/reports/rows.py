@@ -1,0 +1,74 @@
+"""Runs as the rows that every form of report draws on."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from hexrig.reports.cases import CaseKey, Measure, case_key, failure_text, in_time_order, measure, params_text
+from hexrig.reports.comparison import Change, Comparison, comparable, compare, judge
+from hexrig.results import Result
+from hexrig.samples import summarize, timing_warnings
+
+
+class Row(Struct):
+    run: Result
+    case: int  # shared by the runs of one case
+    newest: bool  # of its case
+    params: str
+    cost: Measure | None
+    failure: str
+    notes: list[str]
+    spread: float | None
+    over_limit: float | None  # packets over the hardware limit
+    ratio: float | None = None  # the cost over the baseline's
+    verdict: str | None = None
+
+
+class Table(Struct):
+    rows: list[Row]  # oldest first
+    baseline: str  # what the ratios are against
+    geometric_means: dict[str, float]
+    missing: list[Result]
+    notes: list[str]
+
+    @property
+    def newest(self) -> list[Row]:
+        return sorted((row for row in self.rows if row.newest), key=lambda row: row.case)
+
+
+def tabulate(results: Sequence[Result], baseline: Sequence[Result] | None = None) -> Table:
+    """Without a baseline, the newest run of each case is set against the one before it."""
+    cases: dict[CaseKey, list[Result]] = {case_key(run): [] for run in results}
+    numbers = {key: number for number, key in enumerate(cases)}
+    keyed = [(case_key(run), run) for run in in_time_order(results)]
+    for key, run in keyed:
+        cases[key].append(run)
+
+    if baseline is None:
+        pairs = [runs[-2:] for runs in cases.values() if len(runs) > 1]
+        comparison = Comparison([judge(old, new) for old, new in pairs if comparable(old, new)], [], [])
+    else:
+        comparison = compare(baseline, results)
+    changes = {id(change.new): change for change in comparison.changes}
+
+    rows = [_row(run, numbers[key], run is cases[key][-1], changes.get(id(run))) for key, run in keyed]
+    against = "previous run" if baseline is None else "baseline"
+    return Table(rows, against, comparison.geometric_means, list(comparison.missing), list(comparison.notes))
+
+
+def _row(run: Result, case: int, newest: bool, change: Change | None) -> Row:
+    cost = measure(run)
+    warnings = timing_warnings(run.seconds or [], run.power.celsius_before, run.power.celsius_after)
+    return Row(
+        run=run,
+        case=case,
+        newest=newest,
+        params=params_text(run),
+        cost=cost,
+        failure=failure_text(run),
+        notes=list(dict.fromkeys([*run.notes, *warnings])),
+        spread=summarize(run.seconds).spread if run.seconds else None,
+        over_limit=cost.value / run.limit if cost and cost.unit == "packets" and run.limit else None,
+        ratio=change.ratio if change else None,
+        verdict=change.verdict if change else None,
+    )

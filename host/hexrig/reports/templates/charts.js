@@ -1,0 +1,166 @@
+// The charts. Each draws the rows that the filter leaves, and hides itself when it has none.
+
+const MOST_BARS = 24;
+const MOST_LINES = 8;
+const PALETTE = ["#3563c9", "#e08a1e", "#1b9e77", "#b04fc4", "#d1495b", "#2aa9c9", "#8c7a3b", "#7f8896"];
+
+// Plotly reads tags in its labels.
+const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const hover = (row, ...lines) => [row.title, row.place, ...lines].map(plain).join("<br>");
+
+function shorten(text, room) {
+  const half = Math.floor(room / 2);
+  return plain(text.length <= room ? text : `${text.slice(0, half)}…${text.slice(1 - half)}`);
+}
+
+// Shows the panel if there is anything to draw, and says whether there is.
+function openPanel(id, count, caption, most = Infinity, which = "") {
+  find(id).hidden = count === 0;
+  const cut = count > most ? ` Showing ${which} ${most} of ${formatCount(count)}; filter to see others.` : "";
+  find(`${id} > p`).textContent = caption + cut;
+  return count > 0;
+}
+
+function plot(id, traces, { xaxis, yaxis, ...layout }) {
+  const axis = { gridcolor: colour("line"), zeroline: false, automargin: true, fixedrange: true };
+  const chart = find(`${id} .chart`);
+  chart.style.height = `${layout.height}px`;
+  Plotly.react(chart, traces, {
+    margin: { l: 8, r: 16, t: 8, b: 8 },
+    font: { family: "system-ui, sans-serif", size: 12, color: colour("text") },
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    colorway: PALETTE,
+    showlegend: false,
+    legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom" },
+    xaxis: { ...axis, ...xaxis },
+    yaxis: { ...axis, ...yaxis },
+    ...layout,
+  }, { displayModeBar: false, responsive: true });
+}
+
+// The layout of a chart with one named line for each item. Positions are numbers, since names can repeat.
+function named(id, names, xaxis, lineHeight = 22) {
+  const room = Math.max(18, Math.floor(find(id).clientWidth / 15));
+  const ticktext = names.map((name) => shorten(name, room));
+  const yaxis = { tickvals: [...names.keys()], ticktext, range: [names.length - 0.5, -0.5], showgrid: false };
+  return { xaxis, yaxis: { ...yaxis, ticklabelstandoff: 6 }, height: 60 + lineHeight * names.length };
+}
+
+function bars(x, text, hovertext, more = {}) {
+  const look = { type: "bar", orientation: "h", textposition: "auto", textangle: 0, cliponaxis: false };
+  return { ...look, x, y: [...x.keys()], text, hovertext, hoverinfo: "text", ...more };
+}
+
+function drawLimit(rows) {
+  const all = rows.filter((row) => row.over_limit).sort((a, b) => b.over_limit - a.over_limit);
+  const caption = "The share of the hardware's peak that each case reaches: the limit over its packets.";
+  if (!openPanel("#limit", all.length, caption, MOST_BARS, "the lowest")) return;
+  const shown = all.slice(0, MOST_BARS);
+  const shares = shown.map((row) => 1 / row.over_limit);
+  const details = shown.map((row) => hover(row, formatCost(...row.cost), `limit ${formatCount(row.run.limit)}`));
+  const xaxis = { tickformat: ".0%", range: [0, Math.max(1, ...shares)] };
+  plot("#limit", [bars(shares, shares.map(formatPercent), details)], named("#limit", shortNames(shown), xaxis));
+}
+
+function drawBaseline(rows) {
+  const size = (row) => Math.abs(Math.log(row.ratio));
+  const all = rows.filter((row) => row.ratio).sort((a, b) => size(b) - size(a));
+  find("#baseline h2").textContent = `Against the ${report.baseline}`;
+  if (!openPanel("#baseline", all.length, "The change in cost. Left is better.", MOST_BARS, "the largest")) return;
+  const shown = all.slice(0, MOST_BARS).sort((a, b) => b.ratio - a.ratio);
+  const changes = shown.map((row) => row.ratio - 1);
+  const trace = bars(
+    changes,
+    changes.map((change) => (change > 0 ? "+" : "") + formatPercent(change)),
+    shown.map((row) => hover(row, formatCost(...row.cost), row.verdict)),
+    { marker: { color: shown.map((row) => colour(VERDICT_TONES[row.verdict] ?? "plain")) } },
+  );
+  const [low, high] = [Math.min(-0.01, ...changes), Math.max(0.01, ...changes)];
+  const labelRoom = (high - low) * (160 / find("#baseline").clientWidth);
+  const range = [low - labelRoom, high + labelRoom];
+  const xaxis = { tickformat: "+.1~%", range, zeroline: true, zerolinecolor: colour("muted") };
+  plot("#baseline", [trace], named("#baseline", shortNames(shown), xaxis));
+}
+
+function drawSamples(rows) {
+  const all = rows.filter((row) => row.unit === "seconds" && row.value).sort((a, b) => b.spread - a.spread);
+  const caption = "Each sample against its run's median.";
+  if (!openPanel("#samples", all.length, caption, MOST_BARS, "the noisiest")) return;
+  const shown = all.slice(0, MOST_BARS);
+  const traces = shown.map((row, position) => ({
+    type: "box",
+    orientation: "h",
+    y0: position,
+    x: row.run.seconds.map((seconds) => seconds / row.value - 1),
+    text: row.run.seconds.map((seconds) => formatCost("seconds", seconds)),
+    hoveron: "points",
+    hoverinfo: "text",
+    boxpoints: row.run.seconds.length <= 100 ? "all" : "outliers",
+    pointpos: 0,
+    marker: { size: 4, color: colour("accent"), opacity: 0.6 },
+    line: { width: 1 },
+  }));
+  const names = shortNames(shown).map((name, index) => `${name}: ${formatCost(...shown[index].cost)}`);
+  plot("#samples", traces, named("#samples", names, { tickformat: "+.1~%" }, 28));
+}
+
+function drawPower(rows) {
+  const voted = rows.filter((row) => row.value && row.run.power.requested);
+  const keyOf = ({ run, unit }) => JSON.stringify([run.workload, Object.entries(run.params).sort(), run.device, run.target, unit]);
+  const all = groupBy(voted, keyOf).filter((group) => group.length > 1);
+  const counted = all.some(([row]) => row.unit !== "seconds") ? " A count does not depend on the clock." : "";
+  if (!openPanel("#power", all.length, `Cost against each case's best mode.${counted}`, MOST_LINES, "the first")) return;
+  const groups = all.slice(0, MOST_LINES);
+  const points = groups.flatMap((group, position) =>
+    group.map((row) => ({ row, position, best: Math.min(...group.map((other) => other.value)) })));
+  const traces = groupBy(points, ({ row }) => row.run.power.requested).map((mode) => bars(
+    mode.map(({ row, best }) => row.value / best),
+    mode.map(({ row }) => formatCost(...row.cost) + (row.run.power.applied === false ? ", not applied" : "")),
+    mode.map(({ row }) => hover(row, formatCost(...row.cost))),
+    { y: mode.map(({ position }) => position), name: plain(mode[0].row.run.power.requested) },
+  ));
+  const names = shortNames(groups.map(([row]) => row), { power: false });
+  const layout = named("#power", names, { ticksuffix: "×" }, 10 + 18 * traces.length);
+  plot("#power", traces, { ...layout, height: layout.height + 40, showlegend: true });
+}
+
+function drawHistory(rows) {
+  const measured = rows.filter((row) => row.value).sort((a, b) => a.order - b.order);
+  const step = (row) => shortCommit(row.run.commit) || shortTime(row.run.started) || `run ${row.order + 1}`;
+  const drift = (runs) => Math.abs(Math.log(runs.at(-1).value / runs[0].value));
+  const all = groupBy(measured, (row) => `${row.case} ${row.unit}`)
+    .filter((runs) => runs.length > 1)
+    .sort((a, b) => drift(b) - drift(a));
+  const caption = "Cost at each commit, against the case's first run.";
+  if (!openPanel("#history", all.length, caption, MOST_LINES, "the most changed")) return;
+  const shown = all.slice(0, MOST_LINES);
+  const steps = [...new Set(shown.flat().sort((a, b) => a.order - b.order).map(step))];
+  const names = shortNames(shown.map(([row]) => row));
+  const traces = shown.map((runs, index) => ({
+    type: "scatter",
+    mode: runs.length > 100 ? "lines" : "lines+markers",
+    name: shorten(names[index], 44),
+    x: runs.map((row) => plain(step(row))),
+    y: runs.map((row) => row.value / runs[0].value),
+    hovertext: runs.map((row) => hover(row, formatCost(...row.cost), `${step(row)} ${shortTime(row.run.started)}`)),
+    hoverinfo: "text",
+  }));
+  const xaxis = { type: "category", categoryarray: steps.map(plain), nticks: 10 };
+  plot("#history", traces, { xaxis, yaxis: { ticksuffix: "×" }, showlegend: true, height: 280 + 16 * shown.length });
+}
+
+function drawCosts(id, costs, caption, most = Infinity) {
+  const unit = costs[0]?.packets === null ? "seconds" : "packets";
+  const total = costs.reduce((sum, cost) => sum + cost[unit], 0);
+  const cut = costs.length > most ? ` The ${most} that cost most, of ${formatCount(costs.length)}.` : "";
+  if (!openPanel(id, costs.length, `${formatCost(unit, total)}${caption}.${cut}`)) return null;
+  const shown = most === Infinity ? costs : costs.toSorted((a, b) => b[unit] - a[unit]).slice(0, most);
+  const trace = bars(
+    shown.map((cost) => cost[unit]),
+    shown.map((cost) => formatPercent(cost[unit] / (total || 1))),
+    shown.map((cost) => `${plain(cost.name)}<br>${formatCost(unit, cost[unit])}`),
+  );
+  const xaxis = { tickformat: "~s", ticksuffix: unit === "seconds" ? "s" : "", nticks: 6 };
+  return () => plot(id, [trace], named(id, shown.map((cost) => cost.name), xaxis, 19));
+}

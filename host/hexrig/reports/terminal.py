@@ -1,0 +1,106 @@
+"""Results and comparisons as tables for a terminal."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from hexrig.reports.cases import failure_text, measure, place, title
+from hexrig.reports.comparison import Change, Comparison
+from hexrig.results import Result
+
+# Past this, a table scrolls away the few lines that matter.
+LONG_TABLE = 100
+
+_STYLES = {
+    "passed": "green",
+    "faster": "green",
+    "fixed": "green",
+    "failed": "bold red",
+    "error": "bold red",
+    "slower": "bold red",
+    "newly failing": "bold red",
+    "still failing": "red",
+}
+
+
+def plain_console(*, stderr: bool = False) -> Console:
+    """Users' names are never read as markup, and a log file is not folded to 80 columns."""
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 240
+    return console
+
+
+def print_results(console: Console, results: Sequence[Result]) -> None:
+    failed = [result for result in results if result.status != "passed"]
+    table = _table(["Case", "On", "Status"], ["Cost", "vs limit"])
+    for result in results if len(results) <= LONG_TABLE else failed:
+        cost = measure(result)
+        over_limit = f"{cost.value / result.limit:.2f}x" if cost and cost.unit == "packets" and result.limit else ""
+        table.add_row(title(result), place(result), styled(result.status), cost_text(result), over_limit)
+    if table.row_count:
+        console.print(table)
+    for result in results:
+        for note in result.notes:
+            console.print(f"{title(result)} ({place(result)}): {note}", style="yellow", soft_wrap=True)
+    _print_failures(console, failed)
+
+
+def print_comparison(console: Console, comparison: Comparison, *, everything: bool = False) -> None:
+    changes = comparison.changes
+    if len(changes) > LONG_TABLE and not everything:
+        changes = [change for change in changes if change.verdict not in ("same", "not significant", "new")]
+    table = _table(["Case", "On"], ["Old", "New", "New/old"])
+    table.add_column("Verdict", overflow="fold")
+    for change in changes:
+        ratio = "" if change.ratio is None else f"{change.ratio:.3f}x"
+        old, new = change.old, change.new
+        table.add_row(title(new), place(new), _outcome(old), _outcome(new), ratio, _verdict(change))
+    if table.row_count:
+        console.print(table)
+
+    _print_failures(console, [change.new for change in changes if change.verdict == "newly failing"])
+    lines = [f"Warning: {title(change.new)}: {warning}" for change in changes for warning in change.warnings]
+    lines += [f"Missing from the new results: {title(result)} ({place(result)})" for result in comparison.missing]
+    for line in [*lines, *comparison.notes]:
+        console.print(line, style="yellow", soft_wrap=True)
+    for unit, mean in comparison.geometric_means.items():
+        console.print(f"Geometric mean of new/old, {unit}: {mean:.3f}x")
+    counts = Counter(change.verdict for change in comparison.changes)
+    console.print(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()) + ".", style="bold")
+
+
+def styled(word: str) -> Text:
+    return Text(word, style=_STYLES.get(word, ""))
+
+
+def cost_text(result: Result) -> str:
+    return str(measure(result) or ("not measured" if result.status == "passed" else ""))
+
+
+def _table(words: Sequence[str], figures: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in words:
+        table.add_column(heading, overflow="fold")
+    for heading in figures:
+        table.add_column(heading, justify="right", overflow="fold")
+    return table
+
+
+def _print_failures(console: Console, failed: Sequence[Result]) -> None:
+    for result in failed:
+        console.print(Text.assemble("\n", styled(result.status), f": {title(result)} ({place(result)})"))
+        console.print(failure_text(result), soft_wrap=True)
+    console.print()
+
+
+def _outcome(result: Result | None) -> str:
+    return "" if result is None else cost_text(result) or result.status
+
+
+def _verdict(change: Change) -> Text:
+    return styled(change.verdict) + ("" if change.p_value is None else f" (p={change.p_value:.2g})")

@@ -1,0 +1,24 @@
+"""A report, in the form that its file name asks for."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hexrig.history import write_atomically
+from hexrig.reports.pages import to_html, to_markdown
+from hexrig.reports.rows import tabulate
+from hexrig.reports.spreadsheet import to_csv
+from hexrig.results import Result
+from hexrig_toolchain.errors import UsageError
+
+_FORMS = {".html": to_html, ".htm": to_html, ".md": to_markdown, ".csv": to_csv}
+
+
+def write_report(results: Sequence[Result], path: Path | str, *, baseline: Sequence[Result] | None = None) -> None:
+    """Write `path`, which ends in .html, .md or .csv."""
+    path = Path(path)
+    form = _FORMS.get(path.suffix.lower())
+    if form is None:
+        raise UsageError(f"Cannot tell the form of report from the name '{path}'. End it in .html, .md or .csv.")
+    if not results:
+        raise UsageError("There are no runs to report.")
+    write_atomically(path, form(tabulate(results, baseline)).encode())
