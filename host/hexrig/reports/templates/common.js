@@ -35,6 +35,8 @@ function groupBy(items, keyOf) {
   return [...groups.values()];
 }
 
+// The filter matches the starts of words, so that "pool" finds max_pool and "low" does not find "slower".
+const asWords = (text) => ` ${text}`.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, " ");
 const shortCommit = (commit) => commit?.replace(/^([0-9a-f]{8})[0-9a-f]+/, "$1") ?? "";
 const shortTime = (started) => started?.slice(0, 16).replace("T", " ") ?? "";
 
@@ -44,7 +46,7 @@ for (const [order, row] of report.rows.entries()) {
   row.order = order;
   row.title = `${run.workload} ${row.params}`.trim();
   row.place = [run.device, run.target, run.power.requested].filter(Boolean).join(", ");
-  row.words = `${row.title} ${row.place} ${run.commit ?? ""} ${row.verdict ?? ""}`.toLowerCase();
+  row.words = asWords(`${row.title} ${row.place} ${run.commit ?? ""} ${row.verdict ?? ""}`);
 }
 
 // Charts have little room, so a row is named by what sets it apart from the others that are drawn.

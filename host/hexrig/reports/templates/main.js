@@ -39,7 +39,7 @@ function drawMissing() {
 }
 
 function applyFilter() {
-  const words = find("#search").value.toLowerCase().split(/\s+/);
+  const words = find("#search").value.split(/\s+/).map(asWords);
   const status = find("#status").value;
   const matching = report.rows.filter(
     (row) => (!status || row.run.status === status) && words.every((word) => row.words.includes(word)));
