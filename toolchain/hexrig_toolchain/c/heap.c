@@ -1,0 +1,39 @@
+// The pipeline's heap: measured, and fenced on both sides of each block.
+#include "runner.h"
+
+enum { HEADER_BYTES = 128, TAIL_BYTES = 256 };  // generated code may read one vector past the end
+static const uint64_t FENCE = 0xfe9ce0fe9ce0fe9cull;
+static size_t live, peak;
+
+size_t heap_peak(void) {
+    return peak;
+}
+
+static uint64_t *tail_of(uint64_t *block, size_t size) {
+    return block + (size + 7) / 8;
+}
+
+void *halide_malloc(void *context, size_t size) {
+    uint8_t *start = port_allocate(HEADER_BYTES + size + TAIL_BYTES);
+    if (!start) return NULL;
+    uint64_t *block = (uint64_t *)(start + HEADER_BYTES);
+    block[-2] = size;
+    block[-1] = *tail_of(block, size) = FENCE;
+    size_t now = __atomic_add_fetch(&live, size, __ATOMIC_RELAXED);
+    // Written without a branch, so that the first call costs the same packets as the second.
+    peak = now > peak ? now : peak;
+    return block;
+}
+
+void halide_free(void *context, void *pointer) {
+    uint64_t *block = pointer;
+    if (!block) return;
+    if (block[-1] != FENCE || *tail_of(block, block[-2]) != FENCE) {
+        static bool reported;
+        if (!reported) REPORT("stray_heap", 1);
+        reported = true;
+        return;
+    }
+    __atomic_sub_fetch(&live, (size_t)block[-2], __ATOMIC_RELAXED);
+    port_release((uint8_t *)block - HEADER_BYTES);
+}

@@ -1,0 +1,10 @@
+// Halide's own handlers abort, or print to a log that the user never sees.
+#include "runner.h"
+
+void halide_error(void *context, const char *message) {
+    report_text("error", message);
+}
+
+void halide_print(void *context, const char *message) {
+    report_text("print", message);
+}

@@ -1,0 +1,37 @@
+"""A pipeline as files for an app: a static library, its header and its assembly."""
+
+import re
+import shutil
+from pathlib import Path
+
+from hexrig_toolchain import zig
+from hexrig_toolchain.errors import BuildError, UsageError
+from hexrig_toolchain.pipelines import Sources, compile_pipeline, halide_runtime
+from hexrig_toolchain.processes import gather
+from hexrig_toolchain.targets import Target
+
+
+def export(sources: Sources, target: Target, name: str, folder: Path) -> list[Path]:
+    """The library holds Halide's runtime too, unless the target says `no_runtime`."""
+    function = re.sub(r"^(?=\d)|\W", "_", name, flags=re.ASCII)
+    with_runtime = "no_runtime" not in target.features
+    if with_runtime:
+        gather([lambda: halide_runtime(target), lambda: compile_pipeline(sources, target, function, _EMIT)])
+    pipeline = compile_pipeline(sources, target, function, _EMIT)
+    main = pipeline.objects[0]
+    library, header, assembly = folder / f"lib{function}.a", folder / f"{function}.h", folder / f"{function}.s"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(main.with_suffix(".h"), header)
+        generated = pipeline.objects[: 1 + len(sources.parts)]
+        assembly.write_bytes(b"\n".join(path.with_suffix(".s").read_bytes() for path in generated))
+        library.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from None
+    members = [*pipeline.objects, *([halide_runtime(target)] if with_runtime else [])]
+    if (done := zig.zig("ar", "qcsD", library.absolute(), *members)).status:
+        raise BuildError(f"Cannot make {library}:\n{done.output}")
+    return [library, header, assembly]
+
+
+_EMIT = ("object", "c_header", "assembly")

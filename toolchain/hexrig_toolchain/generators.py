@@ -1,0 +1,163 @@
+"""A generator file and a target give an object file."""
+
+import json
+import math
+import os
+import re
+import signal
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache as memoize
+from pathlib import Path
+from typing import Any
+
+from hexrig_toolchain import cache, cpp_generators, tools
+from hexrig_toolchain.errors import BuildError, UsageError
+from hexrig_toolchain.fingerprints import digest, file_digest, is_installed
+from hexrig_toolchain.processes import Completed
+from hexrig_toolchain.progress import progress
+from hexrig_toolchain.targets import Target
+
+SUFFIXES = (".py", *cpp_generators.SUFFIXES)
+_CHILD_MARK = "HEXRIG_IN_GENERATOR"
+_NO_FLOATS = re.compile(r"Unsupported HVX type.*float|Unhandled HVX multiply.*float", re.DOTALL)
+_NEEDS_HVX = re.compile(r"requires <?Hexagon>? but no compatible target")
+
+
+@dataclass(frozen=True)
+class Generator:
+    path: Path  # absolute
+    name: str | None = None  # needed where the file holds several
+    params: Mapping[str, str] = field(default_factory=dict)
+    timeout: float = tools.DEFAULT_TIMEOUT_SECONDS
+
+    @property
+    def is_python(self) -> bool:
+        return self.path.suffix.lower() == ".py"
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str
+    parameters: Mapping[str, Any]  # with their defaults, which are None for C++
+
+
+def describe(generator: Generator, candidates: Collection[str] = ()) -> Description:
+    """Its name and its parameters. For C++, those are the parameters among `candidates`."""
+    if generator.is_python:
+        bare = Generator(generator.path, generator.name, {}, generator.timeout)
+        reply = json.loads((_run_python(bare, None, [], cpu_only=False) / "reply.json").read_text())
+        return Description(reply["name"], reply["parameters"])
+    program = cpp_generators.program(generator.path, cpu_only=False, timeout=generator.timeout)
+    name = cpp_generators.choose(program, generator.path, generator.name)
+    return Description(name, dict.fromkeys(cpp_generators.parameters_among(program, name, candidates)))
+
+
+def generate(generator: Generator, target: Target, function: str, emit: Sequence[str] = ("object",)) -> Path:
+    """The cache folder that holds Halide's outputs, named after `function`."""
+    arguments = ["-f", function, "-n", function, "-e", ",".join(emit), f"target={target}"]
+    if scheduler := generator.params.get("autoscheduler"):
+        arguments += ["-p", str(tools.halide_library_folder() / f"libautoschedule_{scheduler.lower()}.so")]
+    if generator.is_python:
+        return _run_python(generator, target, arguments, cpu_only=target.hvx is None)
+    try:
+        return _run_cpp(generator, target, arguments, cpu_only=False)
+    except BuildError as error:
+        if not _NEEDS_HVX.search(str(error)):
+            raise
+        return _run_cpp(generator, target, arguments, cpu_only=True)
+
+
+def source_hash(folder: Path, generator: Generator) -> str:
+    """Names the generator's text and that of the user's files that it read, wherever they are kept."""
+    paths = {str(generator.path), *json.loads((folder / "dependencies.json").read_text())}
+    package = str(generator.path.parent)
+    own = [path for path in paths if path.startswith(package) or not is_installed(path)]
+    return digest(sorted(file_digest(path) for path in own if os.path.isfile(path) and not _is_harness(path)))
+
+
+def _is_harness(path: str) -> bool:
+    return path.startswith((f"{tools.package_folder('hexrig')}/", f"{Path(__file__).parent}/"))
+
+
+@memoize
+def _processor() -> str:
+    text = Path("/proc/cpuinfo").read_text() if os.path.exists("/proc/cpuinfo") else ""
+    return digest(re.findall(r"^(?:flags|Features|model name).*", text, re.MULTILINE)[:2])
+
+
+def halide_key(target: Target | None) -> object:
+    """Everything besides its sources and arguments that decides what Halide generates."""
+    settings = {name: value for name, value in os.environ.items() if name.startswith("HL_")}
+    return tools.halide_key(), settings, _processor() if target and target.native else None
+
+
+def _run_python(generator: Generator, target: Target | None, arguments: list[str], *, cpu_only: bool) -> Path:
+    if _CHILD_MARK in os.environ:
+        raise UsageError(
+            f'{generator.path.name} starts a build when it is imported. Put that under `if __name__ == "__main__":`.'
+        )
+    request = {
+        "path": str(generator.path),
+        "name": generator.name,
+        "params": dict(generator.params),
+        "cpu_only": cpu_only,
+    }
+
+    def make(folder: Path) -> list[str]:
+        placed = [*arguments, "-o", str(folder)] if arguments else []
+        deadline = math.ceil(generator.timeout) + 5
+        (folder / "request.json").write_text(json.dumps({**request, "arguments": placed, "deadline": deadline}))
+        command = [sys.executable, "-P", "-m", "hexrig_toolchain.python_child", str(folder)]
+        # NumPy's threads take longer to start than a small build.
+        environment = {_CHILD_MARK: "1", "OPENBLAS_NUM_THREADS": "1"}
+        with progress(_step(generator, target)):
+            done = tools.run_compiler(
+                command, timeout=generator.timeout, cwd=generator.path.parent, environment=environment
+            )
+        if done.status or not (folder / "reply.json").exists():
+            raise _failure(generator, target, done)
+        reply = json.loads((folder / "reply.json").read_text())
+        if "usage" in reply:
+            raise UsageError(reply["usage"])
+        dependencies: list[str] = reply.pop("dependencies")
+        (folder / "reply.json").write_text(json.dumps(reply))
+        return [str(generator.path), *dependencies]
+
+    key = (request, arguments, halide_key(target), sys.executable, os.environ.get("PYTHONPATH"))
+    return cache.cached_with_dependencies("pipeline", key, make)
+
+
+def _run_cpp(generator: Generator, target: Target, arguments: list[str], *, cpu_only: bool) -> Path:
+    program = cpp_generators.program(generator.path, cpu_only=cpu_only, timeout=generator.timeout)
+    name = cpp_generators.choose(program, generator.path, generator.name)
+    command = [str(program), "-g", name, *arguments, *(f"{key}={value}" for key, value in generator.params.items())]
+
+    def make(folder: Path) -> None:
+        with progress(_step(generator, target)):
+            done = tools.run_compiler([*command, "-o", folder], timeout=generator.timeout, cwd=generator.path.parent)
+        if done.status:
+            raise _failure(generator, target, done)
+        (folder / "dependencies.json").write_bytes(program.with_name("dependencies.json").read_bytes())
+
+    return cache.cached("pipeline", (command, halide_key(target)), make)
+
+
+def _step(generator: Generator, target: Target | None) -> str:
+    return f"Building {generator.name or generator.path.name}" + (f" for {target.name}" if target else "")
+
+
+def _failure(generator: Generator, target: Target | None, done: Completed) -> BuildError:
+    subject = f"{generator.path.name}{f' for {target.name}' if target else ''}"
+    if done.timed_out:
+        return BuildError(f"Building {subject} did not end within {generator.timeout:g} s. --timeout allows longer.")
+    said = done.output if len(done.output) < 4000 else f"{done.output[:2000]}\n...\n{done.output[-2000:]}"
+    said = said.replace("Unhandled exception: ", "")
+    if target and target.hvx and target.hvx < 68 and _NO_FLOATS.search(done.output):
+        return BuildError(
+            f"Building {subject} failed: HVX has no floats before v68, and this is v{target.hvx}. Use fixed point, "
+            f"or leave the float Funcs unvectorised, or use `-t hexagon-hvx_v68` on a device that has it.\n{said}"
+        )
+    how = f"the compiler died of {signal.Signals(done.status - 128).name}" if 128 < done.status < 160 else "failed"
+    return BuildError(f"Building {subject}{' ' if how == 'failed' else ': '}{how}:\n{said}".strip())

@@ -1,0 +1,59 @@
+"""Everything that one pipeline consists of, compiled for one target."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from hexrig_toolchain import cache, generators, tools, zig
+from hexrig_toolchain.errors import BuildError
+from hexrig_toolchain.generators import Generator
+from hexrig_toolchain.processes import gather
+from hexrig_toolchain.progress import progress
+from hexrig_toolchain.targets import Target
+
+# The name by which the runner calls every pipeline.
+FUNCTION = "hexrig_pipeline"
+_NOT_IN_THE_RUNTIME = re.compile(r"trace_.*|profile|no_.*|strict_float|user_context|large_buffers")
+
+
+@dataclass(frozen=True)
+class Sources:
+    main: Generator
+    parts: Mapping[str, Generator] = field(default_factory=dict)  # by function name
+    c_files: Sequence[Path] = ()
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    target: Target
+    objects: Sequence[Path]  # the main one first; without Halide's runtime
+    source_hash: str
+
+
+def compile_pipeline(
+    sources: Sources, target: Target, function: str = FUNCTION, emit: Sequence[str] = ("object",)
+) -> Pipeline:
+    """Halide's other outputs in `emit` lie beside the objects."""
+    # The runtime takes longer to compile than a small pipeline, so it is built apart, once.
+    bare = target.with_features("no_runtime")
+    named = {function: sources.main, **sources.parts}
+    folders = gather(partial(generators.generate, generator, bare, name, emit) for name, generator in named.items())
+    objects = [folder / f"{name}.o" for name, folder in zip(named, folders, strict=True)]
+    objects += zig.compile_all(sources.c_files, target)
+    return Pipeline(target, objects, generators.source_hash(folders[0], sources.main))
+
+
+def halide_runtime(target: Target) -> Path:
+    features = frozenset(feature for feature in target.features if not _NOT_IN_THE_RUNTIME.fullmatch(feature))
+    base = replace(target, features=features)
+
+    def make(folder: Path) -> None:
+        command = [str(tools.package_folder("halide") / "bin" / "gengen"), "-r", "runtime", "-e", "object"]
+        with progress(f"Building Halide's runtime for {target.name}, once"):
+            done = tools.run_compiler([*command, "-o", folder, f"target={base}"])
+        if done.status:
+            raise BuildError(f"Halide cannot build its runtime for {base}:\n{done.output}")
+
+    return cache.cached("runtime", (str(base), generators.halide_key(base)), make) / "runtime.o"

@@ -1,0 +1,120 @@
+"""Loads a user's Python file as it is on disk now, however often it has been loaded or edited before."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from hexrig_toolchain.fingerprints import is_installed
+
+_OWN_PACKAGES = ("hexrig", "hexrig_toolchain", "hexrig_kernels")
+_lock = threading.RLock()
+_loaded: dict[str, ModuleType] = {}
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+@contextmanager
+def without_stale_bytecode() -> Iterator[None]:
+    """Python trusts a .pyc whose source has the same size and second, which a quick edit can keep."""
+    loader = importlib.machinery.SourceFileLoader
+    usual = loader.get_code
+
+    def get_code(self: Any, name: str) -> CodeType | None:
+        if is_installed(self.path):
+            return usual(self, name)
+        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+
+    with _replaced(loader, "get_code", get_code):
+        yield
+
+
+def import_root(path: Path) -> tuple[Path, str]:
+    """The folder that must be on sys.path, and the module's name from there."""
+    folder, names = path.parent, [] if path.stem == "__init__" else [path.stem]
+    while (folder / "__init__.py").is_file() and folder.name.isidentifier():
+        folder, names = folder.parent, [folder.name, *names]
+    return folder, ".".join(names)
+
+
+def load_file(path: Path) -> ModuleType:
+    """Run the file and the user's modules that it imports. A call to `hl.main()` in it does nothing."""
+    import halide
+
+    folder, name = import_root(path)
+    with (
+        _lock,
+        without_stale_bytecode(),
+        _replaced(halide, "main", lambda: None),
+        _replaced(halide._generator_helpers, "_check_generator_name_in_use", lambda name: None),
+    ):
+        _forget_loaded()
+        before = set(sys.modules)
+        sys.path.insert(0, str(folder))
+        importlib.invalidate_caches()
+        try:
+            return _execute(path, name)
+        finally:
+            # Last, where it shadows nothing, for imports that the file's functions make later.
+            sys.path.remove(str(folder))
+            if str(folder) not in sys.path:
+                sys.path.append(str(folder))
+            _loaded.update({new: sys.modules[new] for new in set(sys.modules) - before if _is_users(new)})
+
+
+def _execute(path: Path, name: str) -> ModuleType:
+    package, _, stem = name.rpartition(".")
+    if package and (path.parent / f"{stem}.py") == path:
+        importlib.import_module(package)
+    elif path.stem != "__init__":
+        # A name of its own, so that `random.py` hides nothing.
+        name = "hexrig_file_" + "".join(letter if letter.isalnum() else "_" for letter in path.stem)
+    spec = importlib.util.spec_from_file_location(
+        name, path, loader=importlib.machinery.SourceFileLoader(name, str(path))
+    )
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _is_users(name: str) -> bool:
+    file = getattr(sys.modules[name], "__file__", None)
+    return (
+        bool(file)
+        and str(file).endswith(".py")
+        and not is_installed(str(file))
+        and name.split(".")[0] not in _OWN_PACKAGES
+    )
+
+
+def _forget_loaded() -> None:
+    for name, module in _loaded.items():
+        if sys.modules.get(name) is module:
+            del sys.modules[name]
+    _loaded.clear()
+
+
+def defining_module(generator: type) -> str:
+    """`@hl.generator` returns a subclass that claims to come from elsewhere."""
+    return next(c.__module__ for c in generator.__mro__ if c.__module__.split(".")[0] not in ("halide", "abc"))
+
+
+def registered_name(generator: type) -> str:
+    """Without the module's name, which Halide adds to a generator that has no explicit one."""
+    return str(getattr(generator, "_halide_registered_name", "")).rpartition(".")[2]

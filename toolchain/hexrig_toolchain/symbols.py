@@ -1,0 +1,35 @@
+"""The functions of a linked program, by address."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, order=True)
+class Function:
+    address: int
+    size: int
+    name: str
+
+
+class Symbols:
+    def __init__(self, program: Path) -> None:
+        from elftools.elf.elffile import ELFFile
+        from elftools.elf.sections import SymbolTableSection
+
+        with program.open("rb") as file:
+            table = ELFFile(file).get_section_by_name(".symtab")
+            symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
+            self.functions = sorted(
+                Function(symbol["st_value"], symbol["st_size"], symbol.name)
+                for symbol in symbols
+                if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_shndx"] != "SHN_UNDEF"
+            )
+
+    def at(self, address: int) -> Function | None:
+        index = bisect_right(self.functions, address, key=lambda function: function.address) - 1
+        found = self.functions[index] if index >= 0 else None
+        return found if found and address < found.address + found.size else None
+
+    def named(self, name: str) -> Function | None:
+        return next((function for function in self.functions if function.name == name), None)

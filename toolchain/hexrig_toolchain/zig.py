@@ -1,0 +1,114 @@
+"""The clang and lld that zig carries: C for the target, and linking."""
+
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from hexrig_toolchain import cache, tools
+from hexrig_toolchain.errors import BuildError, UsageError
+from hexrig_toolchain.fingerprints import file_digest
+from hexrig_toolchain.processes import Completed, gather
+from hexrig_toolchain.targets import Target
+
+# Old enough for any board's Linux.
+GLIBC = "2.17"
+# The C is scalar, so one build for the oldest core serves every HVX version.
+HEXAGON_CPU = "hexagonv62"
+
+
+def zig(*arguments: str | Path, cwd: Path | None = None) -> Completed:
+    # The shared cache keeps only zig's own libraries, so it does not grow with use.
+    with tempfile.TemporaryDirectory(prefix="hexrig-zig-") as scratch:
+        environment = {"ZIG_GLOBAL_CACHE_DIR": str(cache.root() / "zig"), "ZIG_LOCAL_CACHE_DIR": scratch}
+        return tools.run_compiler(
+            [tools.package_folder("ziglang") / "zig", *arguments], cwd=cwd, environment=environment
+        )
+
+
+def target_flags(target: Target) -> list[str]:
+    """For `zig cc`, which has a C library for Linux and none for Hexagon or Android."""
+    if target.arch == "hexagon":
+        return ["-target", "hexagon-freestanding", f"-mcpu={HEXAGON_CPU}"]
+    if target.os != "linux" or target.bits != 64:
+        raise UsageError(f"hexrig can export '{target}' with `hexrig build`, but cannot link a program for it.")
+    return ["-target", f"{'x86_64' if target.arch == 'x86' else 'aarch64'}-linux-gnu.{GLIBC}"]
+
+
+def _compiler(target: Target) -> list[str]:
+    if target.os == "linux" and target.arch != "hexagon":
+        return ["cc", *target_flags(target), "-g0"]
+    machine = (
+        ["--target=hexagon", f"-mcpu={HEXAGON_CPU}", "-G0"]
+        if target.arch == "hexagon"
+        else ["--target=aarch64-linux-android24"]
+    )
+    headers = [tools.package_folder("ziglang") / "lib" / "include", tools.C_FOLDER / "freestanding"]
+    return ["clang", *machine, "-ffreestanding", "-nostdinc", *(f"-isystem{folder}" for folder in headers)]
+
+
+def compile_c(source: str | Path, target: Target, flags: Sequence[str] = ()) -> Path:
+    """An object file from C or assembly. A relative name is one of hexrig's own sources."""
+    path = tools.C_FOLDER / source
+    command = [*_compiler(target), "-O2", "-fPIC", "-fno-stack-protector", "-ffunction-sections", *flags]
+    includes = [f"-I{tools.C_FOLDER}", f"-I{tools.package_folder('halide') / 'include'}"]
+
+    def make(folder: Path) -> list[str]:
+        done = zig(*command, *includes, "-MD", "-MF", "depends", "-c", path, "-o", "code.o", cwd=folder)
+        if done.status:
+            raise BuildError(f"{path.name} does not compile for {target.name}:\n{done.output}")
+        return read_depfile(folder / "depends")
+
+    if not path.is_file():
+        raise UsageError(f"There is no C file '{source}'.")
+    if path.is_relative_to(tools.C_FOLDER):
+        key = (path.name, file_digest(path), command, tools.zig_key(), tools.headers_key())
+        return cache.cached("c", key, make) / "code.o"
+    return cache.cached_with_dependencies("c", (path, command, tools.zig_key()), make) / "code.o"
+
+
+def compile_all(sources: Sequence[str | Path], target: Target, flags: Sequence[str] = ()) -> list[Path]:
+    return gather([lambda source=source: compile_c(source, target, flags) for source in sources])  # type: ignore[misc]
+
+
+def read_depfile(path: Path) -> list[str]:
+    """The files that a make rule from `-MD` depends on."""
+    _, _, names = path.read_text().replace("\\\n", " ").partition(": ")
+    words = re.findall(r"(?:\\[ #]|\S)+", names)
+    return [str(path.parent / re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")) for word in words]
+
+
+def libraries(*flags: str) -> list[Path]:
+    """The static libraries that `zig cc` links for these flags. The first call builds them, which takes seconds."""
+
+    def make(folder: Path) -> None:
+        done = zig("cc", *flags, "-O2", "-v", tools.C_FOLDER / "empty.c", "-o", "empty", cwd=folder)
+        if done.status:
+            raise BuildError(f"zig cannot build its libraries:\n{done.output}")
+        shared = re.escape(str(cache.root() / "zig"))
+        for number, name in enumerate(dict.fromkeys(re.findall(rf"({shared}/o/\w+/\S+\.a)\b", done.output))):
+            (folder / f"{number}-{Path(name).name}").write_bytes(Path(name).read_bytes())
+
+    return sorted(cache.cached("libraries", (flags, tools.zig_key()), make).glob("*.a"))
+
+
+class UndefinedSymbolsError(BuildError):
+    def __init__(self, names: Sequence[str], where: str) -> None:
+        super().__init__(
+            f"The pipeline calls {', '.join(names)}, which {where} does not have. "
+            "Define it in a C file and list that in the workload's c_sources, or do without it."
+        )
+        self.names = names
+
+
+def link(name: str, command: Sequence[str | Path], *, where: str) -> Path:
+    """Run `zig ld.lld ...` or `zig cc ...` for the file `name`. Paths in the command must be cache entries."""
+
+    def make(folder: Path) -> None:
+        done = zig(*command, "-o", name, cwd=folder)
+        if missing := re.findall(r"undefined (?:hidden )?symbol: (.+)", done.output):
+            raise UndefinedSymbolsError(sorted(set(missing)), where)
+        if done.status:
+            raise BuildError(f"Linking for {where} failed:\n{done.output}")
+
+    return cache.cached("link", (name, command, tools.zig_key()), make) / name
