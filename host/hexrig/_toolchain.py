@@ -1,6 +1,7 @@
 """The toolchain's names that belong to the public API."""
 
 from hexrig_toolchain.errors import BuildError, DeviceError, HexrigError, UsageError, suggest
+from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
-__all__ = ["BuildError", "DeviceError", "HexrigError", "Target", "UsageError", "suggest"]
+__all__ = ["BuildError", "DeviceError", "HexrigError", "Target", "UsageError", "progress", "suggest"]

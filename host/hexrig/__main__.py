@@ -1,0 +1,3 @@
+from hexrig.cli import main
+
+main()

@@ -1,0 +1,177 @@
+"""Gives every argument of a built pipeline its value."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hexrig import inputs, sizes
+from hexrig.cases import Case
+from hexrig.inputs import Random
+from hexrig.jobs import Call
+from hexrig.layouts import Layout, Region, dense_strides, extend, region_of, shape_of, spell
+from hexrig.runner import Runner
+from hexrig.signature import Argument, Kind
+from hexrig.workload import Array
+from hexrig_toolchain.errors import UsageError, suggest
+
+# Halide indexes a buffer with 32 bits, and the DSP's whole address space has 32.
+MAX_BUFFER_BYTES = 2**31 - 1
+MAX_DSP_BYTES = 2**31 - (64 << 20)
+
+
+@dataclass(frozen=True)
+class Bound:
+    call: Call
+    wanted: Mapping[str, Region]  # the part of each output that was asked for
+    notes: list[str]
+    padded: bool = False
+
+
+def bind(case: Case, runner: Runner) -> Bound:
+    signature = runner.signature
+    given = _given(case, signature)
+    notes: list[str] = []
+    scalars: dict[str, Array] = {}
+    data: dict[str, Array | Random] = {}
+    regions: dict[str, Region] = {}
+    for argument in signature:
+        name = argument.name
+        value, folder = given.get(name, (None, case.folder))
+        if argument.kind == Kind.SCALAR:
+            scalars[name] = _scalar(argument, value, notes)
+        elif argument.kind == Kind.INPUT:
+            stacked = name in case.workload.stacked
+            item = data[name] = (
+                Random() if value is None else inputs.buffer_value(argument, value, folder, notes, stacked=stacked)
+            )
+            region = item.region if isinstance(item, Random) else region_of(item.shape[stacked:][::-1])
+            regions |= {} if region is None else {name: region}
+        elif value is not None:
+            regions[name] = inputs.parse_extents(argument, value)
+    _check_replacements(case, regions)
+
+    settled = _settle(runner, scalars, regions)
+    layouts = _stacked(settled.layouts, case, data, signature)
+    _check_size(layouts, runner)
+    values = dict(scalars)
+    for argument in signature:
+        if (item := data.pop(argument.name, None)) is not None:
+            layout = layouts[argument.name]
+            region = settled.regions.get(argument.name, layout.region)
+            array = item.draw(argument, shape_of(region)) if isinstance(item, Random) else item
+            values[argument.name] = extend(array, region, layout.region)
+            if region != layout.region:
+                notes.append(
+                    f"'{argument.name}' was padded from {spell(region)} to {spell(layout.region)} with its edge values."
+                )
+    wanted = {argument.name: settled.regions[argument.name] for argument in signature if argument.kind == Kind.OUTPUT}
+    padded = any(region != layouts[name].region for name, region in settled.regions.items() if name not in wanted)
+    return Bound(Call(signature, layouts, values), wanted, notes, padded)
+
+
+def rebind(bound: Bound, runner: Runner) -> Bound:
+    """The same call for another build of the same generator, whose constraints may differ."""
+    first, signature = bound.call, runner.signature
+    if [(a.name, a.dtype, a.dimensions) for a in signature] != [
+        (a.name, a.dtype, a.dimensions) for a in first.signature
+    ]:
+        raise UsageError("its arguments differ")
+    scalars = {name: value for name, value in first.values.items() if name not in first.layouts}
+    regions = {name: layout.region for name, layout in first.layouts.items()} | dict(bound.wanted)
+    settled = _settle(runner, scalars, regions, movable=False)
+    layouts = {name: replace(layout, items=first.layouts[name].items) for name, layout in settled.layouts.items()}
+    arrays = {
+        name: extend(array, regions[name], layouts[name].region)
+        for name, array in first.values.items()
+        if name in layouts
+    }
+    return Bound(Call(signature, layouts, scalars | arrays), bound.wanted, [])
+
+
+def _given(case: Case, signature: list[Argument]) -> dict[str, tuple[Any, Path]]:
+    """Each value by the name in the signature, with the folder that a relative path in it starts from."""
+    names = [argument.name for argument in signature]
+    given = {}
+    for values, folder in (
+        (case.workload.inputs, case.folder),
+        (case.workload.outputs, case.folder),
+        (case.bindings, Path()),
+    ):
+        for name, value in values.items():
+            # One name may stand for all elements of a Tuple (name.0) or of an array (name_0).
+            members = [
+                other
+                for other in names
+                if other[: len(name)] == name
+                and other[len(name) : len(name) + 1] in "._"
+                and other[len(name) + 1 :].isdigit()
+            ]
+            if name not in names and not members:
+                raise UsageError(
+                    f"{case.name} has no parameter, input or output '{name}'. {suggest(name, {*names, *case.parameter_names})}"
+                )
+            given |= dict.fromkeys([name] if name in names else members, (value, folder))
+    return given
+
+
+def _scalar(argument: Argument, value: Any, notes: list[str]) -> Array:
+    if argument.is_handle:
+        return np.zeros((), argument.dtype)
+    if value is not None:
+        return inputs.scalar_value(argument, value)
+    chosen = inputs.default_scalar(argument)
+    if "estimate" not in argument.scalars and not argument.scalars.get("default"):
+        notes.append(f"'{argument.name}' was not given and has no estimate, so it is {chosen}.")
+    return chosen
+
+
+def _check_replacements(case: Case, regions: Mapping[str, Region]) -> None:
+    """A workload that fixes its outputs was made for inputs of one size."""
+    for name in case.bindings.keys() & regions.keys():
+        own = case.workload.inputs.get(name)
+        if isinstance(own, np.ndarray) and case.workload.outputs and name not in case.workload.stacked:
+            expected = region_of(own.shape[::-1])
+            if regions[name] != expected and not case.bindings.keys() & case.workload.outputs.keys():
+                raise UsageError(
+                    f"With these parameters '{name}' must be {spell(expected)}, not {spell(regions[name])}."
+                )
+
+
+def _settle(
+    runner: Runner, scalars: Mapping[str, Array], regions: Mapping[str, Region], *, movable: bool = True
+) -> sizes.Sizes:
+    dtypes = {argument.name: argument.dtype for argument in runner.signature}
+
+    def query(asked: Mapping[str, Region]) -> dict[str, Layout]:
+        layouts = {name: Layout(region, dense_strides(region), dtypes[name]) for name, region in asked.items()}
+        _check_size(layouts, runner)
+        return runner.query(Call(runner.signature, layouts, scalars))
+
+    return sizes.settle(runner.signature, regions, query, movable=movable)
+
+
+def _stacked(
+    layouts: dict[str, Layout], case: Case, data: Mapping[str, Array | Random], signature: list[Argument]
+) -> dict[str, Layout]:
+    if not case.workload.stacked:
+        return layouts
+    lengths = {len(item) if isinstance(item := data.get(name), np.ndarray) else 0 for name in case.workload.stacked}
+    if len(lengths) != 1 or 0 in lengths:
+        raise UsageError(f"The stacked inputs ({', '.join(case.workload.stacked)}) must be arrays of one length.")
+    names = [*case.workload.stacked, *(argument.name for argument in signature if argument.kind == Kind.OUTPUT)]
+    return layouts | {name: replace(layouts[name], items=min(lengths)) for name in names}
+
+
+def _check_size(layouts: Mapping[str, Layout], runner: Runner) -> None:
+    for name, layout in layouts.items():
+        if max(layout.item_bytes, math.prod(shape_of(layout.region))) > MAX_BUFFER_BYTES:
+            raise UsageError(f"'{name}' would be {spell(layout.region)}, but a buffer must be smaller than 2 GiB.")
+    total = sum(layout.bytes for layout in layouts.values())
+    if runner.target.hvx and total > MAX_DSP_BYTES:
+        raise UsageError(
+            f"The buffers would take {total >> 20} MiB, but the DSP can address {MAX_DSP_BYTES >> 20} MiB of them."
+        )

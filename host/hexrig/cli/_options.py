@@ -1,0 +1,33 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+
+import click
+from click.shell_completion import CompletionItem
+
+
+def _complete_workload(context: click.Context, parameter: click.Parameter, start: str) -> list[CompletionItem]:
+    from hexrig.catalog import shipped_names
+
+    names = [CompletionItem(name) for name in shipped_names() if name.startswith(start)]
+    return names if names and start else [*names, CompletionItem(start, type="file")]
+
+
+workload = click.argument("workload", shell_complete=_complete_workload)
+assignments = click.argument("assignments", nargs=-1, metavar="[NAME=VALUE]...")
+device = click.option(
+    "-d", "--device", default="sim", show_default=True, help="sim, sim-board, or a name from the device file."
+)
+target = click.option(
+    "-t", "--target", default="hexagon", show_default=True, help="hexagon, arm, offload, host, or a Halide target."
+)
+config = click.option("--config", type=click.Path(path_type=Path), help="The device file.")
+timeout = click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="For each build and each run.  [default: 900]",
+)
+json_file = click.option(
+    "--json", "json_file", type=click.Path(dir_okay=False, path_type=Path), help="Write a results file."
+)

@@ -1,0 +1,71 @@
+"""One result, for the screen."""
+
+import click
+
+from hexrig.results import Result
+from hexrig.samples import format_seconds, summarize
+
+_COLOURS = {"passed": "green", "failed": "red", "error": "red"}
+_CHECKS = {"reference": "the NumPy reference", "host": "the same generator built for the host"}
+
+
+def show_result(result: Result) -> None:
+    status = click.style(result.status.upper(), fg=_COLOURS[result.status], bold=True)
+    click.echo(
+        f"{status}  {click.style(result.workload, bold=True)} on {result.device}, {result.halide_target or result.target}"
+    )
+    for label, text in _rows(result):
+        click.echo(f"  {label:<9}{text}")
+    for note in result.notes:
+        click.echo(f"  {click.style('note', fg='yellow')}     {note}")
+    if result.error:
+        click.echo(result.error)
+
+
+def _rows(result: Result) -> list[tuple[str, str]]:
+    rows = [("params", " ".join(f"{name}={value}" for name, value in result.params.items()))] if result.params else []
+    if result.packets is not None:
+        limit = f"; the hardware's limit is {result.limit:,}" if result.limit else ""
+        rows.append(
+            (
+                "packets",
+                f"{result.packets:,} ({result.instructions:,} instructions, {result.hvx_instructions:,} HVX){limit}",
+            )
+        )
+    if result.seconds:
+        best, median, spread = summarize(result.seconds)
+        samples = f"spread {spread:.1%}, {len(result.seconds)} samples"
+        rows.append(("time", f"best {format_seconds(best)}, median {format_seconds(median)}, {samples}"))
+    if result.cycles:
+        rows.append(("cycles", f"best {min(result.cycles):,}"))
+    if result.heap_bytes is not None and result.stack_bytes is not None:
+        rows.append(("memory", f"heap {result.heap_bytes:,} bytes, stack {result.stack_bytes:,} bytes"))
+    if power := _power(result):
+        rows.append(("power", power))
+    rows += [
+        ("metric", f"{name} = {value:,.6g}" if value % 1 else f"{name} = {value:,.0f}")
+        for name, value in result.metrics.items()
+    ]
+    return [*rows, ("check", _check(result))]
+
+
+def _power(result: Result) -> str:
+    power, parts = result.power, []
+    if power.applied is not None:
+        parts.append(f"{power.requested}, {'applied' if power.applied else 'NOT applied'}")
+    elif result.packets is not None:
+        parts.append(str(power.requested))
+    if power.clock_hz:
+        parts.append(f"{power.clock_hz / 1e6:.0f} MHz")
+    if power.celsius_before is not None and power.celsius_after is not None:
+        parts.append(f"{power.celsius_before:.1f} to {power.celsius_after:.1f} \N{DEGREE SIGN}C")
+    return ", ".join(parts) + (" (modes do not change a simulator's count)" if result.packets is not None else "")
+
+
+def _check(result: Result) -> str:
+    check = result.validation
+    if check.against == "none":
+        return "none, beyond that every cell was written and nothing else"
+    within = [f"{check.absolute:.3g}"] if check.absolute else []
+    within += [f"{check.relative:.3g} of the value"] if check.relative else []
+    return f"against {_CHECKS[check.against]}, {'within ' + ' plus '.join(within) if within else 'exact'}"

@@ -1,0 +1,78 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hexrig.cli import _options
+
+if TYPE_CHECKING:
+    from hexrig.prepared import Run
+
+
+@click.command()
+@_options.workload
+@_options.assignments
+@_options.device
+@_options.target
+@click.option(
+    "--power",
+    metavar="MODE[,MODE...]",
+    help="low_2, low, low_plus, nominal, nominal_plus, turbo, default, or mips=N+bandwidth=N+latency=N.  [default: turbo]",
+)
+@_options.config
+@click.option("--iterations", type=int, help="Timed samples, on real hardware.  [default: 10 to 200]")
+@click.option("--threads", type=int, help="Worker threads. A simulator validates a threaded run as well.")
+@click.option("--priority", type=int, help="Of the DSP's threads, 1 to 255; lower is more urgent.")
+@click.option("--tolerance", type=click.FloatRange(0), help="The largest absolute difference that is right.")
+@_options.timeout
+@click.option("--output", type=click.Path(file_okay=False, path_type=Path), help="Save each output there as NAME.npy.")
+@_options.json_file
+def command(
+    workload: str,
+    assignments: tuple[str, ...],
+    power: str | None,
+    output: Path | None,
+    json_file: Path | None,
+    **options: Any,
+) -> None:
+    """Build a workload, run it, validate it and report its cost.
+
+    WORKLOAD is a shipped name, a generator file (blur.py, blur.cpp, file.py:name) or a model. NAME=VALUE sets a
+    parameter, a scalar, an input (a file, or random:1920x1080) or an output's extents. @FILE reads such lines.
+    """
+    from hexrig import history
+    from hexrig.arguments import parse_assignments
+    from hexrig.cli._progress import showing_progress
+    from hexrig.running import attempt_modes, save_outputs
+
+    with showing_progress():
+        runs = attempt_modes(workload, parse_assignments(assignments), power.split(",") if power else [None], **options)
+    for run in runs:
+        _show(run, [workload, *assignments], options)
+    results = [run.result for run in runs]
+    if json_file:
+        history.save_results(json_file, results)
+    history.record([run.result for run in runs if not run.error or run.error.exit_status != 2])
+    if output:
+        save_outputs(next((run for run in runs if run.result.status == "failed"), runs[0]), output)
+    if error := runs[-1].error:
+        raise error
+    sys.exit(1 if any(result.status == "failed" for result in results) else 0)
+
+
+def _show(run: "Run", words: list[str], options: dict[str, Any]) -> None:
+    from hexrig.cli._results import show_result
+
+    if run.error:
+        return
+    if run.text:
+        click.echo(run.text)
+    show_result(run.result)
+    if run.result.validation.mismatches and options["target"] != "host":
+        where = ["-t", options["target"], "-d", options["device"]]
+        where += ["--config", str(options["config"])] if options["config"] else []
+        click.echo(
+            f"To find the first Func that goes wrong: {shlex.join(['hexrig', 'trace', *words, *where, '--diff'])}"
+        )

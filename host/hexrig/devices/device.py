@@ -1,0 +1,99 @@
+"""A named device: where its jobs go, and which platform serves each target there."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from hexrig.config.model import DeviceConfig
+from hexrig.devices.local import LocalSite
+from hexrig.devices.site import Site
+from hexrig.platforms.base import Platform
+from hexrig.platforms.cpu import Cpu
+from hexrig.platforms.qemu import Qemu
+from hexrig_toolchain.errors import UnsupportedError, UsageError, suggest
+from hexrig_toolchain.targets import DEFAULT_HVX, HOST_ARCH, Target
+
+BUILT_IN = {"sim": DeviceConfig(simulator="qemu"), "sim-board": DeviceConfig(simulator="fastrpc")}
+
+# From /proc/cpuinfo's names to Halide's.
+_ARM_FEATURES = {"asimddp": "arm_dot_prod", "asimdhp": "arm_fp16"}
+
+
+@dataclass(frozen=True)
+class Device:
+    """It connects on first use and stays connected, so pass one to many runs and close it afterwards."""
+
+    name: str
+    config: DeviceConfig
+    site: Site
+
+    @property
+    def is_remote(self) -> bool:
+        return not isinstance(self.site, LocalSite)
+
+    def target(self, name: str) -> Target:
+        """The target with what its name leaves open taken from this device."""
+        hvx = self.config.hvx or DEFAULT_HVX
+        target = Target.parse(name, hvx=hvx)
+        if self.config.simulator or target.arch != "arm" or target.native:
+            return target
+        system = self.site.system()
+        features = frozenset(halide for linux, halide in _ARM_FEATURES.items() if linux in system.cpu_features)
+        return Target.parse(name, hvx=hvx, os=system.os, arm_features=features)
+
+    def platform(self, target: Target) -> Platform:
+        if target.kind == "host":
+            if self.is_remote or target.arch != HOST_ARCH:
+                raise UnsupportedError(
+                    f"'{target.name}' runs only on this computer's own processor, not on '{self.name}'."
+                )
+            return Cpu(target)
+        if target.kind == "arm":
+            return self._arm(target)
+        if target.kind == "hexagon" and self.config.simulator == "qemu":
+            return Qemu(target, self.is_remote)
+        raise UnsupportedError(f"'{self.name}' cannot run the target '{target.name}'.")
+
+    def _arm(self, target: Target) -> Platform:
+        system = None if self.config.simulator else self.site.system()
+        if system and system.machine not in ("aarch64", "arm64"):
+            raise UnsupportedError(
+                f"'{self.name}' is {system.machine}, not 64-bit ARM. With `simulator: qemu` it would emulate one."
+            )
+        if target.bits != 64 or target.os != (system.os if system else "linux"):
+            raise UnsupportedError(
+                f"'{self.name}' cannot run {target}. Use `-t arm`, or export it with `hexrig build`."
+            )
+        return Cpu(target) if system else Qemu(target, self.is_remote)
+
+    def close(self) -> None:
+        self.site.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+
+def open_device(name: str = "sim", config: Path | str | None = None) -> Device:
+    """A built-in device, or one from the device file."""
+    if name in BUILT_IN and config is None:
+        return device_from(name, BUILT_IN[name])
+    from hexrig.config import load_devices
+
+    devices = BUILT_IN | load_devices(Path(config) if config else None)
+    if name not in devices:
+        raise UsageError(f"There is no device '{name}'. {suggest(name, devices)}")
+    return device_from(name, devices[name])
+
+
+def device_from(name: str, config: DeviceConfig) -> Device:
+    if not (config.ssh or config.adb):
+        return Device(name, config, LocalSite())
+    from hexrig.devices.remote import open_site
+
+    return Device(name, config, open_site(name, config))

@@ -1,0 +1,32 @@
+"""Build a workload for an app."""
+
+from pathlib import Path
+
+from hexrig.arguments import Arguments
+from hexrig.cases import load_case
+from hexrig.catalog import WorkloadSource
+from hexrig_toolchain import exports, generators
+from hexrig_toolchain.errors import UsageError, suggest
+from hexrig_toolchain.targets import Target
+from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
+
+
+def build(
+    workload: WorkloadSource,
+    arguments: Arguments | None = None,
+    *,
+    target: str = "hexagon",
+    output: Path | str,
+    timeout: float | None = None,
+) -> list[Path]:
+    """Write a static library, its header and its assembly, and return their paths."""
+    parsed = Target.parse(target)
+    case = load_case(workload, arguments or {}, parsed, timeout or DEFAULT_TIMEOUT_SECONDS)
+    for unknown in case.bindings:
+        raise UsageError(
+            f"{case.name} has no parameter '{unknown}'; inputs and outputs are the app's to pass. "
+            f"{suggest(unknown, case.parameter_names)}"
+        )
+    from_file = Path(case.name.partition(":")[0]).suffix in generators.SUFFIXES
+    name = generators.describe(case.sources.main).name if from_file else Path(case.name).stem
+    return exports.export(case.sources, parsed, name, Path(output))

@@ -1,0 +1,38 @@
+"""What every platform provides."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from hexrig.devices.site import Finished
+from hexrig.results import Result
+from hexrig.runner_report import Report
+from hexrig_toolchain.pipelines import Pipeline
+
+
+@dataclass(frozen=True)
+class Program:
+    """How the runner is started, in a folder that also holds the job and the inputs."""
+
+    command: Sequence[str]
+    files: Mapping[str, Path]
+    executable: Path  # the file with the pipeline's code, for its symbols
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+class Platform(Protocol):
+    @property
+    def timed(self) -> bool:
+        """Whether a run is warmed up and repeated, because its clock means something."""
+
+    def get_ready(self) -> None:
+        """Build what does not depend on the pipeline. It runs while the pipeline compiles."""
+
+    def program(self, pipeline: Pipeline) -> Program: ...
+
+    def explain(self, finished: Finished, report: Report) -> str | None:
+        """A failure that this platform understands better than the general account does."""
+
+    def measure(self, finished: Finished, report: Report, result: Result) -> None:
+        """Put the cost in the result."""

@@ -1,0 +1,79 @@
+"""QEMU: it counts a Hexagon pipeline's packets exactly, and only validates an ARM one."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hexrig.devices.site import Finished
+from hexrig.platforms import emulators
+from hexrig.platforms.base import Program
+from hexrig.results import Result
+from hexrig.runner_report import Report
+from hexrig_toolchain import programs
+from hexrig_toolchain.errors import DeviceError
+from hexrig_toolchain.pipelines import Pipeline
+from hexrig_toolchain.processes import gather
+from hexrig_toolchain.targets import Target
+
+# Halide gives each of its QuRT threads this much.
+QURT_STACK_BYTES = 256 << 10
+
+
+@dataclass
+class Qemu:
+    target: Target
+    remote: bool
+    timed: bool = False
+    _support: list[Path] = field(default_factory=list)
+
+    @property
+    def _arch(self) -> str:
+        return "hexagon" if self.target.arch == "hexagon" else "aarch64"
+
+    def get_ready(self) -> None:
+        gather([self._fetch_emulator, lambda: self._support.extend(programs.support(self.target))])
+
+    def _fetch_emulator(self) -> None:
+        emulators.qemu_command(self._arch, remote=self.remote)
+        if self._arch == "aarch64":
+            emulators.arm_libraries()
+
+    def program(self, pipeline: Pipeline) -> Program:
+        runner = programs.link_program(pipeline, self._support)
+        if self._arch == "hexagon":
+            command = [*emulators.qemu_command("hexagon", remote=self.remote), "./runner"]
+            return Program(command, {"runner": runner}, runner)
+        files = {"runner": runner, **emulators.arm_libraries()}
+        return Program(emulators.arm_command("runner", remote=self.remote), files, runner)
+
+    def explain(self, finished: Finished, report: Report) -> str | None:
+        died = not finished.timed_out and (not report.is_whole or report.last("crash") == 4)
+        if missing := emulators.explain_missing_qemu(self._arch, finished):
+            return missing
+        if died and self.target.hvx == 68:
+            return (
+                "QEMU cannot run the float vectors of HVX v68, and stopped in its decoder. Run this on a device, "
+                f"or leave the float Funcs unvectorised.\n{finished.stderr.strip()[-500:]}"
+            )
+        return None
+
+    def measure(self, finished: Finished, report: Report, result: Result) -> None:
+        if not self.remote:
+            result.tools["qemu"] = emulators.qemu_version(emulators.find_qemu(self._arch))
+        if self._arch == "hexagon":
+            record_counts(report, result)
+        else:
+            result.notes.append("Emulated ARM is validated only: an emulator's time says nothing of a device's.")
+
+
+def record_counts(report: Report, result: Result) -> None:
+    result.packets, result.instructions, result.hvx_instructions = report.rows("counts")[-1]
+    if not 0 < result.packets <= result.instructions:
+        raise DeviceError("This QEMU does not count packets in registers c20 to c22. Use QEMU 7.2 or 10.0.")
+    if not result.hvx_instructions:
+        result.notes.append("No HVX instruction ran. Vectorise the schedule, by 128 bytes, to use the vector unit.")
+    if report.last("threads_started"):
+        result.notes.append("The pipeline ran tasks on real threads, so its counts vary a little from run to run.")
+    if (result.stack_bytes or 0) > QURT_STACK_BYTES:
+        result.notes.append(
+            "The stack is larger than the 256 KiB of a QuRT worker thread; on a device it may overflow."
+        )

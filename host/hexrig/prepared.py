@@ -1,0 +1,219 @@
+"""A case that is built and has its data, and can be run and judged as often as needed."""
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from hexrig import provenance, validation
+from hexrig.arguments import Arguments
+from hexrig.binding import Bound, bind, rebind
+from hexrig.cases import Case, load_case
+from hexrig.catalog import WorkloadSource, users_code
+from hexrig.devices.device import Device, open_device
+from hexrig.jobs import Settings
+from hexrig.layouts import crop
+from hexrig.references import call_reference
+from hexrig.results import Power, Result
+from hexrig.runner import Execution, Runner
+from hexrig.samples import timing_warnings
+from hexrig.workload import Array, Tolerance
+from hexrig_toolchain import tools
+from hexrig_toolchain.errors import HexrigError
+from hexrig_toolchain.pipelines import Sources
+from hexrig_toolchain.processes import gather
+from hexrig_toolchain.targets import Target
+
+# Changes what is built, for tracing or profiling. The check stays that of the plain build.
+Instrument = Callable[[Sources, Target], tuple[Sources, Target]]
+
+
+@dataclass
+class Run:
+    """A result with its arrays, which are in NumPy's order."""
+
+    result: Result
+    outputs: dict[str, Array] = field(default_factory=dict)
+    expected: dict[str, Array] = field(default_factory=dict)
+    inputs: dict[str, Array] = field(default_factory=dict)
+    text: str = ""  # what the pipeline printed, and the workload's review
+    error: HexrigError | None = None  # only from `attempt`
+
+
+@dataclass(frozen=True)
+class Expectation:
+    against: Literal["reference", "host", "none"]
+    outputs: dict[str, Array] = field(default_factory=dict)
+    note: str | None = None
+
+
+@dataclass
+class Prepared:
+    case: Case
+    runner: Runner
+    bound: Bound
+    host: Runner | HexrigError | None  # the same generator for this computer, where that is the check
+    tolerance: float | Tolerance | None = None  # over the workload's own
+
+    def run(self, settings: Settings) -> Run:
+        settings = replace(settings, timed=self.runner.platform.timed)
+        if not settings.threads or settings.timed:
+            return self.judge(self.runner.run(self.bound.call, settings), settings)
+        # Counts repeat only without threads, so a simulator's threads get a run of their own.
+        threaded = self.judge(self.runner.run(self.bound.call, settings), settings)
+        if threaded.result.status != "passed":
+            return threaded
+        counted = self.run(replace(settings, threads=None))
+        counted.result.notes.append(f"A run on {settings.threads} threads passed too.")
+        return counted
+
+    def judge(self, execution: Execution, settings: Settings) -> Run:
+        result = self._measured(execution, settings)
+        run = Run(result, _wanted(execution, self.bound), self.expectation.outputs, dict(self.bound.call.values))
+        failures = [*self._compare(run, self._unwritten(execution, settings)), *execution.stray_writes]
+        texts = execution.report.texts("print")
+        if self.case.workload.review and not failures:
+            with users_code("The review"):
+                review = self.case.workload.review(run.outputs)
+            result.metrics |= {name: float(value) for name, value in review.metrics.items()}
+            result.notes += review.notes
+            texts.append(review.text)
+            failures += [review.failure] if review.failure else []
+        if failures:
+            result.status, result.error = "failed", "\n".join(failures)
+        run.text = "\n".join(filter(None, texts))
+        return run
+
+    @cached_property
+    def expectation(self) -> Expectation:
+        if self.case.workload.reference:
+            return Expectation("reference", call_reference(self.case, self.bound))
+        reason: object = self.host
+        if isinstance(self.host, Runner):
+            try:
+                bound = rebind(self.bound, self.host)
+                execution = self.host.run(bound.call, Settings(timeout=self.runner.timeout))
+                return Expectation("host", _wanted(execution, bound))
+            except HexrigError as error:
+                reason = error
+        why = (
+            f"its host build cannot serve as one: {str(reason).strip()[:400]}" if reason else "this is its host build."
+        )
+        return Expectation("none", note=f"The values were not checked. The workload has no reference, and {why}")
+
+    def _measured(self, execution: Execution, settings: Settings) -> Result:
+        runner, report, finished = self.runner, execution.report, execution.finished
+        result = Result(
+            workload=self.case.name,
+            params=dict(self.case.params),
+            device=runner.device.name,
+            target=runner.target.name,
+            status="passed",
+            power=Power(
+                requested=str(settings.power) if settings.power else None,
+                celsius_before=finished.celsius_before,
+                celsius_after=finished.celsius_after,
+            ),
+            halide_target=str(runner.target),
+            heap_bytes=report.last("heap"),
+            stack_bytes=report.last("stack"),
+            limit=self.case.workload.limit if runner.target.hvx else None,
+            notes=list(self.bound.notes),
+            started=provenance.now(),
+            source_hash=runner.pipeline.source_hash,
+            commit=provenance.git_commit(self.case.folder),
+            tools=dict(tools.versions()),
+            device_facts=dict(runner.device.site.system().facts),
+        )
+        runner.platform.measure(finished, report, result)
+        if result.seconds:
+            result.notes += timing_warnings(result.seconds, finished.celsius_before, finished.celsius_after)
+        return result
+
+    def _unwritten(self, execution: Execution, settings: Settings) -> dict[str, Array]:
+        """The runner can only count them. They are the cells that hold the poison, whichever it is."""
+        if not execution.report.rows("unwritten"):
+            return {}
+        swapped = replace(settings, poisons=settings.poisons[::-1], timed=False)
+        runs = (execution, self.runner.run(self.bound.call, swapped))
+        first, second = (
+            {name: _holds(array, run.report.numbers("poison")[-1]) for name, array in _wanted(run, self.bound).items()}
+            for run in runs
+        )
+        return {name: first[name] & second[name] for name in first}
+
+    def _compare(self, run: Run, unwritten: dict[str, Array]) -> list[str]:
+        check, expectation = run.result.validation, self.expectation
+        check.against = expectation.against
+        run.result.notes += [expectation.note] if expectation.note else []
+        for name, actual in run.outputs.items():
+            expected = expectation.outputs.get(name, actual)
+            asked = self.case.workload.tolerance if self.tolerance is None else self.tolerance
+            tolerance = validation.tolerance_for(asked, actual.dtype, expected)
+            check.absolute, check.relative = (
+                max(check.absolute, tolerance.absolute),
+                max(check.relative, tolerance.relative),
+            )
+            if mismatch := validation.compare(
+                name, actual, expected, tolerance, self.bound.wanted[name], unwritten.get(name)
+            ):
+                check.mismatches.append(mismatch)
+                check.picture = check.picture or _picture(actual, expected, tolerance, unwritten.get(name))
+            elif expectation.outputs and (weakness := validation.weakness(name, actual)):
+                run.result.notes.append(weakness)
+        return [validation.describe_mismatch(mismatch) for mismatch in check.mismatches]
+
+
+def _wanted(execution: Execution, bound: Bound) -> dict[str, Array]:
+    return {
+        name: crop(array, bound.call.layouts[name].region, bound.wanted[name])
+        for name, array in execution.outputs.items()
+    }
+
+
+def _holds(array: Array, byte: int) -> Array:
+    bits = array.view(f"u{array.itemsize}")
+    return np.asarray(bits == int.from_bytes(bytes([byte]) * array.itemsize))
+
+
+def _picture(actual: Array, expected: Array, tolerance: Tolerance, unwritten: Array | None) -> str:
+    from hexrig.pictures import difference_picture
+
+    wrong = validation.wrong_mask(actual, expected, tolerance) | (False if unwritten is None else unwritten)
+    return base64.b64encode(difference_picture(expected, wrong)).decode()
+
+
+def prepare(
+    workload: WorkloadSource,
+    arguments: Arguments,
+    device: Device,
+    target: str,
+    *,
+    timeout: float = tools.DEFAULT_TIMEOUT_SECONDS,
+    instrument: Instrument | None = None,
+) -> Prepared:
+    """Build the workload and settle its inputs. Nothing is measured yet."""
+    plain = device.target(target)
+    device.platform(plain)  # refuses an unsupported target before any work
+    case = load_case(workload, arguments, plain, timeout)
+    sources, built_for = instrument(case.sources, plain) if instrument else (case.sources, plain)
+
+    def build_for_host() -> Runner | HexrigError | None:
+        if case.workload.reference or plain.kind == "host":
+            return None
+        try:
+            return Runner(case.sources, host_counterpart(plain), open_device())
+        except HexrigError as error:
+            return error
+
+    runner, host = gather([lambda: Runner(sources, built_for, device), build_for_host])
+    assert isinstance(runner, Runner)
+    return Prepared(case, runner, bind(case, runner), host)
+
+
+def host_counterpart(target: Target) -> Target:
+    """This computer, with those of the target's features that change the values or the signature."""
+    return Target.parse("host").with_features(*target.features & {"strict_float", "user_context"})

@@ -1,0 +1,190 @@
+"""Settles every buffer's region and strides, from what is given, the estimates and bounds queries."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from hexrig.layouts import Layout, Region, dense_strides, round_up, spell, union
+from hexrig.runner import QueryRefusedError
+from hexrig.signature import Argument, Kind
+from hexrig_toolchain.errors import UsageError
+
+Query = Callable[[Mapping[str, Region]], dict[str, Layout]]
+
+# For a pipeline that says nothing of its sizes: a small colour image.
+_DEFAULT_EXTENTS = (256, 256, 3)
+_MULTIPLES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
+_MOST_QUERIES = 8
+# An output's estimate this near an input's differs by a stencil's margin, and not by a scale.
+_LARGEST_MARGIN = 64
+
+
+@dataclass(frozen=True)
+class Sizes:
+    layouts: dict[str, Layout]  # as the pipeline gets them
+    regions: dict[str, Region]  # where the given data lies, and the part of each output that was asked for
+
+
+def settle(signature: Sequence[Argument], given: Mapping[str, Region], query: Query, *, movable: bool = True) -> Sizes:
+    buffers = {argument.name: argument for argument in signature if argument.kind != Kind.SCALAR}
+    outputs = [name for name, argument in buffers.items() if argument.kind == Kind.OUTPUT]
+    sized = {name: region for name, region in given.items() if name not in outputs}
+    # The elements of a Tuple must have one size.
+    fixed = {name: region for name in outputs for other, region in given.items() if _tuple_of(other) == _tuple_of(name)}
+    fixed |= {name: given[name] for name in outputs if name in given}
+    known = [(buffers[name], region) for name, region in (fixed | sized).items()]
+    wanted = {name: fixed.get(name) or given.get(name) or _guess(argument, known) for name, argument in buffers.items()}
+
+    asked, proposed = _accepted(wanted, outputs, fixed, query)
+    if sized and not fixed and (smaller := _shrunk(asked, proposed, outputs, sized)):
+        try:
+            attempt = query(smaller)
+            if all(_fits(attempt[name].region, region) for name, region in sized.items()):
+                asked, proposed, wanted = smaller, attempt, smaller
+        except QueryRefusedError:
+            pass
+
+    regions = {name: _placed(region, proposed[name].region) if movable else region for name, region in sized.items()}
+    for name in outputs:
+        covered = union(proposed[name].region, wanted[name]) == proposed[name].region
+        regions[name] = wanted[name] if covered else proposed[name].region
+    floors = {name: _estimate(buffers[name]) for name in buffers if name not in regions and not known} | regions
+    return Sizes(_stable(asked, proposed, floors, query), regions)
+
+
+def _tuple_of(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _estimate(argument: Argument) -> Region | None:
+    whole = len(argument.estimates) == argument.dimensions
+    return tuple(argument.estimates[dimension] for dimension in range(argument.dimensions)) if whole else None
+
+
+def _guess(argument: Argument, known: Sequence[tuple[Argument, Region]]) -> Region:
+    """Follow the buffer of known size that is most like this one."""
+    model, region = max(
+        known, key=lambda pair: (pair[0].dimensions == argument.dimensions, pair[0].dimensions), default=(None, ())
+    )
+    sides = []
+    for dimension in range(argument.dimensions):
+        own = argument.estimates.get(dimension)
+        theirs = model.estimates.get(dimension) if model else None
+        if dimension >= len(region):
+            sides.append(own or range(_DEFAULT_EXTENTS[dimension] if dimension < len(_DEFAULT_EXTENTS) else 2))
+        elif own and theirs:
+            actual, margin = len(region[dimension]), len(own) - len(theirs)
+            near = abs(margin) <= min(_LARGEST_MARGIN, len(theirs) // 4)
+            extent = actual + margin if near else len(own) * actual // len(theirs)
+            sides.append(range(own.start, own.start + max(extent, 1)))
+        else:
+            sides.append(range(len(region[dimension])))
+    return tuple(sides)
+
+
+def _accepted(
+    wanted: dict[str, Region], outputs: Sequence[str], fixed: Mapping[str, Region], query: Query
+) -> tuple[dict[str, Region], dict[str, Layout]]:
+    """A constraint such as `extent == extent / 128 * 128` rounds down, so ask for more until enough is left."""
+    refusal: UsageError | None = None
+    rounded: list[int] | None = None
+    for multiple in _MULTIPLES:
+        asked = wanted | {name: _rounded(wanted[name], multiple, rounded) for name in outputs}
+        try:
+            proposed = query(asked)
+        except QueryRefusedError as error:
+            refusal, rounded = refusal or error, [0]
+            continue
+        short = {
+            (name, dimension)
+            for name in outputs
+            for dimension, (side, need) in enumerate(zip(proposed[name].region, wanted[name], strict=True))
+            if not side or (name in fixed and (side.start > need.start or side.stop < need.stop))
+        }
+        if not short:
+            return asked, proposed
+        name, rounded = min(short)[0], sorted({*(rounded or []), *(dimension for _, dimension in short)})
+        refusal = refusal or UsageError(
+            f"The pipeline constrains '{name}' to {spell(proposed[name].region)}, so it cannot be {spell(wanted[name])}."
+        )
+    assert refusal is not None
+    raise refusal
+
+
+def _rounded(region: Region, multiple: int, dimensions: Sequence[int] | None) -> Region:
+    return tuple(
+        range(side.start, side.start + round_up(len(side), multiple)) if dimension in (dimensions or ()) else side
+        for dimension, side in enumerate(region)
+    )
+
+
+def _fits(needed: Region, available: Region) -> bool:
+    return all(len(need) <= len(have) for need, have in zip(needed, available, strict=True))
+
+
+def _shrunk(
+    asked: dict[str, Region], proposed: Mapping[str, Layout], outputs: Sequence[str], sized: Mapping[str, Region]
+) -> dict[str, Region] | None:
+    """Outputs small enough that a stencil or a downsampler needs no more input than there is."""
+    smaller = dict(asked)
+    for output in outputs:
+        sides = list(asked[output])
+        for name, region in sized.items():
+            pairs = zip(region, proposed[name].region, asked[output], proposed[output].region, strict=False)
+            for dimension, (have, need, side, computed) in enumerate(pairs):
+                # Where the output itself was rounded up, the input is short of padding and not of data.
+                if len(need) > len(have) and len(computed) == len(side):
+                    scale = max(round(len(need) / len(side)), 1)
+                    extent = len(side) - -(-(len(need) - len(have)) // scale)
+                    if 0 < extent < len(sides[dimension]):
+                        sides[dimension] = range(side.start, side.start + extent)
+        smaller[output] = tuple(sides)
+    return smaller if smaller != asked else None
+
+
+def _placed(region: Region, needed: Region) -> Region:
+    """Data that is large enough moves to where it is needed, such as to -1 for a centred stencil."""
+    return tuple(
+        range(need.start, need.start + len(have))
+        if len(need) <= len(have) and (need.start < have.start or need.stop > have.stop)
+        else have
+        for have, need in zip(region, needed, strict=True)
+    )
+
+
+def _stable(
+    asked: Mapping[str, Region], proposed: dict[str, Layout], floors: Mapping[str, Region | None], query: Query
+) -> dict[str, Layout]:
+    """Padding one buffer can change what is needed of another, so ask until nothing grows."""
+    grown = dict(floors)
+    for _ in range(_MOST_QUERIES):
+        regions = {}
+        for name, layout in proposed.items():
+            needed = tuple(side or range(1) for side in layout.region)
+            floor = grown.get(name)
+            regions[name] = grown[name] = needed if floor is None else union(floor, needed)
+        if regions == asked:
+            break
+        asked, proposed = regions, query(regions)
+    return {
+        name: Layout(regions[name], _strides(regions[name], layout), layout.dtype) for name, layout in proposed.items()
+    }
+
+
+def _strides(region: Region, proposal: Layout) -> tuple[int, ...]:
+    """Halide proposes dense strides for the proposed region, and changes only those that are constrained."""
+    unconstrained = dense_strides(proposal.region)
+    order = list(range(len(region)))
+    if region and proposal.strides[0] > 1:
+        order.sort(key=lambda dimension: dimension == 0 or proposal.strides[dimension] != 1)
+    strides = [0] * len(region)
+    span = proposed_span = 1
+    for dimension in order:
+        stride = proposal.strides[dimension]
+        if stride in (unconstrained[dimension], proposed_span):
+            strides[dimension] = span
+        else:
+            # One that was rounded down to an alignment has that alignment's low zero bits.
+            strides[dimension] = stride if stride >= span else round_up(span, stride & -stride or _MULTIPLES[-1])
+        span = strides[dimension] * len(region[dimension])
+        proposed_span = max(stride, proposed_span) * len(proposal.region[dimension])
+    return tuple(strides)

@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_user_folders(tmp_path_factory):
+    """The user's history and device file stay out of the tests. The build cache is shared, for speed."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real inputs and peer programs, which is not part of the project."""
+    folder = os.environ.get("HEXRIG_SHARED")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("HEXRIG_SHARED does not name the folder of shared inputs")
+    return Path(folder).resolve()
