@@ -1,0 +1,139 @@
+"""A network as a device runs it: calls of separately compiled generators on pieces of a few blocks of memory."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from hexrig import Array, Part, UsageError
+from hexrig_kernels.machine import ALIGNMENT, round_up
+from hexrig_kernels.networks.graph import Shape
+from hexrig_kernels.window import MAX_TENSOR_BYTES
+
+
+@dataclass(eq=False)
+class Block:
+    """Bytes that stay together. The plan gives them their offset."""
+
+    space: Literal["input", "weights", "arena", "results"]
+    size: int
+    offset: int = 0
+    input_index: int = 0
+    content: Array | None = None
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A block seen as a dense array. The shape is in NumPy's order, so a generator sees its reverse."""
+
+    block: Block
+    shape: Shape
+    dtype: np.dtype[Any]
+
+    def reshape(self, *shape: int) -> "Buffer":
+        assert math.prod(shape) * self.dtype.itemsize <= self.block.size
+        return replace(self, shape=shape)
+
+
+@dataclass(frozen=True)
+class Step:
+    layer: str
+    part: Part
+    arguments: tuple[Buffer | np.generic, ...]  # the last one is the output
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [argument.block for argument in self.arguments if isinstance(argument, Buffer)]
+
+
+@dataclass
+class Plan:
+    steps: list[Step] = field(default_factory=list)
+
+    def allocate(self, shape: Iterable[int], dtype: Any) -> Buffer:
+        """Room in the arena, from the step that writes it to the last that reads it. It starts undefined."""
+        extents = tuple(shape)
+        size = math.prod(extents) * np.dtype(dtype).itemsize
+        if size > MAX_TENSOR_BYTES:
+            raise UsageError(f"A tensor of shape {extents} would hold {size:,} bytes; the most is {MAX_TENSOR_BYTES:,}.")
+        return Buffer(Block("arena", size), extents, np.dtype(dtype))
+
+    def constant(self, array: Array) -> Buffer:
+        """A place in the one buffer of weights."""
+        return Buffer(Block("weights", array.nbytes, content=array), array.shape, array.dtype)
+
+    def call(self, layer: str, part: Part, *arguments: Buffer | np.generic) -> None:
+        """Call a generator with its inputs and then its one output. A step whose output nothing reads is dropped.
+
+        Equal parts are compiled once, so what differs between layers of one shape is best passed as an argument.
+        """
+        self.steps.append(Step(layer, part, arguments))
+
+    def drop_unread(self) -> None:
+        kept: list[Step] = []
+        read: set[Block] = set()
+        for step in reversed(self.steps):
+            *sources, output = step.blocks
+            if output.space == "results" or output in read:
+                kept.append(step)
+                read.update(sources)
+        self.steps = kept[::-1]
+
+    def pack_weights(self) -> Array:
+        blocks = self._blocks("weights")
+        # Kernels may load a whole vector where less remains.
+        packed = np.zeros(place_in_sequence(blocks) + ALIGNMENT, np.uint8)
+        for block in blocks:
+            assert block.content is not None
+            target = packed[block.offset : block.offset + block.size]
+            target.view(block.content.dtype).reshape(block.content.shape)[...] = block.content
+        return packed
+
+    def place_in_arena(self) -> int:
+        """Give each block the lowest offset that is free for its whole life, largest first. Returns the size."""
+        lives: dict[Block, tuple[int, int]] = {}
+        for time, step in enumerate(self.steps):
+            for block in step.blocks:
+                lives[block] = (lives.get(block, (time, time))[0], time)
+        placed: list[Block] = []
+        for block in sorted(self._blocks("arena"), key=lambda block: -block.size):
+            born, dies = lives[block]
+            rivals = [other for other in placed if lives[other][0] <= dies and born <= lives[other][1]]
+            block.offset = 0
+            for other in sorted(rivals, key=lambda other: other.offset):
+                if block.offset + block.size <= other.offset:
+                    break
+                block.offset = max(block.offset, round_up(other.offset + other.size, ALIGNMENT))
+            placed.append(block)
+        return max((round_up(block.offset + block.size, ALIGNMENT) + ALIGNMENT for block in placed), default=0)
+
+    def name_parts(self) -> tuple[dict[str, Part], list[str]]:
+        """The distinct parts by function name, and each step's function. A part is named after its first layer."""
+        names: dict[str, str] = {}
+        parts: dict[str, Part] = {}
+        for step in self.steps:
+            if (key := _key(step.part)) not in names:
+                words = re.sub(r"[^A-Za-z0-9]+", "_", step.layer).strip("_")[-60:].strip("_")
+                names[key] = f"layer_{words or 'unnamed'}_{hashlib.sha256(key.encode()).hexdigest()[:6]}"
+                parts[names[key]] = step.part
+        return parts, [names[_key(step.part)] for step in self.steps]
+
+    def _blocks(self, space: str) -> list[Block]:
+        return list(dict.fromkeys(block for step in self.steps for block in step.blocks if block.space == space))
+
+
+def _key(part: Part) -> str:
+    return repr((part.generator, sorted(part.params.items())))
+
+
+def place_in_sequence(blocks: Iterable[Block]) -> int:
+    """Put blocks one after another, each on a vector's boundary. Returns the size."""
+    end = 0
+    for block in blocks:
+        block.offset = end
+        end = round_up(end + block.size, ALIGNMENT)
+    return end
