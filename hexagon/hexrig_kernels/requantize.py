@@ -1,0 +1,140 @@
+"""From an int32 accumulator to a uint8 activation, in 16-bit arithmetic that HVX, NEON and SSE all have.
+
+    narrow = saturate16((accumulator + half) >> shift)
+    output = clamp(((narrow * multiplier + 2**14) >> 15) + zero, low, high)
+
+`half`, `shift` and `multiplier` belong to a channel. docs/convolution.md derives the error bounds.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import halide as hl
+import numpy as np
+
+import hexrig
+from hexrig_kernels.window import require_bytes
+
+# With 3 to 4 fractional bits in `narrow`, its rounding and the multiplier's each cost at most 1/16 of a step.
+NARROW_FRACTION_BITS = 3
+# A residual is added before the last rounding, in sixteenths of a step.
+SUM_FRACTION_BITS = 4
+# `narrow` then spans 1,024 steps each way, and must be able to cancel the whole range of the residual.
+MAX_RESIDUAL_RATIO = 3.0
+# A byte shifted this far fills a positive int16.
+RESIDUAL_SHIFT = 7
+
+
+@dataclass(frozen=True)
+class OutputRange:
+    """The output's zero point and its fused clamp."""
+
+    zero: int = 0
+    low: int = 0
+    high: int = 255
+
+    def __post_init__(self) -> None:
+        require_bytes(output_zero=self.zero, output_min=self.low, output_max=self.high)
+        if self.low > self.high:
+            raise hexrig.UsageError(f"output_min ({self.low}) is above output_max ({self.high}).")
+
+
+@dataclass(frozen=True)
+class Residual:
+    """A uint8 tensor that is added to the result. `ratio` is its scale over the output's."""
+
+    ratio: float
+    zero: int = 0
+
+    def __post_init__(self) -> None:
+        require_bytes(residual_zero=self.zero)
+        if not 0 < self.ratio <= MAX_RESIDUAL_RATIO:
+            raise hexrig.UsageError(
+                f"A fused residual's scale must be above 0 and at most {MAX_RESIDUAL_RATIO:g} times the output's, "
+                f"not {self.ratio:g} times. Use a separate add."
+            )
+
+    @property
+    def multiplier(self) -> int:
+        return round(self.ratio * 2.0 ** (15 - RESIDUAL_SHIFT + SUM_FRACTION_BITS))
+
+    def offset(self, output: OutputRange) -> int:
+        """Both zero points, and the half step that makes the last shift round."""
+        ratio = self.multiplier / 2.0 ** (15 - RESIDUAL_SHIFT + SUM_FRACTION_BITS)
+        return round((output.zero - self.zero * ratio + 0.5) * 2**SUM_FRACTION_BITS)
+
+
+@dataclass(frozen=True)
+class Rescale:
+    """Each channel's real multiplier, as integers. A negative shift is to the left."""
+
+    shift: hexrig.Array  # int32
+    multiplier: hexrig.Array  # int16
+
+    @classmethod
+    def of(cls, real: hexrig.Array, *, with_residual: bool = False) -> "Rescale":
+        """`real` is input scale * weight scale / output scale, for each channel."""
+        real = np.asarray(real, np.float64)
+        if not np.all(np.isfinite(real) & (real >= 0)):
+            raise hexrig.UsageError("Scales must be finite and not negative.")
+        narrow_bits, result_bits = (SUM_FRACTION_BITS,) * 2 if with_residual else (NARROW_FRACTION_BITS, 0)
+        shift = np.minimum(-np.frexp(real)[1] - narrow_bits, 30)
+        multiplier = np.minimum(np.rint(np.ldexp(real, shift + 15 + result_bits)), 2**15 - 1)
+        return cls(shift.astype(np.int32), multiplier.astype(np.int16))
+
+    @property
+    def half(self) -> hexrig.Array:
+        """What makes the shift round. A kernel adds it to its bias when it packs the weights."""
+        return (1 << np.maximum(self.shift, 0).astype(np.int64)) >> 1
+
+    def require_fits(self, largest_accumulator: hexrig.Array) -> None:
+        """Refuse channels whose accumulator, of at most this magnitude, could leave 32 bits."""
+        largest = np.ldexp((largest_accumulator + self.half).astype(np.float64), np.maximum(-self.shift, 0))
+        if (overflowing := np.flatnonzero(largest >= 2**31)).size:
+            raise hexrig.UsageError(
+                f"Output channel {overflowing[0]} could overflow its 32-bit accumulator: "
+                "its bias, its weights or its multiplier is too large."
+            )
+
+
+def requantize(
+    accumulator: hl.Expr,
+    shift: hl.Expr,
+    multiplier: hl.Expr,
+    output: OutputRange,
+    residual: tuple[Residual, hl.Expr] | None = None,
+) -> hl.Expr:
+    """The uint8 result. `accumulator` already holds the bias and `Rescale.half`; `shift` is int32, `multiplier` int16."""
+    scaled = hl.rounding_mul_shift_right(hl.i16_sat(accumulator >> shift), multiplier, 15)
+    if residual:
+        term, value = residual
+        added = hl.rounding_mul_shift_right(hl.i16(value) << RESIDUAL_SHIFT, hl.i16(term.multiplier), 15)
+        scaled = hl.saturating_add(scaled, added + hl.i16(term.offset(output))) >> SUM_FRACTION_BITS
+    else:
+        # The multiplier is at most 2**12, so this sum cannot overflow.
+        scaled += hl.i16(output.zero)
+    return hl.clamp(hl.u8_sat(scaled), hl.u8(output.low), hl.u8(output.high))
+
+
+def requantize_reference(
+    accumulator: hexrig.Array,
+    rescale: Rescale,
+    output: OutputRange,
+    residual: tuple[Residual, hexrig.Array] | None = None,
+) -> hexrig.Array:
+    """The same in NumPy. `accumulator` has channels last and holds the bias, but not `Rescale.half`."""
+    rounded = accumulator.astype(np.int64) + rescale.half
+    shifted = rounded << np.maximum(-rescale.shift, 0) >> np.maximum(rescale.shift, 0)
+    scaled = _multiply_q15(np.clip(shifted, -(2**15), 2**15 - 1), rescale.multiplier)
+    if residual:
+        term, values = residual
+        added = _multiply_q15(values.astype(np.int64) << RESIDUAL_SHIFT, term.multiplier)
+        scaled = (scaled + added + term.offset(output)) >> SUM_FRACTION_BITS
+    else:
+        scaled += output.zero
+    result: hexrig.Array = np.clip(scaled, output.low, output.high).astype(np.uint8)
+    return result
+
+
+def _multiply_q15(values: hexrig.Array, multiplier: Any) -> Any:
+    return (values * multiplier + 2**14) >> 15
