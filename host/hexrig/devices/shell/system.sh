@@ -1,0 +1,14 @@
+# Says what this computer is.
+say machine "$(uname -m)"
+read -r kernel < /proc/sys/kernel/osrelease && say kernel "$kernel"
+say cores "$(nproc)"
+if [ -e /system/bin/getprop ]; then
+  say android "$(getprop ro.build.version.release)"
+  say model "$(getprop ro.product.model)"
+  say soc "$(getprop ro.soc.model)"
+  say abi "$(getprop ro.product.cpu.abi)"
+elif [ -r /proc/device-tree/model ]; then
+  say model "$(tr -d '\000' < /proc/device-tree/model)"
+fi
+say cpu "$(grep -m 1 '^model name' /proc/cpuinfo)"
+say features "$(grep -m 1 '^Features' /proc/cpuinfo)"

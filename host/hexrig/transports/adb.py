@@ -1,0 +1,116 @@
+"""adb. Its server keeps the one connection to the device, and each call here is a short-lived client of it."""
+
+import os
+import re
+import subprocess
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from hexrig.config.model import AdbConfig
+from hexrig.transports.adb_client import AdbClient, Attached, with_port
+from hexrig.transports.base import POLL_SECONDS, WIND_DOWN_SECONDS, Deadline, Reply
+from hexrig_toolchain.errors import DeviceError, TransientError
+
+# The device's own complaints, which adb passes on. Anything else that ends a transfer is the link's fault.
+_LASTING = re.compile("No space left|Permission denied|Read-only file|quota exceeded|File too large|does not exist")
+
+
+class AdbTransport:
+    def __init__(self, config: AdbConfig) -> None:
+        self._client = AdbClient(config)
+        self._address = config.address and with_port(config.address, 5555)
+        self._serial = self._address or config.serial or os.environ.get("ANDROID_SERIAL")
+        self._ready = False
+
+    def put(self, local: Path, remote: str, deadline: Deadline) -> None:
+        self._copy("push", str(local.resolve()), remote, deadline)
+
+    def get(self, remote: str, local: Path, deadline: Deadline) -> None:
+        self._copy("pull", remote, str(local.absolute()), deadline)
+
+    def run(self, script: str, deadline: Deadline) -> Reply:
+        command = [*self._client.command, "-s", self.connect(), "shell", "-T", "sh"]
+        deadline.restart()
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            # In a group of its own, so that Ctrl-C does not cut off the script's tidying up.
+            child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, process_group=0)
+            _converse(child, script, deadline, [stdout.fileno(), stderr.fileno()])
+            stdout.seek(0)
+            stderr.seek(0)
+            return Reply(stdout.read(), stderr.read().decode(errors="replace"))
+
+    def close(self) -> None:
+        """The server's connection is the user's, so it stays. The next call looks at the device's state again."""
+        self._ready = False
+
+    def connect(self) -> str:
+        """The device's serial, once it is ready. It never changes afterwards, whatever is plugged in."""
+        if not (self._ready and self._serial):
+            device = self._find()
+            self._serial = device.serial
+            device.check_ready()
+            self._ready = True
+        return self._serial
+
+    def _find(self) -> Attached:
+        attached = self._client.attached()
+        matching = [device for device in attached if self._serial in (None, device.serial)]
+        address = self._address or (self._serial if re.search(r":\d+$", self._serial or "") else None)
+        if address and (not matching or matching[0].state == "offline"):
+            if matching:
+                self._client.call("disconnect", address)
+            said = self._client.call("connect", address).output  # it exits 0 whatever happens
+            matching = [device for device in self._client.attached() if device.serial == address]
+            if not matching:
+                raise TransientError(f"adb: {said}. Check the address, and that `adb tcpip 5555` was run on it.")
+        names = ", ".join(device.serial for device in attached) or "none"
+        if len(matching) > 1:
+            raise DeviceError(f"adb sees more than one device: {names}. Name one as `adb: {{serial: ...}}`.")
+        if not matching:
+            raise TransientError(
+                f"adb sees no device{f' {self._serial}' if self._serial else ''} (attached: {names}). "
+                "Check the cable and the serial, and that USB debugging is on."
+            )
+        return matching[0]
+
+    def _copy(self, verb: str, source: str, destination: str, deadline: Deadline) -> None:
+        done = self._client.call("-s", self.connect(), verb, source, destination, timeout=deadline.total)
+        if done.status or "error:" in done.output:
+            errors = [line for line in done.output.splitlines() if "error" in line]
+            kind = DeviceError if _LASTING.search(done.output) else TransientError
+            raise kind(f"adb {verb} failed: {' '.join(errors) or 'the connection was lost'}")
+
+
+def _converse(child: "subprocess.Popen[bytes]", script: str, deadline: Deadline, outputs: list[int]) -> None:
+    assert child.stdin
+    stdin, ended = child.stdin, threading.Event()
+
+    def feed() -> None:
+        with suppress(OSError, ValueError):
+            stdin.write(script.encode(errors="surrogateescape"))
+            stdin.flush()
+        child.wait()
+        ended.set()
+
+    def hang_up() -> None:
+        with suppress(OSError):
+            stdin.close()
+
+    threading.Thread(target=feed, daemon=True).start()
+    try:
+        received = 0
+        while not ended.wait(POLL_SECONDS):
+            if (size := sum(os.fstat(output).st_size for output in outputs)) > received:
+                received = size
+                deadline.heard()
+            deadline.check()
+    except KeyboardInterrupt:
+        threading.Thread(target=hang_up, daemon=True).start()  # it waits if `feed` is stuck in its write
+        ended.wait(WIND_DOWN_SECONDS)
+        raise
+    finally:
+        child.kill()
+        ended.wait()
+        hang_up()

@@ -1,0 +1,70 @@
+"""The user's own adb program, which cannot clash with the version of a running server."""
+
+import re
+import shutil
+from dataclasses import dataclass
+
+from hexrig.config.model import AdbConfig
+from hexrig.transports.base import CONNECT_SECONDS, NoAnswerError
+from hexrig_toolchain import processes
+from hexrig_toolchain.errors import DeviceError, TransientError
+
+_ADVICE = {
+    "unauthorized": "Unlock it and accept 'Allow USB debugging'. If no dialog shows, revoke its USB debugging "
+    "authorisations in the developer options and plug it in again.",
+    "no permissions": "Add a udev rule for it (Debian's android-sdk-platform-tools-common has them), join the "
+    "plugdev group, and plug it in again.",
+    "offline": "Plug it in again or restart it, then run `adb reconnect`.",
+    "authorizing": "Wait a moment.",
+    "connecting": "Wait a moment.",
+}
+_PASSING_STATES = ("offline", "authorizing", "connecting")
+
+
+@dataclass(frozen=True)
+class Attached:
+    serial: str
+    state: str  # "device" when it is ready
+    model: str
+
+    def check_ready(self) -> None:
+        if self.state != "device":
+            kind = TransientError if self.state in _PASSING_STATES else DeviceError
+            raise kind(f"adb lists {self.serial} as '{self.state}'. {_ADVICE.get(self.state, 'Boot it normally.')}")
+
+
+def with_port(address: str, port: int) -> str:
+    return address if re.search(r":\d+$", address) else f"{address}:{port}"
+
+
+class AdbClient:
+    def __init__(self, config: AdbConfig) -> None:
+        program = shutil.which(config.program or "adb")
+        if program is None:
+            raise DeviceError(
+                f"There is no program '{config.program or 'adb'}'. Install adb (`apt install adb`, or Android's "
+                "platform-tools), or give its path as `program` under `adb`."
+            )
+        self.command = [program]
+        if config.server:
+            self.command += ["-L", f"tcp:{with_port(config.server, 5037)}"]
+
+    def call(self, *arguments: str, timeout: float = CONNECT_SECONDS) -> processes.Completed:
+        done = processes.run([*self.command, *arguments], timeout=timeout)
+        if done.timed_out:
+            raise NoAnswerError(f"adb did not answer within {timeout:.0f} s. Check the device's power and its link.")
+        return done
+
+    def attached(self) -> list[Attached]:
+        done = self.call("devices", "-l")
+        _, heading, listing = done.stdout.partition("List of devices attached")
+        if not heading or done.status:
+            raise DeviceError(
+                f"Cannot reach the adb server: {done.stderr.strip()}\n"
+                "On another computer, start it with `adb start-server` and forward its port with ssh -L."
+            )
+        return [
+            Attached(row[1], row[2], model[1] if (model := re.search(r" model:(\S+)", line)) else "")
+            for line in listing.splitlines()
+            if (row := re.match(r"(\(no serial number\)|\S+)\s+(no permissions|\S+)", line))
+        ]

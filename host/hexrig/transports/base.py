@@ -1,0 +1,73 @@
+"""A transport only puts, gets and runs. It reports no exit status, since a lost connection can look like success."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+from typing import Protocol
+
+from hexrig_toolchain.errors import DeviceError
+from hexrig_toolchain.processes import GRACE_SECONDS, check_cancelled
+
+POLL_SECONDS = 0.1
+CONNECT_SECONDS = 15.0
+SILENCE_SECONDS = 30.0
+# After Ctrl-C a script has this long to stop its program and tidy up.
+WIND_DOWN_SECONDS = GRACE_SECONDS + 2
+_SLOWEST_BYTES_PER_SECOND = 100_000
+
+
+class NoAnswerError(DeviceError):
+    """A call passed its deadline. A retry would only wait as long again."""
+
+
+class Deadline:
+    """The end of one call: `total` seconds from now, or sooner if the device is silent for `silence` seconds."""
+
+    def __init__(self, total: float, silence: float = SILENCE_SECONDS) -> None:
+        self.total = total
+        self._silence = silence
+        self.restart()
+
+    @classmethod
+    def for_bytes(cls, count: int) -> "Deadline":
+        return cls(SILENCE_SECONDS + count / _SLOWEST_BYTES_PER_SECOND)
+
+    def restart(self) -> None:
+        self._start = self._heard = monotonic()
+
+    def heard(self) -> None:
+        self._heard = monotonic()
+
+    def passed(self) -> bool:
+        return monotonic() > min(self._start + self.total, self._heard + self._silence)
+
+    def error(self) -> NoAnswerError:
+        return NoAnswerError(
+            f"It stopped answering; gave up after {monotonic() - self._start:.0f} s. Check its power and its link."
+        )
+
+    def check(self) -> None:
+        check_cancelled()
+        if self.passed():
+            raise self.error()
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a script wrote before it ended, or before the connection did."""
+
+    stdout: bytes
+    stderr: str
+
+
+class Transport(Protocol):
+    """It connects on first use, and again after a fault. A fault that a retry can mend is a TransientError."""
+
+    def put(self, local: Path, remote: str, deadline: Deadline) -> None: ...
+
+    def get(self, remote: str, local: Path, deadline: Deadline) -> None: ...
+
+    def run(self, script: str, deadline: Deadline) -> Reply:
+        """Feed `script` to `sh`, whose input then stays open. Its end tells the script that nobody waits any more."""
+
+    def close(self) -> None: ...
