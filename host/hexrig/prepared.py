@@ -60,6 +60,8 @@ class Prepared:
 
     def run(self, settings: Settings) -> Run:
         settings = replace(settings, timed=self.runner.platform.timed)
+        if self.runner.program.warms_up:
+            settings = replace(settings, timed=True, iterations=1)
         if not settings.threads or settings.timed:
             return self.judge(self.runner.run(self.bound.call, settings), settings)
         # Counts repeat only without threads, so a simulator's threads get a run of their own.
@@ -194,18 +196,22 @@ def prepare(
     *,
     timeout: float = tools.DEFAULT_TIMEOUT_SECONDS,
     instrument: Instrument | None = None,
+    checked_by: Sources | None = None,
 ) -> Prepared:
-    """Build the workload and settle its inputs. Nothing is measured yet."""
+    """Build the workload and settle its inputs. Nothing is measured yet.
+
+    Without a reference, the check is the host build of `checked_by`, or else of the workload's own sources.
+    """
     plain = device.target(target)
     device.platform(plain)  # refuses an unsupported target before any work
     case = load_case(workload, arguments, plain, timeout)
     sources, built_for = instrument(case.sources, plain) if instrument else (case.sources, plain)
 
     def build_for_host() -> Runner | HexrigError | None:
-        if case.workload.reference or plain.kind == "host":
+        if case.workload.reference or (plain.kind == "host" and not checked_by):
             return None
         try:
-            return Runner(case.sources, host_counterpart(plain), open_device())
+            return Runner(checked_by or case.sources, host_counterpart(plain), open_device())
         except HexrigError as error:
             return error
 

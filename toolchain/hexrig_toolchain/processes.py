@@ -44,6 +44,11 @@ def check_cancelled() -> None:
         raise KeyboardInterrupt
 
 
+def heed(cancelled: threading.Event) -> None:
+    """From now on, `check_cancelled` in this thread raises once the event is set."""
+    _cancellations.set((*_cancellations.get(), cancelled))
+
+
 def run(
     command: Sequence[str | Path],
     *,
@@ -105,7 +110,7 @@ def gather(calls: Iterable[Callable[[], T]], *, workers: int | None = None) -> l
     failures: list[BaseException] = []
 
     def work(call: Callable[[], T]) -> T:
-        _cancellations.set((*_cancellations.get(), cancelled))
+        heed(cancelled)
         try:
             check_cancelled()
             return call()

@@ -16,6 +16,8 @@ from hexrig_toolchain.fingerprints import is_installed
 _OWN_PACKAGES = ("hexrig", "hexrig_toolchain", "hexrig_kernels")
 _lock = threading.RLock()
 _loaded: dict[str, ModuleType] = {}
+# For each file that was loaded, those of the user's modules that it imported.
+imported_files: dict[Path, list[str]] = {}
 
 
 @contextmanager
@@ -74,6 +76,7 @@ def load_file(path: Path) -> ModuleType:
             if str(folder) not in sys.path:
                 sys.path.append(str(folder))
             _loaded.update({new: sys.modules[new] for new in set(sys.modules) - before if _is_users(new)})
+            imported_files[path] = [str(module.__file__) for module in _loaded.values()]
 
 
 def _execute(path: Path, name: str) -> ModuleType:

@@ -28,16 +28,16 @@ _HINTS = {
 }
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, kind: str = "device file") -> str:
     """The file with its byte order mark and line ends as they are."""
     try:
         with path.open("rb") as file:
             content = file.read(LIMIT_BYTES + 1)
         if len(content) > LIMIT_BYTES:
-            raise UsageError(f"{path} is over 1 MiB, too large for a device file.")
+            raise UsageError(f"{path} is over 1 MiB, too large for a {kind}.")
         return content.decode()
     except OSError as error:
-        raise UsageError(f"Cannot read the device file {path}: {error.strerror}.") from None
+        raise UsageError(f"Cannot read the {kind} {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}:{line}: This is not UTF-8 text. Save the file as UTF-8.") from None
@@ -67,10 +67,9 @@ def parse_devices(text: str, path: Path) -> dict[str, DeviceConfig]:
     root = compose(text, path)
     if root is None:
         return {}
-    reader = _Reader(path.absolute().parent)
+    reader = Reader(path.absolute().parent)
     file = reader.struct(root, DeviceFile, "the file")
-    if reader.mistakes:
-        raise UsageError("\n".join(f"{path}:{line}: {mistake}" for line, mistake in sorted(reader.mistakes)))
+    reader.raise_mistakes(path)
     return dict(file.devices)
 
 
@@ -78,7 +77,7 @@ def is_empty(node: yaml.Node) -> bool:
     return node.tag.endswith(":null")
 
 
-class _Reader:
+class Reader:
     """Each method notes its mistakes and returns None for them, so that one pass finds them all."""
 
     def __init__(self, folder: Path) -> None:
@@ -87,6 +86,10 @@ class _Reader:
 
     def complain(self, node: yaml.Node, text: str) -> None:
         self.mistakes.add((node.start_mark.line + 1, text))
+
+    def raise_mistakes(self, path: Path) -> None:
+        if self.mistakes:
+            raise UsageError("\n".join(f"{path}:{line}: {mistake}" for line, mistake in sorted(self.mistakes)))
 
     def entries(self, node: yaml.Node, name: str, depth: int = 0) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         """A mapping's keys and values, by the key in lower case, with what `<<` merges in."""
@@ -159,15 +162,15 @@ class _Reader:
             if get_origin(kind) is tuple:
                 return self.words(node, form)
             if form in values.READERS:
-                return values.READERS[form](_text(node), self.folder)
-            return _scalar(_text(node), kind, notes)
+                return values.READERS[form](scalar_text(node), self.folder)
+            return _scalar(scalar_text(node), kind, notes)
         except ValueError as error:
             self.complain(node, f"{name}: {error}")
             return None
 
     def words(self, node: yaml.Node, form: str | None) -> tuple[str, ...]:
         listed = isinstance(node, yaml.SequenceNode)
-        words: Any = [_text(item) for item in node.value] if listed else values.READERS[form](_text(node), self.folder)
+        words: Any = [scalar_text(item) for item in node.value] if listed else values.READERS[form](scalar_text(node), self.folder)
         if form != "command":
             return tuple(words)
         if not words:
@@ -175,7 +178,7 @@ class _Reader:
         return (values.program(words[0], self.folder), *words[1:])
 
 
-def _text(node: yaml.Node) -> str:
+def scalar_text(node: yaml.Node) -> str:
     if not isinstance(node, yaml.ScalarNode):
         raise ValueError("expected one value. Remove the brackets, or put the value in quotes.")
     text: str = node.value.strip()
