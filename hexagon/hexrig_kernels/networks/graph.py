@@ -47,9 +47,10 @@ class Binary:
 class Map:
     """A function of each value alone. With the layer's clamp, "clip" is Relu and Clip."""
 
-    kind: Literal["clip", "leaky_relu", "sigmoid", "hard_sigmoid", "hard_swish", "exp"]
+    kind: Literal["clip", "leaky_relu", "sigmoid", "hard_sigmoid", "exp"]
     alpha: float = 0.0
     beta: float = 0.0
+    gated: bool = False  # x * f(x), as in HardSwish and SiLU
 
 
 @dataclass(frozen=True)

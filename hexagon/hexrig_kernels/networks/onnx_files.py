@@ -1,0 +1,60 @@
+"""Reads an ONNX file and brings it to the opset that the converters know."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from hexrig import UsageError
+
+OLDEST_OPSET = 7
+# Later opsets only add types and attributes to the supported operators.
+CONVERTED_OPSET = 22
+ONNX_DOMAINS = ("", "ai.onnx")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    proto: onnx.ModelProto
+    opset: int
+    conversion_failure: str | None = None
+
+    @property
+    def inputs(self) -> dict[str, onnx.TypeProto]:
+        """Old models list their weights among their inputs; those are left out."""
+        weights = {tensor.name for tensor in self.proto.graph.initializer}
+        return {value.name: value.type for value in self.proto.graph.input if value.name not in weights}
+
+
+def read_model(path: Path) -> Model:
+    try:
+        proto = onnx.load(path, format="protobuf")
+    except (OSError, ValueError, DecodeError, onnx.checker.ValidationError) as error:
+        raise UsageError(f"Cannot read {path} as an ONNX model: {error}") from None
+    return upgrade(path.name, proto)
+
+
+def upgrade(name: str, proto: onnx.ModelProto) -> Model:
+    opset = max((entry.version for entry in proto.opset_import if entry.domain in ONNX_DOMAINS), default=0)
+    newest = onnx.defs.onnx_opset_version()
+    if not proto.graph.output:
+        raise UsageError(f"{name} holds no graph with outputs.")
+    if not OLDEST_OPSET <= opset <= newest:
+        raise UsageError(f"{name} uses opset {opset}. Opsets {OLDEST_OPSET} to {newest} are supported.")
+    if opset >= CONVERTED_OPSET:
+        return Model(name, proto, opset)
+    # From IR version 4 on, the weights that the converter adds need not be inputs.
+    proto.ir_version = max(proto.ir_version, 4)
+    try:
+        return Model(name, onnx.version_converter.convert_version(proto, CONVERTED_OPSET), CONVERTED_OPSET)
+    except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
+        return Model(name, proto, opset, f"onnx cannot convert it from opset {opset}: {error}")
+
+
+def declared_shape(kind: onnx.TypeProto) -> list[int | None] | None:
+    """With None for each symbolic extent, and None altogether where even the rank is open."""
+    if not kind.tensor_type.HasField("shape"):
+        return None
+    return [extent.dim_value if extent.dim_value > 0 else None for extent in kind.tensor_type.shape.dim]
