@@ -170,7 +170,11 @@ class Reader:
 
     def words(self, node: yaml.Node, form: str | None) -> tuple[str, ...]:
         listed = isinstance(node, yaml.SequenceNode)
-        words: Any = [scalar_text(item) for item in node.value] if listed else values.READERS[form](scalar_text(node), self.folder)
+        words: Any = (
+            [scalar_text(item) for item in node.value]
+            if listed
+            else values.READERS[form](scalar_text(node), self.folder)
+        )
         if form != "command":
             return tuple(words)
         if not words:
@@ -202,4 +206,6 @@ def _scalar(text: str, kind: Any, notes: list[Meta]) -> object:
         return msgspec.convert(kind(text), Annotated[kind, limits] if limits else kind)
     except (ValueError, msgspec.ValidationError):
         span = f" from {limits.ge or 'above 0'} to {limits.le:.0f}" if limits else ""
-        raise ValueError(f"'{text}' will not do. Give a {'whole ' * (kind is int)}number{span}, with no unit.") from None
+        raise ValueError(
+            f"'{text}' will not do. Give a {'whole ' * (kind is int)}number{span}, with no unit."
+        ) from None

@@ -43,7 +43,9 @@ def ask(transport: Transport, script: str, deadline: Deadline) -> Answer:
     # A new mark each time, so that neither a login banner nor a program's output can pass for an answer.
     mark = f"hexrig-{secrets.token_hex(8)}"
     # In braces, the shell reads all of it before it runs any, and leaves the rest of its input alone.
-    reply = transport.run(f"""{{\nsay() {{ printf '\\n{mark} %s\\n' "$*"; }}\n{script}\nsay end\nexit\n}}\n""", deadline)
+    reply = transport.run(
+        f"""{{\nsay() {{ printf '\\n{mark} %s\\n' "$*"; }}\n{script}\nsay end\nexit\n}}\n""", deadline
+    )
     said, results = {}, b""
     for part in reply.stdout.split(f"\n{mark} ".encode())[1:]:
         line, whole, rest = part.partition(b"\n")

@@ -12,6 +12,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from hexrig.transports._paramiko import paramiko
 from hexrig.transports.ssh_hosts import Host
 from hexrig_toolchain.errors import DeviceError, UsageError
+from hexrig_toolchain.progress import progress
 
 _USUAL_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 # sshd hangs up after six failures, and one try is kept for the password.
@@ -65,9 +66,7 @@ class Login:
         locked: list[Path] = []
         yield from self._open_keys(named, locked)
         # The agent's copy of a named key comes first.
-        public = "".join(
-            file.read_text(errors="replace") for path in named if (file := Path(f"{path}.pub")).is_file()
-        )
+        public = "".join(file.read_text(errors="replace") for path in named if (file := Path(f"{path}.pub")).is_file())
         for key in sorted(agent.get_keys(), key=lambda key: key.get_base64() not in public):
             if key.get_base64() in public or not (self.host.identities_only and named):
                 yield f"the agent's key {key.fingerprint}", key
@@ -88,7 +87,9 @@ class Login:
                 locked.append(path)
             except _UNREADABLE as error:
                 if path == self.host.key:
-                    cause = error.strerror if isinstance(error, OSError) else "it is no RSA, ECDSA or Ed25519 private key"
+                    cause = (
+                        error.strerror if isinstance(error, OSError) else "it is no RSA, ECDSA or Ed25519 private key"
+                    )
                     raise UsageError(f"Cannot use the key {path}: {cause}.") from None
 
     def _try_password(self, session: paramiko.Transport) -> None:
@@ -107,6 +108,7 @@ class Login:
 
     def _ask(self, prompt: str) -> str | None:
         if prompt not in self._typed and sys.stdin and sys.stdin.isatty():
-            with suppress(EOFError):
+            # A spinner would overwrite the prompt, so it is given the same words.
+            with suppress(EOFError), progress(prompt):
                 self._typed[prompt] = getpass.getpass(prompt)
         return self._typed.get(prompt)

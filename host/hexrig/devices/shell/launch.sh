@@ -48,7 +48,7 @@ report_missing
 
 run=$top/runs/$token
 folder=$run/work
-mkdir -p "$folder" && (cd "$folder" && link_files) || fail "Cannot write in $top."
+mkdir -p "$folder" "$transit" && (cd "$folder" && link_files) || fail "Cannot write in $top."
 say before "$(temperatures)"
 say started
 (trap - HUP PIPE && cd "$folder" && umask 022 && start) > "$run/out" 2> "$run/err" 3<&- &
