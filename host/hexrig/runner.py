@@ -38,6 +38,12 @@ class QueryRefusedError(UsageError):
     """The pipeline's constraints rule out the shapes that it was asked about."""
 
 
+class RunError(DeviceError):
+    def __init__(self, message: str, power_calls: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.power_calls = list(power_calls)  # where a simulated device recorded them
+
+
 class Runner:
     def __init__(self, sources: Sources, target: Target, device: Device) -> None:
         self.target, self.device, self.timeout = target, device, sources.main.timeout
@@ -110,14 +116,16 @@ class Runner:
         (folder / "job").write_bytes(jobs.encode(action, call, settings))
         program = self.program
         everything = {**program.files, **files, "job": folder / "job"}
-        launch = Launch(program.command, everything, settings.timeout, ["report", *collect], program.environment)
+        collected = ["report", *collect, *program.addenda]
+        launch = Launch(program.command, everything, settings.timeout, collected, program.environment)
         finished = self.device.site.launch(launch, folder)
-        return finished, Report((folder / "report").read_bytes() if (folder / "report").exists() else b"")
+        added = "".join(read(folder / name) for name, read in program.addenda.items()).encode()
+        return finished, Report(added + ((folder / "report").read_bytes() if (folder / "report").exists() else b""))
 
     def _raise_for(self, finished: Finished, report: Report, timeout: float) -> None:
         explained = self.platform.explain(finished, report)
         if failure := explained or describe_failure(finished, report, self.program.executable, timeout):
-            raise DeviceError(failure)
+            raise RunError(failure, report.texts("power_call"))
 
     def _read_output(self, path: Path, name: str, layout: Layout, execution: Execution) -> None:
         if not path.exists() or path.stat().st_size != layout.bytes:

@@ -16,6 +16,7 @@ from hexrig.jobs import Settings
 from hexrig.power import DEFAULT_MODE, Vote, parse_power
 from hexrig.prepared import Run, prepare
 from hexrig.results import Power, Result
+from hexrig.runner import RunError
 from hexrig.workload import Tolerance
 from hexrig_toolchain.errors import HexrigError, UsageError
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
@@ -88,7 +89,7 @@ def error_result(error: HexrigError, workload: WorkloadSource, arguments: Argume
         device=device if isinstance(device, str) else device.name,
         target=options.get("target", "hexagon"),
         status="error",
-        power=Power(requested=_requested_power(device, options)),
+        power=Power(_requested_power(device, options), calls=error.power_calls if isinstance(error, RunError) else []),
         error=str(error),
         started=provenance.now(),
     )

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 from pathlib import Path
 
-from hexrig_toolchain import cache, zig
+from hexrig_toolchain import android, cache, zig
 from hexrig_toolchain.pipelines import Pipeline, halide_runtime
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.progress import progress
@@ -42,8 +42,9 @@ def support(target: Target) -> list[Path]:
         sources = (*RUNNER, *MAIN, "port_cpu.c")
 
         def libraries() -> list[Path]:
-            with progress(f"Building the C library's stubs for {target.name}, once"):
-                zig.libraries(*zig.target_flags(target))
+            if target.os != "android":
+                with progress(f"Building the C library's stubs for {target.name}, once"):
+                    zig.libraries(*zig.target_flags(target))
             return []
 
     archives, runtime, objects = gather(
@@ -57,8 +58,16 @@ def link_program(pipeline: Pipeline, linked: Sequence[Path]) -> Path:
     inputs = [*pipeline.objects, *linked]
     if pipeline.target.arch == "hexagon":
         return link_for_qemu("runner", inputs)
-    flags = [*zig.target_flags(pipeline.target), "-O2", "-Wl,--gc-sections"]
-    return zig.link("runner", ["cc", *flags, *inputs], where=f"the {pipeline.target.name} target")
+    return link_for_cpu("runner", inputs, pipeline.target)
+
+
+def link_for_cpu(name: str, inputs: Sequence[Path], target: Target, *, shared: bool = False) -> Path:
+    """An executable, or a library that is never unloaded, for Linux or Android."""
+    if target.os == "android":
+        return android.link(name, inputs, target, shared=shared)
+    flags = [*zig.target_flags(target), "-O2", "-Wl,--gc-sections"]
+    flags += ["-shared", f"-Wl,-soname,{name}", "-Wl,-z,nodelete"] if shared else []
+    return zig.link(name, ["cc", *flags, *inputs], where=f"the {target.name} target")
 
 
 def link_for_qemu(name: str, inputs: Sequence[Path]) -> Path:

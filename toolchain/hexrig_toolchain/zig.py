@@ -41,7 +41,7 @@ def _compiler(target: Target) -> list[str]:
     machine = (
         ["--target=hexagon", f"-mcpu={HEXAGON_CPU}", "-G0"]
         if target.arch == "hexagon"
-        else ["--target=aarch64-linux-android24"]
+        else ["--target=aarch64-linux-android24", "-mno-outline-atomics"]
     )
     headers = [tools.package_folder("ziglang") / "lib" / "include", tools.C_FOLDER / "freestanding"]
     return ["clang", *machine, "-ffreestanding", "-nostdinc", *(f"-isystem{folder}" for folder in headers)]

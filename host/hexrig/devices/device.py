@@ -10,6 +10,9 @@ from hexrig.devices.local import LocalSite
 from hexrig.devices.site import Site
 from hexrig.platforms.base import Platform
 from hexrig.platforms.cpu import Cpu
+from hexrig.platforms.fastrpc import FastRpc
+from hexrig.platforms.fastrpc_dsps import Dsp, dsp_of
+from hexrig.platforms.offload import Offload
 from hexrig.platforms.qemu import Qemu
 from hexrig_toolchain.errors import UnsupportedError, UsageError, suggest
 from hexrig_toolchain.targets import DEFAULT_HVX, HOST_ARCH, Target
@@ -53,7 +56,15 @@ class Device:
             return self._arm(target)
         if target.kind == "hexagon" and self.config.simulator == "qemu":
             return Qemu(target, self.is_remote)
+        if target.kind == "hexagon" and self.config.simulator != "hexagon-sim":
+            return FastRpc(target, self.dsp(target))
+        if target.kind == "offload" and self.config.simulator != "hexagon-sim":
+            return Offload(target, self.dsp(target), serial=self.config.simulator == "qemu")
         raise UnsupportedError(f"'{self.name}' cannot run the target '{target.name}'.")
+
+    def dsp(self, target: Target | None = None) -> Dsp:
+        """The DSP as FastRPC reaches it: the real one, or on a simulator the simulated one."""
+        return dsp_of(self.name, self.config, self.site, target)
 
     def _arm(self, target: Target) -> Platform:
         system = None if self.config.simulator else self.site.system()

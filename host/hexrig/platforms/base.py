@@ -1,6 +1,6 @@
 """What every platform provides."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -19,6 +19,9 @@ class Program:
     files: Mapping[str, Path]
     executable: Path  # the file with the pipeline's code, for its symbols
     environment: Mapping[str, str] = field(default_factory=dict)
+    # More files that a run may leave, each with what turns it into lines of the report.
+    addenda: Mapping[str, Callable[[Path], str]] = field(default_factory=dict)
+    warms_up: bool = False  # though not timed, it runs as on hardware: a warm-up, then one counted pass
 
 
 class Platform(Protocol):

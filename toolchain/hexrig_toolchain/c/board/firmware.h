@@ -1,0 +1,53 @@
+// The simulated firmware: what a DSP's operating system gives a skel, on qemu-hexagon.
+#pragma once
+#include <string.h>
+
+#include "../qemu_counters.h"
+#include "../qurt.h"
+#include "../skel/hap.h"
+#include "wire.h"
+
+enum { PAGE_BYTES = 64 << 10, SYS_MUNMAP = 215, SYS_MPROTECT = 226 };
+enum { PROTECT_NONE = 0, PROTECT_CODE = 5 };
+
+// firmware.c
+extern mailbox *box;
+void log_text(const char *text);
+void log_hex(uint32_t number);
+_Noreturn void end_process(const char *last_words);
+
+// loader.c
+typedef struct module module;
+module *load_module(const char *name, const void *file, size_t size, bool global);
+void log_address(uintptr_t address);
+
+// exports.c
+void *firmware_symbol(const char *name);
+
+// threads.c. Each thread gets exactly the stack that was asked for, above pages that fault.
+typedef struct thread {
+    uint8_t *guard, *bottom, *top, *end;
+    void (*entry)(void *);
+    void *argument;
+    uint32_t id;
+    int priority;
+    // A thread that takes calls counts between each two readings of the cycle counter.
+    bool takes_calls, counting;
+    uint32_t registers[3];
+    int64_t counted[3], overhead[3], cycles;
+} thread;
+
+thread *this_thread(void);
+thread *start_call_thread(void (*entry)(void *), void *argument);
+int checked_thread_create(uint32_t *id, qurt_thread_attributes *attributes, void (*entry)(void *), void *argument);
+int checked_thread_join(uint32_t id, int *status);
+
+// clocks.c
+extern record *events;
+void record_event(int kind, int64_t first, int64_t second, int64_t third);
+void calibrate_cycles(thread *self);
+void fold_counters(int number, void *information, void *context);
+
+// power.c
+extern volatile uint32_t hvx_switches;  // odd while HVX is on
+void drop_votes(void);

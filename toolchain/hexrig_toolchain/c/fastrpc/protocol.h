@@ -1,0 +1,62 @@
+// What hexrig's CPU side and its skels say to each other. Both sides lay these structs out alike.
+// In every call the first input buffer is the request, and the first output buffer is a skel_reply.
+#pragma once
+#include "remote.h"
+
+#define SKEL_URI(file) "file:///" file "?hexrig_skel_invoke&_modver=1.0&_dom=cdsp"
+
+// The stack of the thread that takes a call. FastRPC's default of 16 KiB is too small for most pipelines.
+enum { PIPELINE_STACK_BYTES = 1 << 20, CALL_STACK_BYTES = PIPELINE_STACK_BYTES + (32 << 10) };
+
+enum {
+    METHOD_OPEN,
+    METHOD_CLOSE,
+    // Every skel has these.
+    METHOD_PING,
+    METHOD_VOTE,        // power_vote
+    METHOD_HVX,         // int32: on or off; they nest
+    METHOD_READ_POWER,  // -> the clock in Hz or 0; whether it scales, or -1
+    METHOD_RELEASE,     // HVX off and no vote, however often they were asked for
+    METHOD_THREADS,     // thread_request
+    METHOD_STOP,        // no pipeline starts after this
+    // A skel with a pipeline in it.
+    METHOD_JOB,  // the job; the arena in and out
+    // The skel for offload.
+    METHOD_LOAD,            // a name; the code -> a module
+    METHOD_SYMBOL,          // uint32: a module; a name -> a function
+    METHOD_RUN,             // run_request; inputs, then each mirrored output; outputs
+    METHOD_UNLOAD,          // uint32: a module
+    METHOD_LOG,             // room for messages -> the bytes used
+    METHOD_READ_PROFILER,   // -> the current Func, the active threads
+    METHOD_WRITE_PROFILER,  // int32: the current Func
+};
+
+// FastRPC drops the outputs of a call that fails, so a method's own failure travels in `status`.
+typedef struct {
+    int32_t status;
+    uint32_t log_bytes;  // waiting for METHOD_LOG
+    uint32_t values[2];
+    int64_t cycles, microseconds;  // of a pipeline
+} skel_reply;
+
+enum { STATUS_STOPPED = -1000, STATUS_NO_HVX = -1001 };
+enum { MODE_EXPLICIT = -1, MODE_DEFAULT = 3 };
+
+typedef struct {
+    int32_t mode;  // a halide_hexagon_power_mode_t, or MODE_EXPLICIT for the fields from set_mips on
+    int32_t clock_scaling;
+    uint32_t set_mips, mips_per_thread, mips_total;
+    uint32_t set_bandwidth, megabytes_per_second, bus_percent;
+    int32_t set_latency, latency;
+} power_vote;
+
+typedef struct {
+    int32_t count, priority;  // 0 leaves one as it is
+} thread_request;
+
+typedef struct {
+    uint32_t function, inputs, scalar_count, unused;
+    // FastRPC does not copy an output in, but a pipeline may read it. So one that is not shared is also an input.
+    uint8_t mirrored[REMOTE_MAX_BUFFERS + 1];
+    uint64_t scalars[];
+} run_request;

@@ -1,0 +1,204 @@
+#include "session.h"
+
+enum { TICK_MILLISECONDS = 100 };
+
+typedef struct call {
+    struct call *next;
+    int milliseconds;
+} call;
+
+#define VENDOR(name) __typeof__(name) *name
+static struct {
+    VENDOR(remote_handle64_open);
+    VENDOR(remote_handle64_invoke);
+    VENDOR(remote_handle64_close);
+    VENDOR(remote_session_control);
+    VENDOR(remote_handle_control);
+    VENDOR(rpcmem_alloc);
+    VENDOR(rpcmem_free);
+    VENDOR(simulated_system_log);
+} vendor;
+
+static posix_mutex mutex;
+static posix_condition call_started;
+static bool loaded, has_watchdog, watchdog_parked, timed_out;
+static enum { CLOSED, OPEN, FAILED } state;
+static uint64_t handle;
+static call *calls;
+static int deadline;
+static char problem[8192];
+
+const char *hexrig_session_problem(void) {
+    return problem;
+}
+
+static void add_system_log(void) {
+    const char *log = vendor.simulated_system_log ? vendor.simulated_system_log() : "";
+    size_t used = strlen(problem);
+    if (*log) snprintf(problem + used, sizeof problem - used, "\nThe device's log:\n%s", log);
+}
+
+static bool load_library(void) {
+    if (loaded) return true;
+    void *library = dlopen("libcdsprpc.so", BIND_NOW);
+    if (!library) {
+        snprintf(problem, sizeof problem,
+                 "The device's FastRPC library cannot be loaded (%s). It comes with a Snapdragon's vendor software; "
+                 "on Linux, install it from github.com/qualcomm/fastrpc.", dlerror());
+        // The open build for Linux has a version in its name.
+        if (!(library = dlopen("libcdsprpc.so.1", BIND_NOW))) return false;
+    }
+#define FIND(name) (vendor.name = dlsym(library, #name))
+    FIND(remote_handle_control);
+    FIND(simulated_system_log);
+    loaded = FIND(remote_handle64_open) && FIND(remote_handle64_invoke) && FIND(remote_handle64_close) &&
+             FIND(remote_session_control) && FIND(rpcmem_alloc) && FIND(rpcmem_free);
+    if (!loaded) snprintf(problem, sizeof problem, "The device's FastRPC library is too old: %s.", dlerror());
+    void (*rpcmem_init)(void) = dlsym(library, "rpcmem_init");
+    if (loaded && rpcmem_init) rpcmem_init();
+    return loaded;
+}
+
+bool session_load_library(void) {
+    pthread_mutex_lock(&mutex);
+    bool success = load_library();
+    pthread_mutex_unlock(&mutex);
+    return success;
+}
+
+static bool start_process(const char *uri) {
+    // A refusal is no failure yet: the skel may be signed, or the program may have started the process itself.
+    int refused = vendor.remote_session_control(SESSION_UNSIGNED, (int32_t[]){DOMAIN_CDSP, 1}, 8);
+    vendor.remote_session_control(SESSION_THREADS, (int32_t[]){DOMAIN_CDSP, -1, CALL_STACK_BYTES}, 12);
+    uint32_t code = vendor.remote_handle64_open(uri, &handle);
+    if (code) {
+        snprintf(problem, sizeof problem, "%s (FastRPC error 0x%x). %s",
+                 refused ? "The device refuses an unsigned process" : "The DSP did not open hexrig's library", code,
+                 explain_open_error(code));
+        add_system_log();
+    }
+    return !code;
+}
+
+static void close_when_idle(void) {
+    while (calls) {
+        pthread_mutex_unlock(&mutex);
+        usleep(1000);
+        pthread_mutex_lock(&mutex);
+    }
+    if (state != CLOSED) vendor.remote_handle64_close(handle);
+    state = CLOSED;
+    timed_out = false;
+}
+
+bool session_open(const char *uri) {
+    pthread_mutex_lock(&mutex);
+    if (state == FAILED) close_when_idle();
+    if (state == CLOSED && load_library() && start_process(uri)) state = OPEN;
+    bool success = state == OPEN;
+    pthread_mutex_unlock(&mutex);
+    return success;
+}
+
+bool session_is_open(void) {
+    return __atomic_load_n(&state, __ATOMIC_SEQ_CST) == OPEN;
+}
+
+bool hexrig_session_is_busy(void) {
+    return __atomic_load_n(&calls, __ATOMIC_SEQ_CST);
+}
+
+void session_close(void) {
+    pthread_mutex_lock(&mutex);
+    // A call that is still running may never end. The DSP's process then goes with this one.
+    if (!calls) close_when_idle();
+    pthread_mutex_unlock(&mutex);
+}
+
+// It sleeps while there is no call, so that an idle app wakes no core.
+static void *watch_calls(void *unused) {
+    pthread_mutex_lock(&mutex);
+    for (;;) {
+        for (watchdog_parked = !calls; watchdog_parked;) pthread_cond_wait(&call_started, &mutex);
+        pthread_mutex_unlock(&mutex);
+        usleep(TICK_MILLISECONDS * 1000);
+        pthread_mutex_lock(&mutex);
+        for (call *c = calls; c && deadline && !timed_out; c = c->next) {
+            timed_out = (c->milliseconds += TICK_MILLISECONDS) > deadline;
+            if (timed_out) vendor.remote_session_control(SESSION_KILL, (int32_t[]){DOMAIN_CDSP}, 4);
+        }
+    }
+}
+
+void session_set_deadline(int milliseconds) {
+    unsigned long thread;
+    pthread_mutex_lock(&mutex);
+    deadline = milliseconds;
+    if (deadline && !has_watchdog) has_watchdog = !pthread_create(&thread, NULL, watch_calls, NULL);
+    pthread_mutex_unlock(&mutex);
+}
+
+static bool begin_call(call *self) {
+    pthread_mutex_lock(&mutex);
+    bool open = state == OPEN;
+    if (open) {
+        *self = (call){calls, 0};
+        calls = self;
+        if (watchdog_parked) pthread_cond_signal(&call_started);
+        watchdog_parked = false;
+    }
+    pthread_mutex_unlock(&mutex);
+    return open;
+}
+
+static void end_call(call *self, uint32_t code) {
+    pthread_mutex_lock(&mutex);
+    call **link = &calls;
+    while (*link != self) link = &(*link)->next;
+    *link = self->next;
+    if (code && state == OPEN) {
+        state = FAILED;
+        if (timed_out) {
+            snprintf(problem, sizeof problem, "The DSP did not answer within %g s, so its process was ended.",
+                     deadline / 1000.0);
+        } else {
+            snprintf(problem, sizeof problem, "%s (FastRPC error 0x%x)", explain_call_error(code), code);
+        }
+        add_system_log();
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+bool hexrig_session_call(int method, remote_arg request, buffers inputs, buffers outputs, skel_reply *reply) {
+    remote_arg arguments[2 + inputs.count + outputs.count], *next = arguments;
+    *next++ = request;
+    for (int i = 0; i < inputs.count; i++) *next++ = inputs.items[i];
+    *next++ = BYTES_OF(*reply);
+    for (int i = 0; i < outputs.count; i++) *next++ = outputs.items[i];
+    call self;
+    if (!begin_call(&self)) return false;
+    uint32_t word = REMOTE_WORD(method, inputs.count + 1, outputs.count + 1);
+    uint32_t code = vendor.remote_handle64_invoke(handle, word, arguments);
+    end_call(&self, code);
+    return !code;
+}
+
+int session_capability(int attribute) {
+    uint32_t query[] = {DOMAIN_CDSP, attribute, 0};
+    bool answered = vendor.remote_handle_control && !vendor.remote_handle_control(CONTROL_CAPABILITY, query, 12);
+    return answered ? (int)query[2] : -1;
+}
+
+void *session_allocate(size_t size) {
+    if (!session_load_library()) return NULL;
+    void *block = size <= INT32_MAX ? vendor.rpcmem_alloc(HEAP_SYSTEM, HEAP_CACHED, size) : NULL;
+    if (!block) {
+        snprintf(problem, sizeof problem, "The device cannot share %zu bytes with the DSP. If that is little, check "
+                 "that this user may open /dev/dma_heap/system or /dev/ion.", size);
+    }
+    return block;
+}
+
+void session_free(void *block) {
+    vendor.rpcmem_free(block);
+}

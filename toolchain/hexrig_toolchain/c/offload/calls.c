@@ -1,0 +1,104 @@
+// Running a function, power, and the profiler.
+#include "host.h"
+
+typedef struct {
+    void *data;
+    int size;
+} halide_span;
+
+static offload_totals totals;
+
+static void add(int64_t *total, int64_t amount) {
+    __atomic_fetch_add(total, amount, __ATOMIC_RELAXED);
+}
+
+EXPORTED void hexrig_offload_totals(offload_totals *to) {
+    *to = totals;
+}
+
+static int run(const run_request *request, buffers inputs, buffers outputs) {
+    if (inputs.count >= REMOTE_MAX_BUFFERS || outputs.count >= REMOTE_MAX_BUFFERS) {
+        log_line("One call to the DSP takes at most 254 buffers each way.");
+        return -1;
+    }
+    skel_reply reply;
+    remote_arg bytes = {{(void *)request, sizeof *request + request->scalar_count * sizeof *request->scalars}};
+    if (!call_dsp(METHOD_RUN, bytes, inputs, outputs, &reply)) return -1;
+    add(&totals.calls, 1);
+    add(&totals.cycles, reply.cycles);
+    add(&totals.microseconds, reply.microseconds);
+    return reply.status;
+}
+
+EXPORTED int halide_hexagon_remote_run(uint32_t module, uint32_t symbol, const halide_span *inputs, int input_count,
+                                       const halide_span *outputs, int output_count, const halide_span *scalars,
+                                       int scalar_count) {
+    uint64_t room[sizeof(run_request) / 8 + scalar_count];
+    run_request *request = memset(room, 0, sizeof room);
+    request->inputs = input_count;
+    request->scalar_count = scalar_count;
+    for (int i = 0; i < scalar_count; i++) {
+        if (scalars[i].size > 8) return -1;
+        memcpy(&request->scalars[i], scalars[i].data, scalars[i].size);
+    }
+    remote_arg in[input_count + output_count + 1], out[output_count + 1];
+    int sent = 0;
+    int64_t copied = 0;
+    for (; sent < input_count; sent++) {
+        in[sent] = (remote_arg){{inputs[sent].data, inputs[sent].size}};
+        if (!is_shared(inputs[sent].data)) copied += inputs[sent].size;
+    }
+    for (int i = 0; i < output_count && i < REMOTE_MAX_BUFFERS; i++) {
+        out[i] = (remote_arg){{outputs[i].data, outputs[i].size}};
+        if (!(request->mirrored[i] = !is_shared(outputs[i].data))) continue;
+        in[sent++] = out[i];
+        copied += 2 * out[i].size;
+    }
+    add(&totals.bytes_copied, copied);
+    if (!enter_dsp()) return -1;
+    request->function = function_on_dsp(module, symbol);
+    int status = request->function ? run(request, (buffers){in, sent}, (buffers){out, output_count}) : -1;
+    leave_dsp();
+    return status;
+}
+
+EXPORTED int halide_hexagon_remote_power_hvx_on(void) {
+    int32_t on = 1;
+    return set_on_dsp(METHOD_HVX, BYTES_OF(on));
+}
+
+EXPORTED int halide_hexagon_remote_power_hvx_off(void) {
+    int32_t on = 0;
+    return set_on_dsp(METHOD_HVX, BYTES_OF(on));
+}
+
+EXPORTED int halide_hexagon_remote_set_performance_mode(int mode) {
+    power_vote vote = {mode < 0 ? MODE_DEFAULT : mode, settings.clock_scaling};
+    return set_on_dsp(METHOD_VOTE, BYTES_OF(vote));
+}
+
+EXPORTED int halide_hexagon_remote_set_performance(int set_mips, unsigned per_thread, unsigned total, int set_bandwidth,
+                                                   unsigned megabytes, unsigned percent, int set_latency, int latency) {
+    // A vote of nothing is how a program withdraws, so it must not pin the clock.
+    bool withdraws = !(set_mips && (per_thread || total)) && !(set_bandwidth && megabytes) && !(set_latency && latency >= 0);
+    power_vote vote = {MODE_EXPLICIT, settings.clock_scaling || withdraws, set_mips, per_thread, total,
+                       set_bandwidth, megabytes, percent, set_latency, latency};
+    return set_on_dsp(METHOD_VOTE, BYTES_OF(vote));
+}
+
+EXPORTED int halide_hexagon_remote_set_thread_priority(int priority) {
+    thread_request request = {0, priority};
+    return set_on_dsp(METHOD_THREADS, BYTES_OF(request));
+}
+
+// The profiler's own thread calls this during a run. It never starts the DSP.
+EXPORTED void halide_hexagon_remote_poll_profiler_state(int *func, int *threads) {
+    skel_reply reply;
+    bool answered = session_ask(METHOD_READ_PROFILER, NO_REQUEST, &reply);
+    *func = answered ? reply.values[0] : 0;
+    *threads = answered ? reply.values[1] : 0;
+}
+
+EXPORTED int halide_hexagon_remote_profiler_set_current_func(int32_t func) {
+    return set_on_dsp(METHOD_WRITE_PROFILER, BYTES_OF(func));
+}
