@@ -8,9 +8,17 @@ from ._toolchain import progress as progress
 from ._toolchain import suggest as suggest
 from .arrays import is_image as is_image
 from .arrays import load_array as load_array
+from .batches.benching import Bench as Bench
+from .batches.benching import bench as bench
+from .batches.cluster import Scheduler as Scheduler
+from .batches.job import Job as Job
+from .batches.suites import load_suite as load_suite
+from .batches.tuning import Tuning as Tuning
+from .batches.tuning import tune as tune
 from .catalog import shipped_workloads as shipped_workloads
 from .devices.device import Device as Device
 from .devices.device import open_device as open_device
+from .executing import execute as execute
 from .exporting import build as build
 from .history import load_history as load_history
 from .history import load_results as load_results
@@ -23,6 +31,7 @@ from .reports.writing import write_report as write_report
 from .results import Result as Result
 from .running import attempt as attempt
 from .running import run as run
+from .simulating import simulate_dsp as simulate_dsp
 from .workload import Array as Array
 from .workload import Part as Part
 from .workload import Review as Review

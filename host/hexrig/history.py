@@ -1,6 +1,5 @@
 """Results files, and the local history, which is a folder of them."""
 
-import logging
 import math
 import os
 import uuid
@@ -13,10 +12,9 @@ import platformdirs
 
 from hexrig.results import Result
 from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.progress import log
 
 FORMAT = 1
-
-log = logging.getLogger(__name__)
 
 
 class _Header(msgspec.Struct):
@@ -29,7 +27,7 @@ class _Contents(msgspec.Struct):
 
 def save_results(path: Path | str, results: Sequence[Result]) -> None:
     """Write a results file. A reader, or a crash, finds the old file or the new one and never a part."""
-    runs = b",\n".join(encode_result(result) for result in results)
+    runs = b",\n".join(encode_json(result) for result in results)
     contents = b'{"format": %d, "runs": [\n%s\n]}\n' % (FORMAT, runs)
     write_atomically(path, contents)
 
@@ -84,8 +82,8 @@ def load_history() -> list[Result]:
     return results
 
 
-def encode_result(result: Result) -> bytes:
-    return msgspec.json.encode(_spell_non_finite(msgspec.to_builtins(result)))
+def encode_json(stored: msgspec.Struct) -> bytes:
+    return msgspec.json.encode(_spell_non_finite(msgspec.to_builtins(stored)))
 
 
 def _spell_non_finite(value: object) -> object:

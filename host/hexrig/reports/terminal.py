@@ -37,16 +37,20 @@ def plain_console(*, stderr: bool = False) -> Console:
 
 def print_results(console: Console, results: Sequence[Result]) -> None:
     failed = [result for result in results if result.status != "passed"]
-    table = _table(["Case", "On", "Status"], ["Cost", "vs limit"])
+    table = figures_table(["Case", "On", "Status"], ["Cost", "vs limit"])
     for result in results if len(results) <= LONG_TABLE else failed:
         cost = measure(result)
         over_limit = f"{cost.value / result.limit:.2f}x" if cost and cost.unit == "packets" and result.limit else ""
         table.add_row(title(result), place(result), styled(result.status), cost_text(result), over_limit)
     if table.row_count:
         console.print(table)
+    noted: dict[str, list[Result]] = {}
     for result in results:
         for note in result.notes:
-            console.print(f"{title(result)} ({place(result)}): {note}", style="yellow", soft_wrap=True)
+            noted.setdefault(note, []).append(result)
+    for note, (first, *others) in noted.items():
+        more = f" and {len(others)} more" if others else ""
+        console.print(f"{title(first)} ({place(first)}){more}: {note}", style="yellow", soft_wrap=True)
     _print_failures(console, failed)
 
 
@@ -54,7 +58,7 @@ def print_comparison(console: Console, comparison: Comparison, *, everything: bo
     changes = comparison.changes
     if len(changes) > LONG_TABLE and not everything:
         changes = [change for change in changes if change.verdict not in ("same", "not significant", "new")]
-    table = _table(["Case", "On"], ["Old", "New", "New/old"])
+    table = figures_table(["Case", "On"], ["Old", "New", "New/old"])
     table.add_column("Verdict", overflow="fold")
     for change in changes:
         ratio = "" if change.ratio is None else f"{change.ratio:.3f}x"
@@ -82,7 +86,7 @@ def cost_text(result: Result) -> str:
     return str(measure(result) or ("not measured" if result.status == "passed" else ""))
 
 
-def _table(words: Sequence[str], figures: Sequence[str]) -> Table:
+def figures_table(words: Sequence[str], figures: Sequence[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in words:
         table.add_column(heading, overflow="fold")

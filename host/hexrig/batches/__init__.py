@@ -1,0 +1,1 @@
+"""Many runs at once: suites and searches, on local cores, pools of devices or a cluster."""

@@ -1,0 +1,76 @@
+"""Runs one job in this process, beside others."""
+
+import time
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+
+from hexrig.batches import sources
+from hexrig.batches.job import Job, Outcome, failed_outcome
+from hexrig.batches.processor import using_processor
+from hexrig.binding import bind
+from hexrig.cases import Case, load_case
+from hexrig.devices.device import Device
+from hexrig.jobs import Settings
+from hexrig.prepared import Prepared, Run, prepare
+from hexrig.runner import Runner
+from hexrig.running import settings_for
+from hexrig_toolchain.errors import DeviceError, HexrigError
+
+
+def execute(job: Job, device: Device, turn: AbstractContextManager[object] | None = None) -> Outcome:
+    """Run a located job. `turn` is held while it runs on the device, and not while it builds."""
+    files = sources.stamps(sources.named_files(job))
+    try:
+        settings = settings_for(device, job.options)
+        timeouts = (settings.timeout, settings.timeout)
+        build_timeout, run_timeout = job.usual_timeouts if job.usual_timeouts and not job.timeout else timeouts
+        with using_processor():
+            started = time.monotonic()
+            prepared = _prepare(job, device, build_timeout)
+            build_seconds = time.monotonic() - started
+        read = sources.case_files(prepared.case) | sources.compiled_files(prepared.runner.pipeline.objects)
+        files = sources.stamps(read | sources.named_files(job)) | files
+        with turn or nullcontext():
+            run, run_seconds = run_in_turn(prepared, replace(settings, timeout=run_timeout))
+    except HexrigError as error:
+        outcome = failed_outcome(job, error, {**job.options, "device": device})
+        outcome.files = files
+        # A remote device's failure may be its cable's.
+        outcome.transient |= device.is_remote and isinstance(error, DeviceError)
+        return outcome
+    return Outcome(run.result, int(run.result.status != "passed"), build_seconds, run_seconds, files)
+
+
+def run_in_turn(prepared: Prepared, settings: Settings) -> tuple[Run, float]:
+    """The run, and how long it took. One that is timed on this computer waits until it has the processor alone."""
+    runner = prepared.runner
+    alone = runner.platform.timed and not runner.device.is_remote
+    if alone:
+        with using_processor():
+            # Computed now, so that the other cores do not stand idle for it.
+            _ = prepared.expectation
+    with using_processor(alone=alone):
+        started = time.monotonic()
+        return prepared.run(settings), time.monotonic() - started
+
+
+def _prepare(job: Job, device: Device, timeout: float) -> Prepared:
+    standard = None
+    if job.checked_with is not None:
+        standard = load_case(job.workload, job.checked_with, device.target(job.target), timeout)
+    checked_by = standard.sources if standard else None
+    prepared = prepare(job.workload, job.arguments, device, job.target, timeout=timeout, checked_by=checked_by)
+    prepared.tolerance = job.tolerance
+    if standard:
+        _expect_scalars_of(standard, prepared)
+    return prepared
+
+
+def _expect_scalars_of(standard: Case, prepared: Prepared) -> None:
+    """A parameter may reach the pipeline as a scalar, which the check must not be given too."""
+    call = prepared.bound.call
+    if isinstance(prepared.host, Runner) and call.values.keys() - call.layouts.keys():
+        usual = bind(standard, prepared.host).call
+        scalars = {name: value for name, value in usual.values.items() if name not in usual.layouts}
+        bound = replace(prepared.bound, call=replace(call, values={**call.values, **scalars}))
+        prepared.expectation = replace(prepared, bound=bound).expectation

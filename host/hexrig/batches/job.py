@@ -1,0 +1,115 @@
+"""One run that is yet to be made, and what comes of it."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from msgspec import Struct
+
+from hexrig import catalog
+from hexrig.arguments import Arguments, as_text, for_record
+from hexrig.catalog import WorkloadSource
+from hexrig.results import Result, Value
+from hexrig.running import Options, error_result
+from hexrig_toolchain.errors import HexrigError, TransientError, UnsupportedError
+
+
+@dataclass(frozen=True)
+class Job:
+    """What `hexrig.run` takes. `device` may also name a pool."""
+
+    workload: WorkloadSource
+    arguments: Arguments = field(default_factory=dict)
+    device: str = "sim"
+    target: str = "hexagon"
+    power: str | None = None
+    iterations: int | None = None
+    threads: int | None = None
+    timeout: float | None = None
+    tolerance: float | None = None
+    folder: Path = field(default_factory=Path.cwd)
+    """Where relative paths start."""
+    files: tuple[Path, ...] = ()
+    """Files and folders that the workload's own code opens, which hexrig cannot know of."""
+    checked_with: Arguments | None = None
+    """Without a reference, the output must be that of the workload with these arguments."""
+    usual_timeouts: tuple[float, float] | None = None
+    """For a build and for a run, where `timeout` is not given."""
+
+    @property
+    def options(self) -> Options:
+        return Options(
+            device=self.device,
+            target=self.target,
+            power=self.power,
+            iterations=self.iterations,
+            threads=self.threads,
+            timeout=self.timeout,
+            tolerance=self.tolerance,
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it can be written down: it holds names and numbers, and no function or array."""
+        values = [self.workload, *self.arguments.values()]
+        return all(isinstance(value, Value | Path | tuple | None) for value in values)
+
+    def __str__(self) -> str:
+        words = [f"{name}={as_text(for_record(value))}" for name, value in self.arguments.items()]
+        where = ", ".join(filter(None, (self.device, self.target, self.power)))
+        return f"{' '.join([catalog.name_of(self.workload), *words])} ({where})"
+
+    def located(self) -> "Job":
+        """With a full Path in place of each name of a file."""
+        workload = self.workload
+        if isinstance(workload, str | Path) and (split := catalog.split_name(str(workload)))[0].suffix:
+            file = (self.folder / split[0].expanduser()).resolve()
+            workload = Path(f"{file}:{split[1]}") if split[1] else file
+        return replace(
+            self,
+            workload=workload,
+            arguments=self._located(self.arguments),
+            checked_with=self.checked_with and self._located(self.checked_with),
+            files=tuple(self._full_path(path) for path in self.files),
+        )
+
+    def _located(self, arguments: Arguments) -> Arguments:
+        return {name: self._full_path(value) if self._is_file(value) else value for name, value in arguments.items()}
+
+    def _is_file(self, value: object) -> bool:
+        # A bare word is left alone, or a folder named `int8` would capture `precision=int8`.
+        may_be = isinstance(value, Path) or (isinstance(value, str) and ("/" in value or "." in value))
+        return may_be and os.path.exists(self._full_path(str(value)))
+
+    def _full_path(self, name: str | Path) -> Path:
+        return Path(os.path.abspath(self.folder / os.path.expanduser(name)))
+
+
+class Outcome(Struct):
+    result: Result
+    exit_status: int  # as `hexrig run` would give it
+    build_seconds: float = 0.0  # on this computer's clock; never shown as the workload's cost
+    run_seconds: float = 0.0
+    files: dict[str, str] = {}  # the user's files that it rests on, each with a stamp of its version
+    unsupported: bool = False  # the device lacks the target
+    transient: bool = False  # another attempt may end otherwise
+    resumed: bool = False
+
+
+def failed_outcome(job: Job, error: HexrigError, options: Options | None = None) -> Outcome:
+    return Outcome(
+        error_result(error, job.workload, job.arguments, options or job.options),
+        error.exit_status,
+        unsupported=isinstance(error, UnsupportedError),
+        transient=isinstance(error, TransientError),
+    )
+
+
+def name_as_written(result: Result, job: Job) -> None:
+    """A case keeps its name in any checkout, and on any worker, so that results match."""
+    located = job.located()
+    if isinstance(located.workload, Path):
+        result.workload = catalog.name_of(job.workload)
+    for name, value in located.arguments.items():
+        if isinstance(value, Path) and name in result.params:
+            result.params[name] = for_record(job.arguments[name])

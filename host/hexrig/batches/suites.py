@@ -1,0 +1,146 @@
+"""Reads a suite file into its jobs."""
+
+import itertools
+import math
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from msgspec import Meta
+
+from hexrig import catalog
+from hexrig.arguments import parse_assignments
+from hexrig.batches.job import Job
+from hexrig.config.reading import Reader, compose, is_empty, read_text, scalar_text
+from hexrig.power import parse_power
+from hexrig_toolchain.errors import UsageError, suggest
+from hexrig_toolchain.targets import Target
+
+MOST_JOBS = 100_000
+
+_NUMBERS = {
+    "iterations": Annotated[int, Meta(ge=1, le=1_000_000)],
+    "threads": Annotated[int, Meta(ge=1, le=256)],
+    "timeout": Annotated[float, Meta(gt=0, le=1e6)],
+    "tolerance": Annotated[float, Meta(ge=0, le=1e18)],
+}
+# Each reads one value, or raises the reason why it will not do.
+_LISTS: dict[str, Callable[[str], str]] = {
+    "devices": str,
+    "targets": lambda text: Target.parse(text).name.lower(),
+    "power": lambda text: str(parse_power(text)),
+    "files": str,
+}
+_SYNONYMS = {"device": "devices", "target": "targets", "workloads": "cases", "parameters": "params"}
+
+
+def load_suite(
+    path: Path | str, *, devices: Sequence[str] = (), targets: Sequence[str] = (), power: Sequence[str] = ()
+) -> list[Job]:
+    """Every combination that the file asks for, once. The keywords replace the file's own lists."""
+    path = Path(path)
+    root = compose(read_text(path, "suite"), path)
+    if root is None:
+        raise UsageError(f"{path} is empty. A suite lists its cases, such as `cases: [im2col channels=64]`.")
+    given = {"devices": devices, "targets": targets, "power": power}
+    replaced = {name: [_LISTS[name](text) for text in texts] for name, texts in given.items() if texts}
+    reader = _SuiteReader(path.absolute().parent)
+    jobs = reader.suite(root, replaced)
+    reader.raise_mistakes(path)
+    return list({repr((job.workload, sorted(job.arguments.items()), job.options)): job for job in jobs}.values())
+
+
+class _SuiteReader(Reader):
+    count = 0
+
+    def suite(self, node: yaml.Node, replaced: Mapping[str, Any]) -> list[Job]:
+        shared, own = self.settings(node, "the suite", ["cases"])
+        cases = _items(own["cases"]) if "cases" in own else []
+        if not cases:
+            self.complain(node, "The suite has no cases. Add some, such as `cases: [im2col channels=64]`.")
+        return [job for case in cases for job in self.case(case, shared, replaced)]
+
+    def settings(self, node: yaml.Node, name: str, own: Sequence[str]) -> tuple[dict[str, Any], dict[str, yaml.Node]]:
+        """What a suite and a case may both say, and the nodes of the keys in `own`."""
+        settings: dict[str, Any] = {}
+        nodes = {}
+        for typed, (key, value) in self.entries(node, name).items():
+            word = _SYNONYMS.get(typed, typed)
+            if word in settings or word in nodes:
+                self.complain(key, f"'{key.value}' repeats '{word}'. Remove one.")
+            elif word in own:
+                nodes[word] = value
+            elif word in _NUMBERS:
+                settings[word] = self.value(value, _NUMBERS[word], word)
+            elif word in _LISTS:
+                settings[word] = self.listed(value, word, _LISTS[word])
+            else:
+                self.complain(key, f"Unknown key '{key.value}' in {name}. {suggest(word, [*own, *_LISTS, *_NUMBERS])}")
+        return settings, nodes
+
+    def listed(self, node: yaml.Node, name: str, read: Callable[[str], Any]) -> list[Any]:
+        """One value or a list of them."""
+        if not _items(node):
+            self.complain(node, f"{name}: there is no value. Give one, or remove the line.")
+        values = []
+        for item in _items(node):
+            try:
+                values.append(read(scalar_text(item)))
+            except (ValueError, UsageError) as error:
+                self.complain(item, f"{name}: {error}")
+        return values
+
+    def case(self, node: yaml.Node, shared: Mapping[str, Any], replaced: Mapping[str, Any]) -> list[Job]:
+        own: dict[str, Any] = {}
+        nodes = {"workload": node}
+        if not isinstance(node, yaml.ScalarNode):
+            own, nodes = self.settings(node, "a case", ["workload", "params"])
+        if "workload" not in nodes:
+            self.complain(node, "A case needs a workload. Add `workload: NAME`.")
+            return []
+        commands = self.listed(nodes["workload"], "workload", self.command)
+        sets = [matrix for item in _items(nodes["params"]) for matrix in self.params(item)] if "params" in nodes else []
+        settings = {"devices": ["sim"], "targets": ["hexagon"], "power": [None], **shared, **own, **replaced}
+        axes = [commands, settings["devices"], settings["targets"], settings["power"]]
+
+        self.count += math.prod(map(len, axes)) * sum(math.prod(map(len, item.values())) for item in sets or [{}])
+        if self.count > MOST_JOBS:
+            self.complain(node, f"With this case the suite has more than {MOST_JOBS:,} runs. Split it.")
+            return []
+        chosen = [
+            dict(zip(item, row, strict=True)) for item in sets or [{}] for row in itertools.product(*item.values())
+        ]
+        common: dict[str, Any] = {name: settings.get(name) for name in _NUMBERS}
+        common |= {"folder": self.folder, "files": tuple(map(Path, settings.get("files", ())))}
+        return [
+            Job(workload, {**typed, **params}, device, target, power, **common)
+            for (workload, typed), params, device, target, power in itertools.product(axes[0], chosen, *axes[1:])
+        ]
+
+    def command(self, text: str) -> tuple[str, dict[str, str]]:
+        """A workload and its arguments, as on the command line."""
+        workload, *words = [text] if (self.folder / text).is_file() else shlex.split(text)
+        file = catalog.split_name(workload)[0]
+        if not (file.suffix and (self.folder / file.expanduser()).is_file()):
+            if file.suffix:
+                raise UsageError(f"there is no file '{self.folder / file}'. A path starts from the suite's folder.")
+            if workload.lower() not in catalog.shipped_names():
+                raise UsageError(f"'{workload}' is not shipped. {suggest(workload, catalog.shipped_names())}")
+        return workload, self.assignments(words)
+
+    def assignments(self, words: Sequence[str]) -> dict[str, str]:
+        return parse_assignments(f"@{self.folder / word[1:]}" if word.startswith("@") else word for word in words)
+
+    def params(self, node: yaml.Node) -> list[dict[str, list[str]]]:
+        """A set of parameters, each with its values: a mapping, or NAME=VALUE words."""
+        if isinstance(node, yaml.MappingNode):
+            pairs = self.entries(node, "params").values()
+            return [{key.value: self.listed(value, key.value, str) for key, value in pairs}]
+        typed = self.listed(node, "params", lambda text: self.assignments(shlex.split(text)))
+        return [{name: [value] for name, value in item.items()} for item in typed]
+
+
+def _items(node: yaml.Node) -> list[yaml.Node]:
+    return node.value if isinstance(node, yaml.SequenceNode) else [] if is_empty(node) else [node]

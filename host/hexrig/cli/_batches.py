@@ -1,0 +1,118 @@
+"""What `bench` and `tune` share: their options, their progress display, and saving as they go."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import click
+
+from hexrig.cli import _options
+
+if TYPE_CHECKING:
+    from hexrig.batches.dispatch import BatchOptions
+    from hexrig.batches.job import Job, Outcome
+    from hexrig.results import Result
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_PEM = click.Path(exists=True, dir_okay=False, path_type=Path)
+# A results file is rewritten whole, so a long one is saved less often: for at most a twentieth of the time.
+_SAVING_SHARE = 0.05
+
+
+def batch_options(command: Command) -> Command:
+    options = [
+        _options.config,
+        _options.json_file,
+        click.option("-j", "--jobs", "parallel", type=int, help="Jobs at once.  [default: every core and device]"),
+        click.option("--fresh", is_flag=True, help="Start again instead of resuming."),
+        click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster: tcp://... or tls://..."),
+        click.option("--tls-ca-file", type=_PEM, help="The cluster's certificate authority."),
+        click.option("--tls-cert", type=_PEM, help="This client's certificate."),
+        click.option("--tls-key", type=_PEM, help="This client's private key."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def read_batch_options(given: dict[str, Any]) -> "BatchOptions":
+    options: BatchOptions = {"config": given["config"], "parallel": given["parallel"], "fresh": given["fresh"]}
+    if given["scheduler"] is not None:
+        from hexrig.batches.cluster import Scheduler
+
+        options["scheduler"] = Scheduler(given["scheduler"], given["tls_ca_file"], given["tls_cert"], given["tls_key"])
+    return options
+
+
+class Watcher:
+    """Prints a line for each finished job under a progress bar, and keeps the results file up to date."""
+
+    def __init__(self, json_file: Path | None) -> None:
+        from rich import progress
+
+        from hexrig.reports.terminal import plain_console
+
+        self._json_file = json_file
+        self._results: Callable[[], Sequence[Result]] | None = None
+        self._next_save = 0.0
+        self._done = 0
+        self._console = plain_console(stderr=True)
+        self._bar = progress.Progress(
+            progress.BarColumn(20),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.RenderableColumn(_Steps()),
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("", total=None)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+        self._save()
+        if kind is KeyboardInterrupt and self._done:
+            self._console.print(f"{self._done} finished, and are kept. The same command resumes.")
+
+    def finished(
+        self, job: "Job", outcome: "Outcome", total: int, results: "Callable[[], Sequence[Result]]", status: str = ""
+    ) -> None:
+        from rich.text import Text
+
+        from hexrig.reports.terminal import cost_text, styled
+
+        self._done, self._results = self._done + 1, results
+        if time.monotonic() >= self._next_save:
+            self._save()
+        self._bar.update(self._task, completed=self._done, total=total, description=status)
+        word = styled("skipped" if outcome.unsupported else outcome.result.status)
+        details = "  ".join(filter(None, (str(job), cost_text(outcome.result), "resumed" * outcome.resumed)))
+        if status and not self._console.is_terminal:
+            details += f"  [{status}]"
+        self._console.print(Text.assemble(f"[{self._done}/{total}] ", word, f"  {details}"), soft_wrap=True)
+
+    def _save(self) -> None:
+        from hexrig.history import save_results
+
+        if self._json_file and self._results:
+            started = time.monotonic()
+            save_results(self._json_file, self._results())
+            self._next_save = started + (time.monotonic() - started) / _SAVING_SHARE
+
+
+class _Steps:
+    def __rich__(self) -> object:
+        from rich.text import Text
+
+        from hexrig_toolchain.progress import current_steps
+
+        return Text("; ".join(dict.fromkeys(current_steps()))[:60], style="dim", no_wrap=True, overflow="ellipsis")

@@ -1,0 +1,86 @@
+"""hexrig tune"""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hexrig.cli import _options
+from hexrig.cli._batches import Watcher, batch_options, read_batch_options
+
+if TYPE_CHECKING:
+    from hexrig.batches.job import Job, Outcome
+    from hexrig.batches.tuning import Tuning
+
+
+@click.command()
+@_options.workload
+@_options.assignments
+@_options.device
+@_options.target
+@click.option("--budget", type=click.IntRange(1), default=64, show_default=True, help="The most candidates to try.")
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Start no candidate after this long.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For a search within a budget.")
+@click.option("--confirm", metavar="DEVICE", help="Run the best few there too, and let it pick the winner.")
+@click.option("--top", type=click.IntRange(1), default=3, show_default=True, help="How many to confirm.")
+@click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="The winner.  [default: WORKLOAD.tuned]")
+@click.option("--power", metavar="MODE", help="[default: turbo]")
+@click.option("--iterations", type=click.IntRange(1), help="Timed samples of each candidate, on real hardware.")
+@click.option("--threads", type=click.IntRange(1), help="Worker threads.")
+@click.option("--tolerance", type=click.FloatRange(0), help="The largest absolute difference that is right.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="For each build and each run.  [default: from what the default parameters take]",
+)
+@click.option(
+    "--send",
+    "files",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="A file or folder that the workload's own code opens, for a cluster.",
+)
+@batch_options
+def command(workload: str, assignments: tuple[str, ...], minutes: float | None, **given: Any) -> None:
+    """Search a workload's parameters for the cheapest right answer.
+
+    NAME=2,4,6 and NAME=1..8 are searched, and NAME=VALUE is fixed. With nothing to search, the workload's own `search`
+    is used. The winner is saved for `hexrig run WORKLOAD @FILE`, and the same command resumes.
+    """
+    from hexrig.arguments import parse_assignments
+    from hexrig.batches.job import Job
+    from hexrig.batches.space import split_assignments
+    from hexrig.batches.standings import print_tuning, values_text
+    from hexrig.batches.tuning import tune
+    from hexrig.catalog import split_name
+    from hexrig.history import record
+    from hexrig.reports.terminal import plain_console
+
+    def picked(*names: str) -> dict[str, Any]:
+        return {name: given[name] for name in names}
+
+    def on_candidate(state: "Tuning", job: "Job", outcome: "Outcome") -> None:
+        best = state.best
+        total = state.planned if state.confirmed is None else len(state.candidates) + len(state.ranking[: given["top"]])
+        status = f"best so far: {values_text(best.values)}, {best.cost}" if best else ""
+        watcher.finished(job, outcome, total, lambda: state.results, status)
+
+    fixed, space = split_assignments(parse_assignments(assignments))
+    settings = picked("device", "target", "power", "iterations", "threads", "timeout", "tolerance", "files")
+    search = picked("budget", "seed", "confirm", "top") | {"seconds": minutes and 60 * minutes}
+    with Watcher(given["json_file"]) as watcher:
+        found = tune(
+            Job(workload, fixed, **settings), space, on_candidate=on_candidate, **search, **read_batch_options(given)
+        )
+    print_tuning(plain_console(), found)
+    if found.best is None:
+        raise SystemExit(min((candidate.outcome.exit_status or 1 for candidate in found.candidates), default=1))
+
+    saved = given["save"] or Path(f"{split_name(workload)[0].stem}.tuned")
+    found.save_best(saved)
+    if not found.best.outcome.resumed:
+        record([found.best.result])
+    words = ["hexrig", "run", workload, f"@{saved}", *(["-t", given["target"]] if given["target"] != "hexagon" else [])]
+    click.echo(f"Saved in {saved}. To use it: {shlex.join(words)}")
