@@ -14,8 +14,8 @@ _LIBC = """__cxa_atexit __errno __libc_init abort atoi bcopy calloc clock_gettim
     pthread_cond_wait pthread_create pthread_join pthread_mutex_destroy pthread_mutex_init pthread_mutex_lock
     pthread_mutex_unlock puts qsort read realloc sched_yield snprintf strchr strcmp strcpy strlen strncmp strncpy strstr
     syscall sysconf usleep write"""
-_LIBM = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs floor fma fmax
-    fmin fmod hypot ldexp log log10 log1p log2 nearbyint pow rint round sin sincos sinh sqrt tan tanh trunc"""
+_LIBM = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs floor fma
+    fmax fmin fmod hypot ldexp log log10 log1p log2 nearbyint pow rint round sin sincos sinh sqrt tan tanh trunc"""
 # All of these are in Android 7.
 LIBRARIES = {
     "libc.so": _LIBC.split(),

@@ -1,5 +1,7 @@
 """A CPU program whose `.hexagon()` stages go to the DSP, through hexrig's libhalide_hexagon_host.so."""
 
+import math
+import shutil
 import statistics
 import struct
 from dataclasses import dataclass, field
@@ -15,9 +17,11 @@ from hexrig_toolchain import fastrpc, programs, skels
 from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.pipelines import Pipeline
 from hexrig_toolchain.processes import gather
+from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
 SETTINGS_FILE = "hexrig_offload.settings"
+DEFAULT_DEADLINE_SECONDS = 60.0
 _MOST_SECONDS = 2_000_000
 _LAST_MESSAGES = 10
 
@@ -31,17 +35,31 @@ class OffloadSettings:
     threads: int | None = None
     priority: int | None = None
 
-    def encode(self) -> bytes:
+    @property
+    def milliseconds(self) -> int:
         if not 0 <= self.deadline <= _MOST_SECONDS:
             raise UsageError(f"The DSP's timeout must be from 0 to {_MOST_SECONDS} seconds, not {self.deadline}.")
-        milliseconds = max(round(self.deadline * 1000), 1) if self.deadline else 0
-        return struct.pack("<4i", milliseconds, self.clock_scaling, self.threads or 0, self.priority or 0)
+        return math.ceil(self.deadline * 1000)
+
+    def encode(self) -> bytes:
+        return struct.pack("<4i", self.milliseconds, self.clock_scaling, self.threads or 0, self.priority or 0)
 
 
 def offload_files(dsp: Dsp, settings: OffloadSettings) -> dict[str, Path]:
     """What an offloading program needs in its library folder."""
     library, skel = gather([lambda: fastrpc.host_library(dsp.cpu), lambda: skels.offload_skel(dsp.hooks)])
     return {fastrpc.HOST_LIBRARY: library, skels.OFFLOAD_SKEL: skel, SETTINGS_FILE: file_holding(settings.encode())}
+
+
+def fill_folder(folder: Path, dsp: Dsp, settings: OffloadSettings) -> None:
+    """A library folder on this computer. It holds copies, since a program may outlive an entry of the cache."""
+    with progress("Preparing the DSP's libraries"):
+        for files in gather([lambda: offload_files(dsp, settings), dsp.files]):
+            for name, path in files.items():
+                if name == "qemu-hexagon":
+                    (folder / name).symlink_to(path)
+                else:
+                    shutil.copy(path, folder / name)
 
 
 @dataclass

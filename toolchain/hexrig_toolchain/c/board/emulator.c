@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -55,6 +56,8 @@ bool emulator_start(uint32_t stack_bytes) {
     if (record_fd < 0 || ftruncate(record_fd, sizeof(record)) || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) {
         error = errno;
     } else {
+        // The emulator inherits this lock, which tells a reader that the record may still grow.
+        flock(record_fd, LOCK_SH);
         link_fd = ends[0];
         if ((error = spawn(ends[1], record_fd))) drop_link();
         close(ends[1]);

@@ -34,7 +34,7 @@ bool call_dsp(int method, remote_arg request, buffers inputs, buffers outputs, s
         log_line(hexrig_session_problem());
         return false;
     }
-    if (reply->log_bytes) fetch_log(reply->log_bytes);
+    if (reply->log_bytes) fetch_log(reply->log_bytes, reply->status);
     return true;
 }
 
@@ -67,6 +67,11 @@ bool enter_dsp(void) {
 
 void leave_dsp(void) {
     __atomic_sub_fetch(&users, 1, __ATOMIC_SEQ_CST);
+}
+
+EXPORTED void hexrig_offload_set_deadline(int milliseconds) {
+    settings.deadline_milliseconds = milliseconds;
+    session_set_deadline(milliseconds);
 }
 
 EXPORTED bool hexrig_offload_start(void) {

@@ -27,8 +27,8 @@ bool reload_modules(void);
 uint32_t function_on_dsp(uint32_t module, uint32_t symbol);  // 0 for none
 
 // log.c
-void log_line(const char *text);
-void fetch_log(uint32_t size);
+void log_line(const char *text);  // the reason for a failure
+void fetch_log(uint32_t size, bool failed);
 void print_problem(void);  // for a failure after which Halide reads no log
 
 // memory.c
