@@ -52,7 +52,7 @@ def declared_parameters(function: Callable[..., Any]) -> dict[str, inspect.Param
 
 def split_for(function: Callable[..., Any], arguments: Arguments) -> tuple[dict[str, Any], dict[str, Any]]:
     """The function's keyword arguments, with defaults and without `target`; and the arguments that are left."""
-    taken, rest = {}, dict(arguments)
+    taken, rest = dict[str, Any](), dict(arguments)
     for name, parameter in declared_parameters(function).items():
         if parameter.kind == parameter.VAR_KEYWORD:
             taken, rest = taken | rest, {}

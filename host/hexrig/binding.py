@@ -1,6 +1,7 @@
 """Gives every argument of a built pipeline its value."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -59,7 +60,8 @@ def bind(case: Case, runner: Runner) -> Bound:
     _check_size(layouts, runner)
     values = dict(scalars)
     for argument in signature:
-        if (item := data.pop(argument.name, None)) is not None:
+        if argument.kind == Kind.INPUT:
+            item = data.pop(argument.name)
             layout = layouts[argument.name]
             region = settled.regions.get(argument.name, layout.region)
             array = item.draw(argument, shape_of(region)) if isinstance(item, Random) else item
@@ -69,6 +71,11 @@ def bind(case: Case, runner: Runner) -> Bound:
                     f"'{argument.name}' was padded from {spell(region)} to {spell(layout.region)} with its edge values."
                 )
     wanted = {argument.name: settled.regions[argument.name] for argument in signature if argument.kind == Kind.OUTPUT}
+    notes += [
+        f"The schedule needs '{name}' to be {spell(layouts[name].region)}, so more than {spell(region)} was computed."
+        for name, region in wanted.items()
+        if region != layouts[name].region
+    ]
     padded = any(region != layouts[name].region for name, region in settled.regions.items() if name not in wanted)
     return Bound(Call(signature, layouts, values), wanted, notes, padded)
 
@@ -95,7 +102,7 @@ def rebind(bound: Bound, runner: Runner) -> Bound:
 def _given(case: Case, signature: list[Argument]) -> dict[str, tuple[Any, Path]]:
     """Each value by the name in the signature, with the folder that a relative path in it starts from."""
     names = [argument.name for argument in signature]
-    given = {}
+    given: dict[str, tuple[Any, Path]] = {}
     for values, folder in (
         (case.workload.inputs, case.folder),
         (case.workload.outputs, case.folder),
@@ -103,18 +110,13 @@ def _given(case: Case, signature: list[Argument]) -> dict[str, tuple[Any, Path]]
     ):
         for name, value in values.items():
             # One name may stand for all elements of a Tuple (name.0) or of an array (name_0).
-            members = [
-                other
-                for other in names
-                if other[: len(name)] == name
-                and other[len(name) : len(name) + 1] in "._"
-                and other[len(name) + 1 :].isdigit()
-            ]
-            if name not in names and not members:
-                raise UsageError(
-                    f"{case.name} has no parameter, input or output '{name}'. {suggest(name, {*names, *case.parameter_names})}"
-                )
-            given |= dict.fromkeys([name] if name in names else members, (value, folder))
+            members = (
+                [name] if name in names else list(filter(re.compile(rf"{re.escape(name)}[._]\d+").fullmatch, names))
+            )
+            if not members:
+                advice = suggest(name, {*names, *case.parameter_names})
+                raise UsageError(f"{case.name} has no parameter, input or output '{name}'. {advice}")
+            given |= dict.fromkeys(members, (value, folder))
     return given
 
 

@@ -16,7 +16,7 @@ def difference_picture(expected: Array, wrong: Array) -> bytes:
 
     expected, wrong = np.atleast_2d(expected), np.atleast_2d(wrong)
     shown = sorted(np.argsort(wrong.shape, kind="stable")[-2:].tolist())
-    red = wrong.any(axis=tuple(axis for axis in range(wrong.ndim) if axis not in shown))
+    red = np.asarray(wrong.any(axis=tuple(axis for axis in range(wrong.ndim) if axis not in shown)))
     grey = expected[tuple(slice(None) if axis in shown else 0 for axis in range(wrong.ndim))]
     for axis in (0, 1):
         starts = np.arange(0, red.shape[axis], -(-red.shape[axis] // _LONGEST_SIDE))

@@ -25,7 +25,7 @@ def call_reference(case: Case, bound: Bound) -> dict[str, Array]:
         returned = reference(**keywords)
     names = list(bound.wanted)
     if not isinstance(returned, Mapping):
-        values = list(returned) if isinstance(returned, tuple | list) else [returned]
+        values: list[Any] = list(returned) if isinstance(returned, tuple | list) else [returned]
         if len(values) != len(names):
             raise UsageError(
                 f"The reference returned {len(values)} arrays for {len(names)} outputs: {', '.join(names)}."

@@ -40,7 +40,8 @@ class Argument:
             import ml_dtypes
 
             return np.dtype(ml_dtypes.bfloat16)
-        return np.dtype(bool if self.type_bits == 1 else f"<{'iufu'[self.type_code]}{self.type_bits // 8}")
+        code: str = "?" if self.type_bits == 1 else f"<{'iufu'[self.type_code]}{self.type_bits // 8}"
+        return np.dtype(code)
 
 
 def read_signature(report: Report) -> list[Argument]:

@@ -1,6 +1,7 @@
 """Settles every buffer's region and strides, from what is given, the estimates and bounds queries."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from hexrig.layouts import Layout, Region, dense_strides, round_up, spell, union
@@ -35,7 +36,7 @@ def settle(signature: Sequence[Argument], given: Mapping[str, Region], query: Qu
     wanted = {name: fixed.get(name) or given.get(name) or _guess(argument, known) for name, argument in buffers.items()}
 
     asked, proposed = _accepted(wanted, outputs, fixed, query)
-    if sized and not fixed and (smaller := _shrunk(asked, proposed, outputs, sized)):
+    if sized and not fixed and asked == wanted and (smaller := _shrunk(asked, proposed, outputs, sized)):
         try:
             attempt = query(smaller)
             if all(_fits(attempt[name].region, region) for name, region in sized.items()):
@@ -82,43 +83,56 @@ def _guess(argument: Argument, known: Sequence[tuple[Argument, Region]]) -> Regi
 
 
 def _accepted(
-    wanted: dict[str, Region], outputs: Sequence[str], fixed: Mapping[str, Region], query: Query
+    wanted: dict[str, Region], outputs: Sequence[str], fixed: Collection[str], query: Query
 ) -> tuple[dict[str, Region], dict[str, Layout]]:
     """A constraint such as `extent == extent / 128 * 128` rounds down, so ask for more until enough is left."""
     refusal: UsageError | None = None
-    rounded: list[int] | None = None
+    fallback = None
+    rounded: set[int] = set()
     for multiple in _MULTIPLES:
         asked = wanted | {name: _rounded(wanted[name], multiple, rounded) for name in outputs}
         try:
             proposed = query(asked)
         except QueryRefusedError as error:
-            refusal, rounded = refusal or error, [0]
+            refusal = refusal or error
+            rounded.add(0)
             continue
         short = {
             (name, dimension)
             for name in outputs
             for dimension, (side, need) in enumerate(zip(proposed[name].region, wanted[name], strict=True))
-            if not side or (name in fixed and (side.start > need.start or side.stop < need.stop))
+            if side.start > need.start or side.stop < need.stop
         }
         if not short:
             return asked, proposed
-        name, rounded = min(short)[0], sorted({*(rounded or []), *(dimension for _, dimension in short)})
-        refusal = refusal or UsageError(
-            f"The pipeline constrains '{name}' to {spell(proposed[name].region)}, so it cannot be {spell(wanted[name])}."
-        )
+        rounded.update(dimension for _, dimension in short)
+        if insisted := [name for name, _ in short if name in fixed or not all(proposed[name].region)]:
+            name = min(insisted)
+            sizes = f"{spell(proposed[name].region)}, not {spell(wanted[name])}"
+            refusal = refusal or UsageError(f"The pipeline constrains '{name}' to {sizes}.")
+        else:
+            # The size was only a guess, and the pipeline may have a fixed one.
+            fallback = fallback or (asked, proposed)
+    if fallback:
+        return fallback
     assert refusal is not None
     raise refusal
 
 
-def _rounded(region: Region, multiple: int, dimensions: Sequence[int] | None) -> Region:
+def _rounded(region: Region, multiple: int, dimensions: Collection[int]) -> Region:
     return tuple(
-        range(side.start, side.start + round_up(len(side), multiple)) if dimension in (dimensions or ()) else side
+        range(side.start, side.start + round_up(len(side), multiple)) if dimension in dimensions else side
         for dimension, side in enumerate(region)
     )
 
 
+def _reach(needed: range) -> int:
+    """How much data it takes. Data may start before 0, as for a centred stencil, but never after."""
+    return needed.stop - min(needed.start, 0)
+
+
 def _fits(needed: Region, available: Region) -> bool:
-    return all(len(need) <= len(have) for need, have in zip(needed, available, strict=True))
+    return all(_reach(need) <= len(have) for need, have in zip(needed, available, strict=True))
 
 
 def _shrunk(
@@ -132,9 +146,9 @@ def _shrunk(
             pairs = zip(region, proposed[name].region, asked[output], proposed[output].region, strict=False)
             for dimension, (have, need, side, computed) in enumerate(pairs):
                 # Where the output itself was rounded up, the input is short of padding and not of data.
-                if len(need) > len(have) and len(computed) == len(side):
+                if _reach(need) > len(have) and len(computed) == len(side):
                     scale = max(round(len(need) / len(side)), 1)
-                    extent = len(side) - -(-(len(need) - len(have)) // scale)
+                    extent = len(side) - -(-(_reach(need) - len(have)) // scale)
                     if 0 < extent < len(sides[dimension]):
                         sides[dimension] = range(side.start, side.start + extent)
         smaller[output] = tuple(sides)
@@ -142,10 +156,10 @@ def _shrunk(
 
 
 def _placed(region: Region, needed: Region) -> Region:
-    """Data that is large enough moves to where it is needed, such as to -1 for a centred stencil."""
+    """Data that is large enough starts where it is needed."""
     return tuple(
         range(need.start, need.start + len(have))
-        if len(need) <= len(have) and (need.start < have.start or need.stop > have.stop)
+        if need.start < 0 and len(need) <= len(have)
         else have
         for have, need in zip(region, needed, strict=True)
     )
@@ -181,10 +195,15 @@ def _strides(region: Region, proposal: Layout) -> tuple[int, ...]:
     for dimension in order:
         stride = proposal.strides[dimension]
         if stride in (unconstrained[dimension], proposed_span):
-            strides[dimension] = span
+            # An alignment that the proposal meets by chance cannot be seen, so data of another size keeps it.
+            strides[dimension] = span if span == proposed_span else round_up(span, _alignment(stride))
         else:
-            # One that was rounded down to an alignment has that alignment's low zero bits.
-            strides[dimension] = stride if stride >= span else round_up(span, stride & -stride or _MULTIPLES[-1])
+            strides[dimension] = stride if stride >= span else round_up(span, _alignment(stride))
         span = strides[dimension] * len(region[dimension])
         proposed_span = max(stride, proposed_span) * len(proposal.region[dimension])
     return tuple(strides)
+
+
+def _alignment(stride: int) -> int:
+    """The largest that a constraint could have rounded this stride to."""
+    return math.gcd(stride, _MULTIPLES[-1])

@@ -76,7 +76,7 @@ def compare(
 
 
 def _plain(value: Any) -> Value:
-    return value.item() if value.dtype.kind in "biu" else float(value)  # type: ignore[no-any-return]
+    return value.item() if value.dtype.kind in "biu" else float(value)
 
 
 def describe_mismatch(mismatch: Mismatch) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hexrig_toolchain import android, cache, zig
+from hexrig_toolchain.arithmetic import dsp_arithmetic
 from hexrig_toolchain.pipelines import Pipeline, halide_runtime
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.progress import progress
@@ -15,42 +16,29 @@ RUNNER = ("runner.c", "describe.c", "guards.c", "heap.c", "messages.c", "report.
 MAIN = ("main.c", "linux.c")
 QEMU_SYSTEM = ("qemu_start.S", "qemu_libc.c", "qemu_qurt.c", "qemu_counters.c", "poisoned_calls.S")
 
-# The C99 maths functions, which a DSP's firmware has and zig's compiler_rt mostly lacks.
-_MATHS = "acos acosh asin asinh atan atan2 atanh cbrt cosh erf erfc expm1 hypot log1p nearbyint pow rint sinh tanh"
-MATHS_FUNCTIONS = frozenset(name + suffix for name in _MATHS.split() for suffix in ("", "f"))
-
 _ELF_FLAGS_OFFSET = 36
-
-
-def hexagon_builtins() -> list[Path]:
-    """compiler_rt: division, double arithmetic and the mem* functions."""
-    with progress("Building the DSP's arithmetic library, once"):
-        return zig.libraries("-target", "hexagon-freestanding", f"-mcpu={zig.HEXAGON_CPU}")
-
-
-def hexagon_maths() -> list[Path]:
-    with progress("Building the DSP's maths library, once (about a minute)"):
-        return zig.libraries("-target", "hexagon-linux-musl", f"-mcpu={zig.HEXAGON_CPU}")
 
 
 def support(target: Target) -> list[Path]:
     """All that is linked besides the pipeline. Asking early lets it build at the same time."""
-    if target.arch == "hexagon":
-        sources = (*RUNNER, *MAIN, *QEMU_SYSTEM, "port_qemu.c")
-        libraries = hexagon_builtins
-    else:
-        sources = (*RUNNER, *MAIN, "port_cpu.c")
-
-        def libraries() -> list[Path]:
-            if target.os != "android":
-                with progress(f"Building the C library's stubs for {target.name}, once"):
-                    zig.libraries(*zig.target_flags(target))
-            return []
-
-    archives, runtime, objects = gather(
-        [libraries, lambda: [halide_runtime(target)], lambda: zig.compile_all(sources, target)]
+    port = (*QEMU_SYSTEM, "port_qemu.c") if target.arch == "hexagon" else ("port_cpu.c",)
+    libraries, runtime, objects = gather(
+        [
+            lambda: _libraries(target),
+            lambda: [halide_runtime(target)],
+            lambda: zig.compile_all((*RUNNER, *MAIN, *port), target),
+        ]
     )
-    return [*objects, *runtime, *archives]
+    return [*objects, *runtime, *libraries]
+
+
+def _libraries(target: Target) -> list[Path]:
+    if target.arch == "hexagon":
+        return [dsp_arithmetic()]
+    if target.os != "android":
+        with progress(f"Building the C library's stubs for {target.name}, once"):
+            zig.libraries(*zig.target_flags(target))
+    return []
 
 
 def link_program(pipeline: Pipeline, linked: Sequence[Path]) -> Path:
@@ -73,13 +61,7 @@ def link_for_cpu(name: str, inputs: Sequence[Path], target: Target, *, shared: b
 def link_for_qemu(name: str, inputs: Sequence[Path]) -> Path:
     """A static executable for qemu-hexagon."""
     command: list[str | Path] = ["ld.lld", "-static", "--gc-sections", "--error-limit=0", *inputs]
-    try:
-        program = zig.link(name, command, where="the DSP")
-    except zig.UndefinedSymbolsError as error:
-        if lacking := [symbol for symbol in error.names if symbol not in MATHS_FUNCTIONS]:
-            raise zig.UndefinedSymbolsError(lacking, "the DSP") from None
-        program = zig.link(name, [*command, *hexagon_maths()], where="the DSP")
-    return _marked_as_v66(program)
+    return _marked_as_v66(zig.link(name, command, where="the DSP"))
 
 
 def _marked_as_v66(program: Path) -> Path:

@@ -127,10 +127,12 @@ def main(folder: Path) -> None:
 
 
 def print_users_traceback(error: BaseException) -> None:
-    ours = (str(Path(__file__).parent), "<frozen")
+    ours = (str(Path(__file__).parent), "<frozen", str(Path(sys.modules["halide"].__file__ or "").parent))
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
     if "Generator failed" not in str(error):
-        print(*traceback.format_list(frames[-3:]), *traceback.format_exception_only(error), sep="", file=sys.stderr)
+        text = "".join([*traceback.format_list(frames[-3:]), *traceback.format_exception_only(error)])
+        # An error that came through Halide's C++ lists its frames in its message.
+        print(*(line for line in text.splitlines() if not line.lstrip().startswith(ours)), sep="\n", file=sys.stderr)
 
 
 if __name__ == "__main__":

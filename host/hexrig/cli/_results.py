@@ -11,9 +11,8 @@ _CHECKS = {"reference": "the NumPy reference", "host": "the same generator built
 
 def show_result(result: Result) -> None:
     status = click.style(result.status.upper(), fg=_COLOURS[result.status], bold=True)
-    click.echo(
-        f"{status}  {click.style(result.workload, bold=True)} on {result.device}, {result.halide_target or result.target}"
-    )
+    name = click.style(result.workload, bold=True)
+    click.echo(f"{status}  {name} on {result.device}, {result.halide_target or result.target}")
     for label, text in _rows(result):
         click.echo(f"  {label:<9}{text}")
     for note in result.notes:

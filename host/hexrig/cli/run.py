@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 @click.option(
     "--power",
     metavar="MODE[,MODE...]",
-    help="low_2, low, low_plus, nominal, nominal_plus, turbo, default, or mips=N+bandwidth=N+latency=N.  [default: turbo]",
+    help="low_2, low, low_plus, nominal, nominal_plus, turbo, default, "
+    "or mips=N+bandwidth=N+latency=N.  [default: turbo]",
 )
 @_options.config
 @click.option("--iterations", type=int, help="Timed samples, on real hardware.  [default: 10 to 200]")

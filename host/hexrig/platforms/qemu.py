@@ -1,5 +1,6 @@
 """QEMU: it counts a Hexagon pipeline's packets exactly, and only validates an ARM one."""
 
+import signal
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,7 +47,7 @@ class Qemu:
         return Program(emulators.arm_command("runner", remote=self.remote), files, runner)
 
     def explain(self, finished: Finished, report: Report) -> str | None:
-        died = not finished.timed_out and (not report.is_whole or report.last("crash") == 4)
+        died = not finished.timed_out and (not report.is_whole or report.last("crash") in (signal.SIGILL, signal.SIGABRT))
         if missing := emulators.explain_missing_qemu(self._arch, finished):
             return missing
         if died and self.target.hvx == 68:
@@ -67,7 +68,7 @@ class Qemu:
 
 def record_counts(report: Report, result: Result) -> None:
     result.packets, result.instructions, result.hvx_instructions = report.rows("counts")[-1]
-    if not 0 < result.packets <= result.instructions:
+    if result.packets < 2 or result.instructions < 2:
         raise DeviceError("This QEMU does not count packets in registers c20 to c22. Use QEMU 7.2 or 10.0.")
     if not result.hvx_instructions:
         result.notes.append("No HVX instruction ran. Vectorise the schedule, by 128 bytes, to use the vector unit.")

@@ -2,5 +2,3 @@
 int main(void) {
     return 0;
 }
-
-__attribute__((weak)) void _start(void) {}

@@ -64,7 +64,9 @@ uintptr_t linux_signal_pc(const void *context) {
 #elif defined(__aarch64__)
     return ((const uintptr_t *)context)[55];
 #else
-    return ((const uintptr_t *)context)[47];
+    // QEMU 7.2 has one more register before it than 10.0, which leaves the word after it zero.
+    const uintptr_t *words = context;
+    return words[48] ? words[48] : words[47];
 #endif
 }
 
