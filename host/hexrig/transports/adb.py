@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hexrig.config.model import AdbConfig
-from hexrig.transports.adb_client import AdbClient, Attached, with_port
+from hexrig.transports.adb_client import AdbClient, Attached, serial_of
 from hexrig.transports.base import POLL_SECONDS, WIND_DOWN_SECONDS, Deadline, Reply
 from hexrig_toolchain.errors import DeviceError, TransientError
 
@@ -20,8 +20,7 @@ _LASTING = re.compile("No space left|Permission denied|Read-only file|quota exce
 class AdbTransport:
     def __init__(self, config: AdbConfig) -> None:
         self._client = AdbClient(config)
-        self._address = config.address and with_port(config.address, 5555)
-        self._serial = self._address or config.serial or os.environ.get("ANDROID_SERIAL")
+        self._serial = serial_of(config)
         self._ready = False
 
     def put(self, local: Path, remote: str, deadline: Deadline) -> None:
@@ -57,7 +56,7 @@ class AdbTransport:
     def _find(self) -> Attached:
         attached = self._client.attached()
         matching = [device for device in attached if self._serial in (None, device.serial)]
-        address = self._address or (self._serial if re.search(r":\d+$", self._serial or "") else None)
+        address = self._serial if re.search(r":\d+$", self._serial or "") else None
         if address and (not matching or matching[0].state == "offline"):
             if matching:
                 self._client.call("disconnect", address)

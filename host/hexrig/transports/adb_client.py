@@ -1,5 +1,6 @@
 """The user's own adb program, which cannot clash with the version of a running server."""
 
+import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -27,13 +28,22 @@ class Attached:
     state: str  # "device" when it is ready
     model: str
 
+    @property
+    def advice(self) -> str:
+        return "" if self.state == "device" else _ADVICE.get(self.state, "Boot it normally.")
+
     def check_ready(self) -> None:
         if self.state != "device":
             kind = TransientError if self.state in _PASSING_STATES else DeviceError
-            raise kind(f"adb lists {self.serial} as '{self.state}'. {_ADVICE.get(self.state, 'Boot it normally.')}")
+            raise kind(f"adb lists {self.serial} as '{self.state}'. {self.advice}")
 
 
-def with_port(address: str, port: int) -> str:
+def serial_of(config: AdbConfig) -> str | None:
+    """What adb calls the device. None stands for the only one."""
+    return _with_port(config.address, 5555) if config.address else config.serial or os.environ.get("ANDROID_SERIAL")
+
+
+def _with_port(address: str, port: int) -> str:
     return address if re.search(r":\d+$", address) else f"{address}:{port}"
 
 
@@ -47,7 +57,7 @@ class AdbClient:
             )
         self.command = [program]
         if config.server:
-            self.command += ["-L", f"tcp:{with_port(config.server, 5037)}"]
+            self.command += ["-L", f"tcp:{_with_port(config.server, 5037)}"]
 
     def call(self, *arguments: str, timeout: float = CONNECT_SECONDS) -> processes.Completed:
         done = processes.run([*self.command, *arguments], timeout=timeout)
