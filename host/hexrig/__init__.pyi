@@ -16,8 +16,11 @@ from .batches.suites import load_suite as load_suite
 from .batches.tuning import Tuning as Tuning
 from .batches.tuning import tune as tune
 from .catalog import shipped_workloads as shipped_workloads
+from .devices.adding import add_device as add_device
 from .devices.device import Device as Device
 from .devices.device import open_device as open_device
+from .devices.inventory import list_devices as list_devices
+from .doctor import diagnose as diagnose
 from .executing import execute as execute
 from .exporting import build as build
 from .history import load_history as load_history
