@@ -1,11 +1,11 @@
-"""paramiko, without the third of its import time that goes to `invoke`, which only `Match exec` needs."""
+"""paramiko without `invoke`, which takes a third of its import time and reads stdin, all for `Match exec`."""
 
 import logging
+import subprocess
 import sys
+from types import SimpleNamespace
 
-import lazy_loader
-
-if "invoke" in sys.modules or "paramiko" in sys.modules:
+if "invoke" in sys.modules:
     import paramiko
 else:
     sys.modules["invoke"] = None  # type: ignore[assignment]
@@ -13,8 +13,14 @@ else:
         import paramiko
     finally:
         del sys.modules["invoke"]
-    paramiko.config.invoke = lazy_loader.load("invoke")  # type: ignore[attr-defined]
 
+
+def _match_exec(command: str, **_: object) -> SimpleNamespace:
+    status = subprocess.call(command, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    return SimpleNamespace(ok=status == 0)
+
+
+paramiko.config.invoke = SimpleNamespace(run=_match_exec)  # type: ignore[attr-defined]
 # Its thread logs a traceback for every fault that it also raises.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 

@@ -14,7 +14,9 @@ from hexrig.transports.base import POLL_SECONDS, WIND_DOWN_SECONDS, Deadline, Re
 from hexrig_toolchain.errors import DeviceError, TransientError
 
 # The device's own complaints, which adb passes on. Anything else that ends a transfer is the link's fault.
-_LASTING = re.compile("No space left|Permission denied|Read-only file|quota exceeded|File too large|does not exist")
+_LASTING = re.compile(
+    "No space left|Permission denied|Read-only file|quota exceeded|too large|No such file|a directory"
+)
 
 
 class AdbTransport:

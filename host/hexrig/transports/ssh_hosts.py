@@ -36,7 +36,7 @@ def route(config: SshConfig) -> list[Host]:
     """The jump hosts in order, then the device."""
     path = Path.home() / ".ssh/config"
     try:
-        return _route(config, paramiko.SSHConfig.from_text(_with_includes(path) if path.exists() else ""))
+        return _route(config, _with_includes(path) if path.exists() else "")
     except (OSError, ValueError, paramiko.SSHException) as error:
         raise UsageError(f"Cannot use the ssh settings for '{config.host}' ({path}): {error}") from None
 
@@ -67,12 +67,17 @@ def _split(text: str) -> tuple[str | None, str, int | None]:
     return user or None, (place.rpartition(":")[0] if port else place).strip("[]"), port
 
 
-def _route(config: SshConfig, settings: paramiko.SSHConfig, depth: int = 0, *, direct: bool = False) -> list[Host]:
+def _route(config: SshConfig, settings: str, depth: int = 0, *, direct: bool = False) -> list[Host]:
     if depth > _DEEPEST_NESTING:
         raise ValueError("its jump hosts form a loop")
     user, alias, port = _split(config.host)
-    found = settings.lookup(alias)
-    port = config.port or port or int(found.get("port", 22))
+    # The first value wins, and is what %p and %r stand for.
+    given = {"Port": config.port or port, "User": config.user or user}
+    first = "".join(f"{key} {value}\n" for key, value in given.items() if value)
+    found = paramiko.SSHConfig.from_text(first + settings).lookup(alias)
+    port = int(found.get("port", 22))
+    if not 0 < port < 65536:
+        raise ValueError(f"there is no port {port}")
     name = found["hostname"]
     jump = "none" if direct else config.jump or found.get("proxyjump", "none")
     jumps = [] if jump.lower() == "none" else jump.split(",")
@@ -86,7 +91,7 @@ def _route(config: SshConfig, settings: paramiko.SSHConfig, depth: int = 0, *, d
     host = Host(
         name,
         port,
-        user=config.user or user or found.get("user") or getpass.getuser(),
+        user=found.get("user") or getpass.getuser(),
         key=Path(config.key).expanduser() if config.key else None,
         identities=tuple(Path(file).expanduser() for file in found.get("identityfile", [])),
         identities_only=found.get("identitiesonly", "no").lower() == "yes",

@@ -8,6 +8,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_ssh_private_key
 
 from hexrig.transports._paramiko import paramiko
 from hexrig.transports.ssh_hosts import Host
@@ -17,7 +19,7 @@ from hexrig_toolchain.progress import progress
 _USUAL_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 # sshd hangs up after six failures, and one try is kept for the password.
 _MOST_KEYS = 5
-_UNREADABLE = (OSError, ValueError, UnsupportedAlgorithm, paramiko.SSHException, paramiko.UnknownKeyType)
+_UNREADABLE = (OSError, ValueError, UnsupportedAlgorithm, paramiko.SSHException)
 
 
 class Login:
@@ -75,14 +77,14 @@ class Login:
         for path in locked:
             passphrase = self._ask(f"Passphrase for {path}: ")
             try:
-                yield str(path), paramiko.PKey.from_path(path, passphrase and passphrase.encode())  # type: ignore[arg-type]
+                yield str(path), _load_key(path, passphrase)
             except (TypeError, *_UNREADABLE):
                 self._notes.append(f"{path} needs its passphrase; add it to the agent with ssh-add.")
 
     def _open_keys(self, paths: list[Path], locked: list[Path]) -> Iterator[tuple[str, paramiko.PKey]]:
         for path in paths:
             try:
-                yield str(path), paramiko.PKey.from_path(path)
+                yield str(path), _load_key(path)
             except TypeError:  # cryptography's way to ask for a passphrase
                 locked.append(path)
             except _UNREADABLE as error:
@@ -112,3 +114,20 @@ class Login:
             with suppress(EOFError), progress(prompt):
                 self._typed[prompt] = getpass.getpass(prompt)
         return self._typed.get(prompt)
+
+
+def _load_key(path: Path, passphrase: str | None = None) -> paramiko.PKey:
+    """paramiko's own reader tests an RSA key's primes twice, for tenths of a second, and misreads some ECDSA files."""
+    data = path.read_bytes()
+    load = load_ssh_private_key if b"OPENSSH PRIVATE KEY" in data else load_pem_private_key
+    private = load(data, passphrase.encode() if passphrase else None, unsafe_skip_rsa_key_validation=True)
+    key: paramiko.PKey
+    if isinstance(private, rsa.RSAPrivateKey):
+        key = paramiko.RSAKey(key=private)
+    elif isinstance(private, ec.EllipticCurvePrivateKey):
+        key = paramiko.ECDSAKey(vals=(private, private.public_key()))
+    else:
+        key = paramiko.Ed25519Key(filename=str(path), password=passphrase)
+    if (certificate := Path(f"{path}-cert.pub")).exists():
+        key.load_certificate(str(certificate))
+    return key

@@ -2,7 +2,7 @@
 say machine "$(uname -m)"
 read -r kernel < /proc/sys/kernel/osrelease && say kernel "$kernel"
 say cores "$(nproc)"
-if [ -e /system/bin/getprop ]; then
+if command -v getprop > /dev/null && [ -n "$(getprop ro.product.cpu.abi)" ]; then
   say android "$(getprop ro.build.version.release)"
   say model "$(getprop ro.product.model)"
   say soc "$(getprop ro.soc.model)"
