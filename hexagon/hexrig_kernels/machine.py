@@ -40,6 +40,10 @@ class Machine:
             vector_bytes=HVX_BYTES if hvx else target.natural_vector_size(hl.UInt(8)),
         )
 
+    def lanes_within(self, length: int) -> int:
+        """The widest vector of bytes that `length` values fill."""
+        return min(self.vector_bytes, 1 << length.bit_length() - 1)
+
     def place(self, stage: hl.Func | hl.Stage) -> None:
         """Send a stage that is computed at the root to the DSP, on an offload target. Call it after its splits."""
         if self.offload:

@@ -1,0 +1,107 @@
+"""A tensor as flat rows of channels x width values, in which a vector is full whatever the number of channels."""
+
+from collections.abc import Callable, Iterable
+
+import halide as hl
+
+from hexrig_kernels.gather import Runs, gather
+from hexrig_kernels.machine import Machine, ceil_div, round_up
+from hexrig_kernels.shape import Shape, batch, channel, position, x, y
+from hexrig_kernels.window import Axis
+
+
+def last_update(func: hl.Func) -> hl.Stage:
+    return func.update(func.num_update_definitions() - 1)
+
+
+def write_rows(
+    output: hl.Func, shape: Shape, runs: Runs, load: Callable[[hl.Expr, hl.Expr], hl.Expr], machine: Machine
+) -> hl.Stage:
+    """Define each row of `output` from `load`, which may use `y` and `batch`."""
+
+    def store(along_row: hl.Expr, value: hl.Expr, _: hl.RDom) -> hl.Stage:
+        output[*shape.locate(along_row), y, batch] = value
+        return last_update(output)
+
+    output[channel, x, y, batch] = hl.undef(hl.UInt(8))
+    return gather(runs, load, store, machine)
+
+
+class PaddedRows:
+    """A scratch copy of some rows, padded along x and indexed (position, y, batch).
+
+    With a stride, the pixels are dealt into one plane for each phase. One tap of neighbouring windows then reads
+    neighbouring pixels, so that `tap` is a dense vector load.
+    """
+
+    def __init__(self, name: str, shape: Shape, axis: Axis, outputs: int, machine: Machine) -> None:
+        self.func = hl.Func(name)
+        self.copies: list[hl.Stage] = []
+        self._shape, self._axis, self._machine = shape, axis, machine
+        self._pixels = outputs + (axis.span - 1) // axis.stride
+        # Each plane's first real pixel is aligned. The vector at each end takes the loads that overshoot.
+        vector = machine.vector_bytes
+        self._origins: dict[int, int] = {}
+        end = vector
+        for phase in sorted({tap * axis.dilation % axis.stride for tap in range(axis.filter)}):
+            margin = self._inside(phase).start * shape.channels
+            self._origins[phase] = round_up(end + margin, vector) - margin
+            end = round_up(self._origins[phase] + self._pixels * shape.channels, vector)
+        self.pitch = end + vector
+
+    def tap(self, index: int) -> int:
+        """Where in a row the first window finds this tap."""
+        pixel, phase = divmod(index * self._axis.dilation, self._axis.stride)
+        return self._origins[phase] + pixel * self._shape.channels
+
+    def define(self, load: Callable[[hl.Expr], hl.Expr], fill: hl.Expr, present: hl.Expr | None = None) -> None:
+        """Copy each row from `load(position)`. Rows for which `present` is false hold only `fill`."""
+        self.func[position, y, batch] = hl.undef(fill.type())
+        self.func.bound(position, 0, self.pitch)
+        for start, end in self._margins():
+            self._fill(start, end, fill, present)
+        if present is not None:
+            self._fill(0, self.pitch, fill, ~present)
+        for phase in self._origins:
+            if self._inside(phase):
+                self.copies.append(self._copy(phase, load, present))
+
+    def _inside(self, phase: int) -> range:
+        """The pixels of a plane that are not padding."""
+        axis = self._axis
+        start = min(max(ceil_div(axis.before - phase, axis.stride), 0), self._pixels)
+        return range(
+            start, max(min(ceil_div(axis.before + self._shape.width - phase, axis.stride), self._pixels), start)
+        )
+
+    def _margins(self) -> Iterable[tuple[int, int]]:
+        for phase, origin in self._origins.items():
+            inside = self._inside(phase)
+            for start, end in (0, inside.start), (inside.stop, self._pixels):
+                if start < end:
+                    yield origin + start * self._shape.channels, origin + end * self._shape.channels
+
+    def _fill(self, start: int, end: int, fill: hl.Expr, condition: hl.Expr | None) -> None:
+        lanes = self._machine.vector_bytes
+        vectors = ceil_div(end, lanes) - start // lanes
+        r = hl.RDom([(0, lanes), (start // lanes, vectors)], "fill")
+        if condition is not None:
+            r.where(condition)
+        self.func[r.y * lanes + r.x, y, batch] = fill
+        stage = last_update(self.func).allow_race_conditions().vectorize(r.x)
+        if vectors <= 4:
+            stage.unroll(r.y)
+
+    def _copy(self, phase: int, load: Callable[[hl.Expr], hl.Expr], condition: hl.Expr | None) -> hl.Stage:
+        channels, axis, inside = self._shape.channels, self._axis, self._inside(phase)
+        source = (inside.start * axis.stride + phase - axis.before) * channels
+        destination = self._origins[phase] + inside.start * channels
+
+        def store(along_row: hl.Expr, value: hl.Expr, r: hl.RDom) -> hl.Stage:
+            if condition is not None:
+                r.where(condition)
+            self.func[destination + along_row, y, batch] = value
+            return last_update(self.func)
+
+        runs = Runs(len(inside), 1, channels, axis.stride * channels)
+        return gather(runs, lambda along_row, _: load(source + along_row), store, self._machine)

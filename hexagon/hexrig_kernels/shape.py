@@ -1,0 +1,41 @@
+"""The shape of a uint8 tensor, and the variables that index one."""
+
+from dataclasses import dataclass
+
+import halide as hl
+
+from hexrig_kernels.window import require_addressable, require_at_least
+
+Tensor = hl.Func | hl.ImageParam  # indexed (channel, x, y, batch), and stored densely
+
+position, channel, x, y, batch = hl.vars("position channel x y batch")
+
+
+@dataclass(frozen=True)
+class Shape:
+    channels: int
+    width: int
+    height: int
+    batch: int = 1
+
+    def __post_init__(self) -> None:
+        require_at_least(1, channels=self.channels, width=self.width, height=self.height, batch=self.batch)
+        require_addressable(tensor=self.size)
+
+    @property
+    def extents(self) -> tuple[int, int, int, int]:
+        return self.channels, self.width, self.height, self.batch
+
+    @property
+    def row(self) -> int:
+        return self.channels * self.width
+
+    @property
+    def size(self) -> int:
+        return self.row * self.height * self.batch
+
+    def locate(self, along_row: hl.Expr) -> tuple[hl.Expr, hl.Expr]:
+        """The channel and x of a position in a row."""
+        # `likely` hides the sum from the simplifier until it has seen that the two halves form one address.
+        whole = hl.likely(along_row)
+        return whole % self.channels, whole / self.channels

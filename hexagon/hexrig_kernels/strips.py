@@ -1,0 +1,61 @@
+"""Shares an operator's rows among threads, in strips whose scratch stays in the cache."""
+
+import halide as hl
+
+from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div
+from hexrig_kernels.shape import Shape, Tensor, batch, y
+
+# Half of each thread's share of a 512 KiB L2 cache: the rows streaming in and out take the rest.
+SCRATCH_BYTES = 64 * 1024
+# Below this many bytes, waking the other threads takes longer than the work.
+PARALLEL_BYTES = 16 * 1024
+# A FastRPC thread has a 16 KiB stack.
+STACK_BYTES = 4 * 1024
+# The width of an l2fetch is a 16-bit field.
+PREFETCH_BYTES = 2**16 - 1
+
+strip, task = hl.vars("strip task")
+
+
+def strip_height(output: Shape, work: int, scratch_per_row: int, shared_scratch: int = 0) -> int:
+    """The most output rows to a strip that fit the cache and leave every thread some. `work` is in bytes."""
+    fitting = max((SCRATCH_BYTES - shared_scratch) // scratch_per_row, 1)
+    strips = ceil_div(output.height, fitting)
+    if work >= PARALLEL_BYTES:
+        multiple = ceil_div(HVX_THREADS, output.batch)
+        strips = ceil_div(strips, multiple) * multiple
+        if ceil_div(output.height, ceil_div(output.height, strips)) < multiple:
+            return max(output.height // strips, 1)
+    return ceil_div(output.height, strips)
+
+
+def split_into_strips(stage: hl.Stage, rows: int, work: int, machine: Machine) -> None:
+    """Make `task`, one strip of one image, the stage's outermost loop."""
+    stage.split(y, strip, y, rows, hl.TailStrategy.GuardWithIf).fuse(strip, batch, task).never_partition([y, task])
+    if work >= PARALLEL_BYTES:
+        stage.parallel(task)
+    machine.place(stage)
+
+
+def keep_for_strip(scratch: hl.Func, consumer: hl.Func, size: int, machine: Machine) -> None:
+    """Compute `scratch`, of at most `size` bytes, once for each of the consumer's tasks."""
+    small = size <= (STACK_BYTES if machine.hvx else 2 * SCRATCH_BYTES)
+    scratch.compute_at(consumer, task).store_in(hl.MemoryType.Stack if small else hl.MemoryType.Heap)
+
+
+def prefetch(stage: hl.Stage, source: Tensor, loop: hl.Var | hl.RVar, ahead: int, machine: Machine) -> None:
+    """Start to fetch what `loop` reads `ahead` turns from now. A CPU sees such streams by itself."""
+    if machine.hvx:
+        # Passed by position, an input buffer would be taken for its wrapper Func, which is never stored.
+        named = {"image" if isinstance(source, hl.ImageParam) else "func": source, "at": loop, "from": loop}
+        stage.prefetch(**named, offset=ahead, strategy=hl.PrefetchBoundStrategy.NonFaulting)
+
+
+def prefetch_strip(
+    stage: hl.Stage, readers: list[hl.Stage], source: Tensor, rows: int, row_bytes: int, machine: Machine
+) -> None:
+    """Fetch all the `rows` of a task as it starts, or each next row where they are too much for one fetch."""
+    if rows * row_bytes <= PREFETCH_BYTES:
+        prefetch(stage, source, task, 0, machine)
+    elif row_bytes <= PREFETCH_BYTES and readers:
+        prefetch(readers[0], source, y, 1, machine)
