@@ -11,6 +11,7 @@ from hexrig.devices.device import Device, open_device
 from hexrig.devices.site import Launch
 from hexrig.platforms import emulators
 from hexrig.platforms.fastrpc_probe import DspFacts, probe_dsp
+from hexrig.platforms.hexagon_sim import check_simulator
 from hexrig.running import run
 from hexrig.transports.adb_client import AdbClient
 from hexrig.workload import Workload
@@ -58,7 +59,7 @@ def _steps(device: Device, target: str) -> Iterator[_Step]:
     yield "OS and ABI", partial(check_system, device, needs_arm=kind != "host")
     yield "folder", partial(check_folder, device)
     if simulator == "hexagon-sim" and kind == "hexagon":
-        yield "hexagon-sim", partial(_check_sdk, device)
+        yield "hexagon-sim", partial(check_simulator, device.site, device.config)
     elif simulator and kind != "host":
         yield "QEMU", partial(_check_qemu, device, "aarch64" if kind == "arm" else "hexagon")
     if kind == "offload" or (kind == "hexagon" and simulator in (None, "fastrpc")):
@@ -129,10 +130,6 @@ def _check_qemu(device: Device, arch: str) -> str:
         missing = emulators.explain_missing_qemu(arch, done)
         raise DeviceError(missing or f"qemu-{arch} cannot start: {done.stderr.strip()}\nInstall it again.")
     return done.stdout.partition("\n")[0]
-
-
-def _check_sdk(device: Device) -> str:
-    raise NotImplementedError
 
 
 def _check_library(facts: DspFacts) -> str:

@@ -102,7 +102,7 @@ def test_an_error_during_timing_gives_its_message_and_no_time(external):
 
 
 def test_a_failed_requirement_gives_halides_message(faulty):
-    with pytest.raises(hexrig.DeviceError, match="Requirement Failed.*4242"):
+    with pytest.raises(hexrig.DeviceError, match=r"Requirement Failed.*4242"):
         faulty("requirement")
 
 

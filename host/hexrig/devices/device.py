@@ -12,6 +12,7 @@ from hexrig.platforms.base import Platform
 from hexrig.platforms.cpu import Cpu
 from hexrig.platforms.fastrpc import FastRpc
 from hexrig.platforms.fastrpc_dsps import Dsp, dsp_of
+from hexrig.platforms.hexagon_sim import HexagonSim
 from hexrig.platforms.offload import Offload
 from hexrig.platforms.qemu import Qemu
 from hexrig_toolchain.errors import UnsupportedError, UsageError, suggest
@@ -56,7 +57,9 @@ class Device:
             return self._arm(target)
         if target.kind == "hexagon" and self.config.simulator == "qemu":
             return Qemu(target, self.is_remote)
-        if target.kind == "hexagon" and self.config.simulator != "hexagon-sim":
+        if target.kind == "hexagon" and self.config.simulator == "hexagon-sim":
+            return HexagonSim(target, self.config, self.site)
+        if target.kind == "hexagon":
             return FastRpc(target, self.dsp(target))
         if target.kind == "offload" and self.config.simulator != "hexagon-sim":
             return Offload(target, self.dsp(target), serial=self.config.simulator == "qemu")

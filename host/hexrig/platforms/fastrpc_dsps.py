@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hexrig.config.model import DeviceConfig
+from hexrig.devices.local import LocalSite
 from hexrig.devices.site import Launch, Site
 from hexrig.platforms import emulators, fastrpc_record
 from hexrig.platforms.base import Program
+from hexrig.platforms.sdk import find_tools
 from hexrig_toolchain import cache, fastrpc, skels
-from hexrig_toolchain.errors import UnsupportedError, UsageError
+from hexrig_toolchain.errors import UnsupportedError
 from hexrig_toolchain.fingerprints import digest
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.targets import DEFAULT_HVX, Target
@@ -140,8 +142,4 @@ def dsp_of(name: str, config: DeviceConfig, site: Site, target: Target | None = 
 def _linker_of_sdk(config: DeviceConfig) -> tuple[str, ...]:
     if not config.sdk or config.simulator == "hexagon-sim":
         return ()
-    pattern = "tools/HEXAGON_Tools/*/Tools/bin/hexagon-link"
-    found = list(Path(config.sdk).expanduser().glob(pattern))
-    if not found:
-        raise UsageError(f"The SDK in '{config.sdk}' has no {pattern}. Correct 'sdk', or leave it out to use lld.")
-    return (str(max(found, key=lambda path: [int(number) for number in re.findall(r"\d+", path.parts[-4])])),)
+    return (f"{find_tools(LocalSite(), config.sdk, ['bin/hexagon-link'])}/bin/hexagon-link",)

@@ -76,5 +76,5 @@ def record_counts(report: Report, result: Result) -> None:
         result.notes.append("The pipeline ran tasks on real threads, so its counts vary a little from run to run.")
     if (result.stack_bytes or 0) > QURT_STACK_BYTES:
         result.notes.append(
-            "The stack is larger than the 256 KiB of a QuRT worker thread; on a device it may overflow."
+            "The stack exceeds the 256 KiB of a QuRT worker thread; on a device it may overflow."
         )
