@@ -28,6 +28,7 @@ from .history import load_results as load_results
 from .history import save_results as save_results
 from .power import Vote as Vote
 from .prepared import Run as Run
+from .profiling.profiles import profile as profile
 from .reports.comparison import Comparison as Comparison
 from .reports.comparison import compare as compare
 from .reports.writing import write_report as write_report

@@ -68,5 +68,7 @@ class Workload:
     """The values that `hexrig tune` tries when it is given none."""
     parts: Mapping[str, Part] = field(default_factory=dict)
     """More generators to link in, by function name. They compile in parallel and are cached apart."""
+    layers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a profile: by part, the name of the layer that each of its calls computes, in order."""
     c_sources: Sequence[str | Path] = ()
     """C files to compile for the target and link in, for extern functions."""

@@ -4,7 +4,15 @@
 
 const size_t port_stack_bytes = 2 << 20;
 
-void port_begin(const job *work) {}
+void port_begin(const job *work) {
+#ifndef __ANDROID__
+    // Otherwise glibc may return memory after each call, and the samples would time the kernel's page faults.
+    enum { TRIM_THRESHOLD = -1, MOST_MAPPINGS = -4 };
+    int mallopt(int, int);
+    mallopt(TRIM_THRESHOLD, INT32_MAX);
+    mallopt(MOST_MAPPINGS, 0);
+#endif
+}
 
 void port_end(const job *work) {}
 

@@ -4,6 +4,8 @@
 #include "guards.h"
 
 int hexrig_pipeline_argv(void **arguments);
+// Only a profiled build links profile.c. Hidden, so that a skel does not import it.
+__attribute__((weak, visibility("hidden"))) void report_profile(void);
 
 // More samples than this add nothing, and would fill the report.
 enum { MAX_SAMPLES = 10000 };
@@ -124,6 +126,7 @@ static int run(state *s) {
     REPORT("stack", measure_stack());
     if (!status && (count_poisoned(s) || work->timed)) status = pass_again(s);
     port_end(work);
+    if (report_profile) report_profile();
 
     REPORT("heap", heap_peak());
     for (int i = 0; i < work->argument_count; i++) {

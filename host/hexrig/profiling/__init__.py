@@ -1,0 +1,1 @@
+"""Says where the cost of a pipeline is."""

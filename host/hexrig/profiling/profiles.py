@@ -1,0 +1,45 @@
+"""Runs a workload, and then finds out where its cost is."""
+
+from typing import Unpack
+
+from hexrig.arguments import Arguments
+from hexrig.catalog import WorkloadSource
+from hexrig.config.model import DeviceConfig
+from hexrig.devices.device import Device, device_from
+from hexrig.prepared import Run, prepare
+from hexrig.profiling.cpu import profile_time
+from hexrig.profiling.hexagon import profile_packets
+from hexrig.running import Options, settings_for, using_device
+from hexrig_toolchain.errors import UnsupportedError
+
+
+def profile(workload: WorkloadSource, arguments: Arguments | None = None, **options: Unpack[Options]) -> Run:
+    """As `run`, with `result.profile` filled in where the output is right."""
+    with using_device(options) as asked:
+        name = options.get("target", "hexagon")
+        target = asked.target(name)
+        if target.kind == "offload":
+            raise UnsupportedError(
+                "Profile the DSP's code with `-t hexagon`, and the CPU's with `-t arm` or `-t host`."
+            )
+        if target.kind == "arm" and asked.config.simulator:
+            raise UnsupportedError("Emulated ARM has no cost to profile. Name a real device with -d, or use `-t host`.")
+        device = _simulator_of(asked) if target.kind == "hexagon" else asked
+        settings = settings_for(device, {**options, "threads": None} if target.kind == "hexagon" else options)
+        prepared = prepare(workload, arguments or {}, device, name, timeout=settings.timeout)
+        prepared.tolerance = options.get("tolerance")
+        run = prepared.run(settings)
+        result = run.result
+        if device is not asked:
+            result.notes.append(f"Packets are followed under QEMU on this computer, not on '{asked.name}'.")
+        if result.status == "passed" and result.seconds:
+            result.profile = profile_time(prepared, settings, result.seconds)
+        elif result.status == "passed":
+            result.profile = profile_packets(prepared, settings)
+        return run
+
+
+def _simulator_of(device: Device) -> Device:
+    if device.config.simulator == "qemu" and not device.is_remote and not device.config.threads:
+        return device
+    return device_from("sim", DeviceConfig(simulator="qemu", hvx=device.config.hvx, timeout=device.config.timeout))

@@ -1,0 +1,36 @@
+import halide as hl
+
+x, y = hl.vars("x y")
+
+
+@hl.generator(name="stages")
+class Stages:
+    """Three stages of very different cost."""
+
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        cheap, scalar = hl.funcs("cheap scalar")
+        cheap[x, y] = g.input[x, y] / 2
+        scalar[x, y] = hl.u8(hl.i32(cheap[x, y]) * 7919 % (x + y + 3))
+        g.output[x, y] = scalar[x, y] + cheap[x, y]
+        cheap.compute_root().vectorize(x, 128).parallel(y, 8)
+        scalar.compute_at(g.output, y)
+        g.output.vectorize(x, 128).parallel(y)
+
+
+@hl.generator(name="crowded")
+class Crowded:
+    """More accumulators than HVX has registers."""
+
+    input = hl.InputBuffer(hl.Int(32), 3)
+    output = hl.OutputBuffer(hl.Int(32), 2)
+
+    def generate(g):
+        total, r = hl.Func("total"), hl.RDom([(0, 200)])
+        total[x, y] += g.input[x, y % 2, r.x] >> (y % 31)
+        g.output[x, y] = total[x, y]
+        g.output.bound(x, 0, 32).bound(y, 0, 40).vectorize(x).unroll(y)
+        total.compute_root().store_in(hl.MemoryType.Register).vectorize(x).unroll(y)
+        total.update().reorder(x, y, r.x).vectorize(x).unroll(y)
