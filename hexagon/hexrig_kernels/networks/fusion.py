@@ -7,10 +7,8 @@ import numpy as np
 
 from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.building import Builder
-from hexrig_kernels.networks.graph import Graph, Layer
+from hexrig_kernels.networks.graph import CHANNELS_LAST, Graph, Layer
 from hexrig_kernels.window import Window
-
-CHANNELS_LAST = (0, 2, 3, 1)
 
 
 def fuse(graph: Graph) -> Graph:

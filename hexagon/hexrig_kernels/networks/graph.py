@@ -11,6 +11,8 @@ from hexrig import Array
 from hexrig_kernels.window import Window
 
 Shape = tuple[int, ...]
+# The axes of an NCHW tensor as NHWC.
+CHANNELS_LAST = (0, 2, 3, 1)
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,17 @@ class Graph:
         readers = self.readers(tensor)
         alone = len(readers) == 1 and readers[0].inputs.count(tensor) == 1 and tensor not in self.outputs.values()
         return readers[0] if alone else None
+
+    @property
+    def prescribes_steps(self) -> bool:
+        return any(tensor.quantization for tensor in self.tensors.values())
+
+    def is_probabilities(self, tensor: str) -> bool:
+        """Whether the tensor is a Softmax's result, or a view of one."""
+        source = next((layer for layer in self.layers if layer.output == tensor), None)
+        if source and isinstance(source.op, Reshape | Transpose):
+            return self.is_probabilities(source.inputs[0])
+        return source is not None and isinstance(source.op, Softmax)
 
     def multiply_adds(self, layer: Layer) -> int:
         if isinstance(layer.op, Conv | Dense):

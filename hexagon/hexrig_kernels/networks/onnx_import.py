@@ -29,10 +29,12 @@ def import_graph(model: Model, shapes: Mapping[str, Shape], fixed: Mapping[str, 
 
     `fixed` has the values of inputs that are the same in every call. Those may serve as weights or as shapes.
     """
-    importer = _Importer(model, shapes, fixed or {})
-    for node in model.proto.graph.node:
-        importer.add(node)
-    return fuse(importer.finish())
+    return fuse(_Importer(model, shapes, fixed or {}).run().finish())
+
+
+def require_supported(model: Model) -> None:
+    """Refuse what can be refused before the inputs' shapes are known."""
+    _Importer(model, {}, {}).run()
 
 
 class _Importer:
@@ -46,7 +48,8 @@ class _Importer:
         self.unknown_constants: set[str] = set()
         self.inputs: dict[str, str] = {}
         graph = model.proto.graph
-        self.read = {name for node in graph.node for name in node.input} | {value.name for value in graph.output}
+        self.outputs = [value.name for value in graph.output]
+        self.read = {name for node in graph.node for name in node.input}.union(self.outputs)
         self.values.constants.update({tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer})
         for name, kind in model.inputs.items():
             element = kind.tensor_type.elem_type
@@ -54,11 +57,22 @@ class _Importer:
                 self.values.constants[name] = fixed[name]
             elif element != TensorProto.FLOAT:
                 type_name = TensorProto.DataType.Name(element).lower() if element else "not a tensor"
-                self.problems[f"an input that is {type_name}, where only float32 is supported"].append(name)
+                self.problems[f"an input that is {type_name}, not float32"].append(name)
             elif name in shapes and not model.conversion_failure:
                 self.inputs[name] = self.values.tensors[name] = self.values.builder.tensor(name, shapes[name])
 
-    def add(self, node: onnx.NodeProto) -> None:
+    def run(self) -> "_Importer":
+        for node in self.model.proto.graph.node:
+            self._add(node)
+        for name in filter(self._is_known, self.outputs):
+            if self._element(name) != TensorProto.FLOAT or not math.prod(self.values.shape(name)):
+                self.problems["an output that is empty or not float32"].append(name)
+        lines = [f"{problem} ({_some(nodes)})" for problem, nodes in self.problems.items()]
+        if lines := lines + list(filter(None, [self.model.conversion_failure])):
+            raise UsageError("\n  ".join([f"{self.model.name} has what hexrig cannot run:", *lines]))
+        return self
+
+    def _add(self, node: onnx.NodeProto) -> None:
         label = node.name or next(iter(node.output), "")
         try:
             if self._is_constant(node):
@@ -110,7 +124,9 @@ class _Importer:
             self._stand_in_for(node)
             return
         attributes = _attributes(node)
-        faults = [f"its output {index}" for index, name in enumerate(node.output) if index and name and name in self.read]
+        faults = [
+            f"its output {index}" for index, name in enumerate(node.output) if index and name and name in self.read
+        ]
         for name, value in attributes.items():
             allowed = converter.attributes.get(name, None if self._is_older_form(node, name) else [])
             if allowed is not None and value not in allowed:
@@ -161,24 +177,20 @@ class _Importer:
         return self.element_types.get(name, TensorProto.FLOAT)
 
     def finish(self) -> Graph:
-        names = [value.name for value in self.model.proto.graph.output]
-        for name in filter(self._is_known, names):
-            if self._element(name) != TensorProto.FLOAT or not math.prod(self.values.shape(name)):
-                self.problems["an output that is empty or not float32"].append(name)
-        lines = [f"{problem} ({_some(nodes)})" for problem, nodes in self.problems.items()]
-        lines += filter(None, [self.model.conversion_failure])
-        if not lines and (missing := [name for name in names if not self._is_known(name)]):
-            lines.append(f"no node computes the output {_some(missing)} from the inputs")
-        if lines:
-            raise UsageError(f"{self.model.name} has what hexrig cannot run:" + "".join(f"\n  {x}" for x in lines))
-        graph = self.values.builder.finish(self.inputs, {name: self.values.tensor(name) for name in names})
+        if missing := [name for name in self.outputs if not self._is_known(name)]:
+            raise UsageError(
+                f"No nodes of {self.model.name}, taken in order, lead from its inputs to {_some(missing)}."
+            )
+        graph = self.values.builder.finish(self.inputs, {name: self.values.tensor(name) for name in self.outputs})
         used = {*graph.outputs.values(), *(name for layer in graph.layers for name in layer.inputs)}
         return replace(graph, inputs={name: tensor for name, tensor in self.inputs.items() if tensor in used})
 
 
 def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
     values = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-    return {name: value.decode(errors="replace") if isinstance(value, bytes) else value for name, value in values.items()}
+    return {
+        name: value.decode(errors="replace") if isinstance(value, bytes) else value for name, value in values.items()
+    }
 
 
 def _some(names: list[str]) -> str:

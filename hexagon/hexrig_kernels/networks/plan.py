@@ -59,7 +59,9 @@ class Plan:
         extents = tuple(shape)
         size = math.prod(extents) * np.dtype(dtype).itemsize
         if size > MAX_TENSOR_BYTES:
-            raise UsageError(f"A tensor of shape {extents} would hold {size:,} bytes; the most is {MAX_TENSOR_BYTES:,}.")
+            raise UsageError(
+                f"A tensor of shape {extents} would hold {size:,} bytes; the most is {MAX_TENSOR_BYTES:,}."
+            )
         return Buffer(Block("arena", size), extents, np.dtype(dtype))
 
     def constant(self, array: Array) -> Buffer:

@@ -1,0 +1,104 @@
+"""One generator for all these kernels: it is told which to build, and the types and shapes of its buffers."""
+
+import importlib
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import halide as hl
+import msgspec
+
+import hexrig
+from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, require_dense
+
+TYPES = {"float32": hl.Float(32), "uint8": hl.UInt(8), "int32": hl.Int(32)}
+# Below this many operations, waking other threads costs more than it saves.
+PARALLEL_WORK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Operand:
+    """Its extents are in Halide's order, as are all coordinates in the kernels."""
+
+    func: Any
+    extents: tuple[int, ...]
+    is_float: bool
+
+    def broadcast(self, coordinates: Sequence[Any]) -> hl.Expr:
+        return self.func[[0 if extent == 1 else at for at, extent in zip(coordinates, self.extents, strict=True)]]
+
+    def variables(self) -> list[hl.Var]:
+        return [hl.Var(f"d{index}") for index in range(len(self.extents))]
+
+
+class Kernel(msgspec.Struct, frozen=True):
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        raise NotImplementedError
+
+    def part(self, buffers: Sequence[tuple[str, Sequence[int]]]) -> hexrig.Part:
+        """`buffers` has the type and the NumPy shape of each input, and then of the output."""
+        kind = f"{type(self).__module__}:{type(self).__name__}"
+        # Python's JSON, because it keeps infinities.
+        fields = json.dumps(msgspec.to_builtins(self))
+        return hexrig.Part(LayerKernel, {"kind": kind, "fields": fields, "buffers": json.dumps(buffers)})
+
+
+@hl.generator(name="layer_kernel")
+class LayerKernel:
+    kind = hl.GeneratorParam("")
+    fields = hl.GeneratorParam("{}")
+    buffers = hl.GeneratorParam("[]")
+
+    def configure(self: Any) -> None:
+        *inputs, (dtype, shape) = json.loads(self.buffers)
+        for index, (input_dtype, input_shape) in enumerate(inputs):
+            self.add_input(f"input{index}", hl.InputBuffer(TYPES[input_dtype], len(input_shape)))
+        self.add_output("output", hl.OutputBuffer(TYPES[dtype], len(shape)))
+
+    def generate(self: Any) -> None:
+        buffers = json.loads(self.buffers)
+        funcs = [*(getattr(self, f"input{index}") for index in range(len(buffers) - 1)), self.output]
+        *inputs, output = (
+            Operand(func, tuple(shape[::-1]), dtype == "float32")
+            for func, (dtype, shape) in zip(funcs, buffers, strict=True)
+        )
+        machine = Machine.of(self.target())
+        if machine.offload and output.is_float:
+            # HVX has no floats, and the CPU's vectors are far faster than the DSP's scalars.
+            machine = Machine(hvx=False, offload=False, arm=True, vector_bytes=16)
+        module, _, name = self.kind.partition(":")
+        kernel = msgspec.convert(json.loads(self.fields), getattr(importlib.import_module(module), name))
+        kernel.build(inputs, output, machine)
+        for operand in inputs:
+            require_dense(operand.func, operand.extents)
+        require_dense(output.func.output_buffer(), output.extents)
+
+
+def lanes_for(operand: Operand, extent: int, machine: Machine) -> int:
+    """The widest vector that this many values fill. HVX has no floats, and gains nothing on a few bytes."""
+    if machine.hvx and (operand.is_float or extent < 16):
+        return 1
+    return max(1, machine.lanes_within(extent * 4) // 4) if operand.is_float else machine.lanes_within(extent)
+
+
+def clamp_float(value: hl.Expr, low: float, high: float) -> hl.Expr:
+    value = hl.max(value, hl.f32(low)) if low > -math.inf else value
+    return hl.min(value, hl.f32(high)) if high < math.inf else value
+
+
+def sweep(output: Operand, variables: Sequence[hl.Var], machine: Machine, along: int | None = 0, work: int = 1) -> None:
+    """Schedule a pure Func: vectors along one dimension, and its outermost loop shared among threads."""
+    func, loops, trips = output.func, list(variables), list(output.extents)
+    if along is not None and (lanes := lanes_for(output, trips[along], machine)) > 1:
+        lane = hl.Var("lane")
+        func.split(loops[along], loops[along], lane, lanes, hl.TailStrategy.ShiftInwards)
+        func.reorder(lane, *loops).vectorize(lane)
+        trips[along] = ceil_div(trips[along], lanes)
+    outer = max((index for index, count in enumerate(trips) if count >= HVX_THREADS), default=None)
+    if outer is not None and math.prod(output.extents) * work >= PARALLEL_WORK:
+        task = hl.Var("task")
+        func.split(loops[outer], task, loops[outer], ceil_div(trips[outer], HVX_THREADS), hl.TailStrategy.GuardWithIf)
+        func.parallel(task)
+    machine.place(func)

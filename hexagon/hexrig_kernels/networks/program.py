@@ -1,0 +1,113 @@
+"""A graph as what hexrig builds: one pipeline, its parts, its driver and its one buffer of weights."""
+
+import hashlib
+import json
+import math
+import shutil
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+import hexrig
+from hexrig import Array, Part, Target
+from hexrig_kernels.machine import ALIGNMENT
+from hexrig_kernels.networks import lower_float
+from hexrig_kernels.networks.entry import Network
+from hexrig_kernels.networks.graph import Graph, Shape
+from hexrig_kernels.networks.kernels import elementwise, moves
+from hexrig_kernels.networks.lowering import Lowering
+from hexrig_kernels.networks.plan import Block, Buffer, place_in_sequence
+from hexrig_kernels.window import require_addressable
+
+_FOLDER = Path(__file__).parent
+_KINDS = {"f": "float", "i": "int", "u": "uint"}
+
+
+@dataclass(frozen=True)
+class Program:
+    entry: Part
+    parts: Mapping[str, Part]
+    layers: Mapping[str, Sequence[str]]  # for each part, the layer of each of its calls
+    driver: Path
+    weights: Array
+    arena_bytes: int
+
+
+def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape]) -> Program:
+    """`shapes` has the shape that each input and output buffer shows; it only has to have the tensor's size."""
+    lowering = Lowering(graph, target)
+    if graph.quantized:
+        from hexrig_kernels.networks import lower_int8
+
+        lowering.run(lower_int8.lower)
+    else:
+        lowering.run(lower_float.lower)
+    results = [_result(lowering, tensor) for tensor in graph.outputs.values()]
+    place_in_sequence(results)
+    plan = lowering.plan
+    plan.drop_unread()
+    weights, arena_bytes = plan.pack_weights(), plan.place_in_arena()
+    require_addressable(arena=arena_bytes, weights=weights.size)
+    parts, functions = plan.name_parts()
+    layers = defaultdict(list)
+    steps = []
+    for step, function in zip(plan.steps, functions, strict=True):
+        layers[function].append(step.layer)
+        steps.append({"function": function, "arguments": list(map(_describe, step.arguments))})
+    table = {"steps": steps, "arena_bytes": max(arena_bytes, ALIGNMENT), "offload": target.kind == "offload"}
+    function = f"hexrig_network_{hashlib.sha256(json.dumps(table).encode()).hexdigest()[:12]}"
+    driver = _write_driver(function=function, parts=parts, inputs=len(graph.inputs), alignment=ALIGNMENT, **table)
+    signature = {
+        "function": function,
+        "quantized": graph.quantized,
+        "inputs": {name: shapes[name] for name in graph.inputs},
+        "outputs": {name: shapes[name] for name in graph.outputs},
+        "starts": [block.offset // 4 for block in results],
+        "weight_bytes": weights.size,
+    }
+    return Program(Part(Network, {"signature": json.dumps(signature)}), parts, layers, driver, weights, arena_bytes)
+
+
+def _result(lowering: Lowering, tensor: str) -> Block:
+    """Where an output's floats are to be written."""
+    size = lowering.graph.tensors[tensor].size
+    source = lowering.read(tensor, lowering.plain(tensor)).reshape(size)
+    if source.dtype != np.float32 or source.block.space != "arena":
+        result = lowering.plan.allocate([size], np.float32)
+        if source.dtype == np.float32:
+            lowering.call(f"{tensor}.copy", moves.Permute((0,)), source, result)
+        else:
+            table = lowering.graph.quantization(tensor).dequantize(np.arange(256))
+            lowering.call(f"{tensor}.dequantize", elementwise.Lookup(), source, table, result)
+        source = result
+    source.block.space = "results"
+    return source.block
+
+
+def _describe(argument: Buffer | np.generic) -> dict[str, Any]:
+    if not isinstance(argument, Buffer):
+        return {"space": "SCALAR", "offset": int.from_bytes(argument.tobytes(), "little")}
+    block, extents = argument.block, argument.shape[::-1]
+    return {
+        "space": f"FIRST_INPUT + {block.input_index}" if block.space == "input" else block.space.upper(),
+        "offset": block.offset,
+        "size": block.size,
+        "kind": _KINDS[argument.dtype.kind],
+        "bits": 8 * argument.dtype.itemsize,
+        "dimensions": [(extent, math.prod(extents[:index])) for index, extent in enumerate(extents)],
+    }
+
+
+def _write_driver(**values: Any) -> Path:
+    header = jinja2.Template((_FOLDER / "plan.h.j2").read_text()).render(values)
+
+    def write(folder: Path) -> None:
+        (folder / "plan.h").write_text(header)
+        shutil.copy(_FOLDER / "driver.c", folder)
+
+    return hexrig.cached("network", [header, (_FOLDER / "driver.c").read_text()], write) / "driver.c"
