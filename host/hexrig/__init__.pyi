@@ -36,6 +36,10 @@ from .results import Result as Result
 from .running import attempt as attempt
 from .running import run as run
 from .simulating import simulate_dsp as simulate_dsp
+from .traces.dumping import dump_trace as dump_trace
+from .traces.reading import Trace as Trace
+from .traces.reading import TracedFunc as TracedFunc
+from .traces.reading import read_trace as read_trace
 from .workload import Array as Array
 from .workload import Part as Part
 from .workload import Review as Review

@@ -1,0 +1,1 @@
+"""Halide traces: reading them, dumping them as files, capturing them and comparing them."""
