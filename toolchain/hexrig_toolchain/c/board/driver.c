@@ -135,7 +135,7 @@ int remote_handle64_open(const char *uri, uint64_t *handle) {
 }
 
 int remote_handle64_invoke(uint64_t handle, uint32_t word, remote_arg *arguments) {
-    if (!window() || !open_handles) return ERROR_RESET;
+    if (!window() || !open_handles) return ERROR_REFUSED;
     if (!handle || word & 0xff) return ERROR_BAD_PARAMETER;
     return killed ? CRASHED : transact(OPERATION_INVOKE, &(uint32_t){handle}, word, arguments);
 }

@@ -35,6 +35,8 @@ int pthread_mutex_unlock(posix_mutex *mutex);
 int pthread_cond_wait(posix_condition *condition, posix_mutex *mutex);
 int pthread_cond_signal(posix_condition *condition);
 int clock_gettime(int clock, posix_time *time);
+int getpagesize(void);
+int mincore(void *page, size_t size, uint8_t *resident);
 int usleep(unsigned microseconds);
 int snprintf(char *to, size_t capacity, const char *format, ...);
 void *realloc(void *block, size_t size);

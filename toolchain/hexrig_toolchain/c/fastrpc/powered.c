@@ -69,7 +69,8 @@ void take_power(const job *work) {
     power_vote vote = vote_of(work);
     if (vote.mode != MODE_EXPLICIT || vote.set_mips || vote.set_bandwidth || vote.set_latency) {
         REPORT("vote_status", (uint32_t)ask(METHOD_VOTE, BYTES_OF(vote)).status);
-        REPORT("vote_pins_clock", !vote.clock_scaling && vote.mode != MODE_DEFAULT);
+        bool for_nothing = vote.mode == MODE_EXPLICIT ? asks_for_nothing(&vote) : vote.mode == MODE_DEFAULT;
+        REPORT("vote_pins_clock", !vote.clock_scaling && !for_nothing);
     }
     int32_t on = 1, refused = ask(METHOD_HVX, BYTES_OF(on)).status;
     if (refused) {

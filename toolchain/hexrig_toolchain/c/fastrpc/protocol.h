@@ -1,6 +1,8 @@
 // What hexrig's CPU side and its skels say to each other. Both sides lay these structs out alike.
 // In every call the first input buffer is the request, and the first output buffer is a skel_reply.
 #pragma once
+#include <stdbool.h>
+
 #include "remote.h"
 
 #define SKEL_URI(file) "file:///" file "?hexrig_skel_invoke&_modver=1.0&_dom=cdsp"
@@ -50,12 +52,18 @@ typedef struct {
     int32_t set_latency, latency;
 } power_vote;
 
+static inline bool asks_for_nothing(const power_vote *vote) {
+    return !(vote->set_mips && (vote->mips_per_thread || vote->mips_total)) &&
+           !(vote->set_bandwidth && vote->megabytes_per_second) && !(vote->set_latency && vote->latency >= 0);
+}
+
 typedef struct {
     int32_t count, priority;  // 0 leaves one as it is
 } thread_request;
 
 typedef struct {
-    uint32_t function, inputs, scalar_count, unused;
+    uint32_t function, inputs, scalar_count;
+    uint32_t token_scalar;  // from 1: the one that must point to the profiler's sampling token; 0 for none
     // FastRPC does not copy an output in, but a pipeline may read it. So one that is not shared is also an input.
     uint8_t mirrored[REMOTE_MAX_BUFFERS + 1];
     uint64_t scalars[];

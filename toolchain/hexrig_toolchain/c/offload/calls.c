@@ -7,6 +7,7 @@ typedef struct {
 } halide_span;
 
 static offload_totals totals;
+static bool profiling;
 
 static void add(int64_t *total, int64_t amount) {
     __atomic_fetch_add(total, amount, __ATOMIC_RELAXED);
@@ -14,6 +15,14 @@ static void add(int64_t *total, int64_t amount) {
 
 EXPORTED void hexrig_offload_totals(offload_totals *to) {
     *to = totals;
+}
+
+// With `profile`, Halide 21 hands the DSP the address of a token on the CPU's stack, and the DSP writes there.
+// Nothing marks that scalar, but no number is likely to be an address that this process has mapped.
+static bool is_sampling_token(uint64_t value) {
+    uint8_t resident;
+    uint64_t page = value & -(uint64_t)getpagesize();
+    return value >> 32 && value % 4 == 0 && !mincore((void *)page, 1, &resident);
 }
 
 static int run(const run_request *request, buffers inputs, buffers outputs) {
@@ -40,6 +49,7 @@ EXPORTED int halide_hexagon_remote_run(uint32_t module, uint32_t symbol, const h
     for (int i = 0; i < scalar_count; i++) {
         if (scalars[i].size > 8) return -1;
         memcpy(&request->scalars[i], scalars[i].data, scalars[i].size);
+        if (profiling && is_sampling_token(request->scalars[i])) request->token_scalar = i + 1;
     }
     remote_arg in[input_count + output_count + 1], out[output_count + 1];
     int sent = 0;
@@ -79,9 +89,7 @@ EXPORTED int halide_hexagon_remote_set_performance_mode(int mode) {
 
 EXPORTED int halide_hexagon_remote_set_performance(int set_mips, unsigned per_thread, unsigned total, int set_bandwidth,
                                                    unsigned megabytes, unsigned percent, int set_latency, int latency) {
-    // A vote of nothing is how a program withdraws, so it must not pin the clock.
-    bool withdraws = !(set_mips && (per_thread || total)) && !(set_bandwidth && megabytes) && !(set_latency && latency >= 0);
-    power_vote vote = {MODE_EXPLICIT, settings.clock_scaling || withdraws, set_mips, per_thread, total,
+    power_vote vote = {MODE_EXPLICIT, settings.clock_scaling, set_mips, per_thread, total,
                        set_bandwidth, megabytes, percent, set_latency, latency};
     return set_on_dsp(METHOD_VOTE, BYTES_OF(vote));
 }
@@ -100,5 +108,6 @@ EXPORTED void halide_hexagon_remote_poll_profiler_state(int *func, int *threads)
 }
 
 EXPORTED int halide_hexagon_remote_profiler_set_current_func(int32_t func) {
+    profiling = true;
     return set_on_dsp(METHOD_WRITE_PROFILER, BYTES_OF(func));
 }

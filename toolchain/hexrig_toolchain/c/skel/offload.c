@@ -132,6 +132,9 @@ static int run(const skel_call *call) {
         arguments[i] = &records[i];
     }
     for (uint32_t i = 0; i < request->scalar_count; i++) arguments[buffer_count + i] = (void *)&request->scalars[i];
+    int32_t token = 0;
+    uint64_t token_address = (uintptr_t)&token;
+    if (request->token_scalar) arguments[buffer_count + request->token_scalar - 1] = &token_address;
 
     if (power_hvx(true)) {
         halide_error(NULL, "The DSP did not power HVX on.");

@@ -54,6 +54,10 @@ static int send_dcvs(int corner, int latency, bool scaling) {
     return status;
 }
 
+static bool withdraws_everything(const power_vote *vote) {
+    return vote->set_mips && vote->set_bandwidth && vote->set_latency && asks_for_nothing(vote);
+}
+
 static int send_mips(const power_vote *vote) {
     hap_request request = {SET_MIPS_AND_BANDWIDTH};
     request.mips.set_mips = vote->set_mips != 0;
@@ -65,15 +69,13 @@ static int send_mips(const power_vote *vote) {
     request.mips.set_latency = vote->set_latency != 0;
     request.mips.latency = vote->latency;
     int status = HAP_power_set(&client, &request);
-    client.voted_mips |= !status;
+    if (!status) client.voted_mips = !withdraws_everything(vote);
     return status;
 }
 
 static int withdraw_mips(void) {
     power_vote nothing = {.set_mips = true, .set_bandwidth = true, .set_latency = true, .latency = -1};
-    int status = client.voted_mips ? send_mips(&nothing) : 0;
-    client.voted_mips = status;
-    return status;
+    return client.voted_mips ? send_mips(&nothing) : 0;
 }
 
 static int send_shares(int mode) {
@@ -92,8 +94,10 @@ static int cast_vote(const power_vote *vote) {
     int status = send_class(), mode = vote->mode;
     if (status) return status;
     if (mode == MODE_EXPLICIT) {
+        // A vote for nothing is how a program withdraws, so it must not pin the clock.
+        bool scaling = vote->clock_scaling || asks_for_nothing(vote);
         // Firmware without DCVS refuses this, and has no scaling to turn off.
-        if (!vote->clock_scaling || client.voted_dcvs) send_dcvs(NO_CORNER, -1, vote->clock_scaling);
+        if (!scaling || client.voted_dcvs) send_dcvs(NO_CORNER, -1, scaling);
         return send_mips(vote);
     }
     if ((status = withdraw_mips())) return status;

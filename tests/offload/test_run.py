@@ -1,0 +1,29 @@
+import pytest
+from support.dsp_devices import BRIGHTEN, PIPELINES
+
+import hexrig
+
+
+def test_a_run_gives_packets_calls_and_bytes_copied():
+    first, second = (hexrig.run(*BRIGHTEN, target="offload").result for _ in range(2))
+    assert (first.status, first.seconds, first.metrics["dsp_calls"]) == ("passed", None, 1)
+    assert first.packets == second.packets
+    assert first.hvx_instructions == hexrig.run(*BRIGHTEN).result.hvx_instructions
+    # The buffers' shapes are copied, and nothing of their 32 KiB.
+    assert 0 < first.metrics["bytes_copied"] < 100
+
+
+def test_the_result_says_when_nothing_ran_on_the_dsp():
+    result = hexrig.run(f"{PIPELINES}:on_cpu", {"input": "random:256x4"}, target="offload").result
+    assert (result.status, result.packets, result.metrics["dsp_calls"]) == ("passed", 0, 0)
+    assert any("Nothing ran on the DSP" in note for note in result.notes)
+
+
+def test_offloaded_code_finds_maths_and_division_in_the_skel():
+    result = hexrig.run(f"{PIPELINES}:maths", {"input": "random:256"}, target="offload", tolerance=1e-4).result
+    assert (result.status, result.validation.against) == ("passed", "host")
+
+
+def test_the_simulator_refuses_a_program_for_android():
+    with pytest.raises(hexrig.UsageError, match="cannot run arm-64-android"):
+        hexrig.run(*BRIGHTEN, target="arm-64-android-hvx")
