@@ -115,8 +115,8 @@ def check_folder(device: Device) -> str:
         if done.status or not Path(scratch, "where").exists():
             setting = "`workdir`" if device.is_remote else "TMPDIR"
             raise DeviceError(
-                f"Programs cannot run in its folder, which may be mounted noexec: {done.stderr.strip()}\n"
-                f"Set {setting} to another, such as /data/local/tmp on Android or your home folder on Linux."
+                f"Programs cannot run in its folder: {done.stderr.strip()}\n"
+                f"As {setting}, try /data/local/tmp on Android or your home folder on Linux."
             )
         where = Path(Path(scratch, "where").read_text().strip())
     return f"programs run in {where.parents[2 if device.is_remote else 1]}"

@@ -192,7 +192,7 @@ def test_adding_an_entry_keeps_every_byte(file, text):
     add_entry(file, "007", {"adb": {"serial": "0089"}, "hvx": "v68"}, "Pixel\nhvx: v62")
     assert load_devices(file) == before | {"007": DeviceConfig(adb=AdbConfig("0089"), hvx=68)}
     new = file.read_bytes().decode()
-    common = len(os.path.commonprefix([text, new]))
+    common = next((index for index, pair in enumerate(zip(text, new, strict=False)) if len(set(pair)) > 1), len(text))
     assert new.endswith(text[common:])
     assert "\r" not in text or new.count("\n") == new.count("\r\n")
     assert file.stat().st_mode & 0o777 == 0o600

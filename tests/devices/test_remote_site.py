@@ -16,7 +16,7 @@ from hexrig.devices import temperatures
 from hexrig.devices.remote import RemoteSite, open_site
 from hexrig.devices.site import Launch
 from hexrig.transports import open_transport
-from hexrig.transports.base import NoAnswerError
+from hexrig.transports.base import Deadline, NoAnswerError
 from hexrig_toolchain.errors import DeviceError, TransientError, UsageError
 from support.relay import wait_until
 from support.remotes import Remote
@@ -313,3 +313,20 @@ def test_a_device_needs_only_a_shell_and_one_box_of_tools(box, tmp_path):
         take_turns([remote.config(simulator="qemu")] * 2, tmp_path)
         assert is_tidy(remote)
         wait_until(lambda: not processes_in(remote.workdir))
+
+
+def test_a_transfer_to_a_device_that_stops_answering_ends_long_before_its_deadline(remote, tmp_path):
+    with closing(open_transport(remote.config())) as transport:
+        transport.run("exit\n", Deadline(20))
+        remote.relay.flowing.clear()
+        try:
+            with pytest.raises(NoAnswerError):
+                transport.put(random_file(tmp_path / "input", 1000), f"{tmp_path}/copy", Deadline(600, silence=0.5))
+        finally:
+            remote.relay.flowing.set()
+
+
+def test_threads_share_one_site(site, tmp_path):
+    with ThreadPoolExecutor(12) as pool:
+        said = pool.map(lambda number: site.system() and shell(site, tmp_path, f"echo {number}").stdout, range(12))
+        assert list(said) == [f"{number}\n" for number in range(12)]

@@ -1,40 +1,38 @@
 """A computer behind any transport, as a site. The device's half is in shell/."""
 
 import io
-import secrets
 import shlex
-import shutil
-import tarfile
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import Context
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from hexrig.config.model import DeviceConfig
 from hexrig.devices import temperatures
-from hexrig.devices.scripts import Answer, ask, assignments, function, shell_files
+from hexrig.devices.remote_launch import definitions, unpack
+from hexrig.devices.scripts import Answer, ask, function, shell_files
 from hexrig.devices.site import Finished, Launch, Site, System
 from hexrig.devices.uploads import SMALL_BYTES, Upload
 from hexrig.transports import open_transport
-from hexrig.transports.base import SILENCE_SECONDS, WIND_DOWN_SECONDS, Deadline, NoAnswerError, Transport
+from hexrig.transports.base import POLL_SECONDS, SILENCE_SECONDS, WIND_DOWN_SECONDS, Deadline, NoAnswerError, Transport
 from hexrig_toolchain.errors import DeviceError, TransientError, UsageError
-from hexrig_toolchain.processes import GRACE_SECONDS, KEPT_OUTPUT_BYTES, check_cancelled
+from hexrig_toolchain.processes import check_cancelled
 from hexrig_toolchain.progress import progress
 
 T = TypeVar("T")
 
 RETRY_PAUSES = (0.2, 1.0, 2.0)
 LONGEST_WAIT_SECONDS = 3600
-# Results of under 10 MB come back with the answer.
-_INLINE_DIGITS = 7
 _MOST_SMALL_FILES = 16
 # Beyond the run itself, the device may have to hash or pack gigabytes.
 _HOUSEKEEPING_SECONDS = 600
 _MOST_UPLOAD_ROUNDS = 4
+_CANNOT_EXECUTE = 126
 
 
 def open_site(name: str, config: DeviceConfig) -> Site:
@@ -46,25 +44,26 @@ class RemoteSite:
         self._name = name
         self._config = config
         self._given = transport
-        self._opening = threading.Lock()
+        self._busy = threading.Lock()
         self._system: System | None = None
 
     @property
     def _transport(self) -> Transport:
-        with self._opening:
-            self._given = self._given or open_transport(self._config)
-            return self._given
+        self._given = self._given or open_transport(self._config)
+        return self._given
 
     def system(self) -> System:
         if self._system is None:
-            with self._naming_device():
-                said = self._retry(lambda: self._ask(shell_files("system"), Deadline(SILENCE_SECONDS))).said
-            model = said.get("model") or said["cpu"].partition(": ")[2]
-            facts = {name: said[name] for name in ("kernel", "cores", "android", "soc", "abi") if said.get(name)}
-            features = frozenset(said["features"].partition(":")[2].split())
-            os = "android" if "android" in said else "linux"
-            self._system = System(os, said["machine"], features, facts | {"model": model})
+            with self._alone(), self._naming_device():
+                self._system = self._system or self._probe()
         return self._system
+
+    def _probe(self) -> System:
+        said = self._retry(lambda: self._ask(shell_files("system"), Deadline(SILENCE_SECONDS))).said
+        model = said.get("model") or said["cpu"].partition(": ")[2]
+        facts = {name: said[name] for name in ("kernel", "cores", "android", "soc", "abi") if said.get(name)}
+        features = frozenset(said["features"].partition(":")[2].split())
+        return System("android" if "android" in said else "linux", said["machine"], features, facts | {"model": model})
 
     def launch(self, launch: Launch, into: Path) -> Finished:
         for name in (*launch.files, *launch.collect):
@@ -72,7 +71,7 @@ class RemoteSite:
                 raise UsageError(f"'{name}' is not a plain file name.")
         files = {name: Upload.of(path) for name, path in launch.files.items()}
         leftovers: list[str] = []
-        with self._naming_device():
+        with self._alone(), self._naming_device():
             try:
                 answer = self._run(launch, files, leftovers)
                 if "results" in answer.said:
@@ -84,7 +83,9 @@ class RemoteSite:
             finally:
                 self._remove(leftovers)
         before, after = (temperatures.celsius(answer.said[word]) for word in ("before", "after"))
-        return Finished(int(answer.said["status"]), stdout, stderr, "late" in answer.said, before, after)
+        if (status := int(answer.said["status"])) == _CANNOT_EXECUTE and "Permission denied" in stderr:
+            stderr += "If the device's folder is mounted noexec, set `workdir` to another.\n"
+        return Finished(status, stdout, stderr, "late" in answer.said, before, after)
 
     def close(self) -> None:
         if self._given:
@@ -92,7 +93,7 @@ class RemoteSite:
 
     def _run(self, launch: Launch, files: dict[str, Upload], leftovers: list[str]) -> Answer:
         """Offer the launch until the device has its files and its turn has come."""
-        script = self._definitions(launch, files)
+        script = definitions(launch, files, self._config)
         by_key = {upload.key: upload for upload in files.values()}
         silence = min(SILENCE_SECONDS, launch.timeout + WIND_DOWN_SECONDS)
         small: list[Upload] = []
@@ -122,47 +123,14 @@ class RemoteSite:
             else:
                 small = self._push([by_key[key] for key in answer.said["missing"].split()], leftovers[0])
 
-    def _definitions(self, launch: Launch, files: dict[str, Upload]) -> str:
-        # What the program may change in place is a copy.
-        links = [
-            f"cp ../../../store/{upload.key} {target} && chmod 700 {target}"
-            if name in launch.collect
-            else f"ln -s ../../../store/{upload.key} {target}"
-            for name, upload in files.items()
-            for target in [shlex.quote(f"./{name}")]
-        ]
-        environment = [
-            '"$folder"'.join(map(shlex.quote, f"{name}={value}".split("{folder}")))
-            for name, value in launch.environment.items()
-        ]
-        start = f"exec setsid env {' '.join(environment)} {shlex.join(launch.command)}"
-        sizes = {upload.key: upload.size for upload in files.values()}
-        variables = assignments(
-            token=secrets.token_hex(8),
-            workdir=self._config.workdir or "",
-            exclusive="" if self._config.simulator else "yes",
-            limit=self._config.store_limit,
-            keys=" ".join(sizes),
-            sizes=" ".join(f"{key}:{size}" for key, size in sizes.items()),
-            collect=shlex.join(launch.collect),
-            seconds=f"{launch.timeout:.3f}",
-            grace=round(GRACE_SECONDS),
-            kept=KEPT_OUTPUT_BYTES,
-            inline_digits=_INLINE_DIGITS,
-            thermal=temperatures.THERMAL_FOLDER,
-        )
-        return variables + function("link_files", links) + function("start", [start])
-
     def _offer(self, script: str, total: float, silence: float) -> Answer:
         """A program that has started is never started again: it may be what brought the device down."""
         return self._ask(script, Deadline(total, silence), enough="started")
 
     def _ask(self, script: str, deadline: Deadline, enough: str = "end") -> Answer:
         answer = ask(self._transport, script, deadline)
-        if not answer.complete:
-            self._transport.close()
-            if enough not in answer.said:
-                raise TransientError(f"The connection ended before its shell had answered. {answer.stderr}".strip())
+        if not answer.complete and enough not in answer.said:
+            raise TransientError(f"The connection ended before its shell had answered. {answer.stderr}".strip())
         return answer
 
     def _push(self, uploads: list[Upload], transit: str) -> list[Upload]:
@@ -177,13 +145,13 @@ class RemoteSite:
 
     def _fetch(self, answer: Answer, launch: Launch, into: Path) -> tuple[str, str]:
         if "results" in answer.said:
-            return _unpack(io.BytesIO(answer.results), answer, launch, into)
+            return unpack(io.BytesIO(answer.results), answer, launch, into)
         size = int(answer.said["size"])
         with tempfile.TemporaryDirectory(dir=into) as scratch, progress(f"Fetching {size / 1e6:.0f} MB"):
             local = Path(scratch, "results")
             self._transfer(partial(self._transport.get, f"{answer.said['transit']}/results", local), size)
             with local.open("rb") as file:
-                return _unpack(file, answer, launch, into)
+                return unpack(file, answer, launch, into)
 
     def _transfer(self, copy: Callable[[Deadline], None], size: int) -> None:
         self._retry(lambda: copy(Deadline.for_bytes(size)))
@@ -191,18 +159,28 @@ class RemoteSite:
     def _remove(self, folders: list[str]) -> None:
         """One short try. What stays is swept away by a later run."""
         if folders:
+            # In a new context, so that it also happens in a worker that was cancelled.
             with suppress(DeviceError):
-                ask(self._transport, shlex.join(["rm", "-rf", *folders]), Deadline(WIND_DOWN_SECONDS))
+                Context().run(ask, self._transport, shlex.join(["rm", "-rf", *folders]), Deadline(WIND_DOWN_SECONDS))
 
     def _retry(self, call: Callable[[], T]) -> T:
         for pause in RETRY_PAUSES:
             try:
                 return call()
             except TransientError:
-                self._transport.close()
                 time.sleep(pause)
                 check_cancelled()
         return call()
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Threads queue here, which is quicker than polling the device's lock."""
+        while not self._busy.acquire(timeout=POLL_SECONDS):
+            check_cancelled()
+        try:
+            yield
+        finally:
+            self._busy.release()
 
     @contextmanager
     def _naming_device(self) -> Iterator[None]:
@@ -210,20 +188,3 @@ class RemoteSite:
             yield
         except DeviceError as error:
             raise type(error)(f"Device '{self._name}': {error}") from None
-
-
-def _unpack(results: BinaryIO, answer: Answer, launch: Launch, into: Path) -> tuple[str, str]:
-    """Only the files that were asked for leave the archive."""
-    if results.seek(0, io.SEEK_END) != int(answer.said["size"]):
-        raise TransientError("The results arrived incomplete.")
-    results.seek(0)
-    text = {}
-    with tarfile.open(fileobj=results, mode="r:") as archive:
-        for member in archive:
-            source = archive.extractfile(member)
-            if source and member.name in ("stdout", "stderr"):
-                text[member.name] = source.read().decode(errors="replace")
-            elif source and (name := member.name.removeprefix("work/")) in launch.collect:
-                with (into / name).open("wb") as file:
-                    shutil.copyfileobj(source, file)
-    return text["stdout"], text["stderr"]

@@ -1,15 +1,19 @@
 """The files of a launch, named by their content."""
 
+import hashlib
 import os
 import shlex
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from hexrig_toolchain.errors import UsageError
-from hexrig_toolchain.fingerprints import file_digest
+from hexrig_toolchain.processes import CORES, gather
 
 # A file this small rides inside the script, which saves a transfer.
 SMALL_BYTES = 8 << 10
+# A file is hashed in pieces, on every core. `digest` in shell/store.sh does the same.
+_PIECE_MIB = 8
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,10 @@ class Upload:
     def of(cls, path: Path) -> "Upload":
         try:
             looks = _looks(path)
-            return cls(path, f"{file_digest(path)}.{max(1, -(-looks[0] >> 20))}", looks[0], looks)
+            mib = max(1, -(-looks[0] >> 20))
+            pieces = gather([partial(_hash_piece, path, at) for at in range(0, mib + 1, _PIECE_MIB)], workers=CORES)
+            digest = hashlib.sha256("".join(f"{piece}  -\n" for piece in pieces).encode()).hexdigest()
+            return cls(path, f"{digest[:32]}.{mib}", looks[0], looks)
         except OSError as error:
             raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
@@ -36,6 +43,15 @@ class Upload:
         escaped = "".join(f"\\{byte:03o}" for byte in self.path.read_bytes())
         self.check_unchanged()
         return f'printf {shlex.quote(escaped)} > "$transit/{self.key}"'
+
+
+def _hash_piece(path: Path, first_mib: int) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        file.seek(first_mib << 20)
+        for _ in range(_PIECE_MIB):
+            digest.update(file.read(1 << 20))
+    return digest.hexdigest()
 
 
 def _looks(path: Path) -> tuple[int, ...]:

@@ -5,8 +5,10 @@ import re
 import subprocess
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic
 
 from hexrig.config.model import AdbConfig
 from hexrig.transports.adb_client import AdbClient, Attached, serial_of
@@ -17,6 +19,7 @@ from hexrig_toolchain.errors import DeviceError, TransientError
 _LASTING = re.compile(
     "No space left|Permission denied|Read-only file|quota exceeded|too large|No such file|a directory"
 )
+_PING_SECONDS = 2
 
 
 class AdbTransport:
@@ -32,19 +35,10 @@ class AdbTransport:
         self._copy("pull", remote, str(local.absolute()), deadline)
 
     def run(self, script: str, deadline: Deadline) -> Reply:
-        command = [*self._client.command, "-s", self.connect(), "shell", "-T", "sh"]
-        deadline.restart()
-        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-            # In a group of its own, so that Ctrl-C does not cut off the script's tidying up.
-            child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, process_group=0)
-            _converse(child, script, deadline, [stdout.fileno(), stderr.fileno()])
-            stdout.seek(0)
-            stderr.seek(0)
-            return Reply(stdout.read(), stderr.read().decode(errors="replace"))
+        return self._call(["shell", "-T", "sh"], deadline, script)[1]
 
     def close(self) -> None:
-        """The server's connection is the user's, so it stays. The next call looks at the device's state again."""
-        self._ready = False
+        """The server's connection is the user's, so it stays."""
 
     def connect(self) -> str:
         """The device's serial, once it is ready. It never changes afterwards, whatever is plugged in."""
@@ -77,14 +71,43 @@ class AdbTransport:
         return matching[0]
 
     def _copy(self, verb: str, source: str, destination: str, deadline: Deadline) -> None:
-        done = self._client.call("-s", self.connect(), verb, source, destination, timeout=deadline.total)
-        if done.status or "error:" in done.output:
-            errors = [line for line in done.output.splitlines() if "error" in line]
-            kind = DeviceError if _LASTING.search(done.output) else TransientError
-            raise kind(f"adb {verb} failed: {' '.join(errors) or 'the connection was lost'}")
+        status, reply = self._call([verb, source, destination], deadline)
+        lines = f"{reply.stdout.decode(errors='replace')}\n{reply.stderr}".splitlines()
+        errors = " ".join(line for line in lines if re.match("(adb: )?error:", line))
+        if status or errors:
+            kind = DeviceError if _LASTING.search(errors) else TransientError
+            raise kind(f"adb {verb} failed: {errors or 'the connection was lost'}")
+
+    def _call(self, arguments: list[str], deadline: Deadline, script: str = "") -> tuple[int, Reply]:
+        command = [*self._client.command, "-s", self.connect(), *arguments]
+        deadline.restart()
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            # In a group of its own, so that Ctrl-C does not cut off the script's tidying up.
+            child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, process_group=0)
+            written, pinged = 0, monotonic()
+
+            def listen() -> None:
+                nonlocal written, pinged
+                if (size := sum(os.fstat(file.fileno()).st_size for file in (stdout, stderr))) > written:
+                    written = size
+                    deadline.heard()
+                # A transfer shows no progress, so during a long one the device is asked whether it lives.
+                if not script and monotonic() > pinged + _PING_SECONDS:
+                    self._client.call("-s", self.connect(), "shell", "true", timeout=deadline.silence)
+                    pinged = monotonic()
+                    deadline.heard()
+                deadline.check()
+
+            try:
+                _converse(child, script, listen)
+            finally:
+                self._ready = self._ready and child.returncode == 0
+            stdout.seek(0)
+            stderr.seek(0)
+            return child.returncode, Reply(stdout.read(), stderr.read().decode(errors="replace"))
 
 
-def _converse(child: "subprocess.Popen[bytes]", script: str, deadline: Deadline, outputs: list[int]) -> None:
+def _converse(child: "subprocess.Popen[bytes]", script: str, listen: Callable[[], None]) -> None:
     assert child.stdin
     stdin, ended = child.stdin, threading.Event()
 
@@ -101,15 +124,11 @@ def _converse(child: "subprocess.Popen[bytes]", script: str, deadline: Deadline,
 
     threading.Thread(target=feed, daemon=True).start()
     try:
-        received = 0
         while not ended.wait(POLL_SECONDS):
-            if (size := sum(os.fstat(output).st_size for output in outputs)) > received:
-                received = size
-                deadline.heard()
-            deadline.check()
+            listen()
     except KeyboardInterrupt:
         threading.Thread(target=hang_up, daemon=True).start()  # it waits if `feed` is stuck in its write
-        ended.wait(WIND_DOWN_SECONDS)
+        ended.wait(WIND_DOWN_SECONDS if script else 0)
         raise
     finally:
         child.kill()

@@ -24,8 +24,8 @@ class Deadline:
     """The end of one call: `total` seconds from now, or sooner if the device is silent for `silence` seconds."""
 
     def __init__(self, total: float, silence: float = SILENCE_SECONDS) -> None:
-        self.total = total
-        self._silence = silence
+        self._total = total
+        self.silence = silence
         self.restart()
 
     @classmethod
@@ -39,7 +39,7 @@ class Deadline:
         self._heard = monotonic()
 
     def passed(self) -> bool:
-        return monotonic() > min(self._start + self.total, self._heard + self._silence)
+        return monotonic() > min(self._start + self._total, self._heard + self.silence)
 
     def error(self) -> NoAnswerError:
         return NoAnswerError(

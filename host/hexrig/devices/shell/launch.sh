@@ -20,7 +20,7 @@ report_missing() {
 
 temperatures() {
   for zone in "$thermal"/thermal_zone*; do
-    read -r kind < "$zone/type" && read -r value < "$zone/temp" && printf '%s ' "${kind##* }=$value"
+    read -r kind < "$zone/type" && read -r value < "$zone/temp" && echo "${kind##* }=$value"
   done 2> /dev/null
 }
 
@@ -49,14 +49,14 @@ report_missing
 run=$top/runs/$token
 folder=$run/work
 mkdir -p "$folder" "$transit" && (cd "$folder" && link_files) || fail "Cannot write in $top."
-say before "$(temperatures)"
+say before $(temperatures)
 say started
 (trap - HUP PIPE && cd "$folder" && umask 022 && start) > "$run/out" 2> "$run/err" 3<&- &
 program=$!
 
-# SIGTERM comes first, so that a launcher releases its power vote.
+# SIGTERM comes first, so that a launcher releases its power vote. A small busybox sleeps only whole seconds.
 stop=': > "$0"; kill -TERM -$1 || kill -TERM $1; sleep $2; kill -KILL -$1'
-setsid sh -c "sleep $seconds; $stop" "$run/late" $program "$grace" > /dev/null 2>&1 3<&- &
+setsid sh -c "sleep $seconds || sleep $((${seconds%.*} + 1)); $stop" "$run/late" $program "$grace" > /dev/null 2>&1 3<&- &
 helpers="$helpers $!"
 setsid sh -c "read -r line; $stop" "$run/abandoned" $program "$grace" <&3 > /dev/null 2>&1 &
 helpers="$helpers $!"
@@ -78,7 +78,7 @@ if [ -e "$run/abandoned" ]; then
   exit
 fi
 say status $status
-say after "$(temperatures)"
+say after $(temperatures)
 
 pack() {
   cd "$run" && tail -c "$kept" out > stdout && tail -c "$kept" err > stderr || return

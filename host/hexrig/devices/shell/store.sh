@@ -33,6 +33,15 @@ admit() {
   [ -n "$arrived" ] && (cd "$transit" && mv -f $arrived ../../store/) && stamp $arrived
 }
 
+# The hash of the hashes of its pieces, as in uploads.py.
+digest() {
+  at=0
+  while [ $at -le "${1#*.}" ]; do
+    head -c 8388608 | sha256sum
+    at=$((at + 8))
+  done < "store/$1" | sha256sum
+}
+
 verify() {
   [ -n "$keys" ] || return
   looks $keys | while read -r key look; do
@@ -41,7 +50,7 @@ verify() {
     if [ "$look" = "$stamped" ]; then
       echo "$look" > "stamps/$key" # its date orders the eviction
     else
-      case $(sha256sum < "store/$key") in
+      case $(digest "$key") in
         "${key%.*}"*) stamp "$key" ;;
         *) rm -f "store/$key" "stamps/$key" ;;
       esac

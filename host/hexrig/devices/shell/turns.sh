@@ -36,7 +36,7 @@ take_turn() {
       end_turn
     fi
     # Two runs that keep meeting drift apart.
-    sleep "0.1$((($$ * digit) % 10))"
+    sleep "0.1$((($$ * digit) % 10))" || sleep 1
   done
   return 1
 }
