@@ -4,11 +4,11 @@ from io import BytesIO
 
 import pytest
 from elftools.elf.elffile import ELFFile
-from support.dsp_devices import BRIGHTEN, PretendHardware, pretend_hardware
 
 import hexrig
 from hexrig.prepared import prepare
 from hexrig_toolchain import android, fastrpc, skels
+from support.dsp_devices import BRIGHTEN, PretendHardware, pretend_hardware
 
 ANDROID = hexrig.Target.parse("android")
 R_HEX_GLOB_DAT, R_HEX_JMP_SLOT, R_HEX_RELATIVE = 33, 34, 35

@@ -3,7 +3,6 @@
 import sys
 
 import pytest
-from support.dsp_devices import BRIGHTEN, PretendHardware, pretend_hardware
 
 import hexrig
 from hexrig.config.model import DeviceConfig
@@ -11,6 +10,7 @@ from hexrig.devices.device import device_from
 from hexrig.platforms.fastrpc_dsps import ARM_LINUX, Board, SimulatedDsp
 from hexrig.platforms.fastrpc_probe import probe_dsp
 from hexrig_toolchain import tools
+from support.dsp_devices import BRIGHTEN, PretendHardware, pretend_hardware
 
 
 @pytest.mark.parametrize("system", ["linux", "android"])

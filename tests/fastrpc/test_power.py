@@ -3,16 +3,16 @@ import signal
 import subprocess
 
 import pytest
-from support.cli import HEXRIG
-from support.dsp_devices import BRIGHTEN, CRASH, GIVEN_BACK, HANG, REFUSED, TAKEN, emulators_under, sim_board
-from support.relay import wait_until
-from support.remotes import adbd, remote, sshd  # noqa: F401
 
 import hexrig
 from hexrig.platforms.fastrpc_dsps import Board
 from hexrig.platforms.fastrpc_record import read_record
 from hexrig.power import MODES
 from hexrig.running import attempt_modes
+from support.cli import HEXRIG
+from support.dsp_devices import BRIGHTEN, CRASH, GIVEN_BACK, HANG, REFUSED, TAKEN, emulators_under, sim_board
+from support.relay import wait_until
+from support.remotes import adbd, remote, sshd  # noqa: F401
 
 
 def power_of(case, device="sim-board", **options):

@@ -1,5 +1,4 @@
 import pytest
-from support.dsp_devices import BRIGHTEN, CRASH, GIVEN_BACK, PIPELINES, TAKEN, sim_board
 
 import hexrig
 from hexrig.platforms.fastrpc_dsps import Board
@@ -7,6 +6,7 @@ from hexrig.platforms.fastrpc_probe import DspFacts, probe_dsp
 from hexrig.platforms.fastrpc_record import read_record
 from hexrig.prepared import prepare
 from hexrig.running import settings_for
+from support.dsp_devices import BRIGHTEN, CRASH, GIVEN_BACK, PIPELINES, TAKEN, sim_board
 
 
 def test_a_pipeline_passes_and_is_counted_but_never_timed():

@@ -4,14 +4,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
+import hexrig
+from hexrig.platforms.fastrpc_record import read_record
 from support import cli
 from support.dsp_devices import PIPELINES, emulators_under, pretend_hardware
 from support.dsp_programs import TARGETS, compile_program
 from support.relay import wait_until
 from support.remotes import adbd, remote, sshd  # noqa: F401
-
-import hexrig
-from hexrig.platforms.fastrpc_record import read_record
 
 DROPPED = ["HVX off (as the process ended)", "default (as the process ended)"]
 

@@ -3,10 +3,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import cli
-from support.dsp_programs import TARGETS, compile_program
 
 import hexrig
+from support import cli
+from support.dsp_programs import TARGETS, compile_program
 
 HERE = Path(__file__).parent
 

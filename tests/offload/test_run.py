@@ -1,7 +1,7 @@
 import pytest
-from support.dsp_devices import BRIGHTEN, PIPELINES
 
 import hexrig
+from support.dsp_devices import BRIGHTEN, PIPELINES
 
 
 def test_a_run_gives_packets_calls_and_bytes_copied():
@@ -11,6 +11,21 @@ def test_a_run_gives_packets_calls_and_bytes_copied():
     assert first.hvx_instructions == hexrig.run(*BRIGHTEN).result.hvx_instructions
     # The buffers' shapes are copied, and nothing of their 32 KiB.
     assert 0 < first.metrics["bytes_copied"] < 100
+
+
+def test_a_stage_inside_a_cpu_loop_makes_many_calls():
+    few, many = (
+        hexrig.run(f"{PIPELINES}:by_rows", {"input": f"random:128x{rows}"}, target="offload").result
+        for rows in (3, 3000)
+    )
+    assert (few.status, few.metrics["dsp_calls"], many.status, many.metrics["dsp_calls"]) == (
+        "passed",
+        3,
+        "passed",
+        3000,
+    )
+    assert many.packets == 1000 * few.packets
+    assert many.metrics["bytes_copied"] == 1000 * few.metrics["bytes_copied"]
 
 
 def test_the_result_says_when_nothing_ran_on_the_dsp():

@@ -34,6 +34,20 @@ class OnCpu:
         g.output[x, y] = g.input[x, y] / 2
 
 
+@hl.generator(name="by_rows")
+class ByRows:
+    """One call to the DSP for each row."""
+
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        row = hl.Func("row")
+        row[x, y] = g.input[x, y] / 2
+        g.output[x, y] = row[x, y] + 1
+        on_dsp(g, row.compute_at(g.output, y)).vectorize(x, 128)
+
+
 @hl.generator(name="stray")
 class Stray:
     """Reads `offset` bytes from its input's start, unchecked, and takes `steps` steps for each cell."""

@@ -9,8 +9,8 @@ from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
 _LIBC = """__cxa_atexit __errno __libc_init abort atoi bcopy calloc clock_gettime close exit fclose fflush fileno fopen
-    fputs fread free fwrite getauxval getenv getpagesize gettimeofday malloc memalign memchr memcmp memcpy memmove memset
-    mincore posix_memalign printf pthread_cond_broadcast pthread_cond_destroy pthread_cond_init
+    fputs fread free fwrite getauxval getenv getpagesize gettimeofday malloc memalign memchr memcmp memcpy memmove
+    memset mincore posix_memalign printf pthread_cond_broadcast pthread_cond_destroy pthread_cond_init
     pthread_cond_signal pthread_cond_wait pthread_create pthread_join pthread_mutex_destroy pthread_mutex_init
     pthread_mutex_lock pthread_mutex_unlock puts qsort read realloc sched_yield snprintf strchr strcmp strcpy strlen
     strncmp strncpy strstr syscall sysconf usleep write"""

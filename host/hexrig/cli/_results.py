@@ -25,12 +25,10 @@ def _rows(result: Result) -> list[tuple[str, str]]:
     rows = [("params", " ".join(f"{name}={value}" for name, value in result.params.items()))] if result.params else []
     if result.packets is not None:
         limit = f"; the hardware's limit is {result.limit:,}" if result.limit else ""
-        rows.append(
-            (
-                "packets",
-                f"{result.packets:,} ({result.instructions:,} instructions, {result.hvx_instructions:,} HVX){limit}",
-            )
+        parts = (
+            f" ({result.instructions:,} instructions, {result.hvx_instructions:,} HVX)" if result.instructions else ""
         )
+        rows.append(("packets", f"{result.packets:,}{parts}{limit}"))
     if result.seconds:
         best, median, spread = summarize(result.seconds)
         samples = f"spread {spread:.1%}, {len(result.seconds)} samples"

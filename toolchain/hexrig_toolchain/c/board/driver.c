@@ -116,7 +116,7 @@ static uint32_t open_skel(const char *uri, uint32_t *handle) {
     uint32_t result = ERROR_INTERNAL;
     if (open_handles || emulator_start(stack_bytes)) {
         result = transact(OPERATION_OPEN, handle, REMOTE_WORD(0, 4, 0), arguments);
-        if (result == CRASHED) system_log("the firmware ended as it started: is qemu-hexagon installed?\n");
+        if (result == CRASHED) system_log("the simulated firmware did not start; it needs qemu-hexagon (qemu-user)\n");
         if (!result) open_handles++;
         if (!open_handles) end_process();
     }

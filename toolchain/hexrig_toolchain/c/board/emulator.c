@@ -6,11 +6,16 @@
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define FIND_QEMU "exec \"$(command -v qemu-hexagon || command -v qemu-hexagon-static || echo qemu-hexagon)\" \"$0\""
+#define UNKNOWN_INSTRUCTION "QEMU met an instruction that it lacks, as it does the float vectors of HVX v68.\n"
 
 static pid_t emulator;
 static int link_fd = -1;
@@ -37,10 +42,13 @@ static int spawn(int link, int record_fd) {
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
-    char qemu[4096], firmware[4096];
-    if (access(beside_library("qemu-hexagon", qemu), X_OK)) strcpy(qemu, "qemu-hexagon");
-    char *command[] = {qemu, (char *)beside_library("firmware", firmware), NULL};
-    int error = posix_spawnp(&emulator, qemu, &files, &attributes, command, (char *[]){NULL});
+    // hexrig puts its own QEMU beside the library on this computer. Another computer has one on its PATH.
+    char qemu[4096], firmware[4096], path[4096];
+    beside_library("firmware", firmware);
+    snprintf(path, sizeof path, "PATH=%s", getenv("PATH") ?: "/usr/bin");
+    char *own[] = {qemu, firmware, NULL}, *found[] = {"/bin/sh", "-c", FIND_QEMU, firmware, NULL};
+    char **command = access(beside_library("qemu-hexagon", qemu), X_OK) ? found : own;
+    int error = posix_spawn(&emulator, command[0], &files, &attributes, command, (char *[]){path, NULL});
     for (int i = 0; i <= RECORD_FD; i++) close(sources[i]);
     posix_spawn_file_actions_destroy(&files);
     posix_spawnattr_destroy(&attributes);
@@ -76,7 +84,10 @@ bool emulator_has_ended(void) {
     char text[512];
     ssize_t size;
     while ((size = recv(link_fd, text, sizeof text, MSG_DONTWAIT)) > 0) system_log("%.*s", (int)size, text);
-    return size == 0 || (errno != EAGAIN && errno != EINTR);
+    bool ended = size == 0 || (errno != EAGAIN && errno != EINTR);
+    const char *log = window()->system_log;
+    if (ended && strstr(log, "hexagon/decode.c") && !strstr(log, UNKNOWN_INSTRUCTION)) system_log(UNKNOWN_INSTRUCTION);
+    return ended;
 }
 
 void emulator_hang_up(void) {

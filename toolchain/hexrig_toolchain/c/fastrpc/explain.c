@@ -34,6 +34,8 @@ const char *explain_open_error(uint32_t code) {
         return "The device has no compute DSP, or its FastRPC library is too old.";
     case ERROR_NO_MEMORY:
         return "The DSP is out of memory. Stop what else uses it, or restart the device.";
+    case ERROR_BAD_STATE:
+        return "The DSP's process crashed as it started.";
     case ERROR_RESET:
         return "The DSP is restarting. Try again.";
     default:

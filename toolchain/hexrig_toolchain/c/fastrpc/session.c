@@ -69,15 +69,18 @@ bool session_load_library(void) {
 static bool start_process(const char *uri) {
     // A refusal is no failure yet: the skel may be signed, or the program may have started the process itself.
     int refused = vendor.remote_session_control(SESSION_UNSIGNED, (int32_t[]){DOMAIN_CDSP, 1}, 8);
-    vendor.remote_session_control(SESSION_THREADS, (int32_t[]){DOMAIN_CDSP, -1, CALL_STACK_BYTES}, 12);
+    int small_stack = vendor.remote_session_control(SESSION_THREADS, (int32_t[]){DOMAIN_CDSP, -1, CALL_STACK_BYTES}, 12);
     uint32_t code = vendor.remote_handle64_open(uri, &handle);
     if (code) {
         snprintf(problem, sizeof problem, "%s (FastRPC error 0x%x). %s",
                  refused ? "The device refuses an unsigned process" : "The DSP did not open hexrig's library", code,
                  explain_open_error(code));
         add_system_log();
+    } else if (small_stack) {
+        snprintf(problem, sizeof problem, "The device's FastRPC library is too old to set the DSP's stack size.");
+        vendor.remote_handle64_close(handle);
     }
-    return !code;
+    return !code && !small_stack;
 }
 
 static void close_when_idle(void) {
