@@ -41,17 +41,20 @@ class Generator:
 class Description:
     name: str
     parameters: Mapping[str, Any]  # with their defaults, which are None for C++
+    dependencies: Path  # the JSON list of the files that loading it read
 
 
 def describe(generator: Generator, candidates: Collection[str] = ()) -> Description:
     """Its name and its parameters. For C++, those are the parameters among `candidates`."""
     if generator.is_python:
         bare = Generator(generator.path, generator.name, {}, generator.timeout)
-        reply = json.loads((_run_python(bare, None, [], cpu_only=False) / "reply.json").read_text())
-        return Description(reply["name"], reply["parameters"])
+        folder = _run_python(bare, None, [], cpu_only=False)
+        reply = json.loads((folder / "reply.json").read_text())
+        return Description(reply["name"], reply["parameters"], folder / "dependencies.json")
     program = cpp_generators.program(generator.path, cpu_only=False, timeout=generator.timeout)
     name = cpp_generators.choose(program, generator.path, generator.name)
-    return Description(name, dict.fromkeys(cpp_generators.parameters_among(program, name, candidates)))
+    parameters = dict.fromkeys(cpp_generators.parameters_among(program, name, candidates))
+    return Description(name, parameters, program.with_name("dependencies.json"))
 
 
 def generate(generator: Generator, target: Target, function: str, emit: Sequence[str] = ("object",)) -> Path:
