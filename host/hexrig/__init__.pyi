@@ -10,10 +10,10 @@ from .arrays import is_image as is_image
 from .arrays import load_array as load_array
 from .batches.benching import Bench as Bench
 from .batches.benching import bench as bench
+from .batches.candidates import Tuning as Tuning
 from .batches.cluster import Scheduler as Scheduler
 from .batches.job import Job as Job
 from .batches.suites import load_suite as load_suite
-from .batches.tuning import Tuning as Tuning
 from .batches.tuning import tune as tune
 from .catalog import shipped_workloads as shipped_workloads
 from .devices.adding import add_device as add_device
@@ -36,7 +36,10 @@ from .results import Result as Result
 from .running import attempt as attempt
 from .running import run as run
 from .simulating import simulate_dsp as simulate_dsp
+from .traces.capturing import capture_trace as capture_trace
 from .traces.dumping import dump_trace as dump_trace
+from .traces.faults import Diagnosis as Diagnosis
+from .traces.faults import find_fault as find_fault
 from .traces.reading import Trace as Trace
 from .traces.reading import TracedFunc as TracedFunc
 from .traces.reading import read_trace as read_trace

@@ -115,5 +115,5 @@ class TestRunner:
         self._count += 1
         prefix = "hexrig" if self._count == 1 else f"hexrig.{self._count}"
         figures = {"workload": title(result), "device": result.device, "target": result.target, "status": result.status}
-        properties = {**figures, **({cost.unit: cost.value} if cost else {}), **result.metrics}
-        self.test.user_properties += [(f"{prefix}.{name}", value) for name, value in properties.items()]
+        properties = [*figures.items(), *([cost] if cost else []), *result.metrics.items()]
+        self.test.user_properties += [(f"{prefix}.{name}", value) for name, value in properties]

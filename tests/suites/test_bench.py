@@ -122,5 +122,5 @@ def test_simulators_overlap_and_a_timed_run_has_the_processor_alone(workloads, m
 
 
 def test_an_unknown_device_is_refused_before_any_work():
-    with pytest.raises(hexrig.UsageError, match="no device or pool 'sm'. Did you mean 'sim'"):
+    with pytest.raises(hexrig.UsageError, match=r"no device or pool 'sm'\. Did you mean 'sim'"):
         hexrig.bench([hexrig.Job("im2col", device="sm")])

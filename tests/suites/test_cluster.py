@@ -45,6 +45,10 @@ def listening():
 def test_files_are_sent_and_a_killed_worker_loses_and_doubles_nothing(own_workloads, tmp_path):
     (own_workloads / "traveller.py").write_text(TRAVELLER)
     (own_workloads / "extra.txt").write_text("42")
+    # Only a build shows that the generator reads this file.
+    (own_workloads / "late_import.py").touch()
+    generator = own_workloads / "scale.py"
+    generator.write_text(generator.read_text().replace("x = hl.Var", "import late_import; x = hl.Var"))
     np.save(own_workloads / "data.npy", np.arange(4096, dtype=np.uint8))
     settings = {"folder": own_workloads, "files": ("extra.txt",)}
     jobs = [hexrig.Job("traveller.py", {"data": "data.npy", "label": label}, **settings) for label in range(12)]

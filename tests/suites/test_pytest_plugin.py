@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -73,7 +74,7 @@ def test_the_same_tests_run_on_another_device(run_pytest):
     Path("hexrig.yaml").write_text("devices: {laptop: {}}")
     output = run_pytest("--hexrig-device", "laptop", "--hexrig-target", "host,hexagon", "-k", "outputs or wrong")
     assert "laptop, host: " in output
-    assert "'laptop' cannot run" in output
+    assert re.search("SKIPPED.*'laptop'", output)
     assert "--hexrig-target leaves out arm-32-android" in output
     assert "1 failed, 1 passed, 3 skipped" in output
 

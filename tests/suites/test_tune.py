@@ -25,23 +25,30 @@ def test_the_winner_is_saved_for_run_and_build(workloads):
     assert results[128, "wrong"].status == "failed"
     assert results[128, "wrong"].packets < results[128, "none"].packets
 
-    assert cli.hexrig("run", scale, "@scale.tuned", "--json", "again.json").returncode == 0
+    assert cli.hexrig("run", scale, "@scale.tuned", "output=1024", "--json", "again.json").returncode == 0
     [again] = hexrig.load_results("again.json")
     assert (again.params, again.packets) == (results[128, "none"].params, results[128, "none"].packets)
     assert cli.hexrig("build", scale, "@scale.tuned", "-t", "hexagon", "--output", "out").returncode == 0
 
 
 def test_a_candidate_that_is_wrong_or_broken_or_hangs_never_wins(workloads, monkeypatch):
-    monkeypatch.setattr(tuning, "_LEAST_RUN_SECONDS", 2)
+    monkeypatch.setattr(tuning, "_LEAST_TIMEOUTS", (120, 2))
     monkeypatch.setattr(tuning, "_PATIENCE", 2)
     job = hexrig.Job(workloads / "checked.py")
-    found = hexrig.tune(job, {"fault": ["wrong", "compile", "hang", "none"]})
+    found = hexrig.tune(job, {"fault": ["compile", "wrong", "none", "hang"]})
     assert statuses(found, "fault") == {"wrong": "failed", "compile": "error", "hang": "error", "none": "passed"}
     assert [candidate.values for candidate in found.ranking] == [{"fault": "none"}]
 
     again = hexrig.tune(job, {"fault": ["wrong", "compile", "hang"]})
     assert all(candidate.outcome.resumed for candidate in again.candidates)
     assert again.best is None
+
+
+def test_a_candidate_that_starts_before_the_usual_time_is_known_gets_it_too(workloads, monkeypatch):
+    monkeypatch.setattr(tuning, "_LEAST_TIMEOUTS", (120, 0.001))
+    monkeypatch.setattr(tuning, "_PATIENCE", 100_000)
+    found = hexrig.tune(hexrig.Job(workloads / "checked.py"), {"label": [1, 2]}, parallel=3)
+    assert statuses(found, "label") == {"1": "passed", "2": "passed"}
 
 
 def test_without_a_reference_a_candidate_must_match_the_defaults_even_on_the_host(workloads):

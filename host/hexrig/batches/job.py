@@ -8,10 +8,12 @@ from msgspec import Struct
 
 from hexrig import catalog
 from hexrig.arguments import Arguments, as_text, for_record
+from hexrig.cases import Case, load_case
 from hexrig.catalog import WorkloadSource
 from hexrig.results import Result, Value
 from hexrig.running import Options, error_result
 from hexrig_toolchain.errors import HexrigError, TransientError, UnsupportedError
+from hexrig_toolchain.targets import Target
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,13 @@ class Job:
         words = [f"{name}={as_text(for_record(value))}" for name, value in self.arguments.items()]
         where = ", ".join(filter(None, (self.device, self.target, self.power)))
         return f"{' '.join([catalog.name_of(self.workload), *words])} ({where})"
+
+    def with_arguments(self, more: Arguments) -> "Job":
+        return replace(self, arguments={**self.arguments, **more})
+
+    def case(self) -> Case:
+        located = self.located()
+        return load_case(located.workload, located.arguments, Target.parse(self.target))
 
     def located(self) -> "Job":
         """With a full Path in place of each name of a file."""

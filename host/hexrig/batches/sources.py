@@ -10,6 +10,7 @@ from hexrig.batches.job import Job
 from hexrig.cases import Case
 from hexrig_toolchain import python_files, tools
 from hexrig_toolchain.fingerprints import is_installed
+from hexrig_toolchain.generators import Generator, describe
 
 
 def named_files(job: Job) -> set[Path]:
@@ -30,7 +31,15 @@ def case_files(case: Case) -> set[Path]:
 
 def compiled_files(objects: Sequence[Path]) -> set[Path]:
     """The modules, headers and data that the compilers read to make these objects."""
-    lists = [listing for path in objects if (listing := path.with_name("dependencies.json")).exists()]
+    return _listed_in([listing for path in objects if (listing := path.with_name("dependencies.json")).exists()])
+
+
+def loaded_files(generator: Generator) -> set[Path]:
+    """The modules and headers of a generator, found without building its pipeline."""
+    return _listed_in([describe(generator).dependencies])
+
+
+def _listed_in(lists: Sequence[Path]) -> set[Path]:
     harness = tuple(f"{tools.package_folder(name)}/" for name in ("hexrig", "hexrig_toolchain"))
     names = {name for listing in lists for name in json.loads(listing.read_text())}
     return {

@@ -6,7 +6,7 @@ from textwrap import shorten
 from rich.console import Console
 from rich.text import Text
 
-from hexrig.batches.tuning import Candidate, Tuning, rank
+from hexrig.batches.candidates import Candidate, Tuning, rank
 from hexrig.reports.cases import failure_text, measure, place
 from hexrig.reports.terminal import figures_table, styled
 

@@ -3,83 +3,23 @@
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Unpack
 
-from hexrig.arguments import as_text, for_record
+from hexrig.batches.candidates import Candidate, Tuning
 from hexrig.batches.dispatch import BatchOptions, Dispatcher
 from hexrig.batches.job import Job, Outcome
 from hexrig.batches.space import Point, Sampler, Space
-from hexrig.cases import load_case
-from hexrig.history import write_atomically
-from hexrig.reports.cases import Measure, measure, place
-from hexrig.results import Result
+from hexrig.reports.cases import measure
 from hexrig.workload import Scalar
 from hexrig_toolchain.errors import UsageError
-from hexrig_toolchain.targets import Target
 
 DEFAULT_BUDGET = 64
 # A candidate that takes ten times as long as the defaults is taken to hang. The floors allow for a busy computer.
 _PATIENCE = 10
-_LEAST_BUILD_SECONDS = 120.0
-_LEAST_RUN_SECONDS = 10.0
-
-
-@dataclass(frozen=True)
-class Candidate:
-    values: Mapping[str, str]  # of the searched parameters
-    outcome: Outcome
-
-    @property
-    def result(self) -> Result:
-        return self.outcome.result
-
-    @property
-    def cost(self) -> Measure | None:
-        """None for one that cannot win: it is wrong, did not run, or could not be checked."""
-        return None if self.result.validation.against == "none" else measure(self.result)
-
-
-@dataclass
-class Tuning:
-    """A search as far as it has got."""
-
-    job: Job
-    size: int  # of the whole space
-    planned: int
-    defaults: Result | None = None
-    candidates: list[Candidate] = field(default_factory=list)
-    confirmed: list[Candidate] | None = None  # the best few again, on the device that decides
-
-    @property
-    def ranking(self) -> list[Candidate]:
-        return rank(self.candidates)
-
-    @property
-    def best(self) -> Candidate | None:
-        return next(iter(rank(self.candidates if self.confirmed is None else self.confirmed)), None)
-
-    @property
-    def results(self) -> list[Result]:
-        return [candidate.result for candidate in [*self.candidates, *(self.confirmed or ())]]
-
-    def save_best(self, path: Path | str) -> None:
-        """Write the fixed and the winning arguments, one a line, for `hexrig run WORKLOAD @FILE`."""
-        if (best := self.best) is None:
-            raise UsageError("No candidate passed, so there is no winner to save.")
-        fixed = {name: value for name, value in self.job.arguments.items() if not hasattr(value, "shape")}
-        lines = [f"# {best.result.workload}: {best.cost} on {place(best.result)}"]
-        lines += [f"{name}={as_text(for_record(value))}" for name, value in {**fixed, **best.values}.items()]
-        write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
-
-
-def rank(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Cheapest first. Ties are broken by value, so that the order of finishing does not pick the winner."""
-    costed = [(candidate.cost, candidate) for candidate in candidates if candidate.cost]
-    costed.sort(key=lambda pair: (pair[0], [(len(value), value) for value in pair[1].values.values()]))
-    return [candidate for _, candidate in costed]
+_LEAST_TIMEOUTS = (120.0, 10.0)  # for a build and for a run
 
 
 def tune(
@@ -109,45 +49,16 @@ def tune(
 
     name = ["tune", str(job.folder), str(job.workload), job.device, job.target]
     with Dispatcher(name, filter(None, (job.device, confirm)), **options) as dispatcher:
-        standard, usual = _run_defaults(dispatcher, job, searched)
-        state.defaults = usual.result
-        base = replace(job, checked_with=standard.arguments, usual_timeouts=_timeouts(usual))
-
-        def jobs(points: Iterator[Point]) -> Iterator[Job]:
-            for point in itertools.islice(points, budget):
-                if time.monotonic() > end:
-                    return
-                yield replace(base, arguments={**job.arguments, **searched.arguments(point)})
-
-        def note(into: list[Candidate], tried: Job, outcome: Outcome) -> Candidate:
-            into.append(Candidate({name: tried.arguments[name] for name in searched.values}, outcome))
-            # Where the defaults fail too, the cause is likely to lie outside the candidate.
-            if outcome.result.status != "error" or usual.result.status == "passed":
-                outcome.files = usual.files | outcome.files
-                dispatcher.remember(tried, outcome)
-            if on_candidate:
-                on_candidate(state, tried, outcome)
-            return into[-1]
-
-        points = sampler.points(_tried_before(dispatcher, base, searched)) if sampler else searched.points()
-        for tried, outcome in dispatcher.run(jobs(points)):
-            cost = note(state.candidates, tried, outcome).cost
-            if sampler and (point := searched.point(tried.arguments)):
-                sampler.tell(point, cost.value if cost else math.inf)
-
+        search = _Search(state, searched, sampler, dispatcher, on_candidate)
+        points = sampler.points(search.tried_before()) if sampler else searched.points()
+        search.explore(itertools.takewhile(lambda _: time.monotonic() < end, itertools.islice(points, budget)))
         if confirm:
-            there = replace(base, device=confirm, usual_timeouts=None)
-            finalists = [replace(there, arguments={**job.arguments, **best.values}) for best in state.ranking[:top]]
-            state.confirmed = []
-            for tried, outcome in dispatcher.run(finalists):
-                note(state.confirmed, tried, outcome)
+            search.confirm(confirm, top)
     return state
 
 
 def _declared_space(job: Job) -> Mapping[str, Sequence[Scalar]]:
-    located = job.located()
-    declared = load_case(located.workload, located.arguments, Target.parse(job.target)).workload.search
-    if space := {name: values for name, values in declared.items() if name not in job.arguments}:
+    if space := {name: values for name, values in job.case().workload.search.items() if name not in job.arguments}:
         return space
     raise UsageError(
         "There is nothing to search. Give a parameter several values, as in tile=2,4,8, "
@@ -155,35 +66,86 @@ def _declared_space(job: Job) -> Mapping[str, Sequence[Scalar]]:
     )
 
 
-def _run_defaults(dispatcher: Dispatcher, job: Job, space: Space) -> tuple[Job, Outcome]:
-    """The job that sets the standard for values and for time: the defaults, or the first candidate if it has none."""
-    first = replace(job, arguments={**job.arguments, **space.arguments(next(space.points()))})
-    for standard in (job, first):
-        [(_, outcome)] = dispatcher.run([standard])
-        if outcome.exit_status != UsageError.exit_status:
-            break
-    else:
-        raise UsageError(outcome.result.error)
-    if outcome.result.status == "passed":
-        if measure(outcome.result) is None:
+@dataclass
+class _Search:
+    state: Tuning
+    space: Space
+    sampler: Sampler | None
+    dispatcher: Dispatcher
+    on_candidate: Callable[[Tuning, Job, Outcome], object] | None
+    usual: Outcome | None = None  # of the standard
+    timeouts: tuple[float, float] | None = None
+
+    @cached_property
+    def standard(self) -> Job:
+        """Sets the right values and the usual time: the defaults, or the first candidate where there are none."""
+        try:
+            self.state.job.case()
+        except UsageError:
+            return self.state.job.with_arguments(self.space.arguments(next(self.space.points())))
+        return self.state.job
+
+    def job_for(self, values: Mapping[str, str]) -> Job:
+        timeouts = self.timeouts if self.usual else _LEAST_TIMEOUTS
+        return replace(
+            self.state.job.with_arguments(values), checked_with=self.standard.arguments, usual_timeouts=timeouts
+        )
+
+    def tried_before(self) -> list[Point]:
+        """The candidates that the journal holds, best first, so that a smaller budget keeps the winner."""
+        entries = self.dispatcher.journal.entries.values()
+        return [
+            point
+            for entry in sorted(entries, key=lambda entry: measure(entry.outcome.result) or ("~",))
+            if (point := self.space.point(entry.arguments))
+            and entry.key == self.dispatcher.key(self.job_for(self.space.arguments(point)))
+        ]
+
+    def explore(self, points: Iterable[Point]) -> None:
+        jobs = (self.job_for(self.space.arguments(point)) for point in points)
+        again = []
+        for job, outcome in self.dispatcher.run(itertools.chain([self.standard], jobs)):
+            if job is self.standard:
+                self._take_standard(outcome)
+            elif job.usual_timeouts is _LEAST_TIMEOUTS and outcome.result.status == "error" and not outcome.resumed:
+                # It started beside the standard, before anyone knew how long this workload needs.
+                again.append(job)
+            else:
+                self._take(job, outcome)
+        for job, outcome in self.dispatcher.run(replace(job, usual_timeouts=self.timeouts) for job in again):
+            self._take(job, outcome)
+
+    def confirm(self, device: str, top: int) -> None:
+        finalists = [self.job_for(candidate.values) for candidate in self.state.ranking[:top]]
+        self.state.confirmed = []
+        for job, outcome in self.dispatcher.run(replace(job, device=device, usual_timeouts=None) for job in finalists):
+            self._take(job, outcome)
+
+    def _take_standard(self, outcome: Outcome) -> None:
+        job, result = self.standard, outcome.result
+        if outcome.exit_status == UsageError.exit_status:
+            raise UsageError(result.error)
+        if result.status == "passed" and measure(result) is None:
             raise UsageError(f"'{job.device}' gives no count or time for '{job.target}', so there is nothing to tune.")
-        dispatcher.remember(standard, outcome)
-    return standard, outcome
+        self.usual, self.state.defaults = outcome, result if job is self.state.job else None
+        if result.status != "error":
+            self.dispatcher.remember(job, outcome)
+            build, run = _LEAST_TIMEOUTS
+            self.timeouts = build + int(_PATIENCE * outcome.build_seconds), run + int(_PATIENCE * outcome.run_seconds)
 
-
-def _timeouts(usual: Outcome) -> tuple[float, float] | None:
-    if usual.result.status == "error":
-        return None
-    build, run = _PATIENCE * usual.build_seconds, _PATIENCE * usual.run_seconds
-    return math.ceil(_LEAST_BUILD_SECONDS + build), math.ceil(_LEAST_RUN_SECONDS + run)
-
-
-def _tried_before(dispatcher: Dispatcher, base: Job, space: Space) -> list[Point]:
-    """The candidates of this space that the journal holds, best first, so that a smaller budget keeps the winner."""
-    entries = sorted(dispatcher.journal.entries.values(), key=lambda entry: measure(entry.outcome.result) or ("~",))
-    return [
-        point
-        for entry in entries
-        if (point := space.point(entry.arguments))
-        and entry.key == dispatcher.key(replace(base, arguments={**base.arguments, **space.arguments(point)}))
-    ]
+    def _take(self, job: Job, outcome: Outcome) -> None:
+        candidate = Candidate({name: job.arguments[name] for name in self.space.values}, outcome)
+        if self.state.confirmed is not None:
+            self.state.confirmed.append(candidate)
+        else:
+            self.state.candidates.append(candidate)
+            if self.sampler and (point := self.space.point(candidate.values)):
+                self.sampler.tell(point, candidate.cost.value if candidate.cost else math.inf)
+        if self.usual:
+            # A build that fails cannot say what it read.
+            outcome.files = self.usual.files | outcome.files
+        # Where the standard fails too, an error is likely to have its cause outside the candidate.
+        if outcome.result.status != "error" or self.timeouts:
+            self.dispatcher.remember(job, outcome)
+        if self.on_candidate:
+            self.on_candidate(self.state, job, outcome)

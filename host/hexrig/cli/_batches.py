@@ -10,6 +10,8 @@ import click
 from hexrig.cli import _options
 
 if TYPE_CHECKING:
+    from rich.text import Text
+
     from hexrig.batches.dispatch import BatchOptions
     from hexrig.batches.job import Job, Outcome
     from hexrig.results import Result
@@ -110,7 +112,7 @@ class Watcher:
 
 
 class _Steps:
-    def __rich__(self) -> object:
+    def __rich__(self) -> "Text":
         from rich.text import Text
 
         from hexrig_toolchain.progress import current_steps

@@ -6,7 +6,10 @@ import click
 
 
 def _fraction(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    return None if text is None else click.FLOAT.convert(text.removesuffix("%"), parameter, context) / 100
+    try:
+        return None if text is None else float(text.removesuffix("%")) / 100
+    except ValueError:
+        raise click.BadParameter(f"'{text}' is not a percentage, such as 2.5.") from None
 
 
 @click.command()

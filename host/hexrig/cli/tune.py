@@ -10,8 +10,8 @@ from hexrig.cli import _options
 from hexrig.cli._batches import Watcher, batch_options, read_batch_options
 
 if TYPE_CHECKING:
+    from hexrig.batches.candidates import Tuning
     from hexrig.batches.job import Job, Outcome
-    from hexrig.batches.tuning import Tuning
 
 
 @click.command()
@@ -69,7 +69,8 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
 
     fixed, space = split_assignments(parse_assignments(assignments))
     settings = picked("device", "target", "power", "iterations", "threads", "timeout", "tolerance", "files")
-    search = picked("budget", "seed", "confirm", "top") | {"seconds": minutes and 60 * minutes}
+    search = picked("budget", "seed", "confirm", "top")
+    search["seconds"] = minutes and 60 * minutes
     with Watcher(given["json_file"]) as watcher:
         found = tune(
             Job(workload, fixed, **settings), space, on_candidate=on_candidate, **search, **read_batch_options(given)

@@ -50,9 +50,9 @@ def _template(name: str) -> "jinja2.Template":
     import jinja2
 
     source = (_TEMPLATES / name).read_text(encoding="utf-8")
-    return jinja2.Template(
-        source, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
-    )
+    return jinja2.Environment(
+        trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    ).from_string(source)
 
 
 def _code_span(text: str | None) -> str:

@@ -16,7 +16,7 @@ class Scale:
         x = hl.Var("x")
         if self.fault == "compile":
             raise ValueError("this schedule is refused")
-        self.output[x] = self.input[x] if self.fault == "wrong" else (self.input[x] >> self.shift) * 3 + OFFSET
+        self.output[x] = self.input[x] + 1 if self.fault == "wrong" else (self.input[x] >> self.shift) * 3 + OFFSET
         self.output.vectorize(x, self.lanes)
         if self.fault == "hang":
             endless = hl.RDom([(0, 1 << 30)])

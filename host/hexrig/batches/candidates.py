@@ -1,0 +1,69 @@
+"""What a search has found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hexrig.arguments import as_text, for_record
+from hexrig.batches.job import Job, Outcome
+from hexrig.history import write_atomically
+from hexrig.reports.cases import Measure, measure, place
+from hexrig.results import Result
+from hexrig_toolchain.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Candidate:
+    values: Mapping[str, str]  # of the searched parameters
+    outcome: Outcome
+
+    @property
+    def result(self) -> Result:
+        return self.outcome.result
+
+    @property
+    def cost(self) -> Measure | None:
+        """None for one that cannot win: it is wrong, did not run, or could not be checked."""
+        return None if self.result.validation.against == "none" else measure(self.result)
+
+
+@dataclass
+class Tuning:
+    """A search as far as it has got."""
+
+    job: Job
+    size: int  # of the whole space
+    planned: int
+    defaults: Result | None = None
+    candidates: list[Candidate] = field(default_factory=list)
+    confirmed: list[Candidate] | None = None  # the best few again, on the device that decides
+
+    @property
+    def ranking(self) -> list[Candidate]:
+        return rank(self.candidates)
+
+    @property
+    def best(self) -> Candidate | None:
+        return next(iter(rank(self.candidates if self.confirmed is None else self.confirmed)), None)
+
+    @property
+    def results(self) -> list[Result]:
+        return [candidate.result for candidate in [*self.candidates, *(self.confirmed or ())]]
+
+    def save_best(self, path: Path | str) -> None:
+        """Write the fixed and the winning parameters, one a line, for `hexrig run` and `hexrig build` as @FILE."""
+        if (best := self.best) is None:
+            raise UsageError("No candidate passed, so there is no winner to save.")
+        # The data that the search ran on is left out: a build takes none, and a run may have other.
+        data = self.job.with_arguments(best.values).case().bindings
+        fixed = {name: value for name, value in self.job.arguments.items() if name not in data}
+        lines = [f"# {best.result.workload}: {best.cost} on {place(best.result)}"]
+        lines += [f"{name}={as_text(for_record(value))}" for name, value in {**fixed, **best.values}.items()]
+        write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
+
+
+def rank(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Cheapest first. Ties are broken by value, so that the order of finishing does not pick the winner."""
+    costed = [(candidate.cost, candidate) for candidate in candidates if candidate.cost]
+    costed.sort(key=lambda pair: (pair[0], [(len(value), value) for value in pair[1].values.values()]))
+    return [candidate for _, candidate in costed]

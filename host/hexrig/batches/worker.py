@@ -1,0 +1,68 @@
+"""What a Dask worker runs: one job, among copies of the files that it needs."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hexrig.arguments import Arguments
+from hexrig.batches.execution import execute
+from hexrig.batches.job import Job, Outcome
+from hexrig.config.model import DeviceConfig
+from hexrig.devices.device import device_from
+from hexrig_toolchain import cache, tools
+from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.fingerprints import is_installed
+
+
+def comes_with_the_worker(path: Path) -> bool:
+    return is_installed(path) or path.is_relative_to(tools.package_folder("hexrig_kernels"))
+
+
+class _FilesNeededError(Exception):
+    pass
+
+
+def work(
+    version: str | None, job: Job, config: DeviceConfig, manifest: Mapping[str, str], files: Mapping[str, bytes] | None
+) -> Outcome | None:
+    """What a worker runs. It returns None to ask for the files."""
+    if version != (own := tools.versions().get("hexrig")):
+        raise UsageError(f"A worker has hexrig {own}, and this is {version}. Install the same version on each.")
+
+    def unpack(folder: Path) -> None:
+        if files is None:
+            raise _FilesNeededError
+        for name, contents in files.items():
+            path = _under(folder, Path(name))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(contents)
+
+    try:
+        root = cache.cached("sent", manifest, unpack)
+    except _FilesNeededError:
+        return None
+
+    def moved(value: Any) -> Any:
+        return _under(root, value) if isinstance(value, Path) and not comes_with_the_worker(value) else value
+
+    def all_moved(arguments: Arguments) -> Arguments:
+        return {name: moved(value) for name, value in arguments.items()}
+
+    here = replace(
+        job,
+        workload=moved(job.workload),
+        arguments=all_moved(job.arguments),
+        checked_with=job.checked_with and all_moved(job.checked_with),
+        files=(),
+    )
+    with device_from(job.device, config) as device:
+        outcome = execute(here, device)
+    outcome.result.device_facts["worker"] = f"{os.uname().nodename}:{os.getpid()}"
+    return outcome
+
+
+def _under(root: Path, path: Path) -> Path:
+    """The sender's folders are mirrored, so that relative imports and includes hold."""
+    return root / path.relative_to(path.anchor)
