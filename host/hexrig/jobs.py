@@ -42,6 +42,7 @@ class Settings:
     timeout: float = DEFAULT_TIMEOUT_SECONDS
     timed: bool = False
     poisons: tuple[int, int] = (0xA5, 0x5A)
+    trace_bytes: int = 0
 
     def __post_init__(self) -> None:
         for name, most in (("iterations", MAX_ITERATIONS), ("threads", 256), ("priority", 255)):
@@ -89,8 +90,9 @@ def encode(action: Action, call: Call, settings: Settings) -> bytes:
             fields += [0, offset, layout.bytes, layout.item_bytes if layout.items else 0, layout.spare_cells]
             end = offset + layout.bytes + FENCE_BYTES
         records.append(struct.pack("<9q", *fields) + dimensions.tobytes())
+    end = round_up(end, FENCE_BYTES) + settings.trace_bytes
     header = [action, end if action == Action.RUN else REPORT_BYTES, len(records), call.items or 1]
-    return struct.pack("<18q", *header, *_settings_fields(settings, call)) + b"".join(records)
+    return struct.pack("<19q", *header, *_settings_fields(settings, call)) + b"".join(records)
 
 
 def _settings_fields(settings: Settings, call: Call) -> list[int]:
@@ -110,4 +112,5 @@ def _settings_fields(settings: Settings, call: Call) -> list[int]:
         *(-1 if value is None else value for value in asked),
         settings.clock_scaling,
         math.ceil(settings.timeout) + _DEADLINE_MARGIN_SECONDS,
+        settings.trace_bytes,
     ]

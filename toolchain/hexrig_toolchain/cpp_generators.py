@@ -23,10 +23,12 @@ def _compiler() -> str:
     raise BuildError("A C++ generator needs the system's C++ compiler. Install it with: sudo apt-get install g++")
 
 
-def program(source: Path, *, cpu_only: bool, timeout: float) -> Path:
+def program(source: Path, *, cpu_only: bool, timeout: float, traced: bool = False) -> Path:
     halide, libraries = tools.package_folder("halide"), tools.halide_library_folder()
     compiler = _compiler()
     flags = ["-std=c++17", "-O0", f"-I{halide / 'include'}", *(f"-I{path}" for path in halide.glob("share/tools"))]
+    if traced:
+        flags += ["-include", str(tools.C_FOLDER / "trace_hook.hpp")]
     if cpu_only:
         flags += ["-include", str(tools.C_FOLDER / "cpu_only.h")]
     linked = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lHalide_GenGen", "-lHalide", "-lpthread", "-ldl"]

@@ -12,7 +12,7 @@ from functools import cache as memoize
 from pathlib import Path
 from typing import Any
 
-from hexrig_toolchain import cache, cpp_generators, tools
+from hexrig_toolchain import cache, cpp_generators, tools, trace_plans
 from hexrig_toolchain.errors import BuildError, UsageError
 from hexrig_toolchain.fingerprints import digest, file_digest, is_installed
 from hexrig_toolchain.processes import Completed
@@ -133,7 +133,8 @@ def _run_python(generator: Generator, target: Target | None, arguments: list[str
 
 
 def _run_cpp(generator: Generator, target: Target, arguments: list[str], *, cpu_only: bool) -> Path:
-    program = cpp_generators.program(generator.path, cpu_only=cpu_only, timeout=generator.timeout)
+    traced = trace_plans.PARAMETER in generator.params
+    program = cpp_generators.program(generator.path, cpu_only=cpu_only, timeout=generator.timeout, traced=traced)
     name = cpp_generators.choose(program, generator.path, generator.name)
     command = [str(program), "-g", name, *arguments, *(f"{key}={value}" for key, value in generator.params.items())]
 

@@ -11,6 +11,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from hexrig_toolchain import trace_plans
 from hexrig_toolchain.errors import UsageError, suggest
 from hexrig_toolchain.python_files import defining_module, load_file, registered_name, without_stale_bytecode
 
@@ -91,11 +92,14 @@ def generate(generator: type, request: dict[str, Any]) -> None:
     import halide as hl
 
     defaults = declared_parameters(generator)
+    plan = request["params"].pop(trace_plans.PARAMETER, None)
     values = {name: typed(name, text, defaults.get(name)) for name, text in request["params"].items()}
     preset = getattr(generator, "_halide_alias_generator_params", {})
     # An alias carries the values, because Halide's command line cannot hold an empty one or one with "=".
     members = {"_halide_registered_name": "chosen", "_halide_alias_generator_params": preset | values}
     hl._generator_helpers._python_generators["chosen"] = type("chosen", (generator,), members)
+    if plan:
+        trace_plans.follow(plan, hl._generator_helpers._python_generators["chosen"], Path(request["arguments"][-1]))
     if request["cpu_only"]:
         hl.Func.hexagon = hl.Stage.hexagon = lambda self, *_: self
     sys.argv = ["generator", "-g", "chosen", *request["arguments"]]

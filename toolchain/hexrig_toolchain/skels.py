@@ -60,7 +60,8 @@ def job_skel(pipeline: Pipeline, support: Sequence[Path], hooks: Hooks) -> Path:
 
 def offload_skel(hooks: Hooks) -> Path:
     """It also exports the arithmetic, so that offloaded code does not depend on what one firmware has."""
-    objects = zig.compile_all((*_COMMON, "skel/offload.c"), DSP, ["-fvisibility=hidden"])
+    sources = (*_COMMON, "skel/offload.c", "skel/offload_trace.c", "trace.c")
+    objects = zig.compile_all(sources, DSP, ["-fvisibility=hidden"])
     return link_skel(OFFLOAD_SKEL, [*objects, dsp_arithmetic()], hooks)
 
 

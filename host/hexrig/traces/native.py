@@ -44,7 +44,7 @@ def _library(name: str, bits: int | None) -> ctypes.CDLL:
 
 
 def call(name: str, *arguments: int | Array, bits: int | None = None) -> None:
-    """The arguments are in the generator's order: 32-bit numbers, and contiguous arrays. Other threads run meanwhile."""
+    """Takes 32-bit numbers and contiguous arrays, in the generator's order. Other threads run meanwhile."""
     described = [_describe(argument) if not isinstance(argument, int) else argument for argument in arguments]
     _library(name, bits).pipeline(*described)
 

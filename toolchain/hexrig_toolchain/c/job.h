@@ -29,5 +29,6 @@ typedef struct {
     int64_t power_mode, mips, bandwidth, latency;  // -1 where not asked for
     int64_t clock_scaling;
     int64_t deadline_seconds;
+    int64_t trace_bytes;  // at the end of the arena; 0 for no trace
     job_argument arguments[];
 } job;

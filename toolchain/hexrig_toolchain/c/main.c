@@ -1,8 +1,10 @@
 // Reads `job` and the inputs from the current folder, has the job done, and writes the outputs and `report`.
 #include "runner.h"
+#include "trace.h"
 
 // Room for 6,000 arguments.
 static uint64_t job_words[(4 << 20) / 8];
+static trace_log *trace;
 
 __attribute__((weak)) uint8_t *port_arena(size_t size) {
     return system_pages(size);
@@ -16,6 +18,7 @@ __attribute__((weak)) void port_execute(const job *work, uint8_t *arena) {
 }
 
 void save_report(void) {
+    if (trace && system_write_file("trace", trace->packets, trace_size(trace))) REPORT("trace", trace->needed);
     REPORT("end", 1);
     size_t size;
     const char *text = report_contents(&size);
@@ -51,6 +54,7 @@ int main(void) {
         report_text("failure", "The device has no room for the buffers.");
     } else {
         report_open(arena);
+        if ((trace = job_trace(work, arena))) *trace = (trace_log){.capacity = work->trace_bytes - sizeof *trace};
         if (!move_buffers(work, arena, halide_argument_kind_input_buffer)) {
             report_text("failure", "An input did not reach the device whole.");
         } else {

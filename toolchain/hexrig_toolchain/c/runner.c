@@ -2,8 +2,11 @@
 #include <stdlib.h>
 
 #include "guards.h"
+#include "trace.h"
 
 int hexrig_pipeline_argv(void **arguments);
+
+trace_log *current_trace;
 // Only a profiled build links profile.c. Hidden, so that a skel does not import it.
 __attribute__((weak, visibility("hidden"))) void report_profile(void);
 
@@ -122,7 +125,9 @@ static int run(state *s) {
 
     port_begin(work);
     paint_stack();
+    current_trace = job_trace(work, s->arena);
     int status = call_each_item(s, !work->timed);
+    current_trace = NULL;
     REPORT("stack", measure_stack());
     if (!status && (count_poisoned(s) || work->timed)) status = pass_again(s);
     port_end(work);

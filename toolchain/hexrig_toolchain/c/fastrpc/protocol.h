@@ -31,6 +31,7 @@ enum {
     METHOD_LOG,             // room for messages -> the bytes used
     METHOD_READ_PROFILER,   // -> the current Func, the active threads
     METHOD_WRITE_PROFILER,  // int32: the current Func
+    METHOD_TRACE,           // room for trace packets -> the bytes used, the bytes lost
 };
 
 // FastRPC drops the outputs of a call that fails, so a method's own failure travels in `status`.

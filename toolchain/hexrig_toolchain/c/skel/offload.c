@@ -152,11 +152,18 @@ bool skel_serve(const skel_call *call) {
     const uint32_t *word = call->request;
     switch (call->method) {
     case METHOD_LOAD: reply->status = load(call->request, call->inputs[0], &reply->values[0]); break;
-    case METHOD_SYMBOL: reply->status = !(reply->values[0] = (uintptr_t)dlsym((void *)*word, call->inputs[0].data)); break;
+    case METHOD_SYMBOL:
+        reply->values[0] = (uintptr_t)dlsym((void *)*word, call->inputs[0].data);
+        break;
     case METHOD_RUN: reply->status = run(call); break;
     case METHOD_UNLOAD: reply->status = unload((void *)*word); break;
     case METHOD_LOG: reply->values[0] = take_messages(call->outputs[0]); break;
     case METHOD_WRITE_PROFILER: profiler.current_func = *word; break;
+    case METHOD_TRACE:
+        qurt_mutex_lock(&pool_mutex);
+        if (!running) skel_hand_over_trace(call);
+        qurt_mutex_unlock(&pool_mutex);
+        return true;
     case METHOD_READ_PROFILER:
         reply->values[0] = profiler.current_func;
         reply->values[1] = profiler.active_threads;

@@ -29,6 +29,9 @@ int power_hvx(bool on);
 int power_release(void);
 void power_read(uint32_t values[2]);
 
+// offload_trace.c. No pipeline may be running.
+void skel_hand_over_trace(const skel_call *call);
+
 // Each skel has its own.
 void skel_open(void);
 bool skel_serve(const skel_call *call);  // false for a method that it does not have

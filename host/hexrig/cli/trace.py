@@ -1,0 +1,110 @@
+"""hexrig trace"""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hexrig.cli import _options
+
+if TYPE_CHECKING:
+    from hexrig.traces.differences import FuncComparison
+    from hexrig.traces.faults import Diagnosis
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@_options.workload
+@_options.assignments
+@_options.device
+@_options.target
+@_options.config
+@click.option(
+    "-f", "--func", "funcs", metavar="NAME", multiple=True, help="A name or a pattern.  [default: all stored]"
+)
+@click.option("--loads", is_flag=True, help="Trace loads as well as stores.")
+@click.option("-o", "--output", type=_FILE, help="The trace.  [default: WORKLOAD.trace; with --diff, none]")
+@click.option("--diff", is_flag=True, help="Name the first Func at which the target parts from the host.")
+@click.option("--picture", type=_FILE, help="For --diff.  [default: WORKLOAD.diff.png]")
+@click.option("--tolerance", type=click.FloatRange(0), help="The largest absolute difference that is right.")
+@click.option("--threads", type=int, help="Worker threads.")
+@click.option("--limit", type=int, metavar="MB", help="The largest trace.  [default: 1024; 128 on a device]")
+@_options.timeout
+def command(
+    workload: str,
+    assignments: tuple[str, ...],
+    loads: bool,
+    output: Path | None,
+    diff: bool,
+    picture: Path | None,
+    **options: Any,
+) -> None:
+    """Capture a Halide trace of a workload, or find the first Func that goes wrong.
+
+    The generator needs no edit. The output is validated, and never timed.
+    """
+    from hexrig.arguments import parse_assignments
+    from hexrig.catalog import name_of
+    from hexrig.cli._progress import showing_progress
+    from hexrig.cli._results import show_result
+    from hexrig.traces.capturing import capture_trace, writable
+    from hexrig.traces.faults import find_fault
+
+    if (loads and diff) or (picture and not diff):
+        raise click.UsageError("--diff compares stores, and takes no --loads." if diff else "--picture needs --diff.")
+    arguments, stem = parse_assignments(assignments), re.sub(r"[^\w-]+", "_", Path(name_of(workload)).stem)
+    if diff:
+        picture = writable(picture or f"{stem}.diff.png")
+        with showing_progress():
+            diagnosis = find_fault(workload, arguments, path=output, **options)
+        run = diagnosis.run
+        show_result(run.result)
+        _show_diagnosis(diagnosis, picture)
+    else:
+        output = output or Path(f"{stem}.trace")
+        with showing_progress():
+            run = capture_trace(workload, arguments, output, loads=loads, **options)
+        if run.text:
+            click.echo(run.text)
+        show_result(run.result)
+    if output:
+        dump = shlex.join(["hexrig", "dump", "-i", str(output), "-t", "png"])
+        click.echo(f"\nThe trace is in {output} ({output.stat().st_size:,} bytes). To see its Funcs: {dump}")
+    sys.exit(0 if run.result.status == "passed" else 1)
+
+
+def _show_diagnosis(diagnosis: "Diagnosis", picture: Path) -> None:
+    width = max((len(func.name) for func in diagnosis.funcs), default=0)
+    click.echo("" if diagnosis.item is None else f"\nCall {diagnosis.item}, counting from 0:")
+    for func in diagnosis.funcs:
+        click.echo(f"  {func.name:<{width}}  {_verdict(func)}")
+    passed, first = diagnosis.run.result.status == "passed", diagnosis.first
+    if first and first.mismatch:
+        picture.write_bytes(first.picture)
+        place = f"{first.name}({', '.join(map(str, first.mismatch.first))})"
+        click.secho(f"\nThe first Func that differs is {first.name}.", bold=True)
+        click.echo(f"{place} is {first.mismatch.actual} on the target and {first.mismatch.expected} on the host.")
+        click.echo(f"{picture} shows the cells that differ in red.")
+        if passed:
+            click.echo("The output passed all the same, so the difference does not reach it or is within tolerance.")
+    elif not any(func.compared for func in diagnosis.funcs):
+        click.echo("\nNo Func could be compared.")
+    elif passed:
+        click.echo("\nNo Func differs. If the untraced run fails, tracing has changed the code that is at fault.")
+    else:
+        click.echo(
+            "\nNo Func differs, yet the output is wrong. The fault is in the algorithm or the reference, which the "
+            "host shares; in a Func that was not compared; or in memory, after the values were computed."
+        )
+
+
+def _verdict(func: "FuncComparison") -> str:
+    if func.skipped:
+        return click.style(f"not compared: {func.skipped}", dim=True)
+    if func.mismatch:
+        return click.style(f"{func.mismatch.count:,} of {func.compared:,} values differ", fg="red")
+    return f"{func.compared:,} values agree"

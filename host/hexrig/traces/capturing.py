@@ -1,0 +1,123 @@
+"""Runs a workload with tracing on, on any target and device."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+from hexrig.arguments import Arguments
+from hexrig.catalog import WorkloadSource
+from hexrig.devices.device import Device
+from hexrig.jobs import Call, Settings
+from hexrig.platforms.cpu import Cpu
+from hexrig.platforms.qemu import Qemu
+from hexrig.prepared import Prepared, Run, prepare
+from hexrig.results import Result
+from hexrig.runner import Execution, RunError, Runner
+from hexrig.running import Options, settings_for, using_device
+from hexrig.samples import timing_warnings
+from hexrig.traces.instruments import Tracer
+from hexrig_toolchain.errors import UsageError
+
+MEGABYTE = 1 << 20
+# A trace waits in the target's memory until the run ends. Only this computer gives it pages just as they are used.
+LOCAL_LIMIT, DEVICE_LIMIT = 1024, 128
+MOST_FOR_32_BITS = 2000
+
+
+class TraceTooLargeError(UsageError):
+    def __init__(self, needed: int, limit: int) -> None:
+        super().__init__(
+            f"The trace needs about {math.ceil(needed / MEGABYTE):,} MB, and the limit is {limit // MEGABYTE:,}. "
+            "Choose fewer Funcs with --func, give a smaller input, or raise --limit."
+        )
+
+
+@dataclass(frozen=True)
+class Session:
+    """A traced build with its data."""
+
+    prepared: Prepared
+    settings: Settings
+    tracer: Tracer
+
+    def run(self, path: Path, *, whole: bool = True) -> Run:
+        execution = record(self.prepared.runner, self.prepared.bound.call, self.settings, path, whole=whole)
+        run = self.prepared.judge(execution, replace(self.settings, trace_bytes=0))
+        _forget_cost(run.result)
+        if self.tracer.rooted:
+            names = ", ".join(sorted(self.tracer.rooted))
+            run.result.notes.append(f"The schedule inlines {names}. To be traced, each was computed at the root.")
+        return run
+
+
+def capture_trace(
+    workload: WorkloadSource,
+    arguments: Arguments | None,
+    path: str | os.PathLike[str],
+    *,
+    funcs: Sequence[str] = (),
+    loads: bool = False,
+    limit: int | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """Write to `path` the stores of the chosen Funcs, by default of all that are stored. `limit` is in megabytes.
+
+    The output is validated as in any run, and no cost is reported. After a crash or past the limit, which both
+    raise, the file holds the trace so far.
+    """
+    path = writable(path)
+    with using_device(options) as device:
+        session = start(workload, arguments or {}, device, Tracer(funcs, loads), limit, options)
+        try:
+            return session.run(path)
+        except (RunError, TraceTooLargeError) as error:
+            if path.exists() and path.stat().st_size:
+                error.args = (f"{error}\nThe trace up to that point is in {path}.",)
+            raise
+
+
+def writable(path: str | os.PathLike[str]) -> Path:
+    """Fails before the build, and not after the run."""
+    path = Path(path)
+    if (path.exists() and not path.is_file()) or not os.access(path.absolute().parent, os.W_OK | os.X_OK):
+        raise UsageError(f"Cannot write {path}: it must be a file in a folder that exists and can be written.")
+    return path
+
+
+def start(
+    workload: WorkloadSource, arguments: Arguments, device: Device, tracer: Tracer, limit: int | None, options: Options
+) -> Session:
+    settings, target = settings_for(device, options), options.get("target", "hexagon")
+    parsed = device.target(target)
+    if limit is None:
+        is_local = isinstance(device.platform(parsed), Cpu | Qemu) and not device.is_remote
+        limit = LOCAL_LIMIT if is_local else DEVICE_LIMIT
+    if limit < 1 or (parsed.hvx and limit > MOST_FOR_32_BITS):
+        raise UsageError(f"The limit must be at least 1 MB, and on the DSP at most {MOST_FOR_32_BITS}, not {limit}.")
+    prepared = prepare(workload, arguments, device, target, timeout=settings.timeout, instrument=tracer)
+    prepared.tolerance = options.get("tolerance")
+    return Session(prepared, replace(settings, trace_bytes=limit * MEGABYTE), tracer)
+
+
+def record(runner: Runner, call: Call, settings: Settings, path: Path, *, whole: bool = True) -> Execution:
+    path.unlink(missing_ok=True)
+    execution = runner.run(call, settings, keep={"trace": path})
+    needed = execution.report.last("trace")
+    if needed is None or not path.exists():
+        raise RunError(f"The trace did not come back from {runner.device.name}. Is its disk full?")
+    if whole and needed > path.stat().st_size:
+        raise TraceTooLargeError(needed, settings.trace_bytes)
+    return execution
+
+
+def _forget_cost(result: Result) -> None:
+    """It would be the cost of tracing."""
+    if result.seconds:
+        doubts = timing_warnings(result.seconds, result.power.celsius_before, result.power.celsius_after)
+        result.notes = [note for note in result.notes if note not in doubts]
+    result.packets = result.instructions = result.hvx_instructions = result.limit = None
+    result.seconds = result.cycles = result.heap_bytes = result.stack_bytes = None
+    result.metrics.pop("dsp_microseconds", None)

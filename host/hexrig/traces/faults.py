@@ -1,0 +1,92 @@
+"""Finds the first Func at which a target parts from the host."""
+
+import os
+import tempfile
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+from hexrig.arguments import Arguments
+from hexrig.binding import Bound, rebind
+from hexrig.catalog import WorkloadSource
+from hexrig.devices.device import open_device
+from hexrig.jobs import Settings
+from hexrig.prepared import Run, host_counterpart
+from hexrig.runner import Runner
+from hexrig.running import Options, using_device
+from hexrig.traces.capturing import LOCAL_LIMIT, MEGABYTE, Session, TraceTooLargeError, record, start, writable
+from hexrig.traces.differences import FuncComparison, compare_funcs, stored_funcs
+from hexrig.traces.instruments import Tracer, as_witness
+from hexrig_toolchain.errors import HexrigError
+from hexrig_toolchain.progress import progress
+
+# The host's trace is of scalars, at 40 bytes or more a value where a vector's takes about 10.
+_HOST_GROWTH = 8
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    run: Run  # of the traced target, validated
+    funcs: Sequence[FuncComparison]  # producers first
+    item: int | None = None  # of a stacked workload, the call that was compared
+
+    @property
+    def first(self) -> FuncComparison | None:
+        """The first Func that differs."""
+        return next((func for func in self.funcs if func.mismatch), None)
+
+
+def find_fault(
+    workload: WorkloadSource,
+    arguments: Arguments | None = None,
+    *,
+    funcs: Sequence[str] = (),
+    path: str | os.PathLike[str] | None = None,
+    limit: int | None = None,
+    **options: Unpack[Options],
+) -> Diagnosis:
+    """Trace the chosen Funcs on the target and on the host, and compare them. `path` keeps the target's trace."""
+    kept = writable(path) if path else None
+    with using_device(options) as device, tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
+        session = start(workload, arguments or {}, device, Tracer(funcs), limit, options)
+        target_path, host_path = kept or Path(scratch, "target.trace"), Path(scratch, "host.trace")
+        bound, item = session.prepared.bound, None
+        run = session.run(target_path, whole=not bound.call.items)
+        if bound.call.items:
+            # The calls would overwrite each other's cells, so the first that went wrong is made again, alone.
+            item = min((mismatch.first[-1] for mismatch in run.result.validation.mismatches), default=0)
+            bound = _one_item(bound, item)
+            record(session.prepared.runner, bound.call, session.settings, target_path)
+        with progress("Reading the target's trace"):
+            target = stored_funcs(target_path)
+        run.result.notes += _trace_host(session, bound, {stored.func.name for stored in target.values()}, host_path)
+        with progress("Comparing the traces"):
+            return Diagnosis(run, compare_funcs(target, stored_funcs(host_path), options.get("tolerance")), item)
+
+
+def _one_item(bound: Bound, item: int) -> Bound:
+    stacked = {name for name, layout in bound.call.layouts.items() if layout.items}
+    layouts = {name: replace(layout, items=layout.items and 1) for name, layout in bound.call.layouts.items()}
+    values = {name: array[item : item + 1] if name in stacked else array for name, array in bound.call.values.items()}
+    return replace(bound, call=replace(bound.call, layouts=layouts, values=values))
+
+
+def _trace_host(session: Session, bound: Bound, names: Collection[str], path: Path) -> list[str]:
+    """Gives notes for the result."""
+    host = host_counterpart(session.prepared.runner.target)
+    room = max(session.settings.trace_bytes, LOCAL_LIMIT * MEGABYTE) * _HOST_GROWTH
+    settings = Settings(timeout=session.settings.timeout, trace_bytes=room)
+
+    def trace(plain: bool) -> None:
+        runner = Runner(as_witness(session.prepared.case.sources, host, names, plain=plain), host, open_device())
+        record(runner, rebind(bound, runner).call, settings, path)
+
+    try:
+        trace(plain=True)
+    except TraceTooLargeError:
+        raise
+    except HexrigError as error:
+        trace(plain=False)
+        return [f"The host ran its own schedule, since a plain one failed: {str(error).strip()[:400]}"]
+    return []

@@ -1,0 +1,73 @@
+// What a traced pipeline calls for each event. Halide's runtime has nothing of the kind for Hexagon.
+// The packets are Halide 21's, and mend three faults of its writer; see write_access.
+#include "trace.h"
+
+typedef struct {
+    uint32_t size;
+    int32_t id;
+    uint8_t code, bits;
+    uint16_t lanes;
+    int32_t event, parent_id, value_index, coordinate_count;
+} packet_header;
+
+// Halide's own tools read no more than this after a header.
+enum { MOST_PAYLOAD_BYTES = 4096 };
+
+__attribute__((weak)) void trace_catch_up(trace_log *log) {}
+
+// Writes all but the coordinates and the values, and gives their place.
+static int32_t *start_packet(trace_log *log, packet_header *header, const char *func, const char *tag) {
+    size_t func_size = strlen(func) + 1, tag_size = strlen(tag) + 1;
+    size_t func_at = sizeof *header + 4 * header->coordinate_count + header->lanes * ((header->bits + 7) / 8);
+    header->size = (func_at + func_size + tag_size + 3) & ~3;
+    header->id = __atomic_add_fetch(&log->last_id, 1, __ATOMIC_RELAXED);
+    uint8_t *packet = trace_claim(log, header->size);
+    if (!packet) return NULL;
+    *(packet_header *)packet = *header;
+    *(uint32_t *)(packet + header->size - 4) = 0;
+    memcpy(packet + func_at, func, func_size);
+    memcpy(packet + func_at + func_size, tag, tag_size);
+    return (int32_t *)(packet + sizeof *header);
+}
+
+// In memory, each dimension's coordinates are padded to a power of two, and a vector of bool has a bit for each lane.
+// A vector goes out in parts that Halide's tools can read, each a power of two.
+static void write_access(trace_log *log, packet_header *header, const char *func, const uint8_t *values,
+                         const int32_t *coordinates) {
+    int lanes = header->lanes, dimensions = header->coordinate_count / lanes, value_bytes = (header->bits + 7) / 8;
+    int padded = 1, room = MOST_PAYLOAD_BYTES - (int)strlen(func) - 5;
+    while (padded < lanes) padded *= 2;
+    for (int first = 0, part = padded; first < lanes; first += part) {
+        while (part > 1 && (part > lanes - first || part * (4 * dimensions + value_bytes) > room)) part /= 2;
+        header->lanes = part;
+        header->coordinate_count = part * dimensions;
+        int32_t *to = start_packet(log, header, func, "");
+        if (!to) continue;
+        for (int d = 0; d < dimensions; d++) {
+            for (int lane = first; lane < first + part; lane++) *to++ = coordinates[d * padded + lane];
+        }
+        if (header->bits > 1) {
+            memcpy(to, values + first * value_bytes, part * value_bytes);
+        } else {
+            for (int lane = first; lane < first + part; lane++) ((uint8_t *)to)[lane - first] = values[lane / 8] >> lane % 8 & 1;
+        }
+    }
+}
+
+__attribute__((visibility("default"))) int halide_trace_helper(void *context, const char *func, void *values,
+                                                               int32_t *coordinates, int code, int bits, int lanes,
+                                                               int event, int parent_id, int value_index,
+                                                               int coordinate_count, const char *tag) {
+    trace_log *log = current_trace;
+    if (!log) return 0;
+    trace_catch_up(log);
+    packet_header header = {0, 0, code, bits, lanes, event, parent_id, value_index, coordinate_count};
+    if (event == halide_trace_load || event == halide_trace_store) {
+        write_access(log, &header, func, values, coordinates);
+    } else {
+        header.lanes = 0;
+        int32_t *to = start_packet(log, &header, func, tag ? tag : "");
+        for (int i = 0; to && i < coordinate_count; i++) to[i] = coordinates[i];
+    }
+    return header.id;
+}
