@@ -166,6 +166,12 @@ class Prepared:
                 check.picture = check.picture or _picture(actual, expected, tolerance, unwritten.get(name))
             elif expectation.outputs and (weakness := validation.weakness(name, actual)):
                 run.result.notes.append(weakness)
+        values_differ = any(not mismatch.unwritten for mismatch in check.mismatches)
+        if values_differ and expectation.against == "host" and "strict_float" not in self.runner.target.features:
+            run.result.notes.append(
+                "Processors round floats differently. If the pipeline has any, allow for that with --tolerance, "
+                f"or build both sides alike with -t {self.runner.target.name}-strict_float."
+            )
         return [validation.describe_mismatch(mismatch) for mismatch in check.mismatches]
 
 

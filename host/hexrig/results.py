@@ -18,6 +18,7 @@ class Mismatch(Struct):
     actual: Value
     expected: Value
     unwritten: int = 0
+    largest: float | None = None  # of the finite differences
 
 
 class Validation(Struct):

@@ -1,6 +1,8 @@
 """Settles every buffer's region and strides, from what is given, the estimates and bounds queries."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +15,7 @@ Query = Callable[[Mapping[str, Region]], dict[str, Layout]]
 
 # For a pipeline that says nothing of its sizes: a small colour image.
 _DEFAULT_EXTENTS = (256, 256, 3)
-_MULTIPLES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
+_MOST_DOUBLINGS = 10
 _MOST_QUERIES = 8
 # An output's estimate this near an input's differs by a stencil's margin, and not by a scale.
 _LARGEST_MARGIN = 64
@@ -88,14 +90,16 @@ def _accepted(
     """A constraint such as `extent == extent / 128 * 128` rounds down, so ask for more until enough is left."""
     refusal: UsageError | None = None
     fallback = None
-    rounded: set[int] = set()
-    for multiple in _MULTIPLES:
-        asked = wanted | {name: _rounded(wanted[name], multiple, rounded) for name in outputs}
+    doublings: Counter[int] = Counter()  # by dimension: its extent is rounded up to 2 to this power
+    while max(doublings.values(), default=0) <= _MOST_DOUBLINGS:
+        asked = wanted | {name: _rounded(wanted[name], doublings) for name in outputs}
         try:
             proposed = query(asked)
         except QueryRefusedError as error:
             refusal = refusal or error
-            rounded.add(0)
+            if not (named := re.search(r"smaller in dimension (\d+)", str(error))):
+                break
+            doublings[int(named[1])] += 1
             continue
         short = {
             (name, dimension)
@@ -105,7 +109,7 @@ def _accepted(
         }
         if not short:
             return asked, proposed
-        rounded.update(dimension for _, dimension in short)
+        doublings.update({dimension for _, dimension in short})
         if insisted := [name for name, _ in short if name in fixed or not all(proposed[name].region)]:
             name = min(insisted)
             sizes = f"{spell(proposed[name].region)}, not {spell(wanted[name])}"
@@ -119,9 +123,9 @@ def _accepted(
     raise refusal
 
 
-def _rounded(region: Region, multiple: int, dimensions: Collection[int]) -> Region:
+def _rounded(region: Region, doublings: Counter[int]) -> Region:
     return tuple(
-        range(side.start, side.start + round_up(len(side), multiple)) if dimension in dimensions else side
+        range(side.start, side.start + round_up(len(side), 1 << doublings[dimension]))
         for dimension, side in enumerate(region)
     )
 
@@ -206,4 +210,4 @@ def _strides(region: Region, proposal: Layout) -> tuple[int, ...]:
 
 def _alignment(stride: int) -> int:
     """The largest that a constraint could have rounded this stride to."""
-    return math.gcd(stride, _MULTIPLES[-1])
+    return math.gcd(stride, 1 << _MOST_DOUBLINGS)

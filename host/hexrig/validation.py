@@ -57,7 +57,7 @@ def compare(
 ) -> Mismatch | None:
     """`unwritten` marks cells that are wrong whatever they hold."""
     never_written = np.broadcast_to(False if unwritten is None else unwritten, actual.shape)
-    count, first, seen = 0, 0, 0
+    count, first, seen, largest = 0, 0, 0, 0.0
     for got, wanted, missing in _chunks(actual, expected, never_written):
         wrong = wrong_cells(got, wanted, tolerance)
         if unwritten is not None:
@@ -65,6 +65,9 @@ def compare(
         if not count:
             first = seen + int(wrong.argmax())
         count += int(np.count_nonzero(wrong))
+        with np.errstate(invalid="ignore", over="ignore"):
+            differences = np.abs(got[wrong].astype(np.float64) - wanted[wrong].astype(np.float64))
+        largest = float(differences.max(initial=largest, where=np.isfinite(differences)))
         seen += got.size
     if not count:
         return None
@@ -72,7 +75,8 @@ def compare(
     starts = [side.start for side in region] + [0] * (actual.ndim - len(region))
     coordinate = [int(position) + start for position, start in zip(index[::-1], starts, strict=True)]
     missing_count = 0 if unwritten is None else int(np.count_nonzero(unwritten))
-    return Mismatch(name, count, actual.size, coordinate, _plain(actual[index]), _plain(expected[index]), missing_count)
+    values = _plain(actual[index]), _plain(expected[index])
+    return Mismatch(name, count, actual.size, coordinate, *values, missing_count, largest or None)
 
 
 def _plain(value: Any) -> Value:
@@ -85,7 +89,9 @@ def describe_mismatch(mismatch: Mismatch) -> str:
     if mismatch.unwritten == mismatch.count:
         return f"{text} They were never written. The first is at {place}."
     unwritten = f" {mismatch.unwritten:,} were never written." if mismatch.unwritten else ""
-    return f"{text}{unwritten} The first is at {place}: {mismatch.actual}, where {mismatch.expected} is expected."
+    largest = f" The largest difference is {mismatch.largest:g}." if mismatch.largest and not unwritten else ""
+    first = f"The first is at {place}: {mismatch.actual}, where {mismatch.expected} is expected."
+    return f"{text}{unwritten} {first}{largest}"
 
 
 def weakness(name: str, output: Array) -> str | None:

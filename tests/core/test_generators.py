@@ -101,6 +101,12 @@ def test_aligned_widths_and_strides(generators, width):
         np.testing.assert_array_equal(run.outputs["output"], 255 - image)
 
 
+def test_an_output_lower_than_its_strips(generators):
+    image = noise(10, 7)
+    run = hexrig.run(f"{generators}/shapes.py:tall", {"input": image})
+    np.testing.assert_array_equal(run.outputs["output"], image[[*range(1, 10), 9]])
+
+
 def test_an_image_is_scaled_and_interleaved_as_the_pipeline_requires(generators, tmp_path):
     image = noise(6, 11, 3)
     Image.fromarray(image).save(tmp_path / "photo.png")

@@ -58,6 +58,18 @@ class Aligned:
         width.set_extent(width.extent() / 128 * 128)
 
 
+@hl.generator(name="tall")
+class Tall:
+    """Strips that are higher than a small image, and cannot shift above its first row."""
+
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        g.output[x, y] = hl.BoundaryConditions.repeat_edge(g.input)[x, y + 1]
+        g.output.split(y, y, c, 64).output_buffer().dim(1).set_min(0)
+
+
 @hl.generator(name="interleaved")
 class Interleaved:
     input = hl.InputBuffer(hl.Float(32), 3)
