@@ -65,6 +65,15 @@ class Residual:
 
 
 @dataclass(frozen=True)
+class ResidualTerm:
+    """A residual in a pipeline: its uint8 value, and `Residual.multiplier` and `Residual.offset` as int16."""
+
+    value: hl.Expr
+    multiplier: hl.Expr
+    offset: hl.Expr
+
+
+@dataclass(frozen=True)
 class Rescale:
     """Each channel's real multiplier, as integers. A negative shift is to the left."""
 
@@ -97,23 +106,34 @@ class Rescale:
             )
 
 
-def requantize(
-    accumulator: hl.Expr,
-    shift: hl.Expr,
-    multiplier: hl.Expr,
-    output: OutputRange,
-    residual: tuple[Residual, hl.Expr] | None = None,
+def requantize(accumulator: hl.Expr, shift: hl.Expr, multiplier: hl.Expr, output: OutputRange) -> hl.Expr:
+    """The uint8 result. `accumulator` holds the bias and `Rescale.half`; `shift` is int32 and `multiplier` int16."""
+    return to_byte(scale(narrow(accumulator, shift), multiplier), output)
+
+
+def narrow(accumulator: hl.Expr, shift: hl.Expr) -> hl.Expr:
+    """The first of `requantize`'s three steps, for a schedule that computes them apart."""
+    return hl.i16_sat(accumulator >> shift)
+
+
+def scale(narrowed: hl.Expr, multiplier: hl.Expr) -> hl.Expr:
+    return hl.rounding_mul_shift_right(narrowed, multiplier, 15)
+
+
+def to_byte(
+    scaled: hl.Expr, output: OutputRange, residual: ResidualTerm | None = None, *, nothing: hl.Expr | int = 0
 ) -> hl.Expr:
-    """The uint8 result. `accumulator` already holds the bias and `Rescale.half`; `shift` is int32, `multiplier` int16."""
-    scaled = hl.rounding_mul_shift_right(hl.i16_sat(accumulator >> shift), multiplier, 15)
+    """`nothing` is added to every constant. A 0 that seems to vary keeps them from holding registers through a loop."""
     if residual:
-        term, value = residual
-        added = hl.rounding_mul_shift_right(hl.i16(value) << RESIDUAL_SHIFT, hl.i16(term.multiplier), 15)
-        scaled = hl.saturating_add(scaled, added + hl.i16(term.offset(output))) >> SUM_FRACTION_BITS
-    else:
+        added = scale(hl.i16(residual.value) << hl.u16(RESIDUAL_SHIFT + nothing), residual.multiplier)
+        scaled = hl.saturating_add(scaled, added + hl.i16(residual.offset + nothing)) >> SUM_FRACTION_BITS
+    elif output.zero:
         # The multiplier is at most 2**12, so this sum cannot overflow.
-        scaled += hl.i16(output.zero)
-    return hl.clamp(hl.u8_sat(scaled), hl.u8(output.low), hl.u8(output.high))
+        scaled += hl.i16(output.zero + nothing)
+    result = hl.u8_sat(scaled)
+    if output.low > 0:
+        result = hl.max(result, hl.u8(output.low + nothing))
+    return hl.min(result, hl.u8(output.high + nothing)) if output.high < 255 else result
 
 
 def requantize_reference(

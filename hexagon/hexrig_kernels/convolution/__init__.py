@@ -1,0 +1,1 @@
+"""Quantised convolution and matrix multiplication. docs/convolution.md explains the design."""

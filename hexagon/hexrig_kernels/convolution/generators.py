@@ -1,0 +1,106 @@
+"""The generators of `conv` and `matmul`, and their parameters."""
+
+from collections.abc import Sequence
+
+import halide as hl
+
+from hexrig_kernels.convolution.accumulator import Constants
+from hexrig_kernels.convolution.choice import Overrides, choose_tiling
+from hexrig_kernels.convolution.kernel import ResidualInput, convolve
+from hexrig_kernels.convolution.packing import ZERO, table_width
+from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.convolution.views import Flat
+from hexrig_kernels.generating import Windowed, window_params
+from hexrig_kernels.machine import require_dense
+from hexrig_kernels.requantize import OutputRange
+
+
+def conv_params(conv: Convolution, output: OutputRange, overrides: Overrides = Overrides()) -> dict[str, int]:
+    """The parameters of `Conv`."""
+    sizes = {"out_channels": conv.out_channels, "groups": conv.groups}
+    return window_params(conv.input, conv.window) | sizes | _shared_params(output, overrides)
+
+
+def matmul_params(conv: Convolution, output: OutputRange, overrides: Overrides = Overrides()) -> dict[str, int]:
+    """The parameters of `Matmul`, for a `Convolution.matmul`."""
+    sizes = {"rows": conv.input.height, "depth": conv.input.channels, "columns": conv.out_channels}
+    return {**sizes, **_shared_params(output, overrides)}
+
+
+def _shared_params(output: OutputRange, overrides: Overrides) -> dict[str, int]:
+    return {"output_zero": output.zero, "output_min": output.low, "output_max": output.high, **vars(overrides)}
+
+
+class _Shared:
+    """Buffers come in the order: input, those of `Packed`, then the scalar input_zero, and any residual."""
+
+    output_zero = hl.GeneratorParam(0)
+    output_min = hl.GeneratorParam(0)
+    output_max = hl.GeneratorParam(255)
+    fold = hl.GeneratorParam(0)
+    tile_vectors = hl.GeneratorParam(0)
+    tile_pixels = hl.GeneratorParam(0)
+
+
+def _declare(g: hl.Generator, dimensions: int, with_residual: bool) -> None:
+    g.add_input("input", hl.InputBuffer(hl.UInt(8), dimensions))
+    g.add_input("packed_weights", hl.InputBuffer(hl.UInt(8), 2))
+    g.add_input("packed_offsets", hl.InputBuffer(hl.Int(32), 3))
+    g.add_input("packed_multipliers", hl.InputBuffer(hl.Int(16), 2))
+    g.add_input("input_zero", hl.InputScalar(hl.UInt(8)))
+    if with_residual:
+        g.add_input("residual", hl.InputBuffer(hl.UInt(8), dimensions))
+        g.add_input("residual_multiplier", hl.InputScalar(hl.Int(16)))
+        g.add_input("residual_offset", hl.InputScalar(hl.Int(16)))
+    g.add_output("output", hl.OutputBuffer(hl.UInt(8), dimensions))
+
+
+def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+    overrides = Overrides(g.fold, g.tile_vectors, g.tile_pixels, g.strip)
+    tiling = choose_tiling(conv, DotProduct.of(g.target()), overrides)
+    residual = None
+    if hasattr(g, "residual"):
+        residual = ResidualInput(Flat(g.residual, outputs), hl.Expr(g.residual_multiplier), hl.Expr(g.residual_offset))
+        require_dense(g.residual, outputs)
+    convolve(
+        Flat(g.input, inputs),
+        Flat(g.output, outputs),
+        tiling,
+        Constants(g.packed_weights, g.packed_offsets, g.packed_multipliers, hl.Expr(g.input_zero)),
+        OutputRange(g.output_zero, g.output_min, g.output_max),
+        residual,
+        traced=g.target().has_feature(hl.TargetFeature.TraceStores),
+    )
+    require_dense(g.input, inputs)
+    require_dense(g.packed_weights, tiling.weights_extents)
+    require_dense(g.packed_offsets, (table_width(tiling), ZERO + 1, tiling.blocks))
+    require_dense(g.packed_multipliers, (table_width(tiling), tiling.blocks))
+    require_dense(g.output.output_buffer(), outputs)
+
+
+@hl.generator(name="conv")
+class Conv(Windowed, _Shared):
+    out_channels = hl.GeneratorParam(1)
+    groups = hl.GeneratorParam(1)
+    with_residual = hl.GeneratorParam(False)
+
+    def configure(g: hl.Generator) -> None:
+        _declare(g, 4, g.with_residual)
+
+    def generate(g: hl.Generator) -> None:
+        conv = Convolution(g.shape(), g.out_channels, g.window(), g.groups)
+        _generate(g, conv, conv.input.extents, conv.output.extents)
+
+
+@hl.generator(name="matmul")
+class Matmul(_Shared):
+    rows = hl.GeneratorParam(1)
+    depth = hl.GeneratorParam(1)
+    columns = hl.GeneratorParam(1)
+    strip = hl.GeneratorParam(0)
+
+    def configure(g: hl.Generator) -> None:
+        _declare(g, 2, with_residual=False)
+
+    def generate(g: hl.Generator) -> None:
+        _generate(g, Convolution.matmul(g.rows, g.depth, g.columns), (g.depth, g.rows), (g.columns, g.rows))

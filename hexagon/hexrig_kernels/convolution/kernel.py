@@ -1,0 +1,175 @@
+"""Puts a convolution together: its loops, its tasks and its prefetches."""
+
+from dataclasses import dataclass
+
+import halide as hl
+
+from hexrig_kernels.convolution.accumulator import IN_TILE, Constants, accumulate, channel, pixel, tile
+from hexrig_kernels.convolution.choice import WEIGHT_BYTES, Tasks
+from hexrig_kernels.convolution.packing import SHIFT
+from hexrig_kernels.convolution.staging import Rows
+from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.convolution.views import Flat, block, image, lane, row
+from hexrig_kernels.convolution.window_sums import WindowSums
+from hexrig_kernels.machine import HVX_THREADS, ceil_div
+from hexrig_kernels.requantize import OutputRange, ResidualTerm, narrow, scale, to_byte
+from hexrig_kernels.strips import PARALLEL_BYTES, STACK_BYTES
+
+strip, part = hl.vars("strip part")
+
+
+@dataclass(frozen=True)
+class ResidualInput:
+    """A tensor of the output's shape to add, with `Residual.multiplier` and `Residual.offset` as int16."""
+
+    values: Flat
+    multiplier: hl.Expr
+    offset: hl.Expr
+
+
+class _Loops:
+    """The loops over the output. Halide does not reorder those of a scatter, so they are declared in their order."""
+
+    def __init__(self, tiling: Tiling, tasks: Tasks) -> None:
+        tiles = ceil_div(tiling.tiles, tasks.segments)
+        extents = {"lane": tiling.stored * tiling.together, "piece": tiling.pixels // tiling.together}
+        extents |= {} if tasks.by_block else {"block": tiling.blocks}
+        extents |= {"tile": tiles, "row": tasks.rows, "segment": tasks.segments}
+        extents |= {"strip": ceil_div(tiling.rows, tasks.rows), "image": tiling.input.batch}
+        extents |= {"block": tiling.blocks, "whole": 1}
+        domain = hl.RDom([(0, extent) for extent in extents.values()], "out")
+        self._loops = {name: domain[index] for index, name in enumerate(extents)} | {"task": hl.RVar("task")}
+        self.tile = hl.min(self["segment"] * tiles + self["tile"], tiling.tiles - 1)
+        self.row = self["strip"] * tasks.rows + self["row"]
+        if tiling.rows % tasks.rows:
+            domain.where(self.row < tiling.rows)
+            self.row = hl.min(self.row, tiling.rows - 1)
+
+    def __getitem__(self, name: str) -> hl.RVar:
+        return self._loops[name]
+
+
+def convolve(
+    source: Flat,
+    result: Flat,
+    tiling: Tiling,
+    constants: Constants,
+    output_range: OutputRange,
+    residual: ResidualInput | None = None,
+    *,
+    traced: bool = False,
+) -> None:
+    """Define and schedule `result`'s Func. When `traced`, it is stored by its true coordinates, which is slower."""
+    output, name, tasks = result.tensor, result.tensor.name(), Tasks.of(tiling)
+    rows = Rows(f"{name}_padded", source, tiling, constants.input_zero)
+    sums = WindowSums(name, rows, tiling, constants.zero) if tiling.dot.unsigned_weights else None
+    accumulator = accumulate(name, rows, sums, constants, tiling)
+    narrowed = _narrow(name, accumulator, constants, tiling)
+
+    loops = _Loops(tiling, tasks)
+    which, first = loops["block"], loops["piece"] * tiling.together
+    offset = tiling.output_row(loops.row, loops["image"]) + tiling.first_channel(which) + loops["lane"]
+    offset += (tiling.first_column(loops.tile) + first) * tiling.channels
+    fetched = _prefetch(output, loops, source, residual, constants, tiling, tasks) if tiling.dot.machine.hvx else 0
+    # Where columns share a vector, its lanes run on into the next column.
+    lanes = hl.unsafe_promise_clamped(loops["lane"], 0, tiling.block - 1)
+    counter = loops.tile + loops.row + which + fetched
+    scaled = scale(
+        narrowed[lanes, first, loops.tile, loops.row, loops["image"], which],
+        constants.multipliers[loops["lane"], constants.unhoistable(which, counter)],
+    )
+    term = residual and ResidualTerm(residual.values[offset], residual.multiplier, residual.offset)
+    value = to_byte(scaled, output_range, term, nothing=constants.zero & counter)
+    output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(hl.UInt(8))
+    output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
+
+    _schedule_tasks(output.update(), loops, tiling, tasks)
+    # Unrolled, a residual's arithmetic needs more registers than the tile leaves.
+    if not residual:
+        output.update().unroll(loops["piece"])
+        narrowed.store_in(hl.MemoryType.Register)
+    for func in accumulator, narrowed:
+        func.compute_at(output, loops["tile" if tasks.by_block else "block"])
+    _schedule_preparation(output, loops, rows, sums, tiling, tasks)
+    for operand in [source, residual.values] if residual else [source]:
+        operand.fix_layout()
+
+
+def _narrow(name: str, accumulator: hl.Func, constants: Constants, tiling: Tiling) -> hl.Func:
+    """Halve the tile's registers first, two shifts at a time. That makes room for the other constants."""
+    narrowed = hl.Func(f"{name}_narrowed")
+    shift = constants.offsets[channel, SHIFT, constants.unhoistable(block, tile + row + block)]
+    narrowed[IN_TILE] = narrow(hl.i32(accumulator[IN_TILE]), shift)
+    narrowed.bound(channel, 0, tiling.block).bound(pixel, 0, tiling.pixels)
+    narrowed.split(channel, channel, lane, min(2, tiling.vectors) * tiling.dot.lanes, hl.TailStrategy.GuardWithIf)
+    return narrowed.reorder(lane, pixel, channel).vectorize(lane).unroll(pixel).unroll(channel)
+
+
+def _schedule_tasks(stage: hl.Stage, loops: _Loops, tiling: Tiling, tasks: Tasks) -> None:
+    task = loops["task"]
+    stage.allow_race_conditions().vectorize(loops["lane"])
+    stage.fuse(loops["segment"], loops["strip"], task).fuse(task, loops["image"], task)
+    if tasks.by_block:
+        stage.fuse(task, loops["block"], task)
+    if tasks.parallel:
+        stage.parallel(task)
+    if tiling.dot.machine.offload:
+        stage.hexagon(loops["whole"])
+    stage.never_partition_all()
+
+
+def _schedule_preparation(
+    output: hl.Func, loops: _Loops, rows: Rows, sums: WindowSums | None, tiling: Tiling, tasks: Tasks
+) -> None:
+    """Pad the input and sum its windows: once for all tasks if they share it, else in each."""
+    shared = tasks.by_block
+    in_parallel = shared and tiling.conv.input.size >= PARALLEL_BYTES and tiling.rows > 1
+
+    def store(func: hl.Func, size: int) -> None:
+        func.store_in(hl.MemoryType.Stack if size <= STACK_BYTES and not shared else hl.MemoryType.Heap)
+
+    def share_rows(stage: hl.Func | hl.Stage, count: int) -> None:
+        stage.split(row, part, row, ceil_div(count, HVX_THREADS), hl.TailStrategy.GuardWithIf).parallel(part)
+
+    if rows.copy is not None:
+        rows.copy.compute_at(output, loops["whole" if shared else "task"])
+        store(rows.copy, tiling.conv.window.y.reach(tasks.rows) * rows.pitch)
+        if in_parallel and rows.pixel_copy:
+            share_rows(rows.pixel_copy, tiling.conv.window.y.reach(tiling.rows))
+    if sums:
+        sums.func.compute_at(output, loops["whole" if shared else "row"])
+        store(sums.func, sums.row_bytes * (tiling.blocks if tiling.conv.groups > 1 else 1))
+        if in_parallel:
+            share_rows(sums.func, tiling.rows)
+
+
+def _prefetch(
+    output: hl.Func,
+    loops: _Loops,
+    source: Flat,
+    residual: ResidualInput | None,
+    constants: Constants,
+    tiling: Tiling,
+    tasks: Tasks,
+) -> hl.Expr:
+    """Each task first asks for its weights and its strip. Returns a 0 that the output must use."""
+    down, weights = tiling.conv.window.y, Flat(constants.weights, tiling.weights_extents)
+    first, block_bytes = strip * tasks.rows, tiling.block * tiling.depth
+    top = tiling.input_row(hl.clamp(first * down.stride - down.before, 0, tiling.input.height - 1), image)
+    if tasks.by_block:
+        wanted = [("input", source, hl.Expr(0), WEIGHT_BYTES, "whole")]
+        wanted.append(("weights", weights, block * block_bytes, block_bytes, "task"))
+    else:
+        wanted = [("input", source, top, down.reach(tasks.rows) * tiling.input.row, "task")]
+        wanted.append(("weights", weights, hl.Expr(0), tiling.blocks * block_bytes, "whole"))
+    if residual:
+        size = tasks.rows * tiling.columns * tiling.channels
+        wanted.append(("residual", residual.values, tiling.output_row(first, image), size, "task"))
+
+    total = hl.Expr(0)
+    for name, tensor, offset, size, level in wanted:
+        hint = tensor.prefetcher(f"{output.name()}_fetch_{name}", offset, size, (strip, image, block), constants.zero)
+        hint.compute_at(output, loops[level])
+        own = loops["strip"], loops["image"], loops["block"] if tasks.by_block else 0
+        total += hint[own] if level == "task" else hint[0, 0, 0]
+    return total

@@ -1,0 +1,92 @@
+"""What is to be computed, and the instruction that will compute it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import halide as hl
+
+import hexrig
+from hexrig_kernels.machine import Machine
+from hexrig_kernels.shape import Shape
+from hexrig_kernels.window import Window, require_addressable, require_at_least
+
+# The bytes that one lane of a dot-product instruction takes, and the alignment of a scalar load of them.
+WORD = 4
+# Added to weights to make them unsigned.
+WEIGHT_OFFSET = 128
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """Weights are (out_channels, filter y, filter x, channels / groups), in NumPy's order."""
+
+    input: Shape
+    out_channels: int
+    window: Window = Window()
+    groups: int = 1
+
+    def __post_init__(self) -> None:
+        require_at_least(1, out_channels=self.out_channels, groups=self.groups)
+        for name, count in ("channels", self.input.channels), ("out_channels", self.out_channels):
+            if count % self.groups:
+                raise hexrig.UsageError(f"groups ({self.groups}) must divide {name} ({count}).")
+        across, down = self.window.x, self.window.y
+        padded = across.reach(self.output.width) * down.reach(self.output.height) * self.input.batch
+        require_addressable(filter=self.out_channels * self.depth, image=padded * (self.input.channels + WORD - 1))
+
+    @classmethod
+    def matmul(cls, rows: int, depth: int, columns: int) -> "Convolution":
+        require_at_least(1, rows=rows, depth=depth, columns=columns)
+        return cls(Shape(depth, 1, rows), columns)
+
+    @cached_property
+    def output(self) -> Shape:
+        return Shape(self.out_channels, *self.window.outputs(self.input.width, self.input.height), self.input.batch)
+
+    @property
+    def weights_shape(self) -> tuple[int, int, int, int]:
+        return self.out_channels, self.window.y.filter, self.window.x.filter, self.input.channels // self.groups
+
+    @property
+    def depth(self) -> int:
+        """The products in one output value."""
+        return self.window.taps * self.input.channels // self.groups
+
+    @property
+    def multiply_adds(self) -> int:
+        return self.output.size * self.depth
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether the pixels may be taken as one long list."""
+        return all((axis.span, axis.stride, axis.before, axis.after) == (1, 1, 0, 0) for axis in vars(self.window).values())
+
+
+@dataclass(frozen=True)
+class DotProduct:
+    """A target's best way to add `width` byte products to each 32-bit lane."""
+
+    machine: Machine
+    width: int
+    registers: int
+
+    @classmethod
+    def of(cls, target: hl.Target | hexrig.Target) -> "DotProduct":
+        target = hl.Target(str(target)) if isinstance(target, hexrig.Target) else target
+        machine = Machine.of(target)
+        if machine.hvx:
+            return cls(machine, WORD, 32)
+        if machine.arm:
+            width = WORD if target.has_feature(hl.TargetFeature.ARMDotProd) else 2
+            return cls(machine, width, 32 if target.bits == 64 else 16)
+        vnni = (hl.TargetFeature.AVX512_Zen4, hl.TargetFeature.AVX512_Zen5, hl.TargetFeature.AVX512_SapphireRapids)
+        return cls(machine, WORD if target.features_any_of(vnni) else 2, 32 if machine.vector_bytes == 64 else 16)
+
+    @property
+    def lanes(self) -> int:
+        return self.machine.vector_bytes // WORD
+
+    @property
+    def unsigned_weights(self) -> bool:
+        """HVX and ARM multiply a vector of weights by unsigned activations only if the weights are unsigned too."""
+        return self.machine.hvx or self.machine.arm

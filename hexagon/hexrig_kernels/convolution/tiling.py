@@ -1,0 +1,179 @@
+"""How a convolution is walked: rows of columns, each column a few runs of adjacent bytes.
+
+A tile is `vectors` registers of output channels by `pixels` columns.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import halide as hl
+import numpy as np
+
+from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
+from hexrig_kernels.machine import ceil_div, round_up
+from hexrig_kernels.shape import Shape
+
+
+@dataclass(frozen=True)
+class Tiling:
+    conv: Convolution
+    dot: DotProduct
+    fold: int
+    """Neighbouring output pixels that form one column. Folding fills the lanes when channels are few."""
+    vectors: int
+    pixels: int
+    columns: int
+    """In a row. A pointwise convolution cuts its pixels into rows of any length."""
+    strip: int = 0
+    """The rows of a task, or 0 to leave it to the rule."""
+
+    @cached_property
+    def input(self) -> Shape:
+        """The input as it is walked."""
+        shape = self.conv.input
+        if not self.conv.is_pointwise:
+            return shape
+        width = self.columns * self.fold
+        return Shape(shape.channels, width, ceil_div(shape.size // shape.channels, width))
+
+    @property
+    def rows(self) -> int:
+        return self.input.height if self.conv.is_pointwise else self.conv.output.height
+
+    @property
+    def tiles(self) -> int:
+        """In a row."""
+        return ceil_div(self.columns, self.pixels)
+
+    @property
+    def channels(self) -> int:
+        """Of a column."""
+        return self.fold * self.conv.out_channels
+
+    @property
+    def block(self) -> int:
+        """The channels that a tile computes."""
+        return self.vectors * self.dot.lanes
+
+    @property
+    def stored(self) -> int:
+        """Those of them that exist."""
+        return min(self.block, self.channels)
+
+    @property
+    def blocks(self) -> int:
+        return ceil_div(self.channels, self.block)
+
+    @property
+    def taps_are_adjacent(self) -> bool:
+        """Whether one run holds a whole row of the filter. Zero weights cover any gaps in it."""
+        return self.conv.groups == 1 and (self.conv.window.x.dilation == 1 or self.fold > 1)
+
+    @cached_property
+    def pixel_bytes(self) -> int:
+        """Channels are padded where a run would otherwise start inside a word."""
+        channels = self.conv.input.channels
+        between_runs = self.fold * self.conv.window.x.stride * channels if self.taps_are_adjacent else channels
+        return round_up(channels, WORD) if between_runs % WORD else channels
+
+    @property
+    def step(self) -> int:
+        """The bytes from one column to the next."""
+        return self.fold * self.conv.window.x.stride * self.pixel_bytes
+
+    @property
+    def runs(self) -> int:
+        """In one row of the filter."""
+        return 1 if self.taps_are_adjacent else self.conv.window.x.filter
+
+    @property
+    def run_step(self) -> int:
+        return self.conv.window.x.dilation * self.pixel_bytes
+
+    @cached_property
+    def run(self) -> int:
+        """In bytes. With groups it holds the input channels that one block needs."""
+        conv = self.conv
+        if self.taps_are_adjacent:
+            return round_up(conv.window.x.reach(self.fold) * self.pixel_bytes, WORD)
+        first = np.minimum(np.arange(self.blocks) * self.block, self.channels - self.stored)
+        ends = self.group_start(first + self.stored - 1) + conv.input.channels // conv.groups
+        return round_up(int(np.max(ends - self.group_start(first) // WORD * WORD)), WORD)
+
+    def group_start(self, channel: Any) -> Any:
+        """The first input channel of an output channel's group, for arrays and Exprs alike."""
+        conv = self.conv
+        return channel // (conv.out_channels // conv.groups) * (conv.input.channels // conv.groups)
+
+    @property
+    def depth(self) -> int:
+        """The bytes that a column reads for one block."""
+        return self.conv.window.y.filter * self.runs * self.run
+
+    @property
+    def reach(self) -> int:
+        """The bytes that a row of columns reads from a padded row."""
+        last_run = self.run if self.taps_are_adjacent else self.pixel_bytes
+        return (self.columns - 1) * self.step + (self.runs - 1) * self.run_step + last_run
+
+    @cached_property
+    def is_staged(self) -> bool:
+        """Whether the rows must be copied, to pad them or to start each on a word."""
+        shape, across, down = self.input, self.conv.window.x, self.conv.window.y
+        padded = across.before or down.before or self.reach > shape.row or down.reach(self.rows) > shape.height
+        return bool(padded or self.pixel_bytes != shape.channels or shape.row % WORD)
+
+    @property
+    def weights_extents(self) -> tuple[int, int]:
+        return self.dot.width * self.block, self.depth // self.dot.width * self.blocks
+
+    @property
+    def together(self) -> int:
+        """The columns that one vector of output holds."""
+        vector = self.dot.machine.vector_bytes
+        whole = self.block == self.channels and vector % self.block == 0 and self.pixels * self.block % vector == 0
+        return vector // self.block if whole else 1
+
+    @cached_property
+    def sum_costs(self) -> dict[int, float]:
+        """The packets that a row's window sums take, by `sum_unit`."""
+        vector, taps_down = self.dot.machine.vector_bytes, self.conv.window.y.filter
+        loads = taps_down * self.runs * ceil_div(self.run, vector)
+        costs = {0: round_up(self.columns, self.dot.lanes) * (loads + 2.5)}
+        if self.dot.machine.hvx and self.taps_are_adjacent:
+            unit = math.gcd(self.step, self.run, vector // 2)
+            vectors = round_up(self.reach, unit * self.dot.lanes) // vector
+            slides = ceil_div(self.columns * self.step // unit, self.dot.lanes)
+            costs[unit] = vectors * (taps_down + 1.0) + slides * (self.run // unit + 1)
+        return costs
+
+    @property
+    def sum_unit(self) -> int:
+        """The bytes in the partial sums that neighbouring windows share, or 0 if each window is summed alone."""
+        return min(self.sum_costs, key=self.sum_costs.__getitem__)
+
+    def first_channel(self, block: hl.Expr) -> hl.Expr:
+        return _start(block, self.stored, self.channels)
+
+    def first_column(self, tile: hl.Expr) -> hl.Expr:
+        return _start(tile, self.pixels, self.columns)
+
+    def input_row(self, row: hl.Expr, image: hl.Expr) -> hl.Expr:
+        """Where a row starts in the input."""
+        return _start(image * self.input.height + row, self.input.row, self.conv.input.size)
+
+    def output_row(self, row: hl.Expr, image: hl.Expr) -> hl.Expr:
+        return _start(image * self.rows + row, self.columns * self.channels, self.conv.output.size)
+
+    def run_start(self, block: hl.Expr) -> hl.Expr:
+        """The first input channel that a block reads."""
+        if self.conv.groups == 1:
+            return hl.Expr(0)
+        return hl.min(self.group_start(self.first_channel(block)) // WORD, (self.pixel_bytes - self.run) // WORD) * WORD
+
+
+def _start(index: hl.Expr, length: int, total: int) -> hl.Expr:
+    """Where one of the pieces that cover `total` starts. The last moves back to end with it."""
+    return index * length if total % length == 0 else hl.min(index * length, total - length)

@@ -1,0 +1,114 @@
+"""The sum of the activations in each window, which takes the weights' offset back out of the products."""
+
+import math
+
+import halide as hl
+
+from hexrig_kernels.convolution.problem import WEIGHT_OFFSET, WORD
+from hexrig_kernels.convolution.staging import Rows
+from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.convolution.views import block, column, image, lane, row
+from hexrig_kernels.machine import ceil_div, round_up
+from hexrig_kernels.strips import STACK_BYTES
+
+unit, vector, chunk = hl.vars("unit vector chunk")
+
+MOST_UNROLLED_LOADS = 36
+
+
+class WindowSums:
+    """Indexed by column, row, image and block, and already multiplied by the weights' offset."""
+
+    def __init__(self, name: str, rows: Rows, tiling: Tiling, zero: hl.Expr) -> None:
+        # By a constant, the shift would become a multiplication, which HVX takes four instructions for.
+        self._shift = hl.u32(zero + WEIGHT_OFFSET.bit_length() - 1)
+        self._name, self._rows, self._tiling = name, rows, tiling
+        self.func = hl.Func(f"{name}_window_sums")
+        self._stride = tiling.step // tiling.sum_unit if tiling.sum_unit else 1
+        self.row_bytes = WORD * round_up(tiling.columns * self._stride, tiling.dot.lanes)
+        if tiling.sum_unit:
+            self._slide(tiling.sum_unit)
+        else:
+            self._sum_each_window()
+
+    def __getitem__(self, index: tuple[hl.Expr, hl.Expr, hl.Expr, hl.Expr]) -> hl.Expr:
+        at, down, batch, which = index
+        return self.func[at * self._stride, down, batch, which if self._tiling.conv.groups > 1 else 0]
+
+    def _slide(self, size: int) -> None:
+        """Sum the row in units of `size` bytes, and then slide the window along the units, a vector at a time."""
+        tiling, lanes = self._tiling, self._tiling.dot.lanes
+        unit_words = size // WORD
+        # A chunk is one vector of units. What lies beyond the row only fills unused lanes.
+        start = hl.min(chunk * unit_words + vector, (tiling.reach - 1) // (lanes * WORD)) * lanes * WORD
+        words = self._sum_words("word_sums", [lane, vector, chunk, row, image], start + lane * WORD, 1)
+
+        def running_on(index: hl.Expr) -> hl.Expr:
+            return hl.unsafe_promise_clamped(index, 0, lanes - 1)
+
+        where = unit, chunk, row, image
+        units, scaled = hl.Func(f"{self._name}_unit_sums"), hl.Func(f"{self._name}_scaled_sums")
+        r = hl.RDom([(0, unit_words)], "across")
+        units[where] = hl.u32(0)
+        units[where] += words[running_on(unit * unit_words + r.x), 0, chunk, row, image]
+        scaled[where] = units[where] << self._shift
+        window = (scaled[running_on(column + index), 0, row, image] for index in range(tiling.run // size))
+        self.func[column, row, image, block] = sum(window)
+
+        self.func.split(column, chunk, column, lanes, hl.TailStrategy.RoundUp).vectorize(column)
+        chunks = ceil_div(tiling.reach, size * lanes)
+        scaled.compute_at(self.func, row).bound(unit, 0, lanes).bound(chunk, 0, chunks)
+        # The last windows' vectors hang over the end, which LLVM does not allow even for unused lanes.
+        scaled.bound_storage(chunk, chunks + 2).vectorize(unit).never_partition_all()
+        if (chunks + 2) * lanes * WORD > STACK_BYTES:
+            scaled.store_in(hl.MemoryType.Heap)
+        units.compute_at(scaled, chunk).vectorize(unit).store_in(hl.MemoryType.Register)
+        units.update().atomic().vectorize(r.x).vectorize(unit)
+        words.compute_at(scaled, chunk).bound(lane, 0, lanes).bound(vector, 0, unit_words).unroll(vector)
+        words.update().unroll(vector)
+
+    def _sum_each_window(self) -> None:
+        """Sum each window into one vector, and then add up the lanes of many such vectors at once."""
+        tiling, words = self._tiling, self._tiling.run // WORD
+        # A CPU may not read past the input, so its vectors divide the run.
+        lanes = tiling.dot.lanes if tiling.dot.machine.hvx else math.gcd(words, tiling.dot.lanes)
+        whole, rest = divmod(words, lanes)
+        where = [lane, column, row, image, block]
+        start = hl.min(column, tiling.columns - 1) * tiling.step + tiling.run_start(block) + lane * WORD
+        parts = [self._sum_words("word_sums", where, start, whole, lanes)] if whole else []
+        total = sum(part[*where] for part in parts)
+        if rest:
+            parts.append(self._sum_words("last_word_sums", where, start + whole * lanes * WORD, 1))
+            total += parts[-1][*where] & hl.select(lane < rest, ~hl.u32(0), 0)
+        partial = hl.Func(f"{self._name}_lane_sums")
+        partial[*where] = total << self._shift
+
+        r = hl.RDom([(0, lanes)], "across")
+        self.func[column, row, image, block] = hl.u32(0)
+        self.func[column, row, image, block] += partial[r.x, column, row, image, block]
+
+        summed = self.func
+        self.func = summed.in_()
+        self.func.split(column, chunk, column, tiling.dot.lanes, hl.TailStrategy.RoundUp).vectorize(column)
+        summed.compute_at(self.func, chunk).vectorize(column).store_in(hl.MemoryType.Register)
+        summed.update().atomic().vectorize(r.x).vectorize(column)
+        partial.compute_at(self.func, chunk).vectorize(lane).never_partition_all()
+        for part in parts:
+            part.compute_at(partial, column)
+
+    def _sum_words(self, name: str, where: list[hl.Var], start: hl.Expr, vectors: int, lanes: int = 0) -> hl.Func:
+        """For each lane, the sum of its word in `vectors` adjacent vectors of each run of the window."""
+        tiling, down = self._tiling, self._tiling.conv.window.y
+        sums = hl.Func(f"{self._name}_{name}")
+        r = hl.RDom([(0, WORD), (0, vectors), (0, tiling.runs), (0, down.filter)], "word")
+        along = start + r.z * tiling.run_step + r.y * lanes * WORD + r.x
+        sums[*where] = hl.u32(0)
+        sums[*where] += hl.u32(self._rows[along, row * down.stride + r.w * down.dilation, image])
+
+        sums.vectorize(lane).store_in(hl.MemoryType.Register)
+        stage = sums.update().reorder(r.x, lane, r.y, r.z, r.w).atomic().vectorize(r.x).vectorize(lane)
+        loads = 1
+        for loop, extent in (r.y, vectors), (r.z, tiling.runs), (r.w, down.filter):
+            if (loads := loads * extent) <= MOST_UNROLLED_LOADS:
+                stage.unroll(loop)
+        return sums
