@@ -41,8 +41,10 @@ static int brighten_rows(int rows, uint8_t gain) {
 static int run_stray(int offset, int steps) {
     static uint32_t cells[2][256];
     halide_dimension_t shape = {0, 256, 1};
-    halide_buffer_t input = {.host = (void *)cells[0], .type = {halide_type_uint, 8, 1}, .dimensions = 1, .dim = &shape};
-    halide_buffer_t output = {.host = (void *)cells[1], .type = {halide_type_uint, 32, 1}, .dimensions = 1, .dim = &shape};
+    halide_buffer_t input = {
+        .host = (void *)cells[0], .type = {halide_type_uint, 8, 1}, .dimensions = 1, .dim = &shape};
+    halide_buffer_t output = {
+        .host = (void *)cells[1], .type = {halide_type_uint, 32, 1}, .dimensions = 1, .dim = &shape};
     return stray(&input, offset, steps, &output);
 }
 
@@ -80,7 +82,7 @@ static int step(const char *name, int number) {
     if (!strcmp(name, "mode")) return halide_hexagon_set_performance_mode(NULL, number);
     if (!strcmp(name, "vote")) return halide_hexagon_set_performance(NULL, &vote);
     if (!strcmp(name, "priority")) return halide_hexagon_set_thread_priority(NULL, number);
-    if (!strcmp(name, "release")) return halide_hexagon_device_interface()->device_release(NULL, halide_hexagon_device_interface()), 0;
+    if (!strcmp(name, "release")) return halide_device_release(NULL, halide_hexagon_device_interface()), 0;
     if (!strcmp(name, "signal")) raise(number);
     if (!strcmp(name, "exit")) exit(number);
     return access(name, R_OK);

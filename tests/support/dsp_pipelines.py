@@ -48,6 +48,20 @@ class ByRows:
         on_dsp(g, row.compute_at(g.output, y)).vectorize(x, 128)
 
 
+@hl.generator(name="shared_rows")
+class SharedRows:
+    """The CPU's threads each have the DSP write one row of a buffer that is too small to be shared with it."""
+
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        rows = hl.Func("rows")
+        rows[x, y] = g.input[x, y] / 2
+        g.output[x, y] = rows[x, y] + 1
+        rows.compute_root().parallel(y).hexagon(x)
+
+
 @hl.generator(name="stray")
 class Stray:
     """Reads `offset` bytes from its input's start, unchecked, and takes `steps` steps for each cell."""

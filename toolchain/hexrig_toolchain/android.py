@@ -51,4 +51,4 @@ def _stubs(target: Target) -> list[Path]:
         aliases = [f"--defsym={function}=hexrig_stub" for function in LIBRARIES[name]]
         return zig.link(name, ["ld.lld", "-shared", "-soname", name, stub, *aliases], where="Android")
 
-    return gather([lambda name=name: library(name) for name in LIBRARIES])  # type: ignore[misc]
+    return gather([lambda name=name: library(name) for name in LIBRARIES])

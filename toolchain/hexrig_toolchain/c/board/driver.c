@@ -47,7 +47,8 @@ static size_t aligned(size_t size) {
 static uint32_t transact(uint32_t operation, uint32_t *handle, uint32_t word, const remote_arg *arguments) {
     int inputs = REMOTE_INPUTS(word), count = inputs + REMOTE_OUTPUTS(word);
     size_t copied = ALIGNMENT;
-    for (int i = 0; i < count; i++) copied += in_window(arguments[i].data, arguments[i].size) ? 0 : aligned(arguments[i].size);
+    for (int i = 0; i < count; i++)
+        copied += in_window(arguments[i].data, arguments[i].size) ? 0 : aligned(arguments[i].size);
     uint8_t *base = (uint8_t *)window(), *spill = NULL;
     if (copied > STAGING_BYTES && (copied > INT32_MAX || !(spill = rpcmem_alloc(HEAP_SYSTEM, HEAP_CACHED, copied)))) {
         return ERROR_NO_MEMORY;

@@ -61,7 +61,8 @@ bool emulator_start(uint32_t stack_bytes) {
     window()->stack_bytes = stack_bytes;
     char path[4096];
     int ends[2], error = 0, record_fd = open(beside_library("record", path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (record_fd < 0 || ftruncate(record_fd, sizeof(record)) || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) {
+    if (record_fd < 0 || ftruncate(record_fd, sizeof(record)) ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) {
         error = errno;
     } else {
         // The emulator inherits this lock, which tells a reader that the record may still grow.

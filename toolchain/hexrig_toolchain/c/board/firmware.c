@@ -45,7 +45,8 @@ void HAP_debug(const char *message, int level, const char *file, int line) {
 static void claim_last_words(void) {
     static thread *speaker;
     thread *self = this_thread() ?: (thread *)box, *none = NULL;
-    while (speaker != self && !__atomic_compare_exchange_n(&speaker, &none, self, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
+    while (speaker != self &&
+           !__atomic_compare_exchange_n(&speaker, &none, self, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
         none = NULL;
         syscall(SYS_SCHED_YIELD);
     }

@@ -102,7 +102,8 @@ static bool find_needed(module *m, const elf_tag *tags) {
 
 static bool map_segments(module *m, const uint8_t *file, size_t size, const elf_tag **tags) {
     const elf_header *header = (const void *)file;
-    if (size < sizeof *header || memcmp(file, "\177ELF\1", 5) || header->type != ET_DYN || header->machine != EM_HEXAGON ||
+    if (size < sizeof *header || memcmp(file, "\177ELF\1", 5) || header->type != ET_DYN ||
+        header->machine != EM_HEXAGON ||
         header->segments_offset + (uint64_t)header->segment_count * sizeof(elf_segment) > size) {
         return fail(m, "it is not a shared object for Hexagon", "");
     }
@@ -113,7 +114,8 @@ static bool map_segments(module *m, const uint8_t *file, size_t size, const elf_
         if (s->type == PT_TLS) return fail(m, "it uses thread-local storage", "");
         if (s->type == PT_DYNAMIC) dynamic = s->address;
         if (s->type != PT_LOAD) continue;
-        if (s->address % DSP_PAGE || s->offset % DSP_PAGE) return fail(m, "a segment does not start on a 4 KiB page", "");
+        if (s->address % DSP_PAGE || s->offset % DSP_PAGE)
+            return fail(m, "a segment does not start on a 4 KiB page", "");
         if (s->offset + (uint64_t)s->file_size > size) return fail(m, "it is cut short", "");
         if (s->flags & PF_W && s->address < m->code_size) m->code_size = s->address;
         if (s->address + s->memory_size > m->size) m->size = s->address + s->memory_size;

@@ -4,6 +4,7 @@
 #include <asm/unistd.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -32,9 +33,8 @@ __attribute__((constructor)) static void find_folder(void) {
     Dl_info self;
     char path[4096];
     dladdr(find_folder, &self);
-    snprintf(path, sizeof path, "%.*s.", (int)(strrchr(self.dli_fname, '/') ? basename(self.dli_fname) - self.dli_fname : 0),
-             self.dli_fname);
-    char *resolved = realpath(path, NULL);
+    snprintf(path, sizeof path, "%s", self.dli_fname);
+    char *resolved = realpath(dirname(path), NULL);
     snprintf(folder, sizeof folder, "%s", resolved ? resolved : ".");
     free(resolved);
 }
@@ -90,7 +90,8 @@ void *rpcmem_alloc(int heap, uint32_t flags, int size) {
     pthread_mutex_lock(&mutex);
     block *before = &blocks;
     // The window's last page stays free, since generated code may read one vector past a buffer.
-    while (before && (before->next ? before->next->start : WINDOW_BYTES - PAGE) - before->end < rounded) before = before->next;
+    while (before && (before->next ? before->next->start : WINDOW_BYTES - PAGE) - before->end < rounded)
+        before = before->next;
     block *made = before ? malloc(sizeof *made) : NULL;
     if (made) {
         *made = (block){before->next, before->end, before->end + rounded};
@@ -108,7 +109,8 @@ void rpcmem_free(void *start) {
     block *freed = before->next;
     if (freed) {
         size_t size = freed->end - freed->start;
-        if (size <= CLEAR_UP_TO || fallocate(window_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, freed->start, size)) {
+        if (size <= CLEAR_UP_TO ||
+            fallocate(window_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, freed->start, size)) {
             memset(start, 0, size);
         }
         before->next = freed->next;

@@ -4,7 +4,8 @@ enum { SYS_SIGTIMEDWAIT = 137, BLOCK = 0, UNBLOCK = 1, ROUND_TRIPS = 15 };
 enum { SIGNAL_HUP = 1, SIGNAL_INT = 2, SIGNAL_PIPE = 13, SIGNAL_ALRM = 14, SIGNAL_TERM = 15 };
 #define BIT(signal) (1ull << ((signal) - 1))
 
-static const uint64_t STOPS = BIT(SIGNAL_HUP) | BIT(SIGNAL_INT) | BIT(SIGNAL_PIPE) | BIT(SIGNAL_ALRM) | BIT(SIGNAL_TERM);
+static const uint64_t STOPS =
+    BIT(SIGNAL_HUP) | BIT(SIGNAL_INT) | BIT(SIGNAL_PIPE) | BIT(SIGNAL_ALRM) | BIT(SIGNAL_TERM);
 static posix_mutex mutex;
 static bool held;
 
@@ -55,9 +56,18 @@ static skel_reply ask(int method, remote_arg request) {
 
 static power_vote vote_of(const job *work) {
     power_vote vote = {work->power_mode, work->clock_scaling};
-    if ((vote.set_mips = work->mips >= 0)) vote.mips_per_thread = (vote.mips_total = work->mips) / 2;
-    if ((vote.set_bandwidth = work->bandwidth >= 0)) vote.megabytes_per_second = work->bandwidth, vote.bus_percent = 100;
-    if ((vote.set_latency = work->latency >= 0)) vote.latency = work->latency;
+    if (work->mips >= 0) {
+        vote.set_mips = true;
+        vote.mips_total = work->mips;
+        vote.mips_per_thread = work->mips / 2;
+    }
+    if (work->bandwidth >= 0) {
+        vote.set_bandwidth = true;
+        vote.megabytes_per_second = work->bandwidth;
+        vote.bus_percent = 100;
+    }
+    vote.set_latency = work->latency >= 0;
+    vote.latency = work->latency;
     return vote;
 }
 

@@ -13,18 +13,17 @@ static void say_capability(const char *key, int attribute) {
 }
 
 int main(void) {
+    // The skel comes first, since a question may start a process of the default, signed kind.
+    skel_reply reply;
+    bool opened = session_open(SKEL_URI("libhalide_hexagon_remote_skel.so"));
+    opened = opened && session_ask(METHOD_PING, NO_REQUEST, &reply);
     if (session_load_library()) {
         say_capability("unsigned", HAS_UNSIGNED);
         say_capability("architecture", HAS_ARCHITECTURE);
         say_capability("hvx_units", HAS_HVX_UNITS);
         say_capability("vtcm_bytes", HAS_VTCM_BYTES);
-        skel_reply reply;
-        if (session_open(SKEL_URI("libhalide_hexagon_remote_skel.so")) && session_ask(METHOD_PING, NO_REQUEST, &reply)) {
-            session_close();
-            say("opened", "1");
-            return 0;
-        }
     }
-    say("problem", hexrig_session_problem());
+    say(opened ? "opened" : "problem", opened ? "1" : hexrig_session_problem());
+    session_close();
     return 0;
 }

@@ -69,7 +69,8 @@ bool session_load_library(void) {
 static bool start_process(const char *uri) {
     // A refusal is no failure yet: the skel may be signed, or the program may have started the process itself.
     int refused = vendor.remote_session_control(SESSION_UNSIGNED, (int32_t[]){DOMAIN_CDSP, 1}, 8);
-    int small_stack = vendor.remote_session_control(SESSION_THREADS, (int32_t[]){DOMAIN_CDSP, -1, CALL_STACK_BYTES}, 12);
+    int small_stack =
+        vendor.remote_session_control(SESSION_THREADS, (int32_t[]){DOMAIN_CDSP, -1, CALL_STACK_BYTES}, 12);
     uint32_t code = vendor.remote_handle64_open(uri, &handle);
     if (code) {
         snprintf(problem, sizeof problem, "%s (FastRPC error 0x%x). %s",

@@ -6,6 +6,9 @@ typedef struct {
     int size;
 } halide_span;
 
+// Halide allocates a smaller buffer as ordinary memory.
+enum { SHARED_FROM_BYTES = 4096 };
+
 static offload_totals totals;
 static bool profiling;
 
@@ -25,50 +28,77 @@ static bool is_sampling_token(uint64_t value) {
     return value >> 32 && value % 4 == 0 && !mincore((void *)page, 1, &resident);
 }
 
-static int run(const run_request *request, buffers inputs, buffers outputs) {
-    if (inputs.count >= REMOTE_MAX_BUFFERS || outputs.count >= REMOTE_MAX_BUFFERS) {
-        log_line("One call to the DSP takes at most 254 buffers each way.");
-        return -1;
-    }
+static int run(uint32_t module, uint32_t symbol, run_request *request, buffers inputs, buffers outputs) {
+    if (!enter_dsp()) return -1;
     skel_reply reply;
-    remote_arg bytes = {{(void *)request, sizeof *request + request->scalar_count * sizeof *request->scalars}};
-    if (!call_dsp(METHOD_RUN, bytes, inputs, outputs, &reply)) return -1;
+    remote_arg bytes = {{request, sizeof *request + request->scalar_count * sizeof *request->scalars}};
+    request->function = function_on_dsp(module, symbol);
+    bool answered = request->function && call_dsp(METHOD_RUN, bytes, inputs, outputs, &reply);
+    leave_dsp();
+    if (!answered) return -1;
     add(&totals.calls, 1);
     add(&totals.cycles, reply.cycles);
     add(&totals.microseconds, reply.microseconds);
     return reply.status;
 }
 
+static bool pack_scalars(run_request *request, const halide_span *scalars) {
+    for (uint32_t i = 0; i < request->scalar_count; i++) {
+        if (scalars[i].size > 8) return false;
+        memcpy(&request->scalars[i], scalars[i].data, scalars[i].size);
+        if (profiling && is_sampling_token(request->scalars[i])) request->token_scalar = i + 1;
+    }
+    return true;
+}
+
+// The tasks of a parallel loop on the CPU each send the whole of a small output, and write their own part of it.
+// So a call works on copies, from before and after, and only what it changed is written back.
+static uint8_t *copies_of(halide_span output) {
+    uint8_t *copies = output.size < SHARED_FROM_BYTES ? malloc(2 * output.size) : NULL;
+    return copies ? memcpy(copies, output.data, output.size) : NULL;
+}
+
+static void write_back(halide_span output, const uint8_t *before) {
+    const uint8_t *after = before + output.size;
+    for (int i = 0; i < output.size; i++) {
+        if (after[i] != before[i]) ((volatile uint8_t *)output.data)[i] = after[i];
+    }
+}
+
 EXPORTED int halide_hexagon_remote_run(uint32_t module, uint32_t symbol, const halide_span *inputs, int input_count,
                                        const halide_span *outputs, int output_count, const halide_span *scalars,
                                        int scalar_count) {
+    if (input_count + output_count >= REMOTE_MAX_BUFFERS) {
+        log_line("One call to the DSP takes at most 254 buffers.");
+        return -1;
+    }
     uint64_t room[sizeof(run_request) / 8 + scalar_count];
     run_request *request = memset(room, 0, sizeof room);
     request->inputs = input_count;
     request->scalar_count = scalar_count;
-    for (int i = 0; i < scalar_count; i++) {
-        if (scalars[i].size > 8) return -1;
-        memcpy(&request->scalars[i], scalars[i].data, scalars[i].size);
-        if (profiling && is_sampling_token(request->scalars[i])) request->token_scalar = i + 1;
-    }
+    if (!pack_scalars(request, scalars)) return -1;
+
     remote_arg in[input_count + output_count + 1], out[output_count + 1];
+    uint8_t *copies[output_count + 1];
     int sent = 0;
-    int64_t copied = 0;
     for (; sent < input_count; sent++) {
         in[sent] = (remote_arg){{inputs[sent].data, inputs[sent].size}};
-        if (!is_shared(inputs[sent].data)) copied += inputs[sent].size;
+        if (!is_shared(inputs[sent].data)) add(&totals.bytes_copied, inputs[sent].size);
     }
-    for (int i = 0; i < output_count && i < REMOTE_MAX_BUFFERS; i++) {
-        out[i] = (remote_arg){{outputs[i].data, outputs[i].size}};
-        if (!(request->mirrored[i] = !is_shared(outputs[i].data))) continue;
-        in[sent++] = out[i];
-        copied += 2 * out[i].size;
+    for (int i = 0; i < output_count; i++) {
+        size_t size = outputs[i].size;
+        request->mirrored[i] = !is_shared(outputs[i].data);
+        copies[i] = request->mirrored[i] ? copies_of(outputs[i]) : NULL;
+        out[i] = (remote_arg){{copies[i] ? copies[i] + size : outputs[i].data, size}};
+        if (!request->mirrored[i]) continue;
+        in[sent++] = (remote_arg){{copies[i] ?: outputs[i].data, size}};
+        add(&totals.bytes_copied, 2 * size);
     }
-    add(&totals.bytes_copied, copied);
-    if (!enter_dsp()) return -1;
-    request->function = function_on_dsp(module, symbol);
-    int status = request->function ? run(request, (buffers){in, sent}, (buffers){out, output_count}) : -1;
-    leave_dsp();
+    int status = run(module, symbol, request, (buffers){in, sent}, (buffers){out, output_count});
+    for (int i = 0; i < output_count; i++) {
+        if (copies[i] && !status) write_back(outputs[i], copies[i]);
+        free(copies[i]);
+    }
     return status;
 }
 

@@ -51,7 +51,8 @@ static bool start_dsp(void) {
         log_line(hexrig_session_problem());
         return false;
     }
-    bool restored = tell(METHOD_THREADS, BYTES_OF(settings.threads)) && (!has_vote || tell(METHOD_VOTE, BYTES_OF(vote)));
+    bool restored =
+        tell(METHOD_THREADS, BYTES_OF(settings.threads)) && (!has_vote || tell(METHOD_VOTE, BYTES_OF(vote)));
     int32_t on = 1;
     for (int i = 0; i < hvx_users; i++) restored = restored && tell(METHOD_HVX, BYTES_OF(on));
     return restored && reload_modules();

@@ -93,7 +93,8 @@ uint32_t function_on_dsp(uint32_t module_handle, uint32_t symbol_handle) {
     if (library && s->module != module_handle) {
         skel_reply reply;
         remote_arg name = text(s->name);
-        s->on_dsp = call_dsp(METHOD_SYMBOL, BYTES_OF(library), (buffers){&name, 1}, NO_BUFFERS, &reply) ? reply.values[0] : 0;
+        bool answered = call_dsp(METHOD_SYMBOL, BYTES_OF(library), (buffers){&name, 1}, NO_BUFFERS, &reply);
+        s->on_dsp = answered ? reply.values[0] : 0;
         s->module = module_handle;
     }
     uint32_t address = library ? s->on_dsp : 0;

@@ -53,7 +53,8 @@ EXPORTED int hexrig_skel_invoke(uint64_t handle, uint32_t word, remote_arg *argu
     }
     if (method == METHOD_CLOSE) return power_release();
     if (!inputs || !outputs || arguments[inputs].size != sizeof(skel_reply)) return ERROR_ON_DSP + ERROR_BAD_PARAMETER;
-    skel_call call = {method, arguments[0].data, arguments[inputs].data, arguments + 1, arguments + inputs + 1, outputs - 1};
+    const remote_arg *in = arguments, *out = arguments + inputs;
+    skel_call call = {method, in->data, out->data, in + 1, out + 1, outputs - 1};
     *call.reply = (skel_reply){0};
     return serve(&call) ? 0 : ERROR_ON_DSP + ERROR_UNSUPPORTED;
 }

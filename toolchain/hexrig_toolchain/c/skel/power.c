@@ -85,9 +85,12 @@ static int send_shares(int mode) {
     uint32_t per_thread = (mips.word > 500 ? mips.word : 500) * MODES[mode].mips_eighths / 8;
     uint64_t bytes = bandwidth.wide ? bandwidth.wide : 1000000000;
     while (bytes < 1000000000) bytes *= 8;
-    return send_mips(&(power_vote){.set_mips = true, per_thread, 2 * per_thread,
-                                   .set_bandwidth = true, bytes * MODES[mode].bandwidth_halves >> 21, MODES[mode].bus_percent,
-                                   .set_latency = true, MODES[mode].latency});
+    power_vote vote = {.set_mips = true, .set_bandwidth = true, .set_latency = true, .latency = MODES[mode].latency};
+    vote.mips_per_thread = per_thread;
+    vote.mips_total = 2 * per_thread;
+    vote.megabytes_per_second = (bytes * MODES[mode].bandwidth_halves / 2) >> 20;
+    vote.bus_percent = MODES[mode].bus_percent;
+    return send_mips(&vote);
 }
 
 static int cast_vote(const power_vote *vote) {
