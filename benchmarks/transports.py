@@ -54,21 +54,25 @@ def repeated_run(remotes: list[Remote], folder: Path, repeats: int) -> None:
 
 
 def large_input(remote: Remote, peer: Callable[[], object], source: Path, megabytes: int, repeats: int) -> None:
-    def launch() -> None:
+    tiny = source.with_name("tiny")
+
+    def launch(file: Path) -> None:
         """From a closed connection to a finished run: connecting, hashing and storing are all counted."""
         with closing(open_site("board", remote.config(simulator="qemu"))) as site:
-            assert site.launch(Launch(["test", "-s", "input"], {"input": source}, 60), remote.folder).status == 0
+            assert site.launch(Launch(["test", "-s", "input"], {"input": file}, 60), remote.folder).status == 0
 
     def fresh() -> None:
         source.write_bytes(os.urandom(megabytes * 10**6))
+        tiny.write_bytes(os.urandom(8))
         for old in [*remote.workdir.glob("*/store/*"), *source.parent.glob("copy")]:
             old.unlink()
 
-    seconds = medians({"peer": peer, "first": launch, "again": launch}, repeats, fresh)
-    print(
-        f"{megabytes} MB over {remote.transport}: {seconds['first']:.3f} s, the peer {seconds['peer']:.3f} s "
-        f"({seconds['peer'] / seconds['first']:.0%} of its speed); already stored {seconds['again']:.3f} s"
-    )
+    large = partial(launch, source)
+    seconds = medians({"peer": peer, "new": large, "stored": large, "8 bytes": partial(launch, tiny)}, repeats, fresh)
+    figures = ", ".join(f"{name} {value:.3f} s" for name, value in seconds.items())
+    whole, transfer = seconds["peer"] / seconds["new"], seconds["peer"] / (seconds["new"] - seconds["8 bytes"])
+    print(f"{megabytes} MB over {remote.transport}: {figures}")
+    print(f"  of the peer's speed: {whole:.0%} for the whole launch, {transfer:.0%} for what the input adds")
 
 
 def main() -> None:

@@ -13,5 +13,5 @@ devices:
   lab-phone:
     adb:
       serial: 5E6F7A8B
-      server: localhost:15037  # another computer's adb server, after `ssh -L 15037:localhost:5037 lab`
+      server: 127.0.0.1:15037  # another computer's adb server, after `ssh -L 15037:localhost:5037 lab`
     pool: lab                  # suites spread their cases over the devices of one pool

@@ -113,6 +113,7 @@ def test_votes_commands_paths_and_shared_settings(file, home):
         ("{serial: 0123456}", "0123456", r":4: .*Write it as `adb: \{serial"),
         ("0123456}", "0123456", r":4: This is not valid YAML"),
         ("  board:\n", "  spare:\n  board:\n", r":6: 'spare' has no settings"),
+        ("      host", "\thost", r":9: .*Line 8 is indented with a tab"),
         ("devices:", "device:", r":2: .*Did you mean 'devices'\?"),
         ("rb5.lab", "rb5\0", r":8: There is a control character"),
     ],

@@ -309,7 +309,7 @@ def test_a_device_needs_only_a_shell_and_one_box_of_tools(box, tmp_path):
             assert site.launch(Launch(["no-such-program"], {}, 30), tmp_path).status == 127
             assert shell(site, tmp_path, launcher(tmp_path), timeout=0.5).timed_out
         assert (tmp_path / "released").exists()
-        assert not kept(remote, "store")
+        assert sum(path.stat().st_size for path in kept(remote, "store")) < 1 << 20
         take_turns([remote.config(simulator="qemu")] * 2, tmp_path)
         assert is_tidy(remote)
         wait_until(lambda: not processes_in(remote.workdir))

@@ -16,7 +16,7 @@ from hexrig_toolchain.cache import cached
 from support.relay import Relay, free_port, wait_until
 
 HERE = Path(__file__).parent
-PACKAGES = ["adbd", "android-libbase", "android-libboringssl", "android-libcutils", "android-liblog"]
+PACKAGES = ["adbd", "android-libbase", "android-libboringssl", "android-libcutils", "android-liblog", "libbrotli1"]
 RELEASES = {
     "bookworm": (["bookworm", "bookworm-backports"], "libprotobuf32"),
     "trixie": (["trixie"], "libprotobuf32t64"),

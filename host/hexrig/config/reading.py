@@ -53,9 +53,12 @@ def compose(text: str, path: Path) -> yaml.Node | None:
         # An unclosed quote or bracket is noticed late; the place where it opened is the one to mend.
         unclosed = error.context_mark and re.search("flow|quoted|simple key", error.context or "")
         mark = error.context_mark if unclosed else error.problem_mark
+        advice = "Check the indentation, the colon and space after each key, and that brackets and quotes are closed."
+        tabbed = [number for number, line in enumerate(lines, 1) if re.match(r" *\t", line)]
+        if tabbed and any(line.startswith(" ") for line in lines):
+            advice += f" Line {tabbed[0]} is indented with a tab, and others with spaces."
         raise UsageError(
-            f"{path}:{mark.line + 1 if mark else 1}: This is not valid YAML: {error.problem}. "
-            "Check the indentation, the colon and space after each key, and that brackets and quotes are closed."
+            f"{path}:{mark.line + 1 if mark else 1}: This is not valid YAML: {error.problem}. {advice}"
         ) from None
     except yaml.reader.ReaderError as error:
         line = spaced.encode().count(b"\n", 0, error.position) + 1

@@ -33,6 +33,7 @@ _MOST_SMALL_FILES = 16
 _HOUSEKEEPING_SECONDS = 600
 _MOST_UPLOAD_ROUNDS = 4
 _CANNOT_EXECUTE = 126
+_FULL = "\nThe `store` folder there is safe to delete, and `store_limit` bounds it."
 
 
 def open_site(name: str, config: DeviceConfig) -> Site:
@@ -187,4 +188,5 @@ class RemoteSite:
         try:
             yield
         except DeviceError as error:
-            raise type(error)(f"Device '{self._name}': {error}") from None
+            advice = _FULL if "No space left" in str(error) else ""
+            raise type(error)(f"Device '{self._name}': {error}{advice}") from None
