@@ -6,6 +6,7 @@ A plan travels as one generator parameter, with a step on each line:
     loads NAME     trace its loads
     root NAME      compute it at the root, so that it is stored at all
     plain          compute every stored Func once, serially, over just the region that is needed
+    as TARGET      tell the generator that this is its target
 
 A generator that follows a plan also lists its Funcs in the file `funcs`. This module follows plans for Python
 generators, and c/trace_hook.hpp for C++ ones.
@@ -30,6 +31,9 @@ def follow(plan: str, generator: Any, folder: Path) -> None:
     steps = set(plan.split("\n"))
     if "plain" in steps:
         _ignore_schedules()
+    for step in steps:
+        if step.startswith("as "):
+            hl.Generator.target = lambda self, name=step.removeprefix("as "): hl.Target(name)
     wrappers: list[Any] = []  # Halide's Python API leaves these out of a pipeline's Funcs
     for owner, method in ((hl.Func, "in_"), (hl.Func, "clone_in"), (hl.ImageParam, "in_")):
         setattr(owner, method, _recording(getattr(owner, method), wrappers))

@@ -90,7 +90,10 @@ def _show_diagnosis(diagnosis: "Diagnosis", picture: Path) -> None:
         click.echo(f"{place} is {first.mismatch.actual} on the target and {first.mismatch.expected} on the host.")
         click.echo(f"{picture} shows the cells that differ in red.")
         if passed:
-            click.echo("The output passed all the same, so the difference does not reach it or is within tolerance.")
+            click.echo(
+                "The output passed all the same. The difference does not reach it, or is within tolerance, or the "
+                "generator lays that Func out differently for each target."
+            )
     elif not any(func.compared for func in diagnosis.funcs):
         click.echo("\nNo Func could be compared.")
     elif passed:

@@ -19,7 +19,7 @@ from hexrig.runner import Execution, RunError, Runner
 from hexrig.running import Options, settings_for, using_device
 from hexrig.samples import timing_warnings
 from hexrig.traces.instruments import Tracer
-from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.errors import BuildError, UsageError
 
 MEGABYTE = 1 << 20
 # A trace waits in the target's memory until the run ends. Only this computer gives it pages just as they are used.
@@ -46,10 +46,8 @@ class Session:
     def run(self, path: Path, *, whole: bool = True) -> Run:
         execution = record(self.prepared.runner, self.prepared.bound.call, self.settings, path, whole=whole)
         run = self.prepared.judge(execution, replace(self.settings, trace_bytes=0))
-        _forget_cost(run.result)
-        if self.tracer.rooted:
-            names = ", ".join(sorted(self.tracer.rooted))
-            run.result.notes.append(f"The schedule inlines {names}. To be traced, each was computed at the root.")
+        _forget_cost(run.result, self.prepared.runner, execution)
+        run.result.notes += self.tracer.notes
         return run
 
 
@@ -97,7 +95,11 @@ def start(
         limit = LOCAL_LIMIT if is_local else DEVICE_LIMIT
     if limit < 1 or (parsed.hvx and limit > MOST_FOR_32_BITS):
         raise UsageError(f"The limit must be at least 1 MB, and on the DSP at most {MOST_FOR_32_BITS}, not {limit}.")
-    prepared = prepare(workload, arguments, device, target, timeout=settings.timeout, instrument=tracer)
+    try:
+        prepared = prepare(workload, arguments, device, target, timeout=settings.timeout, instrument=tracer)
+    except BuildError:  # HVX, for one, cannot put a vector of bool in memory
+        tracer = Tracer(tracer.patterns, tracer.loads, cautious=True)
+        prepared = prepare(workload, arguments, device, target, timeout=settings.timeout, instrument=tracer)
     prepared.tolerance = options.get("tolerance")
     return Session(prepared, replace(settings, trace_bytes=limit * MEGABYTE), tracer)
 
@@ -113,11 +115,13 @@ def record(runner: Runner, call: Call, settings: Settings, path: Path, *, whole:
     return execution
 
 
-def _forget_cost(result: Result) -> None:
-    """It would be the cost of tracing."""
-    if result.seconds:
-        doubts = timing_warnings(result.seconds, result.power.celsius_before, result.power.celsius_after)
-        result.notes = [note for note in result.notes if note not in doubts]
+def _forget_cost(result: Result, runner: Runner, execution: Execution) -> None:
+    """It would be the cost of tracing. The remarks on it go too."""
+    cost = Result(workload=result.workload, device=result.device, target=result.target, status=result.status)
+    runner.platform.measure(execution.finished, execution.report, cost)
+    if cost.seconds:
+        cost.notes += timing_warnings(cost.seconds, result.power.celsius_before, result.power.celsius_after)
+    result.notes = [note for note in result.notes if note not in cost.notes]
     result.packets = result.instructions = result.hvx_instructions = result.limit = None
     result.seconds = result.cycles = result.heap_bytes = result.stack_bytes = None
     result.metrics.pop("dsp_microseconds", None)

@@ -17,12 +17,12 @@ from hexrig.runner import Runner
 from hexrig.running import Options, using_device
 from hexrig.traces.capturing import LOCAL_LIMIT, MEGABYTE, Session, TraceTooLargeError, record, start, writable
 from hexrig.traces.differences import FuncComparison, compare_funcs, stored_funcs
-from hexrig.traces.instruments import Tracer, as_witness
+from hexrig.traces.instruments import Tracer, witnesses
 from hexrig_toolchain.errors import HexrigError
 from hexrig_toolchain.progress import progress
 
 # The host's trace is of scalars, at 40 bytes or more a value where a vector's takes about 10.
-_HOST_GROWTH = 8
+_HOST_GROWTH = 4
 
 
 @dataclass(frozen=True)
@@ -74,19 +74,21 @@ def _one_item(bound: Bound, item: int) -> Bound:
 
 def _trace_host(session: Session, bound: Bound, names: Collection[str], path: Path) -> list[str]:
     """Gives notes for the result."""
-    host = host_counterpart(session.prepared.runner.target)
+    target = session.prepared.runner.target
+    host = host_counterpart(target)
     room = max(session.settings.trace_bytes, LOCAL_LIMIT * MEGABYTE) * _HOST_GROWTH
     settings = Settings(timeout=session.settings.timeout, trace_bytes=room)
-
-    def trace(plain: bool) -> None:
-        runner = Runner(as_witness(session.prepared.case.sources, host, names, plain=plain), host, open_device())
-        record(runner, rebind(bound, runner).call, settings, path)
-
-    try:
-        trace(plain=True)
-    except TraceTooLargeError:
-        raise
-    except HexrigError as error:
-        trace(plain=False)
-        return [f"The host ran its own schedule, since a plain one failed: {str(error).strip()[:400]}"]
-    return []
+    failures: list[HexrigError] = []
+    for sources, note in witnesses(session.prepared.case.sources, target, host, names):
+        try:
+            runner = Runner(sources, host, open_device())
+            record(runner, rebind(bound, runner).call, settings, path)
+        except TraceTooLargeError as error:
+            error.args = (f"On the host: {error}",)
+            raise
+        except HexrigError as error:
+            failures.append(error)
+        else:
+            return [f"{note} Its plain build failed: {' '.join(str(failures[0]).split())[:300]}"] if failures else []
+    failures[0].args = (f"The host cannot run this workload, so there is nothing to compare with. {failures[0]}",)
+    raise failures[0]

@@ -7,8 +7,9 @@ from functools import partial
 
 from hexrig.traces.names import choose
 from hexrig_toolchain import generators, tools, trace_plans
+from hexrig_toolchain.errors import BuildError
 from hexrig_toolchain.generators import Generator
-from hexrig_toolchain.pipelines import FUNCTION, Sources
+from hexrig_toolchain.pipelines import FUNCTION, Sources, compile_pipeline
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.targets import Target
 
@@ -19,48 +20,85 @@ class Tracer:
 
     patterns: Sequence[str]
     loads: bool = False
-    rooted: set[str] = field(default_factory=set)  # chosen, but inlined by their schedule
+    cautious: bool = False  # try each Func alone, and leave out those that Halide cannot compile with tracing
+    notes: list[str] = field(default_factory=list)  # what had to change
 
     def __call__(self, sources: Sources, target: Target) -> tuple[Sources, Target]:
-        if not self.patterns:
+        if not self.patterns and not self.cautious:
             features = ["trace_stores", *(["trace_loads"] if self.loads else [])]
             return _with_helper(sources, target), target.with_features(*features)
         distinct = {repr(generator): generator for generator in [sources.main, *sources.parts.values()]}
-        listed = gather(partial(_inventory, generator, target) for generator in distinct.values())
-        inventories = dict(zip(distinct, listed, strict=True))
-        chosen = choose(self.patterns, {name for names, _ in inventories.values() for name in names}, "The pipeline")
+        listed = gather(partial(_inventory, _with_plan(generator, []), target) for generator in distinct.values())
+        candidates = {name for names, stored in listed for name in (names if self.patterns else stored)}
+        chosen = choose(self.patterns, candidates, "The pipeline")
+        planned = {
+            key: self._plan(generator, target, chosen & (names if self.patterns else stored), stored)
+            for (key, generator), (names, stored) in zip(distinct.items(), listed, strict=True)
+        }
+        return _with_helper(_each(sources, lambda generator: planned[repr(generator)]), target), target
 
-        def planned(generator: Generator) -> Generator:
-            names, stored = inventories[repr(generator)]
-            if not (own := chosen & names):
-                return generator
-            self.rooted |= own - stored
-            steps = [*_steps("stores", own), *_steps("loads", own if self.loads else ()), *_steps("root", own - stored)]
-            return _with_plan(generator, steps)
+    def _plan(self, generator: Generator, target: Target, names: set[str], stored: set[str]) -> Generator:
+        if not names:
+            return generator
+        schedule = _steps("root", inlined := names - stored)
+        if inlined:
+            reason = f"The schedule inlines {', '.join(sorted(inlined))}, and only what is stored can be traced."
+            if _builds(_with_plan(generator, schedule), target):
+                self.notes.append(f"{reason} So it was computed at the root.")
+            else:  # as where it uses a Func that is computed inside a loop
+                self.notes.append(f"{reason} This schedule cannot store it, so a plain, serial one ran instead.")
+                schedule.append("plain")
 
-        return _with_helper(_each(sources, planned), target), target
+        def tracing(funcs: Collection[str]) -> Generator:
+            return _with_plan(
+                generator, [*schedule, *_steps("stores", funcs), *_steps("loads", funcs if self.loads else ())]
+            )
+
+        if self.cautious and not _builds(tracing(names), target):
+            compile_pipeline(Sources(generator), target)  # a fault that has nothing to do with tracing is raised here
+            verdicts = gather(partial(_builds, tracing([name]), target) for name in sorted(names))
+            refused = {name for name, builds in zip(sorted(names), verdicts, strict=True) if not builds}
+            if refused == names and self.patterns:
+                raise BuildError(f"Halide cannot compile tracing for {', '.join(sorted(names))} on {target.name}.")
+            if refused:
+                self.notes.append(f"Not traced, since Halide cannot compile that: {', '.join(sorted(refused))}.")
+                names = names - refused
+        return tracing(names)
 
 
-def as_witness(sources: Sources, host: Target, names: Collection[str], *, plain: bool) -> Sources:
-    """Traces these Funcs on the host. A plain schedule stores them all, and only where they are needed."""
+def witnesses(sources: Sources, target: Target, host: Target, names: Collection[str]) -> list[tuple[Sources, str]]:
+    """Ways to trace these Funcs on the host, the best first, each with what the user should know of it.
 
-    def planned(generator: Generator) -> Generator:
-        if not plain:
-            return _with_plan(generator, _steps("stores", names))
-        params = {name: value for name, value in generator.params.items() if name.split(".")[0] != "autoscheduler"}
-        return _with_plan(
-            replace(generator, params=params), ["plain", *_steps("root", names), *_steps("stores", names)]
-        )
-
-    return _with_helper(_each(sources, planned), host)
+    A plain schedule stores them all, and only where they are needed.
+    """
+    stores = _steps("stores", names)
+    plain = ["plain", *_steps("root", names), *stores]
+    plans = [
+        (plain, ""),
+        (stores, "The host ran its own schedule, which may not store every Func."),
+        (
+            [f"as {target}", *plain],
+            f"The host ran what the generator defines for {target.name}, so only faults of the schedule and the "
+            "compiler can show.",
+        ),
+    ]
+    return [(_with_helper(_each(sources, partial(_with_plan, steps=steps)), host), note) for steps, note in plans]
 
 
 def _inventory(generator: Generator, target: Target) -> tuple[set[str], set[str]]:
     """All the Funcs, and those that the schedule stores."""
-    folder = generators.generate(_with_plan(generator, []), target, FUNCTION, ["conceptual_stmt"])
+    folder = generators.generate(generator, target, FUNCTION, ["conceptual_stmt"])
     statement = (folder / f"{FUNCTION}.conceptual.stmt").read_text()
     stored = set(re.findall(r"^ *produce (.+) \{$", statement, re.MULTILINE))
     return set((folder / trace_plans.LISTING).read_text().splitlines()), stored
+
+
+def _builds(generator: Generator, target: Target) -> bool:
+    try:
+        compile_pipeline(Sources(generator), target)
+    except BuildError:
+        return False
+    return True
 
 
 def _steps(verb: str, names: Iterable[str]) -> list[str]:
@@ -68,8 +106,11 @@ def _steps(verb: str, names: Iterable[str]) -> list[str]:
 
 
 def _with_plan(generator: Generator, steps: Sequence[str]) -> Generator:
+    params = dict(generator.params)
+    if "plain" in steps:
+        params = {name: value for name, value in params.items() if name.split(".")[0] != "autoscheduler"}
     # The first line is there because Halide's command line cannot hold an empty value.
-    return replace(generator, params={**generator.params, trace_plans.PARAMETER: "\n".join(["plan", *steps])})
+    return replace(generator, params={**params, trace_plans.PARAMETER: "\n".join(["plan", *steps])})
 
 
 def _each(sources: Sources, change: Callable[[Generator], Generator]) -> Sources:

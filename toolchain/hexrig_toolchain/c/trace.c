@@ -12,6 +12,7 @@ typedef struct {
 
 // Halide's own tools read no more than this after a header.
 enum { MOST_PAYLOAD_BYTES = 4096 };
+enum { TYPICAL_NAME_BYTES = 16 };
 
 __attribute__((weak)) void trace_catch_up(trace_log *log) {}
 
@@ -35,6 +36,11 @@ static int32_t *start_packet(trace_log *log, packet_header *header, const char *
 static void write_access(trace_log *log, packet_header *header, const char *func, const uint8_t *values,
                          const int32_t *coordinates) {
     int lanes = header->lanes, dimensions = header->coordinate_count / lanes, value_bytes = (header->bits + 7) / 8;
+    if (log->needed > log->capacity) {
+        // All that is left to do is to estimate the size, quickly.
+        trace_claim(log, sizeof *header + 4 * header->coordinate_count + lanes * value_bytes + TYPICAL_NAME_BYTES);
+        return;
+    }
     int padded = 1, room = MOST_PAYLOAD_BYTES - (int)strlen(func) - 5;
     while (padded < lanes) padded *= 2;
     for (int first = 0, part = padded; first < lanes; first += part) {
@@ -49,7 +55,7 @@ static void write_access(trace_log *log, packet_header *header, const char *func
         if (header->bits > 1) {
             memcpy(to, values + first * value_bytes, part * value_bytes);
         } else {
-            for (int lane = first; lane < first + part; lane++) ((uint8_t *)to)[lane - first] = values[lane / 8] >> lane % 8 & 1;
+            for (int i = 0, lane = first; i < part; i++, lane++) ((uint8_t *)to)[i] = values[lane / 8] >> lane % 8 & 1;
         }
     }
 }

@@ -9,7 +9,17 @@ namespace hexrig_tracing {
 using namespace Halide;
 using namespace Halide::Internal;
 
-inline std::string output_folder;
+inline const std::string parameter = "hexrig_trace";
+inline std::string output_folder, pretended_target;
+inline std::set<std::string> plan;
+
+inline void read_plan(const std::string &text) {
+    std::istringstream lines(text);
+    for (std::string step; std::getline(lines, step);) {
+        plan.insert(step);
+        if (starts_with(step, "as ")) pretended_target = step.substr(3);
+    }
+}
 
 inline void make_plain(Definition &definition) {
     for (Dim &dim : definition.schedule().dims()) {
@@ -39,16 +49,17 @@ inline void make_plain(Function &function, bool rooted) {
 }
 
 class Planned : public AbstractGenerator {
+    GeneratorContext real;
     AbstractGeneratorPtr inner;
-    std::set<std::string> plan;
 
 public:
-    explicit Planned(AbstractGeneratorPtr generator) : inner(std::move(generator)) {}
+    Planned(const std::string &name, const GeneratorContext &context) : real(context) {
+        Target seen = pretended_target.empty() ? context.target() : Target(pretended_target);
+        inner = GeneratorRegistry::create(name, context.with_target(seen));
+    }
 
     void set_generatorparam_value(const std::string &name, const std::string &value) override {
-        if (name != "hexrig_trace") return inner->set_generatorparam_value(name, value);
-        std::istringstream lines(value);
-        for (std::string line; std::getline(lines, line);) plan.insert(line);
+        if (name != parameter) inner->set_generatorparam_value(name, value);
     }
 
     Pipeline build_pipeline() override {
@@ -69,9 +80,9 @@ public:
 
     using Name = const std::string &;
     std::string name() override { return inner->name(); }
-    GeneratorContext context() const override { return inner->context(); }
+    GeneratorContext context() const override { return pretended_target.empty() ? inner->context() : real; }
     std::vector<ArgInfo> arginfos() override { return inner->arginfos(); }
-    void set_generatorparam_value(Name name, const LoopLevel &to) override { inner->set_generatorparam_value(name, to); }
+    void set_generatorparam_value(Name key, const LoopLevel &to) override { inner->set_generatorparam_value(key, to); }
     std::vector<Parameter> input_parameter(Name name) override { return inner->input_parameter(name); }
     std::vector<Func> output_func(Name name) override { return inner->output_func(name); }
     void bind_input(Name name, const std::vector<Parameter> &to) override { inner->bind_input(name, to); }
@@ -79,20 +90,26 @@ public:
     void bind_input(Name name, const std::vector<Expr> &to) override { inner->bind_input(name, to); }
     bool emit_cpp_stub(Name path) override { return inner->emit_cpp_stub(path); }
     bool emit_hlpipe(Name path) override { return inner->emit_hlpipe(path); }
-    bool allow_out_of_order_inputs_and_outputs() const override { return inner->allow_out_of_order_inputs_and_outputs(); }
+    bool allow_out_of_order_inputs_and_outputs() const override {
+        return inner->allow_out_of_order_inputs_and_outputs();
+    }
 };
 
 struct Provider : GeneratorFactoryProvider {
     std::vector<std::string> enumerate() const override { return GeneratorRegistry::enumerate(); }
     AbstractGeneratorPtr create(const std::string &name, const GeneratorContext &context) const override {
-        return std::make_unique<Planned>(GeneratorRegistry::create(name, context));
+        return std::make_unique<Planned>(name, context);
     }
 };
 }  // namespace hexrig_tracing
 
 int main(int argc, char **argv) {
-    hexrig_tracing::output_folder = argv[argc - 1];
-    return Halide::Internal::generate_filter_main(argc, argv, hexrig_tracing::Provider());
+    using namespace hexrig_tracing;
+    for (int i = 1; i < argc; i++) {
+        if (starts_with(argv[i], parameter + "=")) read_plan(argv[i]);
+        if (std::string(argv[i - 1]) == "-o") output_folder = argv[i];
+    }
+    return generate_filter_main(argc, argv, Provider());
 }
 
 // The generator's file may have one too.

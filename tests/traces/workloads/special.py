@@ -1,0 +1,62 @@
+"""Workloads for what is rare in tracing."""
+
+import halide as hl
+import numpy as np
+
+import hexrig
+
+x, tile, inner = hl.vars("x tile inner")
+
+
+@hl.generator(name="overlapping")
+class Overlapping:
+    """Each tile of `middle` is too narrow for its vector, which shifts back over the cells of the tile before."""
+
+    source = hl.InputBuffer(hl.UInt(8), 1)
+    result = hl.OutputBuffer(hl.UInt(8), 1)
+
+    def generate(self):
+        early, middle = hl.Func("early"), hl.Func("middle")
+        early[x] = hl.BoundaryConditions.repeat_edge(self.source)[x] + 1
+        middle[x] = early[x] * 3
+        self.result[x] = middle[x]
+        self.result.split(x, tile, inner, 8)
+        early.compute_at(self.result, tile)
+        middle.compute_at(self.result, tile).vectorize(x, 32, hl.TailStrategy.ShiftInwards)
+
+
+@hl.generator(name="picky")
+class Picky:
+    """Wrong on the DSP where it meets a 7, and fails where it meets a 9."""
+
+    source = hl.InputBuffer(hl.UInt(8), 1)
+    result = hl.OutputBuffer(hl.UInt(8), 1)
+
+    def generate(self):
+        middle = hl.Func("middle")
+        planted = hl.u8(self.source[x] == 7) if self.target().arch == hl.TargetArch.Hexagon else 0
+        middle[x] = self.source[x] + planted
+        self.result[x] = hl.require(middle[x] != 9, middle[x], "met a nine")
+        middle.compute_root()
+
+
+@hl.generator(name="packed")
+class Packed:
+    """Its input is laid out for one processor, and no other accepts it."""
+
+    source = hl.InputBuffer(hl.UInt(8), 1)
+    result = hl.OutputBuffer(hl.UInt(8), 1)
+
+    def generate(self):
+        self.result[x] = self.source[x] + 1
+        self.source.dim(0).set_bounds(0, self.natural_vector_size(hl.UInt(8)))
+
+
+def stacked(last: int = 7) -> hexrig.Workload:
+    source = np.array([[1, 2, 3], [4, 5, last], [1, 1, 1]], np.uint8)
+    return hexrig.Workload(Picky, inputs={"source": source}, outputs={"result": [3]}, stacked=["source"])
+
+
+def packed_for_hvx() -> hexrig.Workload:
+    source = np.arange(128, dtype=np.uint8)
+    return hexrig.Workload(Packed, inputs={"source": source}, outputs={"result": [128]}, reference=lambda: source + 1)
