@@ -1,12 +1,10 @@
-// Runs a network: calls each layer's pipeline on views of the inputs, the weights, one arena and the results.
+// Runs a network: calls each layer's pipeline on views of the inputs, the weights, one arena and the outputs.
 // plan.h, which is written for each network, lists the calls.
 
 #include <stddef.h>
 #include <stdint.h>
 
 #include "HalideRuntime.h"
-
-enum { SCALAR, ARENA, RESULTS, WEIGHTS, FIRST_INPUT };
 
 struct argument {
     uint32_t space;
@@ -52,9 +50,11 @@ static int open_arena(halide_buffer_t *arena) {
     return halide_device_malloc(NULL, arena, halide_hexagon_device_interface());
 }
 
-static void close_arena(halide_buffer_t *arena, halide_buffer_t *results) {
-    halide_device_free(NULL, arena);
-    results->flags |= halide_buffer_flag_device_dirty;
+static void close_spaces(halide_buffer_t *const *buffers) {
+    halide_device_free(NULL, buffers[ARENA]);
+    for (int space = OUTPUT; space < SPACES; space++) {
+        buffers[space]->flags |= buffers[space]->device ? halide_buffer_flag_device_dirty : 0;
+    }
 }
 
 #else
@@ -78,8 +78,8 @@ static int open_arena(halide_buffer_t *arena) {
     return arena->padding ? halide_error_code_success : halide_error_out_of_memory(NULL);
 }
 
-static void close_arena(halide_buffer_t *arena, halide_buffer_t *results) {
-    halide_free(NULL, arena->padding);
+static void close_spaces(halide_buffer_t *const *buffers) {
+    halide_free(NULL, buffers[ARENA]->padding);
 }
 
 #endif
@@ -111,25 +111,25 @@ __attribute__((always_inline)) static inline int run_step(const struct step *ste
     return status;
 }
 
-int NETWORK(INPUT_PARAMETERS halide_buffer_t *weights, halide_buffer_t *results) {
-    if (!results->host && !results->device) {
+int NETWORK(PARAMETERS) {
+    halide_dimension_t bytes = {0, ARENA_BYTES, 1, 0};
+    halide_buffer_t arena = {.type = {halide_type_uint, 8, 1}, .dimensions = 1, .dim = &bytes};
+    halide_buffer_t *const buffers[SPACES] = {NULL, &arena, BUFFERS};
+    if (!buffers[SPACES - 1]->host && !buffers[SPACES - 1]->device) {
         return halide_error_code_success;  // a bounds query, and all shapes are fixed
     }
-    static const halide_dimension_t arena_shape = {0, ARENA_BYTES, 1, 0};
-    halide_buffer_t arena = {.type = {halide_type_uint, 8, 1}, .dimensions = 1, .dim = (halide_dimension_t *)&arena_shape};
-    halide_buffer_t *buffers[] = {NULL, &arena, results, weights, INPUT_ARGUMENTS};
-    uint8_t *spaces[sizeof buffers / sizeof *buffers];
+    uint8_t *spaces[SPACES];
     int status = open_arena(&arena);
     if (status) {
         return status;
     }
-    for (size_t space = ARENA; space < sizeof buffers / sizeof *buffers && !status; space++) {
+    for (int space = ARENA; space < SPACES && !status; space++) {
         status = open_space(buffers[space], &spaces[space]);
     }
 #pragma clang loop unroll_count(UNROLLED_STEPS)
     for (size_t i = 0; i < STEPS && !status; i++) {
         status = run_step(&steps[i], spaces);
     }
-    close_arena(&arena, results);
+    close_spaces(buffers);
     return status;
 }

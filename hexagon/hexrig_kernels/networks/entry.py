@@ -1,7 +1,6 @@
 """The pipeline that a caller sees: it checks the buffers and hands them to the network's driver."""
 
 import json
-import math
 from typing import Any
 
 import halide as hl
@@ -11,7 +10,7 @@ from hexrig_kernels.machine import require_dense
 
 @hl.generator(name="network")
 class Network:
-    """`signature` has the driver's name, each buffer's NumPy shape, and where each output starts among the results."""
+    """`signature` has the driver's name, and each buffer's NumPy shape."""
 
     signature = hl.GeneratorParam("{}")
 
@@ -29,21 +28,11 @@ class Network:
         for name, shape in inputs.items():
             require_dense(getattr(self, name), shape[::-1])
         outputs = [(getattr(self, name), shape[::-1]) for name, shape in signature["outputs"].items()]
-        arguments = [getattr(self, name) for name in inputs]
-        if len(outputs) == 1:
-            outputs[0][0].define_extern(signature["function"], arguments, hl.Float(32), len(outputs[0][1]))
-        else:
-            _share_out(signature, arguments, outputs)
+        # An extern stage has one output, so the driver is handed the others as arguments, and Halide leaves them alone.
+        *others, (last, extents) = outputs
+        for func, shape in others:
+            func[[hl.Var() for _ in shape]] = hl.undef(hl.Float(32))
+        arguments = [*(getattr(self, name) for name in inputs), *(func.output_buffer() for func, _ in others)]
+        last.define_extern(signature["function"], arguments, hl.Float(32), len(extents))
         for func, extents in outputs:
             require_dense(func.output_buffer(), extents)
-
-
-def _share_out(signature: dict[str, Any], arguments: list[Any], outputs: list[tuple[hl.Func, list[int]]]) -> None:
-    """An extern stage has one shape, so several outputs come end to end and are copied apart."""
-    results, index = hl.Func("results"), hl.Var("index")
-    results.define_extern(signature["function"], arguments, hl.Float(32), [index])
-    # Halide aligns a CPU's buffers for that CPU's vectors, and the layers want HVX's alignment everywhere.
-    results.compute_root().store_in(hl.MemoryType.Heap)
-    for (func, extents), start in zip(outputs, signature["starts"], strict=True):
-        at = [hl.Var() for _ in extents]
-        func[at] = results[start + sum(variable * math.prod(extents[:d]) for d, variable in enumerate(at))]

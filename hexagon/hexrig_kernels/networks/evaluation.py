@@ -99,6 +99,12 @@ def _as_maps(pixels: Array, shape: Shape) -> Array:
     return pixels.reshape(-1, batch, height, width, channels).transpose(0, 1, 4, 2, 3)
 
 
+def by_tap(maps: Array, window: Window, fill: int, shape: Shape, combine: Callable[[list[Array]], Array]) -> Array:
+    """`combine` gets what each tap reads in every window, with the channels last."""
+    windows = _windows(maps, window, fill)
+    return _as_maps(combine([windows[:, :, :, y, x] for y, x in np.ndindex(windows.shape[3:5])]), shape)
+
+
 def window_sums(maps: Array, window: Window, shape: Shape) -> tuple[Array, Array]:
     """The sum under each window, and how many of its taps lie inside the map."""
     inside = np.ones((1, 1, 1, *maps.shape[-2:]), maps.dtype)

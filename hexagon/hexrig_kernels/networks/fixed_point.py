@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hexrig import Array
+from hexrig_kernels.add import MAX_RATIO, Addition
+from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.networks import float_reference
 from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.graph import Graph, Layer
 from hexrig_kernels.networks.kernels.reductions import PROBABILITY_BITS, RESCALE_BITS
+from hexrig_kernels.pooling.arithmetic import Averaging
 from hexrig_kernels.requantize import OutputRange, Rescale, Residual
 
 _BYTES = np.arange(256)
@@ -39,6 +42,31 @@ def rescale(graph: Graph, layer: Layer) -> Rescale:
     if isinstance(layer.op, ops.MatMul):
         result.require_fits(np.array([255 * 255 * graph.shape(layer.inputs[0])[-1]]))
     return result
+
+
+def depthwise_filters(graph: Graph, layer: Layer) -> Filters | None:
+    """For the layers that the depthwise operator takes. It has an arithmetic of its own."""
+    if not isinstance(layer.op, ops.Conv) or layer.weights.shape[:2] != (layer.op.groups, 1) or layer.op.groups == 1:
+        return None
+    zero = graph.quantization(layer.inputs[0]).zero
+    return Filters.of(layer.weights[:, 0], layer.bias, multipliers(graph, layer), zero, output_range(graph, layer))
+
+
+def addition(graph: Graph, layer: Layer) -> Addition | None:
+    """For the sums and differences that the add operator can take: those that do not broadcast."""
+    if layer.op not in (ops.Binary("add"), ops.Binary("sub")) or len(set(map(graph.shape, layer.inputs))) > 1:
+        return None
+    a, b, output = map(graph.quantization, [*layer.inputs, layer.output])
+    if max(a.scale, b.scale) / output.scale > MAX_RATIO:
+        return None
+    sign = 1 if layer.op == ops.Binary("add") else -1
+    ratios = a.scale / output.scale, sign * b.scale / output.scale
+    return Addition(*ratios, a.zero, b.zero, output.zero, *graph.clamp(layer))
+
+
+def averaging(graph: Graph, layer: Layer) -> Averaging:
+    source, output = graph.quantization(layer.inputs[0]), graph.quantization(layer.output)
+    return Averaging(source.scale / output.scale, source.zero, output.zero)
 
 
 def map_table(graph: Graph, layer: Layer, function: ops.Map) -> Array:

@@ -139,7 +139,7 @@ def _empty() -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """In a quantised graph, Conv and Dense have int8 weights and an int32 bias in steps of input scale x weight scale."""
+    """In a quantised graph, Conv and Dense have int8 weights, and an int32 bias in the steps of their products."""
 
     name: str
     op: Operator

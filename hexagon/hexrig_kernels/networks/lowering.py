@@ -1,4 +1,4 @@
-"""What both precisions share in turning a graph into a plan: where tensors are stored, and the layers that move them."""
+"""What both precisions share in making a plan: where tensors are stored, and the layers that move them."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hexrig import Array, Target
+from hexrig_kernels.machine import HVX_BYTES, ceil_div
 from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.graph import Graph, Layer, Shape
 from hexrig_kernels.networks.kernels import moves
@@ -79,6 +80,8 @@ class Lowering:
         operands = [self.read(name, order) for name in layer.inputs]
         operands += [self.plan.constant(array.transpose(order)) for array in broadcast]
         *operands, output = _merge_axes([*operands, self.write(layer.output, order)])
+        if self.target.hvx and self.graph.quantized:
+            *operands, output = _lengthen_rows([*operands, output])
         self.call(layer.name, kernel, *operands, *whole, output)
 
     def along_axis(self, layer: Layer, axis: int) -> tuple[Buffer, Buffer]:
@@ -100,7 +103,7 @@ class Lowering:
     def run(self, lower_arithmetic: Callable[["Lowering", Layer], None]) -> None:
         for index, tensor in enumerate(self.graph.inputs.values()):
             dtype, size = self.dtype(tensor), self.graph.tensors[tensor].size
-            block = Block("input", size * dtype.itemsize, input_index=index)
+            block = Block("input", size * dtype.itemsize, index=index)
             self.keep(tensor, self.plain(tensor), Buffer(block, (size,), dtype))
         for layer in self.graph.layers:
             # A kernel may have taken in the layers after its own.
@@ -154,6 +157,18 @@ def _runs(have: Sequence[int], wanted: Sequence[int]) -> list[list[int]]:
         else:
             runs.append([axis])
     return runs
+
+
+def _lengthen_rows(buffers: Sequence[Buffer]) -> Sequence[Buffer]:
+    """Take several rows as one, to fill an HVX vector. An operand that has only one row is repeated by the kernel."""
+    *_, rows, length = 1, *buffers[-1].shape
+    if rows == 1 or any(buffer.shape[-2:] == (rows, 1) for buffer in buffers):
+        return buffers
+    joined = next((count for count in range(ceil_div(HVX_BYTES, length), rows) if rows % count == 0), rows)
+    return [
+        buffer.reshape(*buffer.shape[:-2], rows // joined, joined * length) if buffer.shape[-2] == rows else buffer
+        for buffer in buffers
+    ]
 
 
 def _merge_axes(buffers: Sequence[Buffer]) -> list[Buffer]:

@@ -55,10 +55,13 @@ def _product(node: Node, left: str, transposed: bool = False) -> str:
 
 def _gemm(node: Node) -> str:
     builder, alpha, beta = node.builder, node.attributes.get("alpha", 1.0), node.attributes.get("beta", 1.0)
-    left = builder.transpose(node.name, node.tensor(), (1, 0) if node.attributes.get("transA") else (0, 1))
+    axes = list(range(len(node.input_shape())))
+    left = builder.transpose(
+        node.name, node.tensor(), axes[:-2] + axes[-2:][::-1] if node.attributes.get("transA") else axes
+    )
     result = _product(node, left, bool(node.attributes.get("transB")))
-    if not node.has(2) or node.is_constant(2):
-        return builder.affine(node.name, result, alpha, beta * node.constant(2, 0.0))
+    if not node.has(2) or not beta or node.is_constant(2):
+        return builder.affine(node.name, result, alpha, beta and beta * node.constant(2, 0.0))
     terms = [builder.affine(node.name, term, factor, 0) for term, factor in ((result, alpha), (node.tensor(2), beta))]
     return builder.binary(node.name, ops.Binary("add"), *terms)
 

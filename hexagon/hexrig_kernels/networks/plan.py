@@ -19,10 +19,10 @@ from hexrig_kernels.window import MAX_TENSOR_BYTES
 class Block:
     """Bytes that stay together. The plan gives them their offset."""
 
-    space: Literal["input", "weights", "arena", "results"]
+    space: Literal["input", "weights", "arena", "output"]
     size: int
     offset: int = 0
-    input_index: int = 0
+    index: int = 0  # among the inputs or the outputs
     content: Array | None = None
 
 
@@ -80,15 +80,18 @@ class Plan:
         read: set[Block] = set()
         for step in reversed(self.steps):
             *sources, output = step.blocks
-            if output.space == "results" or output in read:
+            if output.space == "output" or output in read:
                 kept.append(step)
                 read.update(sources)
         self.steps = kept[::-1]
 
     def pack_weights(self) -> Array:
         blocks = self._blocks("weights")
+        end = 0
+        for block in blocks:
+            block.offset, end = end, round_up(end + block.size, ALIGNMENT)
         # Kernels may load a whole vector where less remains.
-        packed = np.zeros(place_in_sequence(blocks) + ALIGNMENT, np.uint8)
+        packed = np.zeros(end + ALIGNMENT, np.uint8)
         for block in blocks:
             assert block.content is not None
             target = packed[block.offset : block.offset + block.size]
@@ -130,12 +133,3 @@ class Plan:
 
 def _key(part: Part) -> str:
     return repr((part.generator, sorted(part.params.items())))
-
-
-def place_in_sequence(blocks: Iterable[Block]) -> int:
-    """Put blocks one after another, each on a vector's boundary. Returns the size."""
-    end = 0
-    for block in blocks:
-        block.offset = end
-        end = round_up(end + block.size, ALIGNMENT)
-    return end

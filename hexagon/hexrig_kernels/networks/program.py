@@ -21,7 +21,7 @@ from hexrig_kernels.networks.entry import Network
 from hexrig_kernels.networks.graph import Graph, Shape
 from hexrig_kernels.networks.kernels import elementwise, moves
 from hexrig_kernels.networks.lowering import Lowering
-from hexrig_kernels.networks.plan import Block, Buffer, place_in_sequence
+from hexrig_kernels.networks.plan import Buffer
 from hexrig_kernels.window import require_addressable
 
 _FOLDER = Path(__file__).parent
@@ -47,8 +47,8 @@ def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape]) -> Program:
         lowering.run(lower_int8.lower)
     else:
         lowering.run(lower_float.lower)
-    results = [_result(lowering, tensor) for tensor in graph.outputs.values()]
-    place_in_sequence(results)
+    for index, tensor in enumerate(graph.outputs.values()):
+        _write_to_output(lowering, tensor, index)
     plan = lowering.plan
     plan.drop_unread()
     weights, arena_bytes = plan.pack_weights(), plan.place_in_arena()
@@ -60,21 +60,20 @@ def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape]) -> Program:
         layers[function].append(step.layer)
         steps.append({"function": function, "arguments": list(map(_describe, step.arguments))})
     table = {"steps": steps, "arena_bytes": max(arena_bytes, ALIGNMENT), "offload": target.kind == "offload"}
+    counts = {"inputs": len(graph.inputs), "outputs": len(graph.outputs)}
     function = f"hexrig_network_{hashlib.sha256(json.dumps(table).encode()).hexdigest()[:12]}"
-    driver = _write_driver(function=function, parts=parts, inputs=len(graph.inputs), alignment=ALIGNMENT, **table)
+    driver = _write_driver(function=function, parts=parts, alignment=ALIGNMENT, **counts, **table)
     signature = {
         "function": function,
         "quantized": graph.quantized,
         "inputs": {name: shapes[name] for name in graph.inputs},
         "outputs": {name: shapes[name] for name in graph.outputs},
-        "starts": [block.offset // 4 for block in results],
         "weight_bytes": weights.size,
     }
     return Program(Part(Network, {"signature": json.dumps(signature)}), parts, layers, driver, weights, arena_bytes)
 
 
-def _result(lowering: Lowering, tensor: str) -> Block:
-    """Where an output's floats are to be written."""
+def _write_to_output(lowering: Lowering, tensor: str, index: int) -> None:
     size = lowering.graph.tensors[tensor].size
     source = lowering.read(tensor, lowering.plain(tensor)).reshape(size)
     if source.dtype != np.float32 or source.block.space != "arena":
@@ -85,8 +84,7 @@ def _result(lowering: Lowering, tensor: str) -> Block:
             table = lowering.graph.quantization(tensor).dequantize(np.arange(256))
             lowering.call(f"{tensor}.dequantize", elementwise.Lookup(), source, table, result)
         source = result
-    source.block.space = "results"
-    return source.block
+    source.block.space, source.block.index = "output", index
 
 
 def _describe(argument: Buffer | np.generic) -> dict[str, Any]:
@@ -94,7 +92,7 @@ def _describe(argument: Buffer | np.generic) -> dict[str, Any]:
         return {"space": "SCALAR", "offset": int.from_bytes(argument.tobytes(), "little")}
     block, extents = argument.block, argument.shape[::-1]
     return {
-        "space": f"FIRST_INPUT + {block.input_index}" if block.space == "input" else block.space.upper(),
+        "space": f"{block.space.upper()} + {block.index}",
         "offset": block.offset,
         "size": block.size,
         "kind": _KINDS[argument.dtype.kind],

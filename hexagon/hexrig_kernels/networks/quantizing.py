@@ -18,6 +18,8 @@ from hexrig_kernels.requantize import MAX_RESIDUAL_RATIO
 _MOST_STEPS = 2.0**25
 _LARGEST_BIAS = 2.0**28
 _SMALLEST_MULTIPLIER = 2.0**-22
+# An average's steps are at most this much finer than its input's, which keeps its multiplier within 32 bits.
+_FINEST_AVERAGE = 128
 
 
 def quantize(graph: Graph, statistics: Mapping[str, Statistics]) -> Graph:
@@ -48,6 +50,8 @@ def quantize(graph: Graph, statistics: Mapping[str, Statistics]) -> Graph:
         if isinstance(layer.op, ops.Conv | ops.Dense):
             steps = _within_limits(result, layer, steps)
             layer = _quantize_weights(layer, result.quantization(layer.inputs[0]), steps, statistics[layer.inputs[0]])
+        elif isinstance(layer.op, ops.Pool) and not layer.only_moves:
+            steps = _at_least(steps, result.quantization(layer.inputs[0]).scale / _FINEST_AVERAGE)
         elif isinstance(layer.op, ops.Constant):
             layer = replace(layer, weights=steps.quantize(layer.weights))
         assign(layer.output, steps)
@@ -58,7 +62,7 @@ def quantize(graph: Graph, statistics: Mapping[str, Statistics]) -> Graph:
 
 
 def _float_results(graph: Graph) -> set[str]:
-    """A final Softmax gives floats, because probabilities in steps of 1/255 would lose all but the first few classes."""
+    """A final Softmax gives floats, since probabilities in steps of 1/255 would lose all but the first few classes."""
     found: set[str] = set()
     for layer in graph.layers:
         is_final = isinstance(layer.op, ops.Softmax) and _only_leaves(graph, layer.output)
@@ -108,7 +112,11 @@ def _within_limits(graph: Graph, layer: Layer, steps: Quantization) -> Quantizat
     sums = np.abs(layer.weights).reshape(len(layer.weights), -1).sum(1)
     floors = [float((255 * source.scale * sums + np.abs(layer.bias)).max()) / _MOST_STEPS]
     floors += [residual.scale / MAX_RESIDUAL_RATIO * 1.001 for residual in residuals]
-    return steps if steps.scale >= max(floors) else replace(steps, scale=float(np.float32(max(floors))))
+    return _at_least(steps, max(floors))
+
+
+def _at_least(steps: Quantization, scale: float) -> Quantization:
+    return steps if steps.scale >= scale else replace(steps, scale=float(np.float32(scale)))
 
 
 def _quantize_weights(layer: Layer, source: Quantization, output: Quantization, seen: Statistics) -> Layer:

@@ -26,8 +26,16 @@ class Operand:
     extents: tuple[int, ...]
     is_float: bool
 
-    def broadcast(self, coordinates: Sequence[Any]) -> hl.Expr:
-        return self.func[[0 if extent == 1 else at for at, extent in zip(coordinates, self.extents, strict=True)]]
+    def broadcast(self, coordinates: Sequence[Any], output: "Operand", machine: Machine) -> hl.Expr:
+        """An extent of 1 is stretched to the output's, and a short row is repeated along the output's."""
+        at = [0 if extent == 1 else each for each, extent in zip(coordinates, self.extents, strict=True)]
+        if self.extents[0] in (1, output.extents[0]):
+            return self.func[at]
+        repeated, variables = hl.Func("repeated"), self.variables()
+        repeated[variables] = self.func[[variables[0] % self.extents[0], *variables[1:]]]
+        repeated.compute_root().split(variables[0], hl.Var("copy"), variables[0], self.extents[0])
+        machine.place(repeated)
+        return repeated[at]
 
     def variables(self) -> list[hl.Var]:
         return [hl.Var(f"d{index}") for index in range(len(self.extents))]
@@ -76,9 +84,9 @@ class LayerKernel:
         require_dense(output.func.output_buffer(), output.extents)
 
 
-def lanes_for(operand: Operand, extent: int, machine: Machine) -> int:
-    """The widest vector that this many values fill. HVX has no floats, and gains nothing on a few bytes."""
-    if machine.hvx and (operand.is_float or extent < 16):
+def lanes_for(operand: Operand, extent: int, machine: Machine, *, only_copies: bool) -> int:
+    """The widest vector that this many values fill. HVX has no floats, and Halide miscompiles sums on part vectors."""
+    if machine.hvx and (operand.is_float or extent < (16 if only_copies else machine.vector_bytes)):
         return 1
     return max(1, machine.lanes_within(extent * 4) // 4) if operand.is_float else machine.lanes_within(extent)
 
@@ -88,10 +96,18 @@ def clamp_float(value: hl.Expr, low: float, high: float) -> hl.Expr:
     return hl.min(value, hl.f32(high)) if high < math.inf else value
 
 
-def sweep(output: Operand, variables: Sequence[hl.Var], machine: Machine, along: int | None = 0, work: int = 1) -> None:
+def sweep(
+    output: Operand,
+    variables: Sequence[hl.Var],
+    machine: Machine,
+    along: int | None = 0,
+    work: int = 1,
+    *,
+    only_copies: bool = False,
+) -> None:
     """Schedule a pure Func: vectors along one dimension, and its outermost loop shared among threads."""
     func, loops, trips = output.func, list(variables), list(output.extents)
-    if along is not None and (lanes := lanes_for(output, trips[along], machine)) > 1:
+    if along is not None and (lanes := lanes_for(output, trips[along], machine, only_copies=only_copies)) > 1:
         lane = hl.Var("lane")
         func.split(loops[along], loops[along], lane, lanes, hl.TailStrategy.ShiftInwards)
         func.reorder(lane, *loops).vectorize(lane)

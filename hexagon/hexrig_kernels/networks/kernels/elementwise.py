@@ -40,7 +40,7 @@ class FloatArithmetic(Kernel, frozen=True):
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
         at = output.variables()
-        a, b, *bias = (operand.broadcast(at) for operand in inputs)
+        a, b, *bias = (operand.broadcast(at, output, machine) for operand in inputs)
         value = a * b + bias[0] if self.kind == "affine" else _BINARY[self.kind](a, b)
         output.func[at] = clamp_float(value, self.low, self.high)
         sweep(output, at, machine)
@@ -65,15 +65,16 @@ class FixedArithmetic(Kernel, frozen=True):
         at = output.variables()
         *operands, multipliers, offsets, numbers = inputs
         shift, low, high, *zeros = (numbers.func[index] for index in range(3 + len(operands)))
-        values = [operand.broadcast(at) for operand in operands]
+        values = [operand.broadcast(at, output, machine) for operand in operands]
         a, *others = (hl.i16(value) - hl.i16(zero) for value, zero in zip(values, zeros, strict=True))
         if self.kind == "affine":
-            total = hl.i32(a) * multipliers.broadcast(at) + offsets.broadcast(at)
+            total = hl.i32(a) * multipliers.broadcast(at, output, machine) + offsets.broadcast(at, output, machine)
         elif self.kind == "mul":
             total = hl.widening_mul(a, others[0]) * multipliers.func[0] + offsets.func[0]
         elif self.kind == "div":
             total = hl.i32(a) * multipliers.func[hl.i32(values[1])] + offsets.func[0]
         else:
             total = hl.i32(a) * multipliers.func[0] + hl.i32(others[0]) * multipliers.func[1] + offsets.func[0]
-        output.func[at] = hl.clamp(hl.u8_sat(total >> hl.u32(shift)), hl.u8(low), hl.u8(high))
+        # Not u8_sat: Halide 21 would fuse it with the shift, into an instruction that only shifts by 15 or less.
+        output.func[at] = hl.u8(hl.clamp(total >> hl.u32(shift), low, high))
         sweep(output, at, machine)

@@ -22,9 +22,9 @@ class Permute(Kernel, frozen=True):
         output.func[at] = inputs[0].func[[at[place] for place in self.places]]
         if self.places[0] == 1 and output.extents[0] <= _MOST_INTERLEAVED:
             output.func.bound(at[0], 0, output.extents[0]).unroll(at[0])
-            sweep(output, at, machine, along=1)
+            sweep(output, at, machine, along=1, only_copies=True)
         else:
-            sweep(output, at, machine, along=0 if self.places[0] == 0 else None)
+            sweep(output, at, machine, along=0 if self.places[0] == 0 else None, only_copies=True)
 
 
 class Pick(Kernel, frozen=True):
@@ -48,7 +48,7 @@ class Pick(Kernel, frozen=True):
             value = hl.select(inside, value, hl.f32(select.fill) if source.is_float else hl.u8(int(select.fill)))
         output.func[at] = value
         is_run = select.steps[0] == 1 and 0 <= select.starts[0] <= source.extents[0] - output.extents[0]
-        sweep(output, at, machine, along=0 if is_run else None)
+        sweep(output, at, machine, along=0 if is_run else None, only_copies=True)
 
     def _bring_inside(self, wanted: hl.Expr, extent: int) -> hl.Expr:
         if self.select.outside == "wrap":
@@ -67,7 +67,7 @@ class Join(Kernel, frozen=True):
         start = 0
         for index, source in enumerate(inputs):
             length = source.extents[0]
-            lanes = lanes_for(source, length, machine)
+            lanes = lanes_for(source, length, machine, only_copies=True)
             pieces = hl.RDom([(0, lanes), (0, ceil_div(length, lanes))])
             # The last vector of a row overlaps the one before it.
             place = hl.min(pieces.y * lanes, length - lanes) + pieces.x

@@ -1,0 +1,32 @@
+"""Runs ONNX's own node tests for the supported operators through real builds: [TARGET], by default host."""
+
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import onnx
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+import hexrig
+from support import onnx_cases
+
+
+def outcome(target: str, case: onnx_cases.Case) -> str:
+    try:
+        case.check(case.run(target))
+    except hexrig.UsageError as error:
+        print(f"refused {case.name}: {str(error).splitlines()[-1].strip()}")
+        return "refused"
+    except (AssertionError, hexrig.HexrigError) as error:
+        print(f"differs {case.name}: {str(error).strip()[:300]}")
+        return "differ"
+    return "pass"
+
+
+if __name__ == "__main__":
+    cases = onnx_cases.cases()
+    with ThreadPoolExecutor(2) as pool:
+        counts = Counter(pool.map(partial(outcome, (sys.argv[1:] or ["host"])[0]), cases))
+    print(f"onnx {onnx.__version__}, {len(cases)} tests:", ", ".join(f"{n} {what}" for what, n in counts.most_common()))

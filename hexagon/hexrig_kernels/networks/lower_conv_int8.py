@@ -1,0 +1,58 @@
+"""Quantised Conv and Dense layers as calls of the conv, depthwise and matmul operators."""
+
+import numpy as np
+
+from hexrig import Part
+from hexrig_kernels.convolution.choice import choose_tiling
+from hexrig_kernels.convolution.generators import Conv, conv_params
+from hexrig_kernels.convolution.packing import pack
+from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.depthwise import layout as depthwise
+from hexrig_kernels.depthwise.arithmetic import Filters
+from hexrig_kernels.depthwise.kernel import Depthwise
+from hexrig_kernels.generating import window_params
+from hexrig_kernels.networks import fixed_point
+from hexrig_kernels.networks import graph as ops
+from hexrig_kernels.networks.graph import CHANNELS_LAST, Layer
+from hexrig_kernels.networks.lowering import Lowering
+from hexrig_kernels.networks.plan import Buffer
+from hexrig_kernels.shape import Shape
+
+
+def lower(lowering: Lowering, layer: Layer) -> None:
+    if isinstance(layer.op, ops.Conv):
+        source, *residuals = (lowering.read(tensor, CHANNELS_LAST) for tensor in layer.inputs)
+        conv = Convolution(Shape(*source.shape[::-1]), len(layer.weights), layer.op.window, layer.op.groups)
+        output = lowering.write(layer.output, CHANNELS_LAST)
+    else:
+        residuals, ((source,), output) = [], lowering.in_plain_order(layer)
+        columns, depth = layer.weights.shape
+        conv = Convolution.matmul(lowering.graph.tensors[layer.output].size // columns, depth, columns)
+        source, output = source.reshape(*conv.input.extents[::-1]), output.reshape(*conv.output.extents[::-1])
+    filters = fixed_point.depthwise_filters(lowering.graph, layer)
+    part, arguments = _depthwise(lowering, layer, conv, filters) if filters else _conv(lowering, layer, conv, residuals)
+    lowering.plan.call(layer.name, part, source, *arguments, output)
+
+
+def _conv(
+    lowering: Lowering, layer: Layer, conv: Convolution, residuals: list[Buffer]
+) -> tuple[Part, list[Buffer | np.generic]]:
+    graph = lowering.graph
+    zero, output = graph.quantization(layer.inputs[0]).zero, fixed_point.output_range(graph, layer)
+    weights = np.moveaxis(layer.weights, 1, -1).reshape(conv.weights_shape)
+    tiling = choose_tiling(conv, DotProduct.of(lowering.target))
+    packed = pack(tiling, weights, layer.bias, fixed_point.rescale(graph, layer), zero)
+    arguments: list[Buffer | np.generic] = [*map(lowering.plan.constant, packed), np.uint8(zero)]
+    if term := fixed_point.residual(graph, layer):
+        arguments += [*residuals, np.int16(term.multiplier), np.int16(term.offset(output))]
+    return Part(Conv, conv_params(conv, output) | {"with_residual": term is not None}), arguments
+
+
+def _depthwise(
+    lowering: Lowering, layer: Layer, conv: Convolution, filters: Filters
+) -> tuple[Part, list[Buffer | np.generic]]:
+    zero, output = lowering.graph.quantization(layer.inputs[0]).zero, filters.output
+    packed = depthwise.pack(depthwise.Layout(conv.input, conv.window, DotProduct.of(lowering.target).machine), filters)
+    clamp = {"output_zero": output.zero, "output_min": output.low, "output_max": output.high}
+    part = Part(Depthwise, window_params(conv.input, conv.window) | clamp | {"narrow": filters.narrow})
+    return part, [*map(lowering.plan.constant, packed), np.uint8(zero)]

@@ -1,0 +1,136 @@
+import gzip
+import json
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import hexrig
+from hexrig_kernels.networks.idx import read_idx
+from hexrig_kernels.workloads.onnx_model import onnx_model
+from support import cli
+from support.onnx_models import model, normal, onnx_runtime, save
+
+HOST = hexrig.Target.parse("host")
+
+
+def idx(array):
+    return bytes([0, 0, 8, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape) + array.astype("u1").tobytes()
+
+
+@pytest.fixture
+def digits(tmp_path):
+    """The class of an image is its brightest row. Three of the thirty labels say otherwise."""
+    labels = np.arange(30) % 4
+    images = np.random.default_rng(0).integers(0, 60, (30, 4, 5)) + 190 * np.eye(4, dtype=int)[labels][..., None]
+    labels[[2, 25, 28]] = 3
+    (tmp_path / "images.gz").write_bytes(gzip.compress(idx(images)))
+    (tmp_path / "labels").write_bytes(idx(labels))
+    text = "(float[1, 1, 4, 5] x) => (float[1, 4] y) { flat = Flatten (x)  y = MatMul (flat, w) }"
+    path = save(model(text, w=np.eye(4, dtype=np.float32).repeat(5, 0)), tmp_path)
+    return path, {"images": tmp_path / "images.gz", "labels": tmp_path / "labels"}, images
+
+
+def test_the_command_shows_the_graph_twenty_labels_and_the_accuracy(digits, tmp_path):
+    path, files, images = digits
+    arguments = [f"{name}={file}" for name, file in files.items()]
+    done = cli.hexrig("run", path, *arguments, "--output", tmp_path / "out", "--json", tmp_path / "result.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Dense" in done.stdout
+    shown = [line for line in done.stdout.splitlines() if line.startswith("label: ")]
+    assert len(shown) == 20
+    assert sum(map(float, shown[0].split()[3:])) == pytest.approx(1, abs=1e-3)
+    assert [line.endswith("wrong") for line in shown[:4]] == [False, False, True, False]
+    assert json.loads((tmp_path / "result.json").read_text())["runs"][0]["metrics"]["accuracy"] == 0.9
+    np.testing.assert_allclose(np.load(tmp_path / "out" / "y.npy"), images.sum(2) / 255, atol=0.03)
+
+
+def test_count_takes_the_first_images(digits):
+    path, files, images = digits
+    workload = onnx_model(path, HOST, count=3, **files)
+    np.testing.assert_allclose(workload.inputs["x"], images[:3, None] / 255, 1e-6)
+    assert workload.review(workload.reference()).metrics["accuracy"] == 2 / 3
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda files: {"images": files["labels"]}, "holds labels, not images"),
+        (lambda files: {"labels": files["images"]}, "one whole number for each image"),
+        (lambda files: {"images": files["images"].with_name("absent")}, "absent: No such file"),
+        (lambda _: {"count": 31}, "only 30"),
+        (lambda _: {"count": 0}, "at least 1"),
+        (lambda _: {"lables": "file"}, "Did you mean 'labels'"),
+        (lambda _: {"images": None, "x": normal(30, 1, 5, 4)}, r"does not fit the input 'x' of shape \(1, 1, 4, 5\)"),
+        (lambda _: {"images": None, "x": normal(29, 1, 4, 5)}, "30 labels, but there are 29"),
+        (lambda _: {"images": None, "x": np.full((30, 4, 5), np.nan)}, "NaN"),
+        (lambda files: {"calibration": files["images"]}, "calibration is for precision=int8"),
+    ],
+)
+def test_arguments_that_do_not_fit_are_named(digits, change, message):
+    path, files, _ = digits
+    with pytest.raises(hexrig.UsageError, match=message):
+        onnx_model(path, HOST, **files | change(files))
+
+
+WHOLE = idx(np.ones((3, 4, 5)))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "not an IDX file"),
+        (b"<html>404</html>", "not an IDX file"),
+        (WHOLE[:10], "inside its header"),
+        (WHOLE[:-1], "only 59"),
+        (WHOLE + b"\0", "has more"),
+        (gzip.compress(WHOLE)[:-12], "Cannot read"),
+        (WHOLE[:4] + b"\xff" * 12, "must hold from 1 to"),
+    ],
+)
+def test_a_broken_idx_file_is_named(tmp_path, content, message):
+    (tmp_path / "broken.gz").write_bytes(content)
+    with pytest.raises(hexrig.UsageError, match=message):
+        read_idx(tmp_path / "broken.gz")
+
+
+@pytest.mark.parametrize(("axis", "stacked"), [(1, True), (0, False)])
+def test_a_batch_is_split_into_calls_only_if_its_samples_are_independent(tmp_path, axis, stacked):
+    proto = model(
+        f"(float[N, 6] x, float[6] k) => (float[N, 6] y) {{ a = Mul (x, k)  y = Softmax <axis = {axis}> (a) }}"
+    )
+    inputs = {"x": normal(5, 6), "k": normal(6, seed=1)}
+    workload = onnx_model(save(proto, tmp_path), HOST, **inputs)
+    assert bool(workload.stacked) == stacked
+    np.testing.assert_allclose(workload.reference()["y"], onnx_runtime(proto, **inputs)["y"], 1e-5, strict=True)
+
+
+def test_any_onnx_name_will_do_for_a_buffer(tmp_path):
+    text = '(float[3] "gpu_0/in.1", float[3] weights) => (float[3] "12", float[3] target) {'
+    text += '"12" = Sub ("gpu_0/in.1", weights)  target = Identity (weights) }'
+    a, b = normal(3), normal(3, seed=1)
+    np.save(tmp_path / "a.npy", a.astype(np.float64))
+    run = hexrig.run(save(model(text), tmp_path), {"gpu_0/in.1": tmp_path / "a.npy", "weights": b}, target="host")
+    assert {name: array.tolist() for name, array in run.outputs.items()} == {
+        "output_12": (a - b).tolist(),
+        "target_output": b.tolist(),
+    }
+
+
+@pytest.mark.parametrize("shape", ["N, 3, 4, 6", "N, 4, 6, 3", "1, 3, H, W"])
+def test_a_folder_of_images_is_read_in_the_order_of_its_names(tmp_path, shape):
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 4, 6, 3), np.uint8)
+    for name, image in zip(("a.png", "b.PNG"), pixels, strict=True):
+        Image.fromarray(image).save(tmp_path / name, "png")
+    path = save(model(f"(float[{shape}] x) => (float[] y) {{ y = Relu (x) }}"), tmp_path)
+    expected = pixels if shape.endswith("3") else pixels.transpose(0, 3, 1, 2)
+    np.testing.assert_allclose(onnx_model(path, HOST, x=str(tmp_path)).inputs["x"], expected / 255, 1e-6)
+
+
+def test_the_model_zoos_mnist_network_on_hvx(shared):
+    folder = shared / "data" / "mnist"
+    files = {"images": folder / "t10k-images-idx3-ubyte.gz", "labels": folder / "t10k-labels-idx1-ubyte.gz"}
+    result = hexrig.run(folder / "mnist.onnx", {**files, "count": 500}).result
+    assert result.status == "passed", result.error
+    assert result.metrics["accuracy"] > 0.98
