@@ -33,6 +33,11 @@ def test_cases_match_whatever_the_order_of_runs_and_parameters():
     assert comparison.geometric_means == {"packets": pytest.approx(0.5)}
 
 
+def test_a_long_list_of_parameters_is_cut_to_those_that_tell_cases_apart(compare):
+    runs = [counted(params={**dict.fromkeys("abcdefg", 0), "h": last}) for last in (1, 2)]
+    assert "blur a=0 b=0 c=0 d=0 e=0 h=2 ..." in compare(runs, runs).output
+
+
 def test_the_newest_run_of_a_case_counts():
     new = [counted(100, started="2026-01-02T00:00:00"), counted(900, started="2026-01-01T00:00:00")]
     assert verdicts([counted(100)], new) == ["same"]

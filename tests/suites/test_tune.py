@@ -71,6 +71,7 @@ def test_a_large_space_keeps_to_its_budget_and_a_larger_budget_goes_on(workloads
     job, space = hexrig.Job(workloads / "checked.py"), {"lanes": [8, 128], "label": range(1000)}
     first, second = (hexrig.tune(job, space, budget=budget) for budget in (8, 12))
     assert (len(first.candidates), first.size) == (8, 2000)
+    assert {"lanes": "128", "label": "0"} in [candidate.values for candidate in first.candidates]
     assert len({tuple(candidate.values.values()) for candidate in second.candidates}) == 12
     assert sum(candidate.outcome.resumed for candidate in second.candidates) == 8
     assert second.best.values["lanes"] == "128"

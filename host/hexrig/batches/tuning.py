@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Unpack
 
+from hexrig.arguments import as_text
 from hexrig.batches.candidates import Candidate, Tuning
 from hexrig.batches.dispatch import BatchOptions, Dispatcher
 from hexrig.batches.job import Job, Outcome
@@ -15,6 +16,7 @@ from hexrig.batches.space import Point, Sampler, Space
 from hexrig.reports.cases import measure
 from hexrig.workload import Scalar
 from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.generators import describe
 
 DEFAULT_BUDGET = 64
 # A candidate that takes ten times as long as the defaults is taken to hang. The floors allow for a busy computer.
@@ -50,7 +52,7 @@ def tune(
     name = ["tune", str(job.folder), str(job.workload), job.device, job.target]
     with Dispatcher(name, filter(None, (job.device, confirm)), **options) as dispatcher:
         search = _Search(state, searched, sampler, dispatcher, on_candidate)
-        points = sampler.points(search.tried_before()) if sampler else searched.points()
+        points = sampler.points(search.starting_points()) if sampler else searched.points()
         search.explore(itertools.takewhile(lambda _: time.monotonic() < end, itertools.islice(points, budget)))
         if confirm:
             search.confirm(confirm, top)
@@ -91,7 +93,16 @@ class _Search:
             self.state.job.with_arguments(values), checked_with=self.standard.arguments, usual_timeouts=timeouts
         )
 
-    def tried_before(self) -> list[Point]:
+    def starting_points(self) -> list[Point]:
+        """What earlier searches tried, and the defaults, near which the best is likely to be."""
+        case = self.standard.case()
+        defaults = {**case.sources.main.params, **case.params}
+        if not defaults.keys() >= self.space.values.keys():
+            defaults = {**describe(case.sources.main).parameters, **defaults}
+        point = self.space.point({name: as_text(value) for name, value in defaults.items()})
+        return list(dict.fromkeys([*self._tried_before(), *([point] if point else [])]))
+
+    def _tried_before(self) -> list[Point]:
         """The candidates that the journal holds, best first, so that a smaller budget keeps the winner."""
         entries = self.dispatcher.journal.entries.values()
         return [

@@ -2,13 +2,16 @@
 
 import shlex
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from hexrig.results import Result, Value
 from hexrig.samples import format_seconds
 
 Unit = Literal["packets", "seconds", "cycles"]
+
+# A workload may have twenty, and lists its shape first.
+_LEADING_PARAMS = 5
 
 
 class CaseKey(NamedTuple):
@@ -31,7 +34,7 @@ class Measure(NamedTuple):
 
 def case_key(result: Result) -> CaseKey:
     params = tuple(sorted((name, spell(value)) for name, value in result.params.items()))
-    return CaseKey(result.workload, params, result.device, result.target, result.power.requested or "")
+    return CaseKey(result.workload, params, result.device, result.target.lower(), result.power.requested or "")
 
 
 def measure(result: Result) -> Measure | None:
@@ -71,12 +74,28 @@ def spell(value: Value) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def params_text(result: Result) -> str:
-    return " ".join(f"{name}={shlex.quote(spell(value))}" for name, value in result.params.items())
+def params_text(params: Mapping[str, Value]) -> str:
+    return " ".join(f"{name}={shlex.quote(spell(value))}" for name, value in params.items())
+
+
+def abbreviator(results: Iterable[Result]) -> Callable[[Result], str]:
+    """Spells a run's first few parameters, and every other that tells the runs of its workload apart."""
+    first: dict[str, Mapping[str, Value]] = {}
+    telling: dict[str, set[str]] = {}
+    for result in results:
+        differences = first.setdefault(result.workload, result.params).items() ^ result.params.items()
+        telling.setdefault(result.workload, set()).update(name for name, _ in differences)
+
+    def abbreviate(result: Result) -> str:
+        kept = telling[result.workload].union(list(result.params)[:_LEADING_PARAMS])
+        shown = {name: value for name, value in result.params.items() if name in kept}
+        return params_text(shown) + (" ..." if len(shown) < len(result.params) else "")
+
+    return abbreviate
 
 
 def title(result: Result) -> str:
-    return f"{result.workload} {params_text(result)}".rstrip()
+    return f"{result.workload} {params_text(result.params)}".rstrip()
 
 
 def place(result: Result) -> str:

@@ -4,7 +4,16 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from hexrig.reports.cases import CaseKey, Measure, case_key, failure_text, in_time_order, measure, params_text
+from hexrig.reports.cases import (
+    CaseKey,
+    Measure,
+    abbreviator,
+    case_key,
+    failure_text,
+    in_time_order,
+    measure,
+    params_text,
+)
 from hexrig.reports.comparison import Change, Comparison, comparable, compare, judge
 from hexrig.results import Result
 from hexrig.samples import summarize, timing_warnings
@@ -15,6 +24,7 @@ class Row(Struct):
     case: int  # shared by the runs of one case
     newest: bool  # of its case
     params: str
+    brief_params: str
     cost: Measure | None
     failure: str
     notes: list[str]
@@ -51,19 +61,21 @@ def tabulate(results: Sequence[Result], baseline: Sequence[Result] | None = None
         comparison = compare(baseline, results)
     changes = {id(change.new): change for change in comparison.changes}
 
-    rows = [_row(run, numbers[key], run is cases[key][-1], changes.get(id(run))) for key, run in keyed]
+    brief = abbreviator(results)
+    rows = [_row(run, numbers[key], run is cases[key][-1], brief(run), changes.get(id(run))) for key, run in keyed]
     against = "previous run" if baseline is None else "baseline"
     return Table(rows, against, comparison.geometric_means, list(comparison.missing), list(comparison.notes))
 
 
-def _row(run: Result, case: int, newest: bool, change: Change | None) -> Row:
+def _row(run: Result, case: int, newest: bool, brief_params: str, change: Change | None) -> Row:
     cost = measure(run)
     warnings = timing_warnings(run.seconds or [], run.power.celsius_before, run.power.celsius_after)
     return Row(
         run=run,
         case=case,
         newest=newest,
-        params=params_text(run),
+        params=params_text(run.params),
+        brief_params=brief_params,
         cost=cost,
         failure=failure_text(run),
         notes=list(dict.fromkeys([*run.notes, *warnings])),

@@ -1,14 +1,14 @@
 """Results and comparisons as tables for a terminal."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hexrig.reports.cases import failure_text, measure, place, title
+from hexrig.reports.cases import abbreviator, failure_text, measure, place, title
 from hexrig.reports.comparison import Change, Comparison
 from hexrig.results import Result
 
@@ -37,11 +37,12 @@ def plain_console(*, stderr: bool = False) -> Console:
 
 def print_results(console: Console, results: Sequence[Result]) -> None:
     failed = [result for result in results if result.status != "passed"]
+    brief = _brief_titles(results)
     table = figures_table(["Case", "On", "Status"], ["Cost", "vs limit"])
     for result in results if len(results) <= LONG_TABLE else failed:
         cost = measure(result)
         over_limit = f"{cost.value / result.limit:.2f}x" if cost and cost.unit == "packets" and result.limit else ""
-        table.add_row(title(result), place(result), styled(result.status), cost_text(result), over_limit)
+        table.add_row(brief(result), place(result), styled(result.status), cost_text(result), over_limit)
     if table.row_count:
         console.print(table)
     noted: dict[str, list[Result]] = {}
@@ -50,12 +51,13 @@ def print_results(console: Console, results: Sequence[Result]) -> None:
             noted.setdefault(note, []).append(result)
     for note, (first, *others) in noted.items():
         more = f" and {len(others)} more" if others else ""
-        console.print(f"{title(first)} ({place(first)}){more}: {note}", style="yellow", soft_wrap=True)
+        console.print(f"{brief(first)} ({place(first)}){more}: {note}", style="yellow", soft_wrap=True)
     _print_failures(console, failed)
 
 
 def print_comparison(console: Console, comparison: Comparison, *, everything: bool = False) -> None:
     changes = comparison.changes
+    brief = _brief_titles([change.new for change in changes])
     if len(changes) > LONG_TABLE and not everything:
         changes = [change for change in changes if change.verdict not in ("same", "not significant", "new")]
     table = figures_table(["Case", "On"], ["Old", "New", "New/old"])
@@ -63,12 +65,12 @@ def print_comparison(console: Console, comparison: Comparison, *, everything: bo
     for change in changes:
         ratio = "" if change.ratio is None else f"{change.ratio:.3f}x"
         old, new = change.old, change.new
-        table.add_row(title(new), place(new), _outcome(old), _outcome(new), ratio, _verdict(change))
+        table.add_row(brief(new), place(new), _outcome(old), _outcome(new), ratio, _verdict(change))
     if table.row_count:
         console.print(table)
 
     _print_failures(console, [change.new for change in changes if change.verdict == "newly failing"])
-    lines = [f"Warning: {title(change.new)}: {warning}" for change in changes for warning in change.warnings]
+    lines = [f"Warning: {brief(change.new)}: {warning}" for change in changes for warning in change.warnings]
     lines += [f"Missing from the new results: {title(result)} ({place(result)})" for result in comparison.missing]
     for line in [*lines, *comparison.notes]:
         console.print(line, style="yellow", soft_wrap=True)
@@ -93,6 +95,11 @@ def figures_table(words: Sequence[str], figures: Sequence[str]) -> Table:
     for heading in figures:
         table.add_column(heading, justify="right", overflow="fold")
     return table
+
+
+def _brief_titles(results: Sequence[Result]) -> Callable[[Result], str]:
+    abbreviate = abbreviator(results)
+    return lambda result: f"{result.workload} {abbreviate(result)}".rstrip()
 
 
 def _print_failures(console: Console, failed: Sequence[Result]) -> None:

@@ -44,9 +44,9 @@ for (const [order, row] of report.rows.entries()) {
   const { run } = row;
   [row.unit, row.value] = row.cost ?? [null, null];
   row.order = order;
-  row.title = `${run.workload} ${row.params}`.trim();
+  row.title = `${run.workload} ${row.brief_params}`.trim();
   row.place = [run.device, run.target, run.power.requested].filter(Boolean).join(", ");
-  row.words = asWords(`${row.title} ${row.place} ${run.commit ?? ""} ${row.verdict ?? ""}`);
+  row.words = asWords(`${run.workload} ${row.params} ${row.place} ${run.commit ?? ""} ${row.verdict ?? ""}`);
 }
 
 // Charts have little room, so a row is named by what sets it apart from the others that are drawn.

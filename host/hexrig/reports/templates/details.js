@@ -10,6 +10,7 @@ function runDetails(row) {
   const counted = (count, unit = "") => (count === null ? null : `${formatCount(count)}${unit}`);
   const tolerance = `absolute tolerance ${validation.absolute}, relative ${validation.relative}`;
   const facts = [
+    ["Parameters", row.params || null],
     ["Checked against", validation.against === "none" ? "nothing" : `${validation.against} (${tolerance})`],
     ["Halide target", run.halide_target],
     ["Limit", counted(run.limit, " packets")],

@@ -18,7 +18,7 @@ const columns = [
     tone: (row) => (row.run.status !== "passed" ? "bad" : row.notes.length ? "warn" : "good"),
   },
   textColumn("Workload", (row) => row.run.workload),
-  textColumn("Parameters", (row) => row.params || null, "wrap muted"),
+  textColumn("Parameters", (row) => row.brief_params || null, "wrap muted"),
   textColumn("Device", (row) => row.run.device),
   textColumn("Target", (row) => row.run.target),
   {
