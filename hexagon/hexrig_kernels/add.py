@@ -9,6 +9,7 @@ import halide as hl
 import numpy as np
 
 import hexrig
+from hexrig_kernels.generating import Shaped
 from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, require_dense
 from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.shape import Shape, Tensor, batch, channel, position, x, y
@@ -23,6 +24,8 @@ MAX_SHIFT = 7
 MAX_RATIO = 1024
 # What a task streams from each input. All three streams of four threads fit the L2 cache.
 TASK_BYTES = 32 * 1024
+# A value costs as much as this many bytes of a plain stream.
+COST = 6
 
 
 @dataclass(frozen=True)
@@ -88,9 +91,9 @@ def add(a: Tensor, b: Tensor, output: hl.Func, shape: Shape, addition: Addition,
 
     # Each image is one flat run, so vectors are full whatever the shape.
     image = shape.row * shape.height
-    lanes = machine.lanes_within(image)
+    lanes = machine.vector_bytes if image >= machine.vector_bytes else 1
     vectors = ceil_div(image, lanes)
-    parallel = shape.size >= PARALLEL_BYTES
+    parallel = COST * shape.size >= PARALLEL_BYTES
     pieces = ceil_div(HVX_THREADS, shape.batch) if parallel else 1
     pieces *= ceil_div(image, pieces * TASK_BYTES)
     vector, lane, piece = hl.vars("vector lane piece")
@@ -106,11 +109,7 @@ def add(a: Tensor, b: Tensor, output: hl.Func, shape: Shape, addition: Addition,
 
 
 @hl.generator(name="add")
-class Add:
-    channels = hl.GeneratorParam(1)
-    width = hl.GeneratorParam(1)
-    height = hl.GeneratorParam(1)
-    batch = hl.GeneratorParam(1)
+class Add(Shaped):
     ratio_a = hl.GeneratorParam(1.0)
     ratio_b = hl.GeneratorParam(1.0)
     zero_a = hl.GeneratorParam(0)
@@ -124,7 +123,7 @@ class Add:
     output = hl.OutputBuffer(hl.UInt(8), 4)
 
     def generate(g: hl.Generator) -> None:
-        shape = Shape(g.channels, g.width, g.height, g.batch)
+        shape = g.shape()
         addition = Addition(g.ratio_a, g.ratio_b, g.zero_a, g.zero_b, g.output_zero, g.output_min, g.output_max)
         add(g.a, g.b, g.output, shape, addition, Machine.of(g.target()))
         for buffer in g.a, g.b, g.output.output_buffer():

@@ -1,7 +1,7 @@
 """Fills a row from short runs of other rows, a whole vector at a time, and writes nothing past its end."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import halide as hl
@@ -34,10 +34,17 @@ class Runs:
     count: int
     length: int
     step: int
+    loads: int = 1  # the vector loads behind each vector of a run
 
     @property
     def record(self) -> int:
         return self.count * self.length
+
+    def joined(self) -> "Runs":
+        """One long run, where the records follow each other in the source."""
+        if self.count == 1 and self.step == self.length:
+            return Runs(1, 1, self.records * self.length, 0, self.loads)
+        return self
 
 
 @dataclass(frozen=True)
@@ -50,32 +57,48 @@ class Piece:
     dense: bool
 
 
-def gather(runs: Runs, load: Load, store: Store, machine: Machine) -> hl.Stage:
+def gather(runs: Runs, load: Load, store: Store, machine: Machine, *, overshoot: bool = False) -> hl.Stage:
     """Define and vectorise the update that fills the row.
 
     With several runs in a record, a load may start up to a vector before its run, or end up to a vector after it.
+    With `overshoot`, short runs are moved as whole vectors, which read and write up to a vector too far.
     """
-    if runs.count == 1 and runs.step == runs.length:
-        runs = Runs(1, 1, runs.records * runs.length, 0)
-    if group := _best_group(runs, machine):
+    runs = runs.joined()
+    if group := _best_group(runs, machine, overshoot):
         return _assemble(runs, group, load, store, machine.vector_bytes)
-    return _copy_each_run(runs, load, store, machine)
+    return _copy_each_run(runs, load, store, machine, overshoot)
+
+
+def needs_partial_vectors(runs: Runs, machine: Machine) -> bool:
+    """Whether `gather` would use part of an HVX vector. That is only fit for copying: see `Machine.lanes_within`."""
+    runs = runs.joined()
+    return machine.hvx and runs.length < machine.vector_bytes and not _best_group(runs, machine, overshoot=False)
+
+
+def choose(index: int | hl.Expr | hl.RVar, values: Sequence[hl.Expr | int]) -> hl.Expr:
+    """`hl.mux`, which insists on two values or more."""
+    return hl.mux(index, [*values, values[-1]])
+
+
+def hidden_zero(varying: hl.Expr) -> hl.Expr:
+    """Zero, for any `varying` that is not negative, in a form that LLVM cannot see through."""
+    return hl.unsafe_promise_clamped(hl.popcount(varying) >> 5, 0, 0)
 
 
 def unrelated(index: int | hl.Expr) -> hl.Expr:
-    """Zero, in a form that hides from LLVM how far apart the loads with different indices are.
+    """Added to unaligned addresses, this hides how far apart those with different indices are.
 
-    It would replace each unaligned load of a group, one packet, with two aligned loads and two shuffles.
+    LLVM would otherwise replace each load, which takes one packet, with two aligned loads and two shuffles.
     """
-    return hl.unsafe_promise_clamped((hl.popcount(y) >> 5) * index, 0, 0)
+    return hidden_zero(y) * index
 
 
-def _copy_each_run(runs: Runs, load: Load, store: Store, machine: Machine) -> hl.Stage:
-    lanes = machine.lanes_within(runs.length)
+def _copy_each_run(runs: Runs, load: Load, store: Store, machine: Machine, overshoot: bool) -> hl.Stage:
+    lanes = machine.vector_bytes if overshoot else machine.lanes_within(runs.length)
     vectors = ceil_div(runs.length, lanes)
     r = hl.RDom([(0, lanes), (0, vectors), (0, runs.count), (0, runs.records)], "run")
     # The last vector of a run moves back to end with it.
-    within = r.x + hl.min(hl.likely(r.y * lanes), runs.length - lanes)
+    within = r.x + hl.min(hl.likely(r.y * lanes), max(runs.length - lanes, 0))
     unrolled = [r.y, r.z][: (vectors <= 8) * (1 + (vectors * runs.count <= MOST_UNALIGNED))]
     source = r.w * runs.step + within
     if machine.hvx and unrolled and runs.step % lanes:
@@ -87,19 +110,18 @@ def _copy_each_run(runs: Runs, load: Load, store: Store, machine: Machine) -> hl
     return stage
 
 
-def _best_group(runs: Runs, machine: Machine) -> int | None:
+def _best_group(runs: Runs, machine: Machine, overshoot: bool) -> int | None:
     """How many records to assemble in one unrolled step, if that beats copying each run."""
     width = machine.vector_bytes
     if not machine.hvx or runs.length % width == 0 or runs.records * runs.count == 1:
         return None
     # A store of part of a vector is masked, and takes several packets.
-    store_cost = 1 if runs.length >= width else 5
-    costs: dict[int | None, float] = {
-        None: runs.records * runs.count * ceil_div(runs.length, machine.lanes_within(runs.length)) * (1 + store_cost)
-    }
+    lanes = width if overshoot else machine.lanes_within(runs.length)
+    each_run = ceil_div(runs.length, lanes) * (runs.loads + (1 if lanes == width else 5))
+    costs: dict[int | None, float] = {None: runs.records * runs.count * each_run}
     for group in _groups(runs, width):
         vectors = [_pieces(runs, start, width) for start in _starts(group * runs.record, width)]
-        loads = sum(1 if piece.dense else LOOKUP_COST for pieces in vectors for piece in pieces)
+        loads = runs.loads * sum(1 if piece.dense else LOOKUP_COST for pieces in vectors for piece in pieces)
         if loads > MOST_UNROLLED:
             break
         aligned = _reads_aligned(runs, group, width)
@@ -165,7 +187,7 @@ def _assemble(runs: Runs, group: int, load: Load, store: Store, width: int) -> h
         source = first * runs.step + _offset(piece, r.x)
         if not _reads_aligned(runs, group, width):
             source += unrelated(next(loads))
-        return hl.Expr(load(source, hl.Expr(piece.run)))
+        return load(source, hl.Expr(piece.run))
 
     def merge(pieces: list[Piece]) -> hl.Expr:
         value, *others = map(read, pieces)
@@ -174,12 +196,13 @@ def _assemble(runs: Runs, group: int, load: Load, store: Store, width: int) -> h
             if few_masks:
                 value = hl.select(mask != 0, other, value)
             else:
-                value ^= (value ^ other) & hl.cast(value.type(), mask)
+                difference = value ^ other
+                value ^= difference & hl.cast(difference.type(), mask)
         return value
 
     vectors = [merge(pieces) for pieces in layout]
     start = hl.min(r.y * width, starts[-1])
-    stage = store(first * runs.record + start + r.x, hl.mux(r.y, vectors) if len(vectors) > 1 else vectors[0], r)
+    stage = store(first * runs.record + start + r.x, choose(r.y, vectors), r)
     stage.allow_race_conditions().vectorize(r.x).unroll(r.y)
     return stage.never_partition_all().partition(r.z, hl.Partition.Auto)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import halide as hl
 
 from hexrig_kernels.gather import Runs
+from hexrig_kernels.generating import Shaped
 from hexrig_kernels.machine import Machine, require_dense
 from hexrig_kernels.rows import PaddedRows, write_rows
 from hexrig_kernels.shape import Shape, Tensor, batch, y
@@ -41,7 +42,7 @@ def im2col(
         every_pixel = Axis(before=across.before)
         padded, step = PaddedRows("padded", shape, every_pixel, across.reach(result.width), machine), across.stride
     padded.define(
-        lambda along: source[*shape.locate(along), hl.clamp(row, 0, shape.height - 1), batch],
+        lambda along: source[*shape.locate(along, overshoot=machine.hvx), hl.clamp(row, 0, shape.height - 1), batch],
         fill,
         present=(row >= 0) & (row < shape.height),
     )
@@ -53,18 +54,15 @@ def im2col(
     )
 
     overlap = (down.filter - kept) * padded.pitch
-    rows = rows or strip_height(result, result.size, kept * padded.pitch, overlap)
-    split_into_strips(stage, rows, result.size, machine)
+    work = shape.size + result.size
+    rows = rows or strip_height(result, work, kept * padded.pitch, overlap)
+    split_into_strips(stage, rows, work, machine)
     keep_for_strip(padded.func, output, rows * kept * padded.pitch + overlap, machine)
     prefetch_strip(stage, padded.copies, source, down.reach(rows), shape.row, machine)
 
 
 @hl.generator(name="im2col")
-class Im2col:
-    channels = hl.GeneratorParam(1)
-    width = hl.GeneratorParam(1)
-    height = hl.GeneratorParam(1)
-    batch = hl.GeneratorParam(1)
+class Im2col(Shaped):
     stride = hl.GeneratorParam(1)
     pad_width = hl.GeneratorParam(0)
     pad_height = hl.GeneratorParam(0)
@@ -77,7 +75,7 @@ class Im2col:
     output = hl.OutputBuffer(hl.UInt(8), 4)
 
     def generate(g: hl.Generator) -> None:
-        shape = Shape(g.channels, g.width, g.height, g.batch)
+        shape = g.shape()
         window = im2col_window(g.stride, g.pad_width, g.pad_height, g.filter_width, g.filter_height)
         im2col(g.input, g.output, shape, window, hl.Expr(g.byte_zero), Machine.of(g.target()), g.strip)
         require_dense(g.input, shape.extents)

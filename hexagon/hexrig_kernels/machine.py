@@ -41,7 +41,10 @@ class Machine:
         )
 
     def lanes_within(self, length: int) -> int:
-        """The widest vector of bytes that `length` values fill."""
+        """The widest vector of bytes that `length` values fill.
+
+        Halide 21 mixes up the lanes when it widens or narrows part of an HVX vector, so only copy with those.
+        """
         return min(self.vector_bytes, 1 << length.bit_length() - 1)
 
     def place(self, stage: hl.Func | hl.Stage) -> None:

@@ -1,10 +1,10 @@
 """A tensor as flat rows of channels x width values, in which a vector is full whatever the number of channels."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import halide as hl
 
-from hexrig_kernels.gather import Runs, gather
+from hexrig_kernels.gather import Runs, choose, gather
 from hexrig_kernels.machine import Machine, ceil_div, round_up
 from hexrig_kernels.shape import Shape, batch, channel, position, x, y
 from hexrig_kernels.window import Axis
@@ -49,22 +49,30 @@ class PaddedRows:
             end = round_up(self._origins[phase] + self._pixels * shape.channels, vector)
         self.pitch = end + vector
 
-    def tap(self, index: int) -> int:
+    def tap(self, index: int | hl.Expr) -> hl.Expr:
         """Where in a row the first window finds this tap."""
-        pixel, phase = divmod(index * self._axis.dilation, self._axis.stride)
-        return self._origins[phase] + pixel * self._shape.channels
+        places = (divmod(tap * self._axis.dilation, self._axis.stride) for tap in range(self._axis.filter))
+        return choose(index, [self._origins[phase] + pixel * self._shape.channels for pixel, phase in places])
 
-    def define(self, load: Callable[[hl.Expr], hl.Expr], fill: hl.Expr, present: hl.Expr | None = None) -> None:
-        """Copy each row from `load(position)`. Rows for which `present` is false hold only `fill`."""
+    def define(
+        self, load: Callable[[hl.Expr], hl.Expr], fill: hl.Expr, present: hl.Expr | None = None, loads: int = 1
+    ) -> None:
+        """Copy each row from `load(position)`, which reads `loads` rows. Rows not `present` hold only `fill`.
+
+        On HVX, `load` may be asked for up to a vector past the end of the row.
+        """
         self.func[position, y, batch] = hl.undef(fill.type())
         self.func.bound(position, 0, self.pitch)
-        for start, end in self._margins():
-            self._fill(start, end, fill, present)
         if present is not None:
             self._fill(0, self.pitch, fill, ~present)
-        for phase in self._origins:
-            if self._inside(phase):
-                self.copies.append(self._copy(phase, load, present))
+        # From left to right, each step mends what the one before wrote too far.
+        vector, channels = self._machine.vector_bytes, self._shape.channels
+        for phase, origin in self._origins.items():
+            inside = self._inside(phase)
+            self._fill(origin // vector * vector, origin + inside.start * channels, fill, present)
+            if inside:
+                self.copies.append(self._copy(phase, load, present, loads))
+            self._fill(origin + inside.stop * channels, origin + self._pixels * channels, fill, present)
 
     def _inside(self, phase: int) -> range:
         """The pixels of a plane that are not padding."""
@@ -74,25 +82,19 @@ class PaddedRows:
             start, max(min(ceil_div(axis.before + self._shape.width - phase, axis.stride), self._pixels), start)
         )
 
-    def _margins(self) -> Iterable[tuple[int, int]]:
-        for phase, origin in self._origins.items():
-            inside = self._inside(phase)
-            for start, end in (0, inside.start), (inside.stop, self._pixels):
-                if start < end:
-                    yield origin + start * self._shape.channels, origin + end * self._shape.channels
-
     def _fill(self, start: int, end: int, fill: hl.Expr, condition: hl.Expr | None) -> None:
         lanes = self._machine.vector_bytes
-        vectors = ceil_div(end, lanes) - start // lanes
-        r = hl.RDom([(0, lanes), (start // lanes, vectors)], "fill")
+        if not (vectors := ceil_div(end - start, lanes)):
+            return
+        r = hl.RDom([(0, lanes), (0, vectors)], "fill")
         if condition is not None:
             r.where(condition)
-        self.func[r.y * lanes + r.x, y, batch] = fill
+        self.func[start + r.y * lanes + r.x, y, batch] = fill
         stage = last_update(self.func).allow_race_conditions().vectorize(r.x)
         if vectors <= 4:
             stage.unroll(r.y)
 
-    def _copy(self, phase: int, load: Callable[[hl.Expr], hl.Expr], condition: hl.Expr | None) -> hl.Stage:
+    def _copy(self, phase: int, load: Callable[[hl.Expr], hl.Expr], condition: hl.Expr | None, loads: int) -> hl.Stage:
         channels, axis, inside = self._shape.channels, self._axis, self._inside(phase)
         source = (inside.start * axis.stride + phase - axis.before) * channels
         destination = self._origins[phase] + inside.start * channels
@@ -103,5 +105,7 @@ class PaddedRows:
             self.func[destination + along_row, y, batch] = value
             return last_update(self.func)
 
-        runs = Runs(len(inside), 1, channels, axis.stride * channels)
-        return gather(runs, lambda along_row, _: load(source + along_row), store, self._machine)
+        runs = Runs(len(inside), 1, channels, axis.stride * channels, loads)
+        return gather(
+            runs, lambda along_row, _: load(source + along_row), store, self._machine, overshoot=self._machine.hvx
+        )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import halide as hl
 
-from hexrig_kernels.window import require_addressable, require_at_least
+from hexrig_kernels.window import Window, require_addressable, require_at_least
 
 Tensor = hl.Func | hl.ImageParam  # indexed (channel, x, y, batch), and stored densely
 
@@ -34,8 +34,14 @@ class Shape:
     def size(self) -> int:
         return self.row * self.height * self.batch
 
-    def locate(self, along_row: hl.Expr) -> tuple[hl.Expr, hl.Expr]:
+    def after(self, window: Window) -> "Shape":
+        """The shape with one pixel for each place of the window."""
+        return Shape(self.channels, *window.outputs(self.width, self.height), self.batch)
+
+    def locate(self, along_row: hl.Expr, *, overshoot: bool = False) -> tuple[hl.Expr, hl.Expr]:
         """The channel and x of a position in a row."""
         # `likely` hides the sum from the simplifier until it has seen that the two halves form one address.
+        # The promise lets a vector run past the row, as Halide's own loads of part of an HVX vector do.
         whole = hl.likely(along_row)
+        whole = hl.unsafe_promise_clamped(whole, 0, self.row - 1) if overshoot else whole
         return whole % self.channels, whole / self.channels

@@ -2,31 +2,31 @@
 
 import halide as hl
 
-from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div
+from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, round_up
 from hexrig_kernels.shape import Shape, Tensor, batch, y
 
-# Half of each thread's share of a 512 KiB L2 cache: the rows streaming in and out take the rest.
-SCRATCH_BYTES = 64 * 1024
-# Below this many bytes, waking the other threads takes longer than the work.
-PARALLEL_BYTES = 16 * 1024
+# Most of each thread's share of a 512 KiB L2 cache: the rows streaming in and out take the rest.
+SCRATCH_BYTES = 96 * 1024
+# Work is counted in bytes streamed in the same time. Below a thousand HVX packets, waking threads takes longer.
+PARALLEL_BYTES = 128 * 1024
 # A FastRPC thread has a 16 KiB stack.
-STACK_BYTES = 4 * 1024
+STACK_BYTES = 3 * 1024
 # The width of an l2fetch is a 16-bit field.
 PREFETCH_BYTES = 2**16 - 1
 
 strip, task = hl.vars("strip task")
 
 
-def strip_height(output: Shape, work: int, scratch_per_row: int, shared_scratch: int = 0) -> int:
-    """The most output rows to a strip that fit the cache and leave every thread some. `work` is in bytes."""
-    fitting = max((SCRATCH_BYTES - shared_scratch) // scratch_per_row, 1)
-    strips = ceil_div(output.height, fitting)
+def strip_height(output: Shape, work: int, scratch_per_row: int, shared_scratch: int = 0, block: int = 1) -> int:
+    """The most output rows to a strip, in whole blocks, that fit the cache and leave every thread some."""
+    blocks = ceil_div(output.height, block)
+    strips = ceil_div(blocks, max((SCRATCH_BYTES - shared_scratch) // (scratch_per_row * block), 1))
     if work >= PARALLEL_BYTES:
         multiple = ceil_div(HVX_THREADS, output.batch)
-        strips = ceil_div(strips, multiple) * multiple
-        if ceil_div(output.height, ceil_div(output.height, strips)) < multiple:
-            return max(output.height // strips, 1)
-    return ceil_div(output.height, strips)
+        strips = round_up(strips, multiple)
+        if ceil_div(blocks, ceil_div(blocks, strips)) < multiple:
+            return max(blocks // strips, 1) * block
+    return ceil_div(blocks, strips) * block
 
 
 def split_into_strips(stage: hl.Stage, rows: int, work: int, machine: Machine) -> None:

@@ -1,0 +1,1 @@
+"""Max and average pooling. Padding takes no part in either."""

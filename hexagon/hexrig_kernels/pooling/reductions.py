@@ -1,0 +1,89 @@
+"""What tells a maximum from an average: how a window's values are combined, and what is done with the result."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import halide as hl
+import numpy as np
+
+from hexrig_kernels.machine import HVX_BYTES
+from hexrig_kernels.pooling.arithmetic import Division, window_counts
+from hexrig_kernels.shape import Shape, y
+from hexrig_kernels.window import Window
+
+Term = Callable[[int | hl.RVar], hl.Expr]
+
+
+class Maximum:
+    # Reading the nearest row twice changes nothing.
+    idempotent = True
+
+    def take(self, value: hl.Expr, present: hl.Expr | None = None) -> hl.Expr:
+        """One byte of the input as a term. If it is not `present`, the term has no effect."""
+        return value if present is None else value & hl.select(present, hl.u8(255), hl.u8(0))
+
+    def combine(self, term: Term, count: int, values: int, *, unrolled: bool) -> hl.Expr:
+        """Reduce `count` terms, which stand for `values` bytes between them."""
+        if unrolled:
+            return hl.u8(reduce(hl.max, map(term, range(count))))
+        r = hl.RDom([(0, count)])
+        return hl.maximum(r, term(r.x))
+
+    def finish(self, combined: hl.Expr, along: hl.Expr) -> hl.Expr:
+        """The output for the window that starts at this position of a padded row."""
+        return combined
+
+
+@dataclass(frozen=True)
+class Average:
+    shape: Shape
+    window: Window
+    division: Division
+    idempotent = False
+
+    def take(self, value: hl.Expr, present: hl.Expr | None = None) -> hl.Expr:
+        # HVX multiplies and adds two vectors in one instruction, so the weight costs nothing.
+        weight = hl.i8(1 << self._early_lift)
+        return hl.widening_mul(value, weight if present is None else hl.select(present, weight, hl.i8(0)))
+
+    def combine(self, term: Term, count: int, values: int, *, unrolled: bool) -> hl.Expr:
+        wide = hl.Int(16 if 255 * values << self._early_lift < 2**15 else 32)
+        if unrolled:
+            return reduce(operator.add, (hl.cast(wide, term(index)) for index in range(count)))
+        r = hl.RDom([(0, count)])
+        return hl.sum(r, hl.cast(wide, term(r.x)))
+
+    def finish(self, combined: hl.Expr, along: hl.Expr) -> hl.Expr:
+        division, signed = self.division, hl.Int(self.division.bits + 1)
+        multipliers, kinds = self._multipliers
+        multiplier = (
+            hl.cast(signed, multipliers)
+            if kinds is None
+            else multipliers[along, hl.min(kinds[y], multipliers.height() - 1)]
+        )
+        lifted = hl.cast(signed, combined) << division.lift - self._early_lift
+        scaled = hl.rounding_mul_shift_right(lifted, multiplier, division.bits)
+        return hl.u8_sat(hl.saturating_add(scaled, hl.cast(signed, division.offset)) >> division.fraction)
+
+    @property
+    def _early_lift(self) -> int:
+        """As much of the lift as a signed byte and a 16-bit sum of the whole window can take."""
+        return min(max(15 - (255 * self.window.taps).bit_length(), 0), 6)
+
+    @cached_property
+    def _multipliers(self) -> tuple[int | hl.Buffer, hl.Buffer | None]:
+        """One multiplier, or where padding varies the count, a row of them for each kind of row, and each row's kind."""
+        across, down = window_counts(self.shape, self.window)
+        if np.ptp(across) == np.ptp(down) == 0:
+            return int(self.division.multiplier(across[0] * down[0])), None
+        heights, kinds = np.unique(down, return_inverse=True)
+        counts = np.outer(heights, across.repeat(self.window.x.stride * self.shape.channels))
+        # The last vector of a row may run past it.
+        counts = np.pad(counts, [(0, 0), (0, HVX_BYTES)], "edge")
+        multipliers = self.division.multiplier(counts).astype(f"int{self.division.bits + 1}")
+        return hl.Buffer(multipliers).copy(), hl.Buffer(kinds.astype(np.uint16)).copy()
+
+
+Reduction = Maximum | Average

@@ -1,0 +1,71 @@
+"""The depthwise workload."""
+
+from pathlib import Path
+
+import halide as hl
+import numpy as np
+
+import hexrig
+from hexrig_kernels.convolution.problem import Convolution
+from hexrig_kernels.depthwise.arithmetic import Filters
+from hexrig_kernels.depthwise.kernel import Depthwise
+from hexrig_kernels.depthwise.layout import Layout, pack
+from hexrig_kernels.generating import window_params
+from hexrig_kernels.machine import Machine, ceil_div
+from hexrig_kernels.requantize import OutputRange
+from hexrig_kernels.shape import Shape
+from hexrig_kernels.window import require_at_least
+from hexrig_kernels.workloads.layer_data import MULTIPLY_ADDS_A_PACKET, LayerData
+from hexrig_kernels.workloads.tensors import STRIPS, make_window, random_tensor, taps
+
+
+def depthwise(
+    target: hexrig.Target,
+    channels: int = 32,
+    width: int = 112,
+    height: int = 112,
+    batch: int = 1,
+    filter: int = 3,
+    filter_height: int | None = None,
+    stride: int = 1,
+    pad: int = 0,
+    pad_height: int | None = None,
+    dilation: int = 1,
+    input_zero: int = 119,
+    output_zero: int = 125,
+    output_min: int = 3,
+    output_max: int = 251,
+    weights: Path | None = None,
+    bias: Path | None = None,
+    multipliers: Path | None = None,
+    strip: int = 0,
+) -> hexrig.Workload:
+    """A quantised convolution in which each channel has its own filter, with a fused clamp."""
+    require_at_least(0, strip=strip)
+    shape, window = (
+        Shape(channels, width, height, batch),
+        make_window(filter, filter_height, stride, pad, pad_height, dilation),
+    )
+    layout = Layout(shape, window, Machine.of(hl.Target(str(target))))
+    conv = Convolution(shape, channels, window, groups=channels)
+    data = LayerData.load(conv, input_zero, weights, bias, multipliers)
+    # Symmetric quantisation never gives -128, so made-up weights leave it out.
+    symmetric = data.weights if weights else np.maximum(data.weights, -127)
+    output = OutputRange(output_zero, output_min, output_max)
+    filters = Filters.of(symmetric[..., 0], data.bias, data.multipliers, input_zero, output)
+    packed = pack(layout, filters)
+    clamp = {"output_zero": output_zero, "output_min": output_min, "output_max": output_max}
+    return hexrig.Workload(
+        Depthwise,
+        params=window_params(shape, window) | clamp | {"narrow": filters.narrow, "strip": strip},
+        inputs={
+            "input": random_tensor(shape),
+            "packed_weights": packed.weights,
+            "packed_scales": packed.scales,
+            "input_zero": input_zero,
+        },
+        outputs={"output": layout.output.extents},
+        reference=lambda input: filters.reference(list(taps(input, window, input_zero))),
+        limit=ceil_div(conv.multiply_adds, MULTIPLY_ADDS_A_PACKET),
+        search=STRIPS,
+    )

@@ -1,0 +1,28 @@
+"""The softmax workload."""
+
+import numpy as np
+
+import hexrig
+from hexrig_kernels.machine import HVX_BYTES, ceil_div
+from hexrig_kernels.softmax import Softmax, exponential_table, require_softmax, softmax_reference
+
+# Probabilities sum to 256 steps, so only a few logits of a row can stand out and still give different outputs.
+LEADERS = 12
+
+
+def softmax(classes: int = 1000, rows: int = 1, input_scale: float = 0.08) -> hexrig.Workload:
+    """Probabilities in 256ths, from each row of quantised logits."""
+    require_softmax(classes, rows)
+    random = np.random.default_rng(0)
+    logits = random.integers(0, 180, (rows, classes), np.uint8)
+    np.put_along_axis(
+        logits, random.integers(0, classes, (rows, LEADERS)), random.integers(200, 256, (rows, LEADERS), np.uint8), 1
+    )
+    return hexrig.Workload(
+        Softmax,
+        params={"classes": classes, "rows": rows},
+        inputs={"input": logits, "exponentials": exponential_table(input_scale)},
+        outputs={"output": (classes, rows)},
+        reference=lambda input, exponentials: softmax_reference(input, exponentials),
+        limit=ceil_div(classes * rows, HVX_BYTES),
+    )
