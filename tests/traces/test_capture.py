@@ -82,7 +82,7 @@ def test_past_the_limit_the_start_is_kept(tmp_path, target):
 
 
 def test_a_failed_run_leaves_its_trace(tmp_path):
-    with pytest.raises(hexrig.DeviceError, match=r"(?s)met a nine.*The trace up to that point"):
+    with pytest.raises(hexrig.DeviceError, match=r"(?s)Requirement Failed.*The trace up to that point"):
         hexrig.capture_trace(f"{SPECIAL}:stacked", {"last": 9}, tmp_path / "t")
     assert hexrig.read_trace(tmp_path / "t", allow_truncated=True).funcs["middle"].values.tolist() == [4, 5, 9]
 

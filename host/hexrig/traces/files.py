@@ -20,6 +20,7 @@ from hexrig.workload import Array
 from hexrig_toolchain.errors import UsageError
 
 Source = str | PathLike[str] | IO[bytes]
+_Stretch = tuple[int, Array, Array]  # a chunk without its kinds
 
 # Holds the largest packet that the header can describe, and stays in the processor's cache.
 CHUNK_BYTES = 7 << 20
@@ -67,20 +68,13 @@ class TraceFile:
         return self._kinds.known
 
     def chunks(self) -> Iterator[Chunk]:
-        stretches = self._stretches()
-        # One thread reads and walks the next chunk while the caller works on this one.
-        reader = ThreadPoolExecutor(1)
-        try:
-            ahead = reader.submit(next, stretches, None)
-            while stretch := ahead.result():
-                ahead = reader.submit(next, stretches, None)
-                position, words, offsets = stretch
-                kinds = self._kinds.classify(words, offsets, self.layout, partial(self._examine, position, words))
-                yield Chunk(position, words, offsets, kinds)
-        finally:
-            reader.shutdown()
+        # A thread that waits on a pipe could not be interrupted.
+        waits = self._copy is not None and self._length is None
+        for position, words, offsets in self._stretches() if waits else _one_ahead(self._stretches()):
+            kinds = self._kinds.classify(words, offsets, self.layout, partial(self._examine, position, words))
+            yield Chunk(position, words, offsets, kinds)
 
-    def _stretches(self) -> Iterator[tuple[int, Array, Array]]:
+    def _stretches(self) -> Iterator[_Stretch]:
         if self._length is not None:
             self._stream, self._copy = self._copy or self._stream, None
             self._stream.seek(self._start)
@@ -136,6 +130,15 @@ class TraceFile:
                 "Make one with `hexrig trace`, or run a traced pipeline with HL_TRACE_FILE set."
             )
         return UsageError(f"{self.name} is damaged: the packet at offset {position} {fault}.")
+
+
+def _one_ahead(stretches: Iterator[_Stretch]) -> Iterator[_Stretch]:
+    """A thread reads and walks the next one while the caller works on this one."""
+    with ThreadPoolExecutor(1) as reader:
+        ahead = reader.submit(next, stretches, None)
+        while stretch := ahead.result():
+            ahead = reader.submit(next, stretches, None)
+            yield stretch
 
 
 def _walk(words: Array, end: int) -> Array:

@@ -41,6 +41,8 @@ class Scale:
     def _levels(self, values: Array) -> Array:
         if values.dtype == np.float32 and (self.black, self.white) == (0, 1):
             return (values * np.float32(self.top)).astype(np.float64)  # single precision, as Halide rounds it
+        if values.dtype.kind == "u" and (self.black, self.white, self.top) == (0, 256**values.itemsize - 1, 65535):
+            return values >> (8 * values.itemsize - 16)  # as Halide truncates it
         if values.dtype.kind in "iu":
             # Exact even in 64 bits, where neighbouring values are one float.
             steps = values.astype(np.uint64) - np.uint64(int(self.black) % 2**64)
@@ -63,7 +65,12 @@ def choose_scale(values: Array, *, deep: bool) -> Scale:
         if values.itemsize > 2 and low >= 0 and high <= 255:
             dtype = np.uint8  # in 16 bits they would all look black
         top = int(np.iinfo(dtype).max)
-        return Scale(0, top, dtype) if low >= 0 and high <= top else Scale(*_stretch(low, high), dtype)
+        if low >= 0 and high <= top:
+            return Scale(0, top, dtype)
+        full = int(np.iinfo(values.dtype).max)
+        if values.dtype.kind == "u" and high >= full // 4:
+            return Scale(0, full, dtype)  # what HalideTraceDump does, and bright enough to see
+        return Scale(*_stretch(low, high), dtype)
     least, most, has_non_finite = np.inf, -np.inf, False
     with np.errstate(invalid="ignore"):
         for piece in _pieces(values):

@@ -36,7 +36,7 @@ class Picky:
         middle = hl.Func("middle")
         planted = hl.u8(self.source[x] == 7) if self.target().arch == hl.TargetArch.Hexagon else 0
         middle[x] = self.source[x] + planted
-        self.result[x] = hl.require(middle[x] != 9, middle[x], "met a nine")
+        self.result[x] = hl.require(middle[x] != 9, middle[x])
         middle.compute_root()
 
 
