@@ -60,15 +60,20 @@ class Prepared:
 
     def run(self, settings: Settings) -> Run:
         settings = replace(settings, timed=self.runner.platform.timed)
+        if (usual := self.runner.program.usual_threads) and (threads := settings.threads or usual) > 1:
+            return self._threaded_then_counted(replace(settings, threads=threads), counted_on=1)
         if self.runner.program.warms_up:
             settings = replace(settings, timed=True, iterations=1)
         if not settings.threads or settings.timed:
             return self.judge(self.runner.run(self.bound.call, settings), settings)
-        # Counts repeat only without threads, so a simulator's threads get a run of their own.
+        return self._threaded_then_counted(settings, counted_on=None)
+
+    def _threaded_then_counted(self, settings: Settings, counted_on: int | None) -> Run:
+        """Counts repeat only without threads, so a simulator's threads get a run of their own."""
         threaded = self.judge(self.runner.run(self.bound.call, settings), settings)
         if threaded.result.status != "passed":
             return threaded
-        counted = self.run(replace(settings, threads=None))
+        counted = self.run(replace(settings, threads=counted_on))
         counted.result.notes.append(f"A run on {settings.threads} threads passed too.")
         return counted
 

@@ -22,6 +22,7 @@ class Program:
     # More files that a run may leave, each with what turns it into lines of the report.
     addenda: Mapping[str, Callable[[Path], str]] = field(default_factory=dict)
     warms_up: bool = False  # though not timed, it runs as on hardware: a warm-up, then one counted pass
+    usual_threads: int | None = None  # on a simulated device, which has threads even where none are asked for
 
 
 class Platform(Protocol):

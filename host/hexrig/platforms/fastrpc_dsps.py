@@ -25,6 +25,7 @@ _LOG_COMMAND = (
 )
 _ABOUT_THE_DSP = re.compile(r"[ac]dsprpc|fastrpc|\bcdsp|_skel\.so|testsig", re.IGNORECASE)
 _LOG_LINES = 15
+_QURT_THREADS = 4  # Halide's default
 
 
 def file_holding(contents: bytes) -> Path:
@@ -75,7 +76,8 @@ class SimulatedDsp:
         else:
             command = emulators.arm_command(name, remote=self.remote)
             everything |= emulators.arm_libraries()
-        return Program(command, everything, code, environment, {fastrpc_record.FILE: _report_lines}, warms_up=True)
+        addenda = {fastrpc_record.FILE: _report_lines}
+        return Program(command, everything, code, environment, addenda, warms_up=True, usual_threads=_QURT_THREADS)
 
     def system_log(self) -> str:
         """The simulated library has put its lines in the message already."""

@@ -4,7 +4,7 @@ import math
 import shutil
 import statistics
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hexrig.devices.site import Finished
@@ -66,7 +66,7 @@ def fill_folder(folder: Path, dsp: Dsp, settings: OffloadSettings) -> None:
 class Offload:
     target: Target
     dsp: Dsp
-    serial: bool = False  # one thread unless more are asked for, so that counts repeat
+    serial: bool = False  # one thread unless more are asked for, as for `hexagon` on plain QEMU
     _support: list[Path] = field(default_factory=list)
     _files: dict[str, Path] = field(default_factory=dict)
 
@@ -85,7 +85,8 @@ class Offload:
 
     def program(self, pipeline: Pipeline) -> Program:
         runner = programs.link_program(pipeline, self._support)
-        return self.dsp.program("runner", {"runner": runner, **self._files}, runner)
+        program = self.dsp.program("runner", {"runner": runner, **self._files}, runner)
+        return replace(program, usual_threads=1) if self.serial else program
 
     def explain(self, finished: Finished, report: Report) -> str | None:
         if failure := explain_failure(self.dsp, finished, report):

@@ -10,7 +10,13 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SPINS = 20000, WAITS_PER_SECOND = 50, ALIGNMENT = 128, GARBAGE = 0xa7 };
+// About 40 microseconds each; ARM's build runs under an emulator.
+#if defined(__x86_64__)
+enum { SPINS = 150000 };
+#else
+enum { SPINS = 20000 };
+#endif
+enum { WAITS_PER_SECOND = 50, ALIGNMENT = 128, GARBAGE = 0xa7 };
 enum { DEFAULT_STACK_BYTES = 16 << 10, MAX_STACK_BYTES = 8 << 20 };
 static const uint32_t CRASHED = ERROR_ON_DSP + ERROR_BAD_STATE;
 

@@ -8,7 +8,7 @@ typedef struct {
     uint64_t handle;
 } skel;
 
-enum { SPINS = 4000, ROOM_FOR_LAST_WORDS = 1024 };
+enum { SPINS = 10000, ROOM_FOR_LAST_WORDS = 1024 };
 
 mailbox *box;
 static int calls_in_flight;

@@ -21,6 +21,7 @@ enum { CPU_TURN, DSP_TURN, SLEEPER };
 // One call in flight. Each slot has a thread on the DSP.
 typedef struct {
     uint32_t turn, operation, handle, word, result;
+    uint32_t cores[2];  // by turn: where each side last ran
     struct {
         uint32_t offset, size;
     } buffers[2 * REMOTE_MAX_BUFFERS];
@@ -36,7 +37,9 @@ typedef struct {
 } mailbox;
 
 #if defined(__x86_64__)
-enum { SYS_FUTEX = 202 };
+enum { SYS_FUTEX = 202, SYS_GETCPU = 309 };
+#else
+enum { SYS_GETCPU = 168 };
 #endif
 
 static inline void pass_turn(slot *s, uint32_t turn) {
@@ -47,11 +50,13 @@ static inline bool has_turn(slot *s, uint32_t turn) {
     return (__atomic_load_n(&s->turn, __ATOMIC_SEQ_CST) & DSP_TURN) == turn;
 }
 
-// It looks `spins` times before it sleeps, since waking costs more than a short call does.
+// It looks `spins` times before it sleeps, since waking another core costs more than a short call does.
+// On the other side's own core, looking would only keep that side waiting.
 static inline bool await_turn(slot *s, uint32_t turn, int spins, const void *timeout) {
-    for (int i = 0; i < spins; i++) {
-        if (has_turn(s, turn)) return true;
-    }
+    syscall(SYS_GETCPU, &s->cores[turn], NULL, NULL);
+    if (s->cores[CPU_TURN] == s->cores[DSP_TURN]) spins = 0;
+    for (int i = 0; i < spins && !has_turn(s, turn); i++) {}
+    if (has_turn(s, turn)) return true;
     uint32_t theirs = turn ^ DSP_TURN, expected = theirs;
     __atomic_compare_exchange_n(&s->turn, &expected, theirs | SLEEPER, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
     syscall(SYS_FUTEX, &s->turn, 0L, (long)(theirs | SLEEPER), timeout);
