@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hexrig import UsageError
+from hexrig import UsageError, write_report
 from hexrig.history import history_folder, load_history, load_results, record, save_results
 from support.results import counted, profile, timed, wrong
 
@@ -21,6 +21,25 @@ def test_results_come_back_as_they_were_saved(tmp_path):
     save_results(tmp_path / "new" / "r.json", results)
     assert load_results(tmp_path / "new" / "r.json") == results
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["r.json"]
+
+
+def test_the_checked_in_format_1_file_opens_and_loses_nothing(tmp_path):
+    """Never rewrite format-1.json: it stands for the files that users keep."""
+
+    def holds(now, then):
+        if isinstance(then, dict):
+            return all(holds(now[key], value) for key, value in then.items())
+        if isinstance(then, list):
+            return all(holds(*pair) for pair in zip(now, then, strict=True))
+        return now == then
+
+    kept = Path(__file__).with_name("format-1.json")
+    results = load_results(kept)
+    save_results(tmp_path / "again.json", results)
+    assert holds(json.loads((tmp_path / "again.json").read_text())["runs"], json.loads(kept.read_text())["runs"])
+    assert {result.status for result in results} == {"passed", "failed", "error"}
+    for form in ("html", "md", "csv"):
+        write_report(results, tmp_path / f"report.{form}", baseline=results)
 
 
 def test_the_smallest_format_1_file_opens(tmp_path):

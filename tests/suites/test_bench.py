@@ -1,9 +1,11 @@
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import hexrig
@@ -69,13 +71,21 @@ def test_ctrl_c_keeps_what_is_done_and_the_same_command_resumes(workloads):
     assert "resumed" not in cli.hexrig(*arguments, "-k", "label=1").stderr
 
 
-def test_an_interruption_ends_the_jobs_under_way(workloads):
-    jobs = [hexrig.Job(workloads / "checked.py", {"fault": fault}) for fault in ("hang", "none")]
-    hexrig.attempt(jobs[0].workload, jobs[0].arguments, timeout=0.001)
-    started = time.monotonic()
-    with pytest.raises(Stop):
-        hexrig.bench(jobs, parallel=2, on_outcome=stop_after(1))
-    assert time.monotonic() - started < 100
+def test_ctrl_c_ends_the_jobs_under_way(workloads):
+    def busy_simulators():
+        with suppress(psutil.NoSuchProcess):
+            return [child for child in process.children() if "qemu" in child.name() and child.cpu_times().user > 0.3]
+        return []
+
+    Path("suite.yaml").write_text(f"cases: [{{workload: {workloads}/checked.py, params: fault=hang}}]")
+    with psutil.Popen([*cli.HEXRIG, "bench", "suite.yaml"]) as process:
+        try:
+            wait_until(busy_simulators)
+            simulators = busy_simulators()
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert [simulator.is_running() for simulator in simulators] == [False]
 
 
 @pytest.mark.parametrize("edited", ["scale_constants.py", "checked.py", "data.npy"])

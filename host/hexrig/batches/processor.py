@@ -14,6 +14,7 @@ _POLL_SECONDS = 0.01
 
 @contextmanager
 def using_processor(*, alone: bool = False) -> Iterator[None]:
+    check_cancelled()
     with ExitStack() as held:
         # Everyone queues at the gate. A timed run waits inside it, so a stream of builds cannot starve it.
         with progress("Waiting for the processor"), _locked("gate", fcntl.LOCK_EX):

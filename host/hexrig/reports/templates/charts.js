@@ -2,6 +2,8 @@
 
 const MOST_BARS = 24;
 const MOST_LINES = 8;
+// What fits beside the bars of a panel that shares its row with another.
+const MOST_LETTERS = 40;
 const PALETTE = ["#3563c9", "#e08a1e", "#1b9e77", "#b04fc4", "#d1495b", "#2aa9c9", "#8c7a3b", "#7f8896"];
 
 // Plotly reads tags in its labels.
@@ -41,7 +43,7 @@ function plot(id, traces, { xaxis, yaxis, ...layout }) {
 
 // The layout of a chart with one named line for each item. Positions are numbers, since names can repeat.
 function named(id, names, xaxis, lineHeight = 22) {
-  const room = Math.max(18, Math.floor(find(id).clientWidth / 15));
+  const room = Math.min(MOST_LETTERS, Math.floor(find(id).clientWidth / 15));
   const ticktext = names.map((name) => shorten(name, room));
   const yaxis = { tickvals: [...names.keys()], ticktext, range: [names.length - 0.5, -0.5], showgrid: false };
   return { xaxis, yaxis: { ...yaxis, ticklabelstandoff: 6 }, height: 60 + lineHeight * names.length };
@@ -74,10 +76,10 @@ function drawBaseline(rows) {
     changes,
     changes.map((change) => (change > 0 ? "+" : "") + formatPercent(change)),
     shown.map((row) => hover(row, formatCost(...row.cost), row.verdict)),
-    { marker: { color: shown.map((row) => colour(VERDICT_TONES[row.verdict] ?? "plain")) } },
+    { marker: { color: shown.map((row) => colour(VERDICT_TONES[row.verdict] ?? "plain")) }, textposition: "outside" },
   );
   const [low, high] = [Math.min(-0.01, ...changes), Math.max(0.01, ...changes)];
-  const labelRoom = (high - low) * (160 / find("#baseline").clientWidth);
+  const labelRoom = (high - low) * (innerWidth < 700 ? 1.2 : 0.4);
   const range = [low - labelRoom, high + labelRoom];
   const xaxis = { tickformat: "+.1~%", range, zeroline: true, zerolinecolor: colour("muted") };
   plot("#baseline", [trace], named("#baseline", shortNames(shown), xaxis));
@@ -85,7 +87,7 @@ function drawBaseline(rows) {
 
 function drawSamples(rows) {
   const all = rows.filter((row) => row.unit === "seconds" && row.value).sort((a, b) => b.spread - a.spread);
-  const caption = "Each sample against its run's median.";
+  const caption = "Each sample against its run's median. The slowest 5% may lie off the chart.";
   if (!openPanel("#samples", all.length, caption, MOST_BARS, "the noisiest")) return;
   const shown = all.slice(0, MOST_BARS);
   const traces = shown.map((row, position) => ({
@@ -102,7 +104,10 @@ function drawSamples(rows) {
     line: { width: 1 },
   }));
   const names = shortNames(shown).map((name, index) => `${name}: ${formatCost(...shown[index].cost)}`);
-  plot("#samples", traces, named("#samples", names, { tickformat: "+.1~%" }, 28));
+  const sorted = traces.map((trace) => trace.x.toSorted((a, b) => a - b));
+  const low = Math.min(-0.01, ...sorted.map((x) => x[0]));
+  const high = Math.max(0.01, ...sorted.map((x) => x[Math.floor(0.95 * x.length)]));
+  plot("#samples", traces, named("#samples", names, { tickformat: "+.1~%", range: [1.2 * low, 1.2 * high] }, 28));
 }
 
 function drawPower(rows) {
@@ -140,7 +145,7 @@ function drawHistory(rows) {
   const traces = shown.map((runs, index) => ({
     type: "scatter",
     mode: runs.length > 100 ? "lines" : "lines+markers",
-    name: shorten(names[index], 44),
+    name: shorten(names[index], MOST_LETTERS),
     x: runs.map((row) => plain(step(row))),
     y: runs.map((row) => row.value / runs[0].value),
     hovertext: runs.map((row) => hover(row, formatCost(...row.cost), `${step(row)} ${shortTime(row.run.started)}`)),

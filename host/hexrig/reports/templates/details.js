@@ -40,8 +40,13 @@ function failureParts(row) {
   const { picture, mismatches } = row.run.validation;
   const parts = [element("pre", { className: "prose" }, row.failure || "No reason was recorded.")];
   if (!picture) return parts;
-  const alt = `Where ${mismatches[0]?.output ?? "the output"} differs`;
+  const alt = `Where ${mismatches.length ? `'${mismatches[0].output}'` : "the output"} differs, in red`;
   const image = element("img", { src: `data:image/png;base64,${picture}`, alt });
+  image.onload = () => {
+    // The picture of a one-dimensional output is one pixel high.
+    const scale = Math.min(640 / image.naturalWidth, 280 / image.naturalHeight);
+    [image.width, image.height] = [image.naturalWidth, image.naturalHeight].map((side) => Math.max(32, side * scale));
+  };
   return [...parts, element("figure", {}, image, element("figcaption", { className: "muted" }, `${alt}.`))];
 }
 

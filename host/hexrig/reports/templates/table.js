@@ -18,7 +18,7 @@ const columns = [
     tone: (row) => (row.run.status !== "passed" ? "bad" : row.notes.length ? "warn" : "good"),
   },
   textColumn("Workload", (row) => row.run.workload),
-  textColumn("Parameters", (row) => row.brief_params || null, "wrap muted"),
+  textColumn("Parameters", (row) => row.brief_params || null, "long muted"),
   textColumn("Device", (row) => row.run.device),
   textColumn("Target", (row) => row.run.target),
   {
@@ -88,7 +88,7 @@ function tableRow(row, shown) {
   const cells = shown.map((column) =>
     element("td", { className: `${column.className} ${column.tone?.(row) ?? ""}`, abbr: column.heading },
       column.valueOf(row) === null ? null : column.show(row)));
-  const line = element("tr", { className: "run", tabIndex: 0 }, ...cells);
+  const line = element("tr", { className: "run", tabIndex: 0, title: row.params }, ...cells);
   line.onclick = () => {
     if (line.nextElementSibling?.className === "opened") return line.nextElementSibling.remove();
     line.after(element("tr", { className: "opened" }, element("td", { colSpan: shown.length }, runDetails(row))));

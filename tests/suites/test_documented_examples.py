@@ -1,0 +1,25 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import hexrig
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def example(page, language):
+    return re.search(f"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_suite():
+    Path("suite.yaml").write_text(example("results.md", "yaml"))
+    assert len(hexrig.load_suite("suite.yaml")) == 4 + 4 + 16
+
+
+def test_the_pytest_test():
+    Path("test_example.py").write_text(example("testing.md", "python"))
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-k", "hexagon"], capture_output=True, text=True, check=False
+    )
+    assert "1 passed" in done.stdout
