@@ -63,6 +63,10 @@ class PaddedRows:
         """
         self.func[position, y, batch] = hl.undef(fill.type())
         self.func.bound(position, 0, self.pitch)
+        if self._machine.hvx and fill.type().bits() > 8:
+            # Halide 21 would keep widened lanes in even-odd order here, and then misread them at most offsets.
+            # It never does that to a buffer with a scalar store.
+            self.func[0, y, batch] = fill
         if present is not None:
             self._fill(0, self.pitch, fill, ~present)
         # From left to right, each step mends what the one before wrote too far.

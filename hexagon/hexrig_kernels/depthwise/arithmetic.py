@@ -47,7 +47,7 @@ def most_dropped(taps: int) -> int:
 
 @dataclass(frozen=True)
 class Filters:
-    """`narrow` is `Depthwise`'s parameter of that name. `scales` has a column for each channel.
+    """`narrow` says whether 16 bits are enough. `scales` has a column for each channel.
 
     Its rows are the multiplier and the offset if `narrow`, and otherwise the multiplier, the bias and the shift.
     """
@@ -61,7 +61,7 @@ class Filters:
     def of(
         cls, weights: hexrig.Array, bias: hexrig.Array, multipliers: hexrig.Array, input_zero: int, output: OutputRange
     ) -> "Filters":
-        """`weights` is int8 (channel, filter y, filter x). A multiplier is input scale * weight scale / output scale."""
+        """`weights` is int8 (channel, filter y, filter x). Multipliers are input * weight / output scales."""
         require_bytes(input_zero=input_zero)
         if weights.dtype != np.int8:
             raise hexrig.UsageError(f"The weights must be int8, not {weights.dtype}.")
@@ -72,6 +72,12 @@ class Filters:
         rescale.require_fits(SIGN_OFFSET * np.abs(by_tap.astype(np.int64)).sum(axis=0) + np.abs(start))
         scales = np.stack([rescale.multiplier, start + rescale.half, rescale.shift]).astype(np.int32)
         return cls(by_tap, scales, False, output)
+
+    @property
+    def params(self) -> dict[str, int]:
+        """`Depthwise`'s own parameters."""
+        output = self.output
+        return {"narrow": self.narrow, "output_zero": output.zero, "output_min": output.low, "output_max": output.high}
 
     def reference(self, taps: Sequence[hexrig.Array]) -> hexrig.Array:
         """The output, from what each tap reads in every window, with channels last."""

@@ -74,7 +74,7 @@ class Average:
 
     @cached_property
     def _multipliers(self) -> tuple[int | hl.Buffer, hl.Buffer | None]:
-        """One multiplier, or where padding varies the count, a row of them for each kind of row, and each row's kind."""
+        """One multiplier or, where padding varies the count, a table for each kind of row and each row's kind."""
         across, down = window_counts(self.shape, self.window)
         if np.ptp(across) == np.ptp(down) == 0:
             return int(self.division.multiplier(across[0] * down[0])), None

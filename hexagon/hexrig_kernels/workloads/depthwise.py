@@ -54,10 +54,9 @@ def depthwise(
     output = OutputRange(output_zero, output_min, output_max)
     filters = Filters.of(symmetric[..., 0], data.bias, data.multipliers, input_zero, output)
     packed = pack(layout, filters)
-    clamp = {"output_zero": output_zero, "output_min": output_min, "output_max": output_max}
     return hexrig.Workload(
         Depthwise,
-        params=window_params(shape, window) | clamp | {"narrow": filters.narrow, "strip": strip},
+        params=window_params(shape, window) | filters.params | {"strip": strip},
         inputs={
             "input": random_tensor(shape),
             "packed_weights": packed.weights,

@@ -1,0 +1,111 @@
+import halide as hl
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from support.operators import bytes_, extreme_tensor, output_of, passing, steps_off, window_values, windowed_shapes
+
+import hexrig
+from hexrig_kernels.depthwise.arithmetic import Filters
+from hexrig_kernels.depthwise.kernel import Depthwise
+from hexrig_kernels.depthwise.layout import Layout, pack
+from hexrig_kernels.generating import window_params
+from hexrig_kernels.machine import Machine
+from hexrig_kernels.requantize import OutputRange
+from hexrig_kernels.shape import Shape
+from hexrig_kernels.window import Window
+from hexrig_kernels.workloads.tensors import taps
+
+clamps = st.builds(OutputRange, bytes_, st.integers(0, 40), st.integers(200, 255))
+# On both sides of what 16 bits can take.
+largest_multipliers = st.sampled_from([0.002, 0.007, 0.015, 0.031, 0.06, 0.9])
+
+
+class Layer:
+    """Some channels have only the largest weights, to meet the inputs that `extreme_tensor` pins."""
+
+    def __init__(self, shape, window, largest, zero, clamp, lowest_weight=-127):
+        random, each = np.random.default_rng(2), shape.channels
+        weights = random.integers(-127, 128, (each, window.y.filter, window.x.filter), np.int8)
+        weights[1::4], weights[2::4] = 127, lowest_weight
+        real = largest * 2 ** random.uniform(-5, 0, each)
+        real[0] = largest
+        flat = weights.reshape(each, -1).astype(np.int64)
+        bias = np.rint((zero - 128) * flat.sum(axis=1) + random.uniform(-100, 100, each) / real).astype(np.int64)
+        self.shape, self.window, self.zero, self.images = shape, window, zero, extreme_tensor(shape)
+        self.filters = Filters.of(weights, bias, real, zero, clamp)
+        total = np.nansum((window_values(self.images, window) - zero) * flat, axis=-1) + bias
+        self.exact = np.clip(total * real + clamp.zero, clamp.low, clamp.high)
+
+    def reference(self, input):
+        return self.filters.reference(list(taps(input, self.window, self.zero)))
+
+    def check(self, target="hexagon"):
+        machine = Machine.of(hl.Target(str(hexrig.Target.parse(target))))
+        weights, scales = pack(Layout(self.shape, self.window, machine), self.filters)
+        workload = hexrig.Workload(
+            Depthwise,
+            window_params(self.shape, self.window) | self.filters.params,
+            {"input": self.images, "packed_weights": weights, "packed_scales": scales, "input_zero": self.zero},
+            reference=self.reference,
+        )
+        assert steps_off(output_of(workload, target), self.exact) < 1
+
+
+@settings(max_examples=18)
+@given(windowed_shapes(), largest_multipliers, bytes_, clamps)
+@example((Shape(1, 1, 1), Window()), 0.9, 0, OutputRange())
+@example((Shape(48, 9, 7), Window.square(5, 1, 2)), 0.007, 255, OutputRange(128))
+@example((Shape(11, 3, 3), Window.square(3, 1, 1)), 0.06, 3, OutputRange(128))
+def test_any_layer(case, largest, zero, clamp):
+    Layer(*case, largest, zero, clamp).check()
+
+
+@pytest.mark.parametrize("target", ["arm-arm_dot_prod", "host"])
+@settings(max_examples=4)
+@given(case=windowed_shapes(), largest=largest_multipliers, zero=bytes_, clamp=clamps)
+def test_any_layer_on_a_cpu(target, case, largest, zero, clamp):
+    Layer(*case, largest, zero, clamp).check(target)
+
+
+@settings(max_examples=150)
+@given(st.sampled_from([1, 2, 3, 4, 5, 7]), st.floats(-9, -3), bytes_, clamps)
+def test_the_arithmetic_is_within_a_step(filter, power, zero, clamp):
+    layer = Layer(Shape(64, 14, 14), Window.square(filter), 2**power, zero, clamp)
+    assert steps_off(layer.reference(layer.images), layer.exact) < 1
+
+
+def test_sixteen_bits_are_used_only_where_they_are_enough():
+    def layer(largest, lowest_weight=-127):
+        return Layer(Shape(64, 8, 8), Window.square(3), largest, 128, OutputRange(128), lowest_weight)
+
+    assert layer(0.031).filters.narrow
+    assert not layer(0.032).filters.narrow
+    # Two products of -128 and -128 would overflow them.
+    overflowing = layer(0.002, lowest_weight=-128)
+    assert not overflowing.filters.narrow
+    overflowing.check()
+
+
+def test_a_users_weights_are_used(tmp_path):
+    weights = np.zeros((4, 3, 3), np.int8)
+    weights[:, 1, 1] = 1
+    files = {"weights": weights, "bias": np.zeros(4, np.int32), "multipliers": np.ones(4)}
+    for name, array in files.items():
+        np.save(tmp_path / f"{name}.npy", array)
+    arguments = {"channels": 4, "width": 40, "height": 3, "pad": 1, "input_zero": 9, "output_zero": 9}
+    run = passing("depthwise", arguments | {name: str(tmp_path / f"{name}.npy") for name in files})
+    assert np.array_equal(run.outputs["output"], np.clip(run.inputs["input"], 3, 251))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"width": 4, "dilation": 2}, "filter spans 5, but the width is 4"),
+        ({"filter": 0}, "filter must be at least 1"),
+        ({"input_zero": 300}, "input_zero must be from 0 to 255"),
+    ],
+)
+def test_an_impossible_layer_is_named(arguments, message):
+    with pytest.raises(hexrig.UsageError, match=message):
+        hexrig.run("depthwise", arguments)
