@@ -37,12 +37,12 @@ def plain_console(*, stderr: bool = False) -> Console:
 
 def print_results(console: Console, results: Sequence[Result]) -> None:
     failed = [result for result in results if result.status != "passed"]
-    brief = _brief_titles(results)
-    table = figures_table(["Case", "On", "Status"], ["Cost", "vs limit"])
+    heading, brief = _case_column(results)
+    table = figures_table([heading, "Status"], ["Cost", "vs limit"])
     for result in results if len(results) <= LONG_TABLE else failed:
         cost = measure(result)
         over_limit = f"{cost.value / result.limit:.2f}x" if cost and cost.unit == "packets" and result.limit else ""
-        table.add_row(brief(result), place(result), styled(result.status), cost_text(result), over_limit)
+        table.add_row(brief(result), styled(result.status), cost_text(result), over_limit)
     if table.row_count:
         console.print(table)
     noted: dict[str, list[Result]] = {}
@@ -51,21 +51,21 @@ def print_results(console: Console, results: Sequence[Result]) -> None:
             noted.setdefault(note, []).append(result)
     for note, (first, *others) in noted.items():
         more = f" and {len(others)} more" if others else ""
-        console.print(f"{brief(first)} ({place(first)}){more}: {note}", style="yellow", soft_wrap=True)
+        console.print(f"{brief(first)}{more}: {note}", style="yellow", soft_wrap=True)
     _print_failures(console, failed)
 
 
 def print_comparison(console: Console, comparison: Comparison, *, everything: bool = False) -> None:
     changes = comparison.changes
-    brief = _brief_titles([change.new for change in changes])
+    heading, brief = _case_column([change.new for change in changes])
     if len(changes) > LONG_TABLE and not everything:
         changes = [change for change in changes if change.verdict not in ("same", "not significant", "new")]
-    table = figures_table(["Case", "On"], ["Old", "New", "New/old"])
+    table = figures_table([heading], ["Old", "New", "New/old"])
     table.add_column("Verdict", overflow="fold")
     for change in changes:
         ratio = "" if change.ratio is None else f"{change.ratio:.3f}x"
         old, new = change.old, change.new
-        table.add_row(brief(new), place(new), _outcome(old), _outcome(new), ratio, _verdict(change))
+        table.add_row(brief(new), _outcome(old), _outcome(new), ratio, _verdict(change))
     if table.row_count:
         console.print(table)
 
@@ -97,9 +97,14 @@ def figures_table(words: Sequence[str], figures: Sequence[str]) -> Table:
     return table
 
 
-def _brief_titles(results: Sequence[Result]) -> Callable[[Result], str]:
-    abbreviate = abbreviator(results)
-    return lambda result: f"{result.workload} {abbreviate(result)}".rstrip()
+def _case_column(results: Sequence[Result]) -> tuple[str, Callable[[Result], str]]:
+    """Its heading, and each run's text. Where all ran in one place, only the heading says so."""
+    abbreviate, places = abbreviator(results), set(map(place, results))
+
+    def name(result: Result) -> str:
+        return " ".join(filter(None, (result.workload, abbreviate(result), f"({place(result)})" * (len(places) > 1))))
+
+    return f"Case ({min(places)})" if len(places) == 1 else "Case", name
 
 
 def _print_failures(console: Console, failed: Sequence[Result]) -> None:
