@@ -119,6 +119,12 @@ def _run_python(generator: Generator, target: Target | None, arguments: list[str
             done = tools.run_compiler(
                 command, timeout=generator.timeout, cwd=generator.path.parent, environment=environment
             )
+            if done.status and "Couldn't find the register class" in done.output:
+                # LLVM's software pipeliner aborts on some valid HVX loops. Without it they are only slower.
+                environment["HL_LLVM_ARGS"] = f"{os.environ.get('HL_LLVM_ARGS', '')} -enable-pipeliner=false".strip()
+                done = tools.run_compiler(
+                    command, timeout=generator.timeout, cwd=generator.path.parent, environment=environment
+                )
         if done.status or not (folder / "reply.json").exists():
             raise _failure(generator, target, done)
         reply = json.loads((folder / "reply.json").read_text())
