@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import halide as hl
-import os
 
 from hexrig_kernels.convolution.packing import BIAS, ZERO
 from hexrig_kernels.convolution.staging import Rows
@@ -13,7 +12,6 @@ from hexrig_kernels.convolution.window_sums import WindowSums
 from hexrig_kernels.shape import Tensor
 
 channel, pixel, tile = hl.vars("channel pixel tile")
-IN_TILE = channel, pixel, tile, row, image, block
 
 
 @dataclass(frozen=True)
@@ -36,37 +34,35 @@ class Constants:
 
 
 def accumulate(name: str, rows: Rows, sums: WindowSums | None, constants: Constants, tiling: Tiling) -> hl.Func:
-    """The bias plus the products, in 32 bits, indexed by `IN_TILE`. Compute it once for each tile."""
+    """The bias plus the products, in 32 bits, by channel, pixel, tile, row, image and block."""
     dot, down = tiling.dot, tiling.conv.window.y
-    steps = tiling.run // dot.width
-    r = hl.RDom([(0, dot.width), (0, steps), (0, tiling.runs), (0, down.filter)], "tap")
+    turns = tiling.run // dot.width // tiling.unrolling
+    r = hl.RDom([(0, extent) for extent in (dot.width, tiling.unrolling, turns, tiling.runs, down.filter)], "tap")
+    byte, unrolled, turn, run, tap = (r[index] for index in range(5))
     at = tiling.first_column(tile) + pixel
-    along = at * tiling.step + tiling.run_start(block) + r.z * tiling.run_step + r.y * dot.width + r.x
-    activation = rows[along, row * down.stride + r.w * down.dilation, image]
-    step = ((block * down.filter + r.w) * tiling.runs + r.z) * steps + r.y
-    weight = constants.weights[channel * dot.width + r.x, step]
+    within = turn * tiling.unrolling + unrolled
+    along = at * tiling.step + tiling.run_start(block) + run * tiling.run_step + within * dot.width + byte
+    activation = rows[along, row * down.stride + tap * down.dilation, image]
+    step = ((block * down.filter + tap) * tiling.runs + run) * turns * tiling.unrolling + within
     counter = tile + row + block
+    if turns * tiling.runs * down.filter == 1:
+        step = constants.unhoistable(step, counter)
+    weight = constants.weights[channel * dot.width + byte, step]
     bias = constants.offsets[channel, BIAS, constants.unhoistable(block, counter)]
 
     accumulator = hl.Func(f"{name}_accumulator")
+    where = channel, pixel, tile, row, image, block
     if sums:
         # Unsigned sums may wrap, and come right in the end.
-        accumulator[IN_TILE] = hl.u32(bias) - sums[constants.unhoistable(at, counter), row, image, block]
-        accumulator[IN_TILE] += hl.u32(weight) * hl.u32(activation)
+        accumulator[where] = hl.u32(bias) - sums[constants.unhoistable(at, counter), row, image, block]
+        accumulator[where] += hl.u32(weight) * hl.u32(activation)
     else:
-        accumulator[IN_TILE] = bias
-        accumulator[IN_TILE] += hl.i32(activation) * hl.i32(hl.i8(weight))
+        accumulator[where] = bias
+        accumulator[where] += hl.i32(activation) * hl.i32(hl.i8(weight))
 
     accumulator.bound(channel, 0, tiling.block).bound(pixel, 0, tiling.pixels).store_in(hl.MemoryType.Register)
     accumulator.split(channel, channel, lane, dot.lanes).vectorize(lane).unroll(channel).unroll(pixel)
-    unrolled = hl.RVar("unrolled")
     stage = accumulator.update().split(channel, channel, lane, dot.lanes)
-    stage.split(r.y, r.y, unrolled, _unrolling(tiling, steps))
-    stage.reorder(r.x, lane, pixel, channel, unrolled, r.y, r.z, r.w)
-    stage.atomic().vectorize(r.x).vectorize(lane).unroll(pixel).unroll(channel).unroll(unrolled)
+    stage.reorder(byte, lane, pixel, channel, unrolled, turn, run, tap)
+    stage.atomic().vectorize(byte).vectorize(lane).unroll(pixel).unroll(channel).unroll(unrolled)
     return accumulator
-
-
-def _unrolling(tiling: Tiling, steps: int) -> int:
-    wanted = int(os.environ.get("U", 0)) or (1 if tiling.vectors * tiling.pixels > 24 else 2)
-    return next(factor for factor in (wanted, 2, 3, 1) if steps % factor == 0)

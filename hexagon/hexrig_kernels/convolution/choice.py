@@ -1,6 +1,6 @@
 """Chooses a tiling by a small cost model, and shares it among threads. Costs are in HVX packets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,6 +12,8 @@ from hexrig_kernels.window import require_addressable, require_at_least
 
 FOLDS = (1, 2, 4, 8)
 MOST_VECTORS = 8
+# With more, LLVM has no registers left to pipeline the loop, and may spill while it requantises.
+MOST_ACCUMULATORS = 24
 # Each column of a tile holds a scalar register.
 MOST_PIXELS = 14
 # A pointwise row is at most this many tiles, so that its window sums fit the stack.
@@ -23,16 +25,17 @@ STRIP_BYTES = 48 * 1024
 # Below this cost, waking the other threads takes longer than the work.
 PARALLEL_COST = 8_000
 
+GAP_COST = 0.7  # the chance that a small tile's loop has an empty packet
 TILE_COST = 9
 RUN_COST = 3
 ROW_COST = 25
 ACCUMULATOR_COST = 1.5  # to start it, and to requantise it
-PARTIAL_STORE_COST = 4
+PARTIAL_STORE_COST = 3
 
 
 @dataclass(frozen=True)
 class Overrides:
-    """Tile parameters that are fixed by hand. 0 leaves one to the cost model."""
+    """Tile parameters that are fixed by hand. 0 leaves one to the cost model, and a tile is cut to what fits."""
 
     fold: int = 0
     tile_vectors: int = 0
@@ -61,18 +64,21 @@ def _candidates(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Ite
             continue
         columns = width // fold
         most_vectors = min(ceil_div(fold * conv.out_channels, dot.lanes), MOST_VECTORS)
-        for vectors in [overrides.tile_vectors] if overrides.tile_vectors else range(1, most_vectors + 1):
+        for vectors in _wanted(overrides.tile_vectors, 1, most_vectors):
             most_pixels = max(min(_fitting_pixels(dot, vectors), columns), 1)
-            wanted = min(overrides.tile_pixels, columns)
-            for pixels in [wanted] if wanted else range(ceil_div(most_pixels, 2), most_pixels + 1):
+            for pixels in _wanted(overrides.tile_pixels, ceil_div(most_pixels, 2), most_pixels):
                 for length in _row_lengths(columns, pixels) if conv.is_pointwise else [columns]:
                     yield Tiling(conv, dot, fold, vectors, pixels, length, overrides.strip)
+
+
+def _wanted(override: int, least: int, most: int) -> Iterable[int]:
+    return [min(override, most)] if override else range(least, most + 1)
 
 
 def _fitting_pixels(dot: DotProduct, vectors: int) -> int:
     """Beside the accumulators lie the weights, and on a CPU also the activations and any wide products."""
     spare = 0 if dot.machine.hvx else 2 if dot.width == WORD else 4
-    return min((dot.registers - spare) // vectors - 1, MOST_PIXELS)
+    return min((dot.registers - spare) // vectors - 1, MOST_ACCUMULATORS // vectors, MOST_PIXELS)
 
 
 def _row_lengths(columns: int, pixels: int) -> set[int]:
@@ -91,13 +97,14 @@ def cost(tiling: Tiling) -> float:
     """A packet holds two multiplies and two loads, of which one may be a vector."""
     vectors, pixels, vector = tiling.vectors, tiling.pixels, tiling.dot.machine.vector_bytes
     taps_down = tiling.conv.window.y.filter
-    # Loads that fill every slot leave none for the addresses.
-    multiply = tiling.depth // WORD * max(vectors * pixels / 2, (vectors + pixels + 2) / 2, vectors)
+    # Loads that fill every slot leave none for the addresses, and L2 delivers a vector every other packet.
+    step = max(vectors * pixels / 2, (vectors + pixels + 2) / 2, 2 * vectors)
+    multiply = tiling.depth // WORD * (step + GAP_COST * (vectors * pixels < 18) / tiling.unrolling)
     tile = multiply + TILE_COST + RUN_COST * taps_down * tiling.runs + ACCUMULATOR_COST * vectors * pixels
-    if tiling.stored * tiling.together % vector:
-        tile += pixels * PARTIAL_STORE_COST
-    if tiling.together == 1 and tiling.channels % vector:
-        tile += pixels * ceil_div(tiling.stored, vector)
+    # Part of a vector is stored in masked pieces whose sizes are powers of two.
+    tile += tiling.pieces * (tiling.piece % vector).bit_count() * PARTIAL_STORE_COST
+    if (pixels * tiling.block if tiling.is_dense else tiling.channels) % vector:
+        tile += tiling.pieces * ceil_div(tiling.piece, vector)
 
     sums = min(tiling.sum_costs.values())
     row = ROW_COST + tiling.tiles * tiling.blocks * tile + sums * (tiling.blocks if tiling.conv.groups > 1 else 1)

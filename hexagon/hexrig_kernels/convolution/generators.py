@@ -7,7 +7,7 @@ import halide as hl
 from hexrig_kernels.convolution.accumulator import Constants
 from hexrig_kernels.convolution.choice import Overrides, choose_tiling
 from hexrig_kernels.convolution.kernel import ResidualInput, convolve
-from hexrig_kernels.convolution.packing import ZERO, table_width
+from hexrig_kernels.convolution.packing import ZERO
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.views import Flat
 from hexrig_kernels.generating import Windowed, window_params
@@ -73,8 +73,8 @@ def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs
     )
     require_dense(g.input, inputs)
     require_dense(g.packed_weights, tiling.weights_extents)
-    require_dense(g.packed_offsets, (table_width(tiling), ZERO + 1, tiling.blocks))
-    require_dense(g.packed_multipliers, (table_width(tiling), tiling.blocks))
+    require_dense(g.packed_offsets, (tiling.table_width, ZERO + 1, tiling.blocks))
+    require_dense(g.packed_multipliers, (tiling.table_width, tiling.blocks))
     require_dense(g.output.output_buffer(), outputs)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import halide as hl
 
-from hexrig_kernels.convolution.accumulator import IN_TILE, Constants, accumulate, channel, pixel, tile
+from hexrig_kernels.convolution.accumulator import Constants, accumulate, tile
 from hexrig_kernels.convolution.choice import WEIGHT_BYTES, Tasks
 from hexrig_kernels.convolution.packing import SHIFT
 from hexrig_kernels.convolution.staging import Rows
@@ -13,9 +13,9 @@ from hexrig_kernels.convolution.views import Flat, block, image, lane, row
 from hexrig_kernels.convolution.window_sums import WindowSums
 from hexrig_kernels.machine import HVX_THREADS, ceil_div
 from hexrig_kernels.requantize import OutputRange, ResidualTerm, narrow, scale, to_byte
-from hexrig_kernels.strips import PARALLEL_BYTES, STACK_BYTES
+from hexrig_kernels.strips import STACK_BYTES
 
-strip, part = hl.vars("strip part")
+piece, strip, part = hl.vars("piece strip part")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class _Loops:
 
     def __init__(self, tiling: Tiling, tasks: Tasks) -> None:
         tiles = ceil_div(tiling.tiles, tasks.segments)
-        extents = {"lane": tiling.stored * tiling.together, "piece": tiling.pixels // tiling.together}
+        extents = {"lane": tiling.piece, "piece": tiling.pieces}
         extents |= {} if tasks.by_block else {"block": tiling.blocks}
         extents |= {"tile": tiles, "row": tasks.rows, "segment": tasks.segments}
         extents |= {"strip": ceil_div(tiling.rows, tasks.rows), "image": tiling.input.batch}
@@ -67,16 +67,18 @@ def convolve(
     narrowed = _narrow(name, accumulator, constants, tiling)
 
     loops = _Loops(tiling, tasks)
-    which, first = loops["block"], loops["piece"] * tiling.together
-    offset = tiling.output_row(loops.row, loops["image"]) + tiling.first_channel(which) + loops["lane"]
-    offset += (tiling.first_column(loops.tile) + first) * tiling.channels
-    fetched = _prefetch(output, loops, source, residual, constants, tiling, tasks) if tiling.dot.machine.hvx else 0
-    # Where columns share a vector, its lanes run on into the next column.
-    lanes = hl.unsafe_promise_clamped(loops["lane"], 0, tiling.block - 1)
-    counter = loops.tile + loops.row + which + fetched
+    which, start = loops["block"], tiling.piece_start(loops["piece"])
+    offset = tiling.output_row(loops.row, loops["image"]) + tiling.first_column(loops.tile) * tiling.channels
+    offset += (
+        (start if tiling.is_dense else loops["piece"] * tiling.channels) + tiling.first_channel(which) + loops["lane"]
+    )
+    counter = loops.tile + loops.row + which
+    # Small work lies in the cache already, or would not wait for long.
+    if tiling.dot.machine.hvx and tasks.parallel:
+        counter += _prefetch(output, loops, source, residual, constants, tiling, tasks)
     scaled = scale(
-        narrowed[lanes, first, loops.tile, loops.row, loops["image"], which],
-        constants.multipliers[loops["lane"], constants.unhoistable(which, counter)],
+        narrowed[loops["lane"], loops["piece"], loops.tile, loops.row, loops["image"], which],
+        constants.multipliers[_in_table(tiling, start, loops["lane"]), constants.unhoistable(which, counter)],
     )
     term = residual and ResidualTerm(residual.values[offset], residual.multiplier, residual.offset)
     value = to_byte(scaled, output_range, term, nothing=constants.zero & counter)
@@ -84,25 +86,31 @@ def convolve(
     output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
 
     _schedule_tasks(output.update(), loops, tiling, tasks)
-    # Unrolled, a residual's arithmetic needs more registers than the tile leaves.
-    if not residual:
+    each_tile = loops["tile" if tasks.by_block else "block"]
+    accumulator.compute_at(output, each_tile)
+    if residual:
+        # Unrolled, a residual's arithmetic would need more registers than the tile leaves.
+        narrowed.compute_at(output, each_tile).vectorize(lane).unroll(piece)
+        narrowed.align_storage(lane, tiling.dot.machine.vector_bytes)
+    else:
         output.update().unroll(loops["piece"])
-        narrowed.store_in(hl.MemoryType.Register)
-    for func in accumulator, narrowed:
-        func.compute_at(output, loops["tile" if tasks.by_block else "block"])
     _schedule_preparation(output, loops, rows, sums, tiling, tasks)
     for operand in [source, residual.values] if residual else [source]:
         operand.fix_layout()
 
 
 def _narrow(name: str, accumulator: hl.Func, constants: Constants, tiling: Tiling) -> hl.Func:
-    """Halve the tile's registers first, two shifts at a time. That makes room for the other constants."""
+    start = tiling.piece_start(piece)
+    # Where columns share a vector, its lanes run on into the next column's accumulators.
+    total = accumulator[hl.unsafe_promise_clamped(start + lane, 0, tiling.block - 1), 0, tile, row, image, block]
+    shift = constants.offsets[_in_table(tiling, start, lane), SHIFT, constants.unhoistable(block, tile + row + block)]
     narrowed = hl.Func(f"{name}_narrowed")
-    shift = constants.offsets[channel, SHIFT, constants.unhoistable(block, tile + row + block)]
-    narrowed[IN_TILE] = narrow(hl.i32(accumulator[IN_TILE]), shift)
-    narrowed.bound(channel, 0, tiling.block).bound(pixel, 0, tiling.pixels)
-    narrowed.split(channel, channel, lane, min(2, tiling.vectors) * tiling.dot.lanes, hl.TailStrategy.GuardWithIf)
-    return narrowed.reorder(lane, pixel, channel).vectorize(lane).unroll(pixel).unroll(channel)
+    narrowed[lane, piece, tile, row, image, block] = narrow(hl.i32(total), shift)
+    return narrowed
+
+
+def _in_table(tiling: Tiling, start: hl.Expr, index: hl.Expr) -> hl.Expr:
+    return hl.unsafe_promise_clamped(start % tiling.block + index, 0, tiling.table_width - 1)
 
 
 def _schedule_tasks(stage: hl.Stage, loops: _Loops, tiling: Tiling, tasks: Tasks) -> None:
@@ -123,7 +131,7 @@ def _schedule_preparation(
 ) -> None:
     """Pad the input and sum its windows: once for all tasks if they share it, else in each."""
     shared = tasks.by_block
-    in_parallel = shared and tiling.conv.input.size >= PARALLEL_BYTES and tiling.rows > 1
+    in_parallel = shared and tasks.parallel and tiling.rows > 1
 
     def store(func: hl.Func, size: int) -> None:
         func.store_in(hl.MemoryType.Stack if size <= STACK_BYTES and not shared else hl.MemoryType.Heap)

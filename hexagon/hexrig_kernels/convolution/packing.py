@@ -19,12 +19,6 @@ class Packed(NamedTuple):
     multipliers: hexrig.Array  # int16 (block, lane)
 
 
-def table_width(tiling: Tiling) -> int:
-    """The lanes of a row of per-channel constants, repeated for each column that shares a vector."""
-    vector = tiling.dot.machine.vector_bytes
-    return -(-tiling.block // vector) * vector
-
-
 def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Rescale, input_zero: int) -> Packed:
     """`weights` is int8, of `Convolution.weights_shape`. `bias` is in steps of the accumulator."""
     conv = tiling.conv
@@ -38,7 +32,7 @@ def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Res
     start = bias - input_zero * flat.sum(axis=1) + rescale.half
 
     first = np.minimum(np.arange(tiling.blocks) * tiling.block, tiling.channels - tiling.stored)
-    channels = first[:, None] + np.arange(table_width(tiling)) % tiling.block % tiling.stored
+    channels = first[:, None] + np.arange(tiling.table_width) % tiling.block % tiling.stored
     own = channels % conv.out_channels
     return Packed(
         np.concatenate([_pack_block(tiling, weights, block[: tiling.block]) for block in channels]),

@@ -59,7 +59,9 @@ class Convolution:
     @property
     def is_pointwise(self) -> bool:
         """Whether the pixels may be taken as one long list."""
-        return all((axis.span, axis.stride, axis.before, axis.after) == (1, 1, 0, 0) for axis in vars(self.window).values())
+        return all(
+            (axis.span, axis.stride, axis.before, axis.after) == (1, 1, 0, 0) for axis in vars(self.window).values()
+        )
 
 
 @dataclass(frozen=True)

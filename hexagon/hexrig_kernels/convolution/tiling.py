@@ -15,6 +15,11 @@ from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
 from hexrig_kernels.machine import ceil_div, round_up
 from hexrig_kernels.shape import Shape
 
+# LLVM pipelines a loop of about this many products with no gap. Shorter and longer ones lose a packet a turn.
+LOOP_PRODUCTS = 50
+# With more scalar loads in a loop, LLVM stops sharing one address register among them.
+MOST_LOADS = 24
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -130,11 +135,38 @@ class Tiling:
         return self.dot.width * self.block, self.depth // self.dot.width * self.blocks
 
     @property
-    def together(self) -> int:
-        """The columns that one vector of output holds."""
+    def is_dense(self) -> bool:
+        """Whether a tile's results are adjacent in the output, so that a vector may hold several columns."""
+        return self.block == self.channels
+
+    @property
+    def piece(self) -> int:
+        """The bytes of output that a tile stores at once."""
+        return min(self.dot.machine.vector_bytes, self.pixels * self.block) if self.is_dense else self.stored
+
+    @property
+    def pieces(self) -> int:
+        return ceil_div(self.pixels * self.block, self.piece) if self.is_dense else self.pixels
+
+    def piece_start(self, piece: hl.Expr) -> hl.Expr:
+        """Counted in the tile's accumulators, column after column."""
+        return _start(piece, self.piece, self.pixels * self.block) if self.is_dense else piece * self.block
+
+    @property
+    def table_width(self) -> int:
+        """A row of per-channel constants repeats itself, for the pieces that run on into the next column."""
         vector = self.dot.machine.vector_bytes
-        whole = self.block == self.channels and vector % self.block == 0 and self.pixels * self.block % vector == 0
-        return vector // self.block if whole else 1
+        return round_up(self.block, vector) + (vector if self.is_dense else 0)
+
+    @property
+    def unrolling(self) -> int:
+        """The steps in one turn of the innermost loop."""
+        steps, products = self.run // self.dot.width, self.vectors * self.pixels
+        # Unrolled whole, a short run lets overlapping windows share their loads.
+        if steps * self.vectors + products < self.dot.registers and steps * products <= 3 * LOOP_PRODUCTS:
+            return steps
+        factors = [factor for factor in (1, 2, 3, 4) if steps % factor == 0 and factor * self.pixels <= MOST_LOADS]
+        return min(factors, key=lambda factor: abs(factor * products - LOOP_PRODUCTS))
 
     @cached_property
     def sum_costs(self) -> dict[int, float]:

@@ -1,5 +1,7 @@
 """Quantised Conv and Dense layers as calls of the conv, depthwise and matmul operators."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hexrig import Part
@@ -17,12 +19,15 @@ from hexrig_kernels.networks.graph import CHANNELS_LAST, Layer
 from hexrig_kernels.networks.lowering import Lowering
 from hexrig_kernels.networks.plan import Buffer
 from hexrig_kernels.shape import Shape
+from hexrig_kernels.window import Axis, Window
 
 
 def lower(lowering: Lowering, layer: Layer) -> None:
     if isinstance(layer.op, ops.Conv):
         source, *residuals = (lowering.read(tensor, CHANNELS_LAST) for tensor in layer.inputs)
         conv = Convolution(Shape(*source.shape[::-1]), len(layer.weights), layer.op.window, layer.op.groups)
+        if not residuals:
+            conv = _without_unread(lowering, layer, conv)
         output = lowering.write(layer.output, CHANNELS_LAST)
     else:
         residuals, ((source,), output) = [], lowering.in_plain_order(layer)
@@ -32,6 +37,28 @@ def lower(lowering: Lowering, layer: Layer) -> None:
     filters = fixed_point.depthwise_filters(lowering.graph, layer)
     part, arguments = _depthwise(lowering, layer, conv, filters) if filters else _conv(lowering, layer, conv, residuals)
     lowering.plan.call(layer.name, part, source, *arguments, output)
+
+
+def _without_unread(lowering: Lowering, layer: Layer, conv: Convolution) -> Convolution:
+    """Drop the last rows and columns, as far as they lie over padding, if the pool that follows never reaches them."""
+    graph, reader = lowering.graph, lowering.graph.only_reader(layer.output)
+    if reader is None or not isinstance(reader.op, ops.Pool):
+        return conv
+
+    def trim(axis: Axis, extent: int, pool: Axis) -> Axis:
+        read = pool.reach(pool.outputs(axis.outputs(extent))) - pool.before
+        if pool.after or read < 1:
+            return axis
+        return replace(axis, after=max(axis.reach(read) - axis.before - extent, 0))
+
+    window, pool = conv.window, reader.op.window
+    conv = replace(
+        conv, window=Window(trim(window.x, conv.input.width, pool.x), trim(window.y, conv.input.height, pool.y))
+    )
+    made = conv.output
+    tensor = replace(graph.tensors[layer.output], shape=(made.batch, made.channels, made.height, made.width))
+    lowering.graph = replace(graph, tensors={**graph.tensors, layer.output: tensor})
+    return conv
 
 
 def _conv(
