@@ -30,6 +30,13 @@ class Builder:
         self.tensors[unique] = Tensor(tuple(map(int, shape)))
         return unique
 
+    def origin(self, tensor: str) -> str:
+        """The tensor that this one's values come from, through views and max pools."""
+        for layer in reversed(self.layers):
+            if layer.output == tensor and layer.only_moves and not isinstance(layer.op, ops.Concat | ops.Select):
+                tensor = layer.inputs[0]
+        return tensor
+
     def add(
         self, name: str, op: Operator, inputs: Sequence[str], shape: Iterable[int] | None = None, **fields: Any
     ) -> str:

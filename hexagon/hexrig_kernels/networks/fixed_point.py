@@ -11,7 +11,7 @@ from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.networks import float_reference
 from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.graph import Graph, Layer
-from hexrig_kernels.networks.kernels.reductions import PROBABILITY_BITS, RESCALE_BITS
+from hexrig_kernels.networks.kernels.reductions import GAP_FRACTION_BITS, PROBABILITY_BITS, RESCALE_BITS
 from hexrig_kernels.pooling.arithmetic import Averaging
 from hexrig_kernels.requantize import OutputRange, Rescale, Residual
 
@@ -75,10 +75,16 @@ def map_table(graph: Graph, layer: Layer, function: ops.Map) -> Array:
         return graph.quantization(layer.output).quantize(np.clip(results, layer.low, layer.high))
 
 
+def score_scales(graph: Graph, layer: Layer) -> Array:
+    """For each column of a Dense layer that gives floats, the real value of one step of its accumulator."""
+    return np.asarray(np.multiply(graph.quantization(layer.inputs[0]).scale, layer.weight_scales), np.float32)
+
+
 def softmax_powers(graph: Graph, layer: Layer) -> Array:
-    """By distance from the largest score."""
-    powers = np.exp(-_BYTES * graph.quantization(layer.inputs[0]).scale)
-    return np.asarray(np.rint(np.ldexp(powers, PROBABILITY_BITS)), np.int32)
+    """By a score's gap below the largest: one table for bytes, or for floats one for each byte of the gap."""
+    steps = graph.tensors[layer.inputs[0]].quantization
+    scales = [steps.scale] if steps else [2.0 ** (8 - GAP_FRACTION_BITS), 2.0**-GAP_FRACTION_BITS]
+    return np.asarray(np.rint(np.ldexp(np.exp(-np.outer(scales, _BYTES)), PROBABILITY_BITS)), np.int32)
 
 
 def softmax_rescaling(graph: Graph, layer: Layer) -> Array:

@@ -122,7 +122,7 @@ class Quantization:
 class Tensor:
     """In a float graph, `quantization` is what a QDQ model prescribes.
 
-    In a quantised graph a tensor is uint8, save that the result of a final Softmax has none and is float32.
+    In a quantised graph a tensor is uint8, save that those from a final Dense or Softmax on have none and are float32.
     """
 
     shape: Shape

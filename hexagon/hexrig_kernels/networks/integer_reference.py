@@ -10,7 +10,12 @@ from hexrig_kernels.networks import evaluation, fixed_point
 from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.fixed_point import FixedPoint
 from hexrig_kernels.networks.graph import Graph, Layer
-from hexrig_kernels.networks.kernels.reductions import PROBABILITY_BITS, RECIPROCAL_BITS, RESCALE_BITS
+from hexrig_kernels.networks.kernels.reductions import (
+    GAP_FRACTION_BITS,
+    PROBABILITY_BITS,
+    RECIPROCAL_BITS,
+    RESCALE_BITS,
+)
 from hexrig_kernels.pooling.arithmetic import Division
 from hexrig_kernels.requantize import requantize_reference
 from hexrig_kernels.shape import Shape
@@ -59,9 +64,13 @@ def _weighted(graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
     dtype = np.float32 if 255 * np.abs(weights).reshape(len(weights), -1).sum(1).max() < 2**24 else np.float64
     source = _centred(graph, layer.inputs[0], operands[0], dtype)
     sums = evaluation.products(layer, source, weights.astype(dtype, copy=False), graph.shape(layer.output))
+    totals = sums.astype(np.int32) + layer.bias
+    if graph.tensors[layer.output].quantization is None:
+        scores = totals.astype(np.float32) * fixed_point.score_scales(graph, layer)
+        return np.clip(scores, np.float32(layer.low), np.float32(layer.high))
     term = fixed_point.residual(graph, layer)
     result = requantize_reference(
-        sums.astype(np.int32) + layer.bias,
+        totals,
         fixed_point.rescale(graph, layer),
         fixed_point.output_range(graph, layer),
         term and (term, np.moveaxis(operands[1], 2, -1)),
@@ -85,7 +94,12 @@ def _elementwise(layer: Layer, fixed: FixedPoint, operands: Sequence[Array]) -> 
 
 
 def _softmax(graph: Graph, layer: Layer, scores: Array, axis: int) -> Array:
-    powers = fixed_point.softmax_powers(graph, layer).astype(np.int64)[scores.max(axis, keepdims=True) - scores]
+    tables, gaps = fixed_point.softmax_powers(graph, layer).astype(np.int64), scores.max(axis, keepdims=True) - scores
+    if scores.dtype == np.uint8:
+        powers = tables[0, gaps]
+    else:
+        high, low = np.divmod(np.minimum(gaps * 2**GAP_FRACTION_BITS, 2**16 - 1).astype(np.int32), 256)
+        powers = tables[0, high] * tables[1, low] >> PROBABILITY_BITS
     reciprocal = (1 << RECIPROCAL_BITS) // powers.sum(axis, keepdims=True)
     shares = _rounding_shift(powers * reciprocal, RECIPROCAL_BITS - PROBABILITY_BITS)
     if graph.tensors[layer.output].quantization is None:

@@ -37,7 +37,7 @@ def lower(lowering: Lowering, layer: Layer) -> None:
             source, output = lowering.read(layer.inputs[0], CHANNELS_LAST), lowering.write(layer.output, CHANNELS_LAST)
             lowering.call(layer.name, reductions.FloatPool(pool), source, output)
         case ops.Softmax(axis):
-            lowering.call(layer.name, reductions.Softmax(), *lowering.along_axis(layer, axis))
+            lowering.call(layer.name, reductions.FloatSoftmax(), *lowering.along_axis(layer, axis))
 
 
 def _conv(lowering: Lowering, layer: Layer, conv: ops.Conv) -> None:

@@ -9,7 +9,7 @@ from hexrig_kernels.networks import fixed_point, lower_conv_int8
 from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.fixed_point import FixedPoint
 from hexrig_kernels.networks.graph import CHANNELS_LAST, Layer
-from hexrig_kernels.networks.kernels import elementwise, reductions
+from hexrig_kernels.networks.kernels import elementwise, reductions, scores
 from hexrig_kernels.networks.lowering import Lowering
 from hexrig_kernels.pooling.kernel import AveragePool, MaxPool
 from hexrig_kernels.shape import Shape
@@ -18,6 +18,8 @@ from hexrig_kernels.shape import Shape
 def lower(lowering: Lowering, layer: Layer) -> None:
     graph = lowering.graph
     match layer.op:
+        case ops.Dense() if graph.tensors[layer.output].quantization is None:
+            _scores(lowering, layer)
         case ops.Conv() | ops.Dense():
             lower_conv_int8.lower(lowering, layer)
         case ops.MatMul():
@@ -36,7 +38,17 @@ def lower(lowering: Lowering, layer: Layer) -> None:
             source, output = lowering.along_axis(layer, axis)
             rescaling = [fixed_point.softmax_rescaling(graph, layer)] if output.dtype == np.uint8 else []
             powers = fixed_point.softmax_powers(graph, layer)
-            lowering.call(layer.name, reductions.Softmax(), source, powers, *rescaling, output)
+            lowering.call(layer.name, reductions.FixedSoftmax(), source, powers, *rescaling, output)
+
+
+def _scores(lowering: Lowering, layer: Layer) -> None:
+    (source,), output = lowering.in_plain_order(layer)
+    zero, (columns, depth) = lowering.graph.quantization(layer.inputs[0]).zero, layer.weights.shape
+    rows = lowering.graph.tensors[layer.output].size // columns
+    bias = (layer.bias - zero * layer.weights.sum(1, np.int64)).astype(np.int32)
+    constants = scores.pack_weights(layer.weights), bias, fixed_point.score_scales(lowering.graph, layer)
+    kernel = scores.Scores(layer.low, layer.high)
+    lowering.call(layer.name, kernel, source.reshape(rows, depth), *constants, output.reshape(rows, columns))
 
 
 def _pool(lowering: Lowering, layer: Layer, pool: ops.Pool) -> None:

@@ -131,7 +131,7 @@ def _quantize(node: Node) -> str:
     """The range becomes a clamp, which is often all that remains of a Relu. The rounding is left to int8."""
     steps = node.values.integers[node.output] = _steps(node, node.attributes.get("output_dtype") == _INT8)
     builder, source = node.builder, node.tensor()
-    if builder.tensors[source].quantization == steps:
+    if builder.tensors[builder.origin(source)].quantization == steps:
         return source
     result = builder.clip(node.name, source, -steps.zero * steps.scale, (255 - steps.zero) * steps.scale)
     builder.tensors[result] = replace(builder.tensors[result], quantization=steps)

@@ -45,6 +45,6 @@ def _load(path: Path, size: tuple[int, int], channels: int, share: float) -> Arr
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise UsageError(f"Cannot read {path} as an image: {getattr(error, 'strerror', None) or error}.") from None
     zoom = min(image.width / size[0], image.height / size[1]) * share
-    left, top = (round((have - want * zoom) / 2) for have, want in zip(image.size, size, strict=True))
+    left, top = (round(have - want * zoom) // 2 for have, want in zip(image.size, size, strict=True))
     box = (left, top, min(left + size[0] * zoom, image.width), min(top + size[1] * zoom, image.height))
     return np.atleast_3d(np.asarray(image.resize(size, Image.Resampling.BILINEAR, box)))

@@ -1,5 +1,6 @@
 """From a float graph and its calibration to an int8 graph."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -20,6 +21,9 @@ _LARGEST_BIAS = 2.0**28
 _SMALLEST_MULTIPLIER = 2.0**-22
 # An average's steps are at most this much finer than its input's, which keeps its multiplier within 32 bits.
 _FINEST_AVERAGE = 128
+# The kernel that gives float scores reads the weights once a row, and its sums must fit 32 bits beside the bias.
+_MOST_SCORE_ROWS = 8
+_MOST_SCORE_DEPTH = 50_000
 
 
 def quantize(graph: Graph, statistics: Mapping[str, Statistics]) -> Graph:
@@ -39,7 +43,7 @@ def quantize(graph: Graph, statistics: Mapping[str, Statistics]) -> Graph:
     for tensor in graph.inputs.values():
         assign(tensor, wanted.get(tensor) or statistics[tensor].whole_range())
     for layer in graph.layers:
-        if layer.output in floats:
+        if layer.output in floats and not isinstance(layer.op, ops.Dense):
             builder.layers.append(layer)
             continue
         steps = wanted.get(layer.output)
@@ -54,7 +58,8 @@ def quantize(graph: Graph, statistics: Mapping[str, Statistics]) -> Graph:
             steps = _at_least(steps, result.quantization(layer.inputs[0]).scale / _FINEST_AVERAGE)
         elif isinstance(layer.op, ops.Constant):
             layer = replace(layer, weights=steps.quantize(layer.weights))
-        assign(layer.output, steps)
+        if layer.output not in floats:
+            assign(layer.output, steps)
         if isinstance(layer.op, ops.Map) and (map_table(result, layer, layer.op) == np.arange(256)).all():
             layer = Layer(layer.name, ops.Reshape(), layer.inputs, layer.output)
         builder.layers.append(layer)
@@ -62,19 +67,23 @@ def quantize(graph: Graph, statistics: Mapping[str, Statistics]) -> Graph:
 
 
 def _float_results(graph: Graph) -> set[str]:
-    """A final Softmax gives floats, since probabilities in steps of 1/255 would lose all but the first few classes."""
+    """A final Dense layer and a final Softmax give floats: in bytes, the best two scores would often tie."""
     found: set[str] = set()
     for layer in graph.layers:
-        is_final = isinstance(layer.op, ops.Softmax) and _only_leaves(graph, layer.output)
-        if is_final or found.intersection(layer.inputs):
+        if isinstance(layer.op, ops.Dense):
+            rows, depth = math.prod(graph.shape(layer.output)[:-1]), layer.weights.shape[1]
+            can_give_floats = rows <= _MOST_SCORE_ROWS and depth <= _MOST_SCORE_DEPTH
+        else:
+            can_give_floats = isinstance(layer.op, ops.Softmax)
+        if found.intersection(layer.inputs) or (can_give_floats and _only_leaves(graph, layer.output)):
             found.add(layer.output)
     return found
 
 
 def _only_leaves(graph: Graph, tensor: str) -> bool:
-    """Whether the tensor is read by nothing but views that lead to outputs."""
+    """Whether nothing but views and Softmax lie between the tensor and the outputs, and no prescribed steps."""
     return graph.tensors[tensor].quantization is None and all(
-        isinstance(reader.op, ops.Reshape | ops.Transpose) and _only_leaves(graph, reader.output)
+        isinstance(reader.op, ops.Reshape | ops.Transpose | ops.Softmax) and _only_leaves(graph, reader.output)
         for reader in graph.readers(tensor)
     )
 

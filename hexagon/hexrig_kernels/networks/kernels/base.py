@@ -73,7 +73,7 @@ class LayerKernel:
             for func, (dtype, shape) in zip(funcs, buffers, strict=True)
         )
         machine = Machine.of(self.target())
-        if machine.offload and output.is_float:
+        if machine.offload and inputs[0].is_float:
             # HVX has no floats, and the CPU's vectors are far faster than the DSP's scalars.
             machine = Machine(hvx=False, offload=False, arm=True, vector_bytes=16)
         module, _, name = self.kind.partition(":")
@@ -85,7 +85,7 @@ class LayerKernel:
 
 
 def lanes_for(operand: Operand, extent: int, machine: Machine, *, only_copies: bool) -> int:
-    """The widest vector that this many values fill. HVX has no floats, and Halide miscompiles sums on part vectors."""
+    """The widest vector that this many values fill. HVX has no floats, and Halide can only copy part vectors."""
     if machine.hvx and (operand.is_float or extent < (16 if only_copies else machine.vector_bytes)):
         return 1
     return max(1, machine.lanes_within(extent * 4) // 4) if operand.is_float else machine.lanes_within(extent)

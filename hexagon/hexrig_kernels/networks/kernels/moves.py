@@ -22,7 +22,7 @@ class Permute(Kernel, frozen=True):
         output.func[at] = inputs[0].func[[at[place] for place in self.places]]
         if self.places[0] == 1 and output.extents[0] <= _MOST_INTERLEAVED:
             output.func.bound(at[0], 0, output.extents[0]).unroll(at[0])
-            sweep(output, at, machine, along=1, only_copies=True)
+            sweep(output, at, machine, along=1)
         else:
             sweep(output, at, machine, along=0 if self.places[0] == 0 else None, only_copies=True)
 

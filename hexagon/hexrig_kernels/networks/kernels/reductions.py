@@ -1,11 +1,12 @@
 """Softmax, the product of two tensors, and float pooling."""
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 
 import halide as hl
 
-from hexrig_kernels.machine import Machine
+from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div
 from hexrig_kernels.networks.graph import Pool
 from hexrig_kernels.networks.kernels.base import PARALLEL_WORK, Kernel, Operand, clamp_float, sweep
 from hexrig_kernels.requantize import OutputRange, requantize
@@ -14,39 +15,66 @@ from hexrig_kernels.requantize import OutputRange, requantize
 PROBABILITY_BITS = 24
 RECIPROCAL_BITS = 62
 RESCALE_BITS = 14
+# A float score's gap below the largest is kept in 16 bits, which reach 32.
+GAP_FRACTION_BITS = 11
 
 
-class Softmax(Kernel, frozen=True):
-    """Along the middle of three dimensions. Bytes come with a table of powers, and for bytes out a rescaling."""
+class FloatSoftmax(Kernel, frozen=True):
+    """Along the middle of three dimensions."""
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
-        inner, index, outer = at = output.variables()
-        source, along = inputs[0].func, hl.RDom([(0, output.extents[1])])
-        peak, power, total, factor = (hl.Func(name) for name in ("peak", "power", "total", "factor"))
-        peak[inner, outer] = source[inner, 0, outer]
-        peak[inner, outer] = hl.max(peak[inner, outer], source[inner, along.x, outer])
-        if inputs[0].is_float:
-            power[at] = hl.exp(source[at] - peak[inner, outer])
-            total[inner, outer] += hl.f64(power[inner, along.x, outer])
-            factor[inner, outer] = 1 / hl.f32(total[inner, outer])
-            output.func[at] = power[at] * factor[inner, outer]
-        else:
-            power[at] = hl.u64(hl.u32(inputs[1].func[hl.i32(peak[inner, outer] - source[at])]))
-            total[inner, outer] += power[inner, along.x, outer]
-            factor[inner, outer] = (hl.u64(1) << RECIPROCAL_BITS) / total[inner, outer]
-            share = hl.rounding_shift_right(power[at] * factor[inner, outer], RECIPROCAL_BITS - PROBABILITY_BITS)
+        _softmax(inputs[0], output, machine, lambda gap: hl.exp(-gap), lambda total: 1 / hl.f32(total), operator.mul)
+
+
+class FixedSoftmax(Kernel, frozen=True):
+    """Takes bytes or floats, tables of powers, and for bytes out a multiplier and a zero point."""
+
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        source, table = inputs[0], inputs[1].func
+
+        def power(gap: hl.Expr) -> hl.Expr:
+            if not source.is_float:
+                return table[hl.i32(gap), 0]
+            steps = hl.u16(hl.min(gap * 2**GAP_FRACTION_BITS, 2**16 - 1))
+            product = hl.widening_mul(table[hl.i32(steps >> 8), 0], table[hl.i32(steps & 255), 1])
+            return hl.i32(product >> PROBABILITY_BITS)
+
+        def finish(own: hl.Expr, reciprocal: hl.Expr) -> hl.Expr:
+            share = _rounding_shift(hl.i64(own) * reciprocal, RECIPROCAL_BITS - PROBABILITY_BITS)
             if output.is_float:
-                output.func[at] = hl.f32(hl.i32(share)) * hl.f32(2.0**-PROBABILITY_BITS)
-            else:
-                multiplier, zero = (hl.u64(inputs[2].func[position]) for position in range(2))
-                steps = hl.rounding_shift_right(share * multiplier, PROBABILITY_BITS + RESCALE_BITS)
-                output.func[at] = hl.u8(hl.min(steps + zero, 255))
-        output.func.reorder(index, inner, outer)
-        for func in (peak, total, factor):
-            func.compute_at(output.func, inner)
-        if output.extents[2] > 1 and math.prod(output.extents) >= PARALLEL_WORK:
-            output.func.parallel(outer)
-        machine.place(output.func)
+                return hl.f32(hl.i32(share)) * hl.f32(2.0**-PROBABILITY_BITS)
+            multiplier, zero = (inputs[2].func[position] for position in range(2))
+            return hl.u8(hl.min(_rounding_shift(share * multiplier, PROBABILITY_BITS + RESCALE_BITS) + zero, 255))
+
+        _softmax(source, output, machine, power, lambda total: (hl.i64(1) << RECIPROCAL_BITS) / total, finish)
+
+
+def _rounding_shift(value: hl.Expr, bits: int) -> hl.Expr:
+    return (value + (hl.i64(1) << bits - 1)) >> bits
+
+
+def _softmax(
+    source: Operand,
+    output: Operand,
+    machine: Machine,
+    power: Callable[[hl.Expr], hl.Expr],
+    invert: Callable[[hl.Expr], hl.Expr],
+    finish: Callable[[hl.Expr, hl.Expr], hl.Expr],
+) -> None:
+    """`power` gets a score's gap below the largest, and `finish` that power and the inverted sum of them all."""
+    inner, index, outer = at = output.variables()
+    along = hl.RDom([(0, output.extents[1])])
+    peak, powers, reciprocal = (hl.Func(name) for name in ("peak", "powers", "reciprocal"))
+    peak[inner, outer] = hl.maximum(source.func[inner, along.x, outer])
+    powers[at] = power(peak[inner, outer] - source.func[at])
+    reciprocal[inner, outer] = invert(hl.sum(hl.cast(powers.type().widen(), powers[inner, along.x, outer])))
+    output.func[at] = finish(powers[at], reciprocal[inner, outer])
+    output.func.reorder(index, inner, outer)
+    for func in (peak, powers, reciprocal):
+        func.compute_at(output.func, inner)
+    if output.extents[2] > 1 and math.prod(output.extents) >= PARALLEL_WORK:
+        output.func.parallel(outer, ceil_div(output.extents[2], HVX_THREADS), hl.TailStrategy.GuardWithIf)
+    machine.place(output.func)
 
 
 def _factors(inputs: Sequence[Operand], at: Sequence[hl.Var]) -> tuple[hl.Expr, hl.Expr]:
