@@ -98,7 +98,7 @@ def run_case(name: str, original: Path, size: float, repeats: int, scratch: Path
 @click.argument("original", type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path))
 @click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
 @click.option("--gigabytes", default=1.0, show_default=True)
-@click.option("--repeats", default=3, show_default=True, help="The best run counts, so a first build does not.")
+@click.option("--repeats", default=5, show_default=True, help="The best run counts, so a first build does not.")
 def main(original: Path, cases: tuple[str, ...], gigabytes: float, repeats: int) -> None:
     ratios = []
     for name in cases or CASES:

@@ -21,7 +21,7 @@ _JPEG_QUALITY = 99  # what Halide's own writer uses
 
 def load(path: Path) -> Array:
     """The picture as a viewer shows it: upright, with a palette looked up, and with all its bits."""
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
         # Pillow warns at 89 megapixels, which phones exceed, and refuses at twice that.
@@ -33,7 +33,7 @@ def load(path: Path) -> Array:
                 return _load_deep_colour(path, image)
             pixels = np.asarray(_as_values(ImageOps.exif_transpose(image)))
             return pixels.astype(np.uint16) if image.mode == "I" and image.format == "PPM" else pixels
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise ValueError(f"it is not an image in one of the formats {', '.join(_DECODERS)}") from error
     except Image.DecompressionBombError as error:
         raise ValueError(f"the image is too large: {error}") from error

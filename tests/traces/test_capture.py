@@ -122,6 +122,11 @@ def test_an_unneeded_value_that_lands_on_a_needed_cell_is_no_difference(tmp_path
     assert [(func.compared, func.mismatch) for func in diagnosis.funcs] == [(64, None)] * 3
 
 
+def test_inline_reductions_and_wrappers_are_compared_whole():
+    diagnosis = hexrig.find_fault(f"{SPECIAL}:summed", {"source": "random:66", "result": "64"})
+    assert [(func.compared, func.mismatch) for func in diagnosis.funcs] == [(64, None)] * 3
+
+
 def test_of_stacked_calls_the_one_that_went_wrong_is_compared():
     diagnosis = hexrig.find_fault(f"{SPECIAL}:stacked")
     assert (diagnosis.item, diagnosis.first.name, diagnosis.first.mismatch.first) == (1, "middle", [2])

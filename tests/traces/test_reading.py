@@ -29,7 +29,8 @@ def noise(shape, dtype):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    """So that a small trace has packets across the edges of chunks."""
+    """So that a small trace has packets across the edges of chunks, and outgrows the index."""
+    monkeypatch.setattr(files, "INDEX_BYTES", 100)
     monkeypatch.setattr(files, "CHUNK_BYTES", 2048)
 
 

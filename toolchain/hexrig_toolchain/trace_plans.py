@@ -31,9 +31,8 @@ def follow(plan: str, generator: Any, folder: Path) -> None:
     steps = set(plan.split("\n"))
     if "plain" in steps:
         _ignore_schedules()
-    for step in steps:
-        if step.startswith("as "):
-            hl.Generator.target = lambda self, name=step.removeprefix("as "): hl.Target(name)
+    if pretended := [step.removeprefix("as ") for step in steps if step.startswith("as ")]:
+        hl.Generator.target = lambda self: hl.Target(pretended[0])
     wrappers: list[Any] = []  # Halide's Python API leaves these out of a pipeline's Funcs
     for owner, method in ((hl.Func, "in_"), (hl.Func, "clone_in"), (hl.ImageParam, "in_")):
         setattr(owner, method, _recording(getattr(owner, method), wrappers))

@@ -1,5 +1,7 @@
 """hexrig dump"""
 
+import os
+import sys
 from pathlib import Path
 
 import click
@@ -26,13 +28,15 @@ def command(source: str, file_type: str, funcs: tuple[str, ...], output: Path) -
 
     A truncated trace gives what it holds, and exit status 2.
     """
+    # NumPy's idle threads would spin on the core that reads the trace.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from hexrig.traces.dumping import dump_trace
     from hexrig.traces.reading import read_trace
     from hexrig.traces.summary import summary_lines
     from hexrig_toolchain.errors import UsageError
 
     with showing_progress():
-        trace = read_trace(click.get_binary_stream("stdin") if source == "-" else source, funcs, allow_truncated=True)
+        trace = read_trace(sys.stdin.buffer if source == "-" else source, funcs, allow_truncated=True)
         written = dump_trace(trace, file_type, output, keep=Path(source))
     click.echo("\n".join(summary_lines(trace, written)))
     if problems := [text for text in [*(dumped.failure for dumped in written.values()), trace.truncation] if text]:

@@ -86,7 +86,7 @@ def _show_diagnosis(diagnosis: "Diagnosis", picture: Path) -> None:
     if first and first.mismatch:
         picture.write_bytes(first.picture)
         place = f"{first.name}({', '.join(map(str, first.mismatch.first))})"
-        click.secho(f"\nThe first Func that differs is {first.name}.", bold=True)
+        click.secho(f"\nThe first Func that differs is {first.name}.", bold=not passed)
         click.echo(f"{place} is {first.mismatch.actual} on the target and {first.mismatch.expected} on the host.")
         click.echo(f"{picture} shows the cells that differ in red.")
         if passed:

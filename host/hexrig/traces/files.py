@@ -20,10 +20,12 @@ from hexrig.workload import Array
 from hexrig_toolchain.errors import UsageError
 
 Source = str | PathLike[str] | IO[bytes]
-_Stretch = tuple[int, Array, Array]  # a chunk without its kinds
+_Stretch = tuple[int, Array, Array]  # position, words, and what `_walk` gives
 
 # Holds the largest packet that the header can describe, and stays in the processor's cache.
 CHUNK_BYTES = 7 << 20
+# So much is kept of the first reading, to spare later ones the walk. It covers 12 million packets.
+INDEX_BYTES = 96 << 20
 MOST_KINDS = 100_000
 _FIRST_GUESS_PACKETS = 256
 
@@ -60,6 +62,8 @@ class TraceFile:
         self._start = 0 if copy else stream.tell()
         self._length: int | None = None  # fixed by the first reading, since a program may still be appending
         self._kinds = Kinds()
+        self._index: dict[int, tuple[Array, Array]] = {}  # offsets and kinds, by position
+        self._index_bytes = 0
         self._buffers = [np.zeros(CHUNK_BYTES // 4 + native.BLOCK, np.uint32) for _ in range(2)]
 
     @property
@@ -71,8 +75,14 @@ class TraceFile:
         # A thread that waits on a pipe could not be interrupted.
         waits = self._copy is not None and self._length is None
         for position, words, offsets in self._stretches() if waits else _one_ahead(self._stretches()):
-            kinds = self._kinds.classify(words, offsets, self.layout, partial(self._examine, position, words))
-            yield Chunk(position, words, offsets, kinds)
+            if position in self._index:
+                kinds = self._index[position][1]
+            else:
+                kinds = self._kinds.classify(words, offsets[:-1], self.layout, partial(self._examine, position, words))
+                if self._index_bytes < INDEX_BYTES:
+                    self._index[position] = (offsets.copy(), kinds)
+                    self._index_bytes += offsets.nbytes + kinds.nbytes
+            yield Chunk(position, words, offsets[:-1], kinds)
 
     def _stretches(self) -> Iterator[_Stretch]:
         if self._length is not None:
@@ -86,12 +96,12 @@ class TraceFile:
             filled = len(left_over) + self._fill(data[len(left_over) : wanted])
             if position == 0:
                 self.layout = detect_layout(data[:filled])
-            offsets = _walk(words, filled // 4)
+            offsets = self._index[position][0] if position in self._index else _walk(words, filled // 4)
             if len(offsets) == 1:
                 self._check_end(position, data[:filled])
                 self._length = position
                 return
-            yield position, words, offsets[:-1]
+            yield position, words, offsets
             used = 4 * int(offsets[-1])
             position, left_over = position + used, data[used:filled]
 

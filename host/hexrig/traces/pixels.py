@@ -77,7 +77,8 @@ def choose_scale(values: Array, *, deep: bool) -> Scale:
             finite = piece[np.isfinite(piece)].astype(np.float64)
             least, most = float(finite.min(initial=least)), float(finite.max(initial=most))
             has_non_finite |= len(finite) < len(piece)
-    return Scale(*((0, 1) if least >= 0 and most <= 1 else _stretch(least, most)), dtype, has_non_finite)
+    black, white = (0, 1) if least >= 0 and most <= 1 else _stretch(least, most)
+    return Scale(black, white, dtype, has_non_finite)
 
 
 def _stretch(low: float, high: float) -> tuple[float, float]:

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from hexrig.traces.canvas import paint_values
 from hexrig.traces.files import Source, TraceFile, opened
 from hexrig.traces.names import choose
@@ -98,7 +96,8 @@ def _typed(bits: Array, halide_type: str) -> Array:
 
         return bits.view(bfloat16)
     if halide_type == "uint1":
-        return np.bitwise_and(bits, 1, out=bits).view(bool)
+        bits &= 1
+        return bits.view(bool)
     return bits if halide_type == "handle64" else bits.view(halide_type)
 
 

@@ -121,4 +121,10 @@ class _Ranges:
 
 
 def _extended(table: Array, rows: int, fill: int) -> Array:
-    return np.pad(table, [(0, rows - len(table)), (0, 0)], constant_values=fill)
+    """It starts on a cache line: a block that straddles two is several times slower to update."""
+    cells = rows * table.shape[1]
+    memory = np.full(cells + native.BLOCK, fill, np.int32)
+    start = -(memory.ctypes.data // memory.itemsize) % native.BLOCK
+    extended = memory[start : start + cells].reshape(rows, -1)
+    extended[: len(table)] = table
+    return extended

@@ -25,6 +25,20 @@ class Overlapping:
         middle.compute_at(self.result, tile).vectorize(x, 32, hl.TailStrategy.ShiftInwards)
 
 
+@hl.generator(name="summed")
+class Summed:
+    """The sum is produced inside a vector loop, and then copied by a wrapper."""
+
+    source = hl.InputBuffer(hl.Int(32), 1)
+    result = hl.OutputBuffer(hl.Int(32), 1)
+
+    def generate(self):
+        total = hl.Func("total")
+        total[x] = hl.sum(self.source[x + hl.RDom([hl.Range(0, 3)]).x])
+        self.result[x] = total[x]
+        total.in_().compute_root().vectorize(x, 32)
+
+
 @hl.generator(name="picky")
 class Picky:
     """Wrong on the DSP where it meets a 7, and fails where it meets a 9."""

@@ -1,5 +1,5 @@
 // What a traced pipeline calls for each event. Halide's runtime has nothing of the kind for Hexagon.
-// The packets are Halide 21's, and mend three faults of its writer; see write_access.
+// The packets are Halide 21's, without the faults that its own writer has with vectors.
 #include "trace.h"
 
 typedef struct {
@@ -31,8 +31,32 @@ static int32_t *start_packet(trace_log *log, packet_header *header, const char *
     return (int32_t *)(packet + sizeof *header);
 }
 
-// In memory, each dimension's coordinates are padded to a power of two, and a vector of bool has a bit for each lane.
-// A vector goes out in parts that Halide's tools can read, each a power of two.
+// In memory, each vector of coordinates is padded to a power of two.
+static int padded_lanes(int lanes) {
+    int padded = 1;
+    while (padded < lanes) padded *= 2;
+    return padded;
+}
+
+// A Func that is produced inside a vector loop has a (min, extent) for each lane. They go out as one box.
+static void write_event(trace_log *log, packet_header *header, const char *func, const char *tag, const int32_t *box) {
+    int lanes = header->lanes ? header->lanes : 1, padded = padded_lanes(lanes);
+    if (lanes > 1) header->coordinate_count /= lanes;
+    header->lanes = 0;
+    int32_t *to = start_packet(log, header, func, tag);
+    for (int i = 0; to && i < header->coordinate_count; i += 2) {
+        const int32_t *mins = box + i * padded, *extents = mins + padded;
+        int32_t min = mins[0], end = mins[0] + extents[0];
+        for (int lane = 1; lane < lanes; lane++) {
+            if (mins[lane] < min) min = mins[lane];
+            if (mins[lane] + extents[lane] > end) end = mins[lane] + extents[lane];
+        }
+        to[i] = min;
+        to[i + 1] = end - min;
+    }
+}
+
+// A vector goes out in parts that Halide's tools can read, each a power of two. In memory, a bool is one bit.
 static void write_access(trace_log *log, packet_header *header, const char *func, const uint8_t *values,
                          const int32_t *coordinates) {
     int lanes = header->lanes, dimensions = header->coordinate_count / lanes, value_bytes = (header->bits + 7) / 8;
@@ -41,8 +65,7 @@ static void write_access(trace_log *log, packet_header *header, const char *func
         trace_claim(log, sizeof *header + 4 * header->coordinate_count + lanes * value_bytes + TYPICAL_NAME_BYTES);
         return;
     }
-    int padded = 1, room = MOST_PAYLOAD_BYTES - (int)strlen(func) - 5;
-    while (padded < lanes) padded *= 2;
+    int padded = padded_lanes(lanes), room = MOST_PAYLOAD_BYTES - (int)strlen(func) - 5;
     for (int first = 0, part = padded; first < lanes; first += part) {
         while (part > 1 && (part > lanes - first || part * (4 * dimensions + value_bytes) > room)) part /= 2;
         header->lanes = part;
@@ -71,9 +94,7 @@ __attribute__((visibility("default"))) int halide_trace_helper(void *context, co
     if (event == halide_trace_load || event == halide_trace_store) {
         write_access(log, &header, func, values, coordinates);
     } else {
-        header.lanes = 0;
-        int32_t *to = start_packet(log, &header, func, tag ? tag : "");
-        for (int i = 0; to && i < coordinate_count; i++) to[i] = coordinates[i];
+        write_event(log, &header, func, tag ? tag : "", coordinates);
     }
     return header.id;
 }
