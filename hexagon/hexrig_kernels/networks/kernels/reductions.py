@@ -67,7 +67,7 @@ def _softmax(
     peak, powers, reciprocal = (hl.Func(name) for name in ("peak", "powers", "reciprocal"))
     peak[inner, outer] = hl.maximum(source.func[inner, along.x, outer])
     powers[at] = power(peak[inner, outer] - source.func[at])
-    reciprocal[inner, outer] = invert(hl.sum(hl.cast(powers.type().widen(), powers[inner, along.x, outer])))
+    reciprocal[inner, outer] = invert(hl.sum(hl.cast(powers.type().with_bits(64), powers[inner, along.x, outer])))
     output.func[at] = finish(powers[at], reciprocal[inner, outer])
     output.func.reorder(index, inner, outer)
     for func in (peak, powers, reciprocal):

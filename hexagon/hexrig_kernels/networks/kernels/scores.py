@@ -51,10 +51,11 @@ class Scores(Kernel, frozen=True):
         weight = weights.func[column * _WORD + r.x, r.y, block]
         sums[column, block, row] += hl.u32(weight) * hl.u32(values[r.y * _WORD + r.x, row])
         own = column // (width - 1)
-        total = sums[column - own * (width - 1), own, row] - _WEIGHT_OFFSET * sums[width - 1, own, row]
+        total = sums[column % (width - 1), own, row] - _WEIGHT_OFFSET * sums[width - 1, own, row]
         value = hl.f32(hl.i32(total) + bias.func[column]) * scales.func[column]
         output.func[column, row] = clamp_float(value, self.low, self.high)
 
+        output.func.split(column, block, column, min(width - 1, output.extents[0]), hl.TailStrategy.GuardWithIf)
         lanes = machine.vector_bytes // _WORD
         stored = sums.in_().compute_root().bound(column, 0, width).split(column, column, lane, lanes)
         stored.vectorize(lane).unroll(column)

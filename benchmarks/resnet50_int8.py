@@ -1,0 +1,60 @@
+"""ResNet-50 in int8: its packets on HVX, what a cold and a second run cost, and how often it agrees with float32.
+
+python benchmarks/resnet50_int8.py FOLDER, where FOLDER holds the photographs in calibration/ and evaluation/.
+"""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import hexrig
+from hexrig_kernels.networks.photographs import image_files
+
+TARGET_PACKETS = 19_500_000
+TARGET_ARENA_BYTES = 8_000_000
+TARGET_AGREEMENT = 236 / 242
+
+
+def on_hvx(photographs: Path) -> bool:
+    """With an empty cache, so the first run also builds the runner and calibrates."""
+    image = image_files(photographs / "evaluation")[0]
+    with tempfile.TemporaryDirectory() as scratch:
+        hub = os.environ.get("HF_HOME", Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "huggingface")
+        environment = os.environ | {"XDG_CACHE_HOME": scratch, "XDG_DATA_HOME": scratch, "HF_HOME": str(hub)}
+        arguments = [f"images={image}", f"calibration={photographs / 'calibration'}", "--json", f"{scratch}/run.json"]
+        for name in ("cold", "second"):
+            start = time.perf_counter()
+            command = [sys.executable, "-m", "hexrig", "run", "resnet50", *arguments]
+            subprocess.run(command, env=environment, check=True, capture_output=True)
+            print(f"{name} run: {time.perf_counter() - start:.1f} s")
+        (result,) = hexrig.load_results(Path(scratch) / "run.json")
+    print(f"largest process: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6:.2f} GB")
+    print(f"packets: {result.packets:,} (target {TARGET_PACKETS:,}, limit {result.limit:,})")
+    print(f"arena: {result.metrics['arena_bytes']:,.0f} bytes (target {TARGET_ARENA_BYTES:,})")
+    return result.packets <= TARGET_PACKETS and result.metrics["arena_bytes"] <= TARGET_ARENA_BYTES
+
+
+def agreement(photographs: Path) -> bool:
+    """On the host, whose int8 build gives the same bits. A file's name starts with its class."""
+    images = {"images": photographs / "evaluation"}
+    labels = np.array([int(file.name.partition("_")[0]) for file in image_files(images["images"])])
+    classes = []
+    for arguments in ({"precision": "float32"}, {"precision": "int8", "calibration": photographs / "calibration"}):
+        run = hexrig.run("resnet50", images | arguments, target="host", iterations=1)
+        assert run.result.status == "passed", run.result.error
+        classes.append(run.outputs["probabilities"].argmax(1))
+        print(f"{arguments['precision']}: {(classes[-1] == labels).sum()} of {len(labels)} right")
+    same = classes[0] == classes[1]
+    print(f"they agree on {same.sum()}, and their distance is {run.result.metrics['float_distance']:.3f}")
+    return bool(same.mean() >= TARGET_AGREEMENT)
+
+
+if __name__ == "__main__":
+    met = [measure(Path(sys.argv[1])) for measure in (on_hvx, agreement)]
+    sys.exit(not all(met))
