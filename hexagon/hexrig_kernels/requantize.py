@@ -59,9 +59,9 @@ class Residual:
         return round(self.ratio * 2.0 ** (15 - RESIDUAL_SHIFT + SUM_FRACTION_BITS))
 
     def offset(self, output: OutputRange) -> int:
-        """Both zero points, and the half step that makes the last shift round."""
+        """Both zero points."""
         ratio = self.multiplier / 2.0 ** (15 - RESIDUAL_SHIFT + SUM_FRACTION_BITS)
-        return round((output.zero - self.zero * ratio + 0.5) * 2**SUM_FRACTION_BITS)
+        return round((output.zero - self.zero * ratio) * 2**SUM_FRACTION_BITS)
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,9 @@ def to_byte(
     """`nothing` is added to every constant. A 0 that seems to vary keeps them from holding registers through a loop."""
     if residual:
         added = scale(hl.i16(residual.value) << hl.u16(RESIDUAL_SHIFT + nothing), residual.multiplier)
-        scaled = hl.saturating_add(scaled, added + hl.i16(residual.offset + nothing)) >> SUM_FRACTION_BITS
+        total = hl.saturating_add(scaled, added + hl.i16(residual.offset + nothing))
+        # Not a shift: Halide 21 miscompiles one that narrows less than a whole pair of HVX vectors.
+        scaled = scale(total, hl.i16(2 ** (15 - SUM_FRACTION_BITS) + nothing))
     elif output.zero:
         # The multiplier is at most 2**12, so this sum cannot overflow.
         scaled += hl.i16(output.zero + nothing)
@@ -149,7 +151,7 @@ def requantize_reference(
     if residual:
         term, values = residual
         added = _multiply_q15(values.astype(np.int64) << RESIDUAL_SHIFT, term.multiplier)
-        scaled = (scaled + added + term.offset(output)) >> SUM_FRACTION_BITS
+        scaled = _multiply_q15(scaled + added + term.offset(output), 2 ** (15 - SUM_FRACTION_BITS))
     else:
         scaled += output.zero
     result: hexrig.Array = np.clip(scaled, output.low, output.high).astype(np.uint8)

@@ -46,8 +46,11 @@ class Overrides:
         require_at_least(0, **vars(self))
 
 
+BY_RULE = Overrides()
+
+
 @cache
-def choose_tiling(conv: Convolution, dot: DotProduct, overrides: Overrides = Overrides()) -> Tiling:
+def choose_tiling(conv: Convolution, dot: DotProduct, overrides: Overrides = BY_RULE) -> Tiling:
     best = min(_candidates(conv, dot, overrides), key=_rank, default=None)
     if best is None:
         raise hexrig.UsageError(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import halide as hl
 
 from hexrig_kernels.convolution.accumulator import Constants
-from hexrig_kernels.convolution.choice import Overrides, choose_tiling
+from hexrig_kernels.convolution.choice import BY_RULE, Overrides, choose_tiling
 from hexrig_kernels.convolution.kernel import ResidualInput, convolve
 from hexrig_kernels.convolution.packing import ZERO
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
@@ -15,13 +15,13 @@ from hexrig_kernels.machine import require_dense
 from hexrig_kernels.requantize import OutputRange
 
 
-def conv_params(conv: Convolution, output: OutputRange, overrides: Overrides = Overrides()) -> dict[str, int]:
+def conv_params(conv: Convolution, output: OutputRange, overrides: Overrides = BY_RULE) -> dict[str, int]:
     """The parameters of `Conv`."""
     sizes = {"out_channels": conv.out_channels, "groups": conv.groups}
     return window_params(conv.input, conv.window) | sizes | _shared_params(output, overrides)
 
 
-def matmul_params(conv: Convolution, output: OutputRange, overrides: Overrides = Overrides()) -> dict[str, int]:
+def matmul_params(conv: Convolution, output: OutputRange, overrides: Overrides = BY_RULE) -> dict[str, int]:
     """The parameters of `Matmul`, for a `Convolution.matmul`."""
     sizes = {"rows": conv.input.height, "depth": conv.input.channels, "columns": conv.out_channels}
     return {**sizes, **_shared_params(output, overrides)}

@@ -42,7 +42,7 @@ def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Res
 
 
 def _pack_block(tiling: Tiling, weights: hexrig.Array, channels: hexrig.Array) -> hexrig.Array:
-    """Spread each channel's filter over the runs that the block reads, with zeros for the bytes that are not its own."""
+    """Spread each channel's filter over the runs that the block reads, with zeros for the other bytes."""
     conv, across = tiling.conv, tiling.conv.window.x
     pixel, own = np.divmod(channels, conv.out_channels)
     run_start = min(tiling.group_start(own[0]) // WORD * WORD, max(tiling.pixel_bytes - tiling.run, 0))

@@ -1,6 +1,6 @@
 """What is to be computed, and the instruction that will compute it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import halide as hl
@@ -22,7 +22,7 @@ class Convolution:
 
     input: Shape
     out_channels: int
-    window: Window = Window()
+    window: Window = field(default_factory=Window)
     groups: int = 1
 
     def __post_init__(self) -> None:

@@ -38,7 +38,9 @@ class Rows:
 
         copy[position, row, image] = hl.undef(hl.UInt(8))
         copy.bound(position, 0, self.pitch)
-        self._fill(copy, 0, left, fill, None)
+        # Padded channels may hold any value, since their weights are zero, but LLVM needs them to hold one.
+        has_gaps = tiling.pixel_bytes != shape.channels and not tiling.dot.machine.hvx
+        self._fill(copy, 0, tiling.reach if has_gaps else left, fill, None)
         if pixels:
             start = self._tiling.input_row(hl.clamp(down, 0, shape.height - 1), image)
             self._copy_pixels(copy, left, pixels, start, inside)
@@ -56,7 +58,6 @@ class Rows:
         last_update(copy).allow_race_conditions().vectorize(r.x).never_partition_all()
 
     def _copy_pixels(self, copy: hl.Func, left: int, pixels: int, start: hl.Expr, inside: hl.Expr) -> None:
-        """Padded channels are left with any value, because their weights are zero."""
         tiling, channels = self._tiling, self._tiling.input.channels
         pieces, length = (1, pixels * channels) if tiling.pixel_bytes == channels else (pixels, channels)
         if tiling.dot.machine.hvx:
