@@ -1,6 +1,7 @@
 """The later readings of a trace, which put each value in its cell."""
 
 import math
+import mmap
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
@@ -35,6 +36,11 @@ def paint_stored(file: TraceFile, boxes: Mapping[Track, Box]) -> dict[Track, Arr
     return {track: marks.view(bool) for track, marks in canvas.arrays.items()}
 
 
+def _zeros(cells: int, width: int) -> Array:
+    """NumPy's own would ask for huge pages, which cost a sparse Func memory and a virtual machine time."""
+    return np.frombuffer(mmap.mmap(-1, cells * width, mmap.MAP_PRIVATE), f"u{width}")
+
+
 class _Canvas:
     """Arrays with cells of one width lie in one arena, so that a single call serves any number of Funcs."""
 
@@ -52,8 +58,8 @@ class _Canvas:
             sizes[-1] = min(MOST_CELLS, sizes[-1] + box.cells + -box.cells % _ALIGNMENT_CELLS)
         self._rows = np.array(rows, np.int32)
         try:
-            self._arenas = [np.zeros(size, f"u{width}") for width, size in zip(widths, sizes, strict=True)]
-        except MemoryError:
+            self._arenas = [_zeros(size, width) for width, size in zip(widths, sizes, strict=True)]
+        except OSError:
             raise UsageError(f"The Funcs of {file.name} do not fit in memory together. --func selects some.") from None
         self.arrays = {
             track: self._arenas[arena][base : base + boxes[track].cells].reshape(boxes[track].extents[::-1])
