@@ -94,7 +94,8 @@ def _typed(bits: Array, halide_type: str) -> Array:
     if halide_type == "bfloat16":
         from ml_dtypes import bfloat16
 
-        return bits.view(bfloat16)
+        halves: Array = bits.view(bfloat16)
+        return halves
     if halide_type == "uint1":
         bits &= 1
         return bits.view(bool)
