@@ -7,7 +7,6 @@ It starts the tests' sshd and adbd on loopback. adbd is reached through their re
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -26,8 +25,8 @@ from support.remotes import Remote
 from support.sshd import running_sshd
 
 
-def medians(calls: dict[str, Callable[[], object]], repeats: int, before: Callable[[], object]) -> dict[str, float]:
-    """Interleaved, so that a busy moment hits all alike. The first round warms up."""
+def fastest(calls: dict[str, Callable[[], object]], repeats: int, before: Callable[[], object]) -> dict[str, float]:
+    """Interleaved, and the best of each, since other load only ever adds. The first round warms up."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(repeats + 1):
         before()
@@ -35,7 +34,7 @@ def medians(calls: dict[str, Callable[[], object]], repeats: int, before: Callab
             start = time.perf_counter()
             call()
             samples[name].append(time.perf_counter() - start)
-    return {name: statistics.median(seconds[1:]) for name, seconds in samples.items()}
+    return {name: min(seconds[1:]) for name, seconds in samples.items()}
 
 
 def command(*words: object, **environment: str) -> Callable[[], object]:
@@ -48,7 +47,7 @@ def repeated_run(remotes: list[Remote], folder: Path, repeats: int) -> None:
     calls = {"local": run()}
     for remote in remotes:
         calls[remote.transport] = run("-d", "board", "--config", remote.device_file(simulator="qemu"))
-    seconds = medians(calls, repeats, lambda: None)
+    seconds = fastest(calls, repeats, lambda: None)
     for name, value in seconds.items():
         print(f"hexrig run im2col, {name:5}  {value:.3f} s  (+{value - seconds['local']:.3f})")
 
@@ -68,7 +67,7 @@ def large_input(remote: Remote, peer: Callable[[], object], source: Path, megaby
             old.unlink()
 
     large = partial(launch, source)
-    seconds = medians({"peer": peer, "new": large, "stored": large, "8 bytes": partial(launch, tiny)}, repeats, fresh)
+    seconds = fastest({"peer": peer, "new": large, "stored": large, "8 bytes": partial(launch, tiny)}, repeats, fresh)
     figures = ", ".join(f"{name} {value:.3f} s" for name, value in seconds.items())
     whole, transfer = seconds["peer"] / seconds["new"], seconds["peer"] / (seconds["new"] - seconds["8 bytes"])
     print(f"{megabytes} MB over {remote.transport}: {figures}")

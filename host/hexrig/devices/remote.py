@@ -56,15 +56,9 @@ class RemoteSite:
     def system(self) -> System:
         if self._system is None:
             with self._alone(), self._naming_device():
-                self._system = self._system or self._probe()
+                probe = partial(self._retry, lambda: self._ask(shell_files("system"), Deadline(SILENCE_SECONDS)))
+                self._system = self._system or _system_from(probe())
         return self._system
-
-    def _probe(self) -> System:
-        said = self._retry(lambda: self._ask(shell_files("system"), Deadline(SILENCE_SECONDS))).said
-        model = said.get("model") or said["cpu"].partition(": ")[2]
-        facts = {name: said[name] for name in ("kernel", "cores", "android", "soc", "abi") if said.get(name)}
-        features = frozenset(said["features"].partition(":")[2].split())
-        return System("android" if "android" in said else "linux", said["machine"], features, facts | {"model": model})
 
     def launch(self, launch: Launch, into: Path) -> Finished:
         for name in (*launch.files, *launch.collect):
@@ -101,7 +95,9 @@ class RemoteSite:
         rounds, waited_since, step = 0, time.monotonic(), f"Running on {self._name}"
         while True:
             writes = function("write_small", [upload.as_command() for upload in small])
-            whole = script + writes + shell_files("folders", "turns", "store", "launch")
+            # The result will ask what the device is, and asking now saves a command.
+            probe = "" if self._system else shell_files("system")
+            whole = script + writes + probe + shell_files("folders", "turns", "store", "launch")
             with progress(step):
                 answer = self._retry(partial(self._offer, whole, launch.timeout + _HOUSEKEEPING_SECONDS, silence))
             leftovers[:] = [answer.said["transit"]] if "transit" in answer.said else []
@@ -113,6 +109,7 @@ class RemoteSite:
                 )
             if not answer.complete:
                 raise TransientError("The connection was lost during the run, so there is no result.")
+            self._system = self._system or _system_from(answer)
             if "busy" in answer.said:
                 step = f"Waiting for {self._name}, where another run has its turn"
                 if time.monotonic() - waited_since > LONGEST_WAIT_SECONDS:
@@ -190,3 +187,11 @@ class RemoteSite:
         except DeviceError as error:
             advice = _FULL if "No space left" in str(error) else ""
             raise type(error)(f"Device '{self._name}': {error}{advice}") from None
+
+
+def _system_from(answer: Answer) -> System:
+    said = answer.said
+    model = said.get("model") or said["cpu"].partition(": ")[2]
+    facts = {name: said[name] for name in ("kernel", "cores", "android", "soc", "abi") if said.get(name)}
+    features = frozenset(said["features"].partition(":")[2].split())
+    return System("android" if "android" in said else "linux", said["machine"], features, facts | {"model": model})
