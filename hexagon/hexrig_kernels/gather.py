@@ -9,6 +9,7 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.machine import Machine, ceil_div
+from hexrig_kernels.opaque import not_carried, unrelated
 from hexrig_kernels.shape import y
 
 Load = Callable[[hl.Expr, hl.Expr], hl.Expr]  # (position in a source row, which run) -> value
@@ -80,19 +81,6 @@ def choose(index: int | hl.Expr | hl.RVar, values: Sequence[hl.Expr | int]) -> h
     return hl.mux(index, [*values, values[-1]])
 
 
-def hidden_zero(varying: hl.Expr) -> hl.Expr:
-    """Zero, for any `varying` that is not negative, in a form that LLVM cannot see through."""
-    return hl.unsafe_promise_clamped(hl.popcount(varying) >> 5, 0, 0)
-
-
-def unrelated(index: int | hl.Expr) -> hl.Expr:
-    """Added to unaligned addresses, this hides how far apart those with different indices are.
-
-    LLVM would otherwise replace each load, which takes one packet, with two aligned loads and two shuffles.
-    """
-    return hidden_zero(y) * index
-
-
 def _copy_each_run(runs: Runs, load: Load, store: Store, machine: Machine, overshoot: bool) -> hl.Stage:
     lanes = machine.vector_bytes if overshoot else machine.lanes_within(runs.length)
     vectors = ceil_div(runs.length, lanes)
@@ -103,10 +91,17 @@ def _copy_each_run(runs: Runs, load: Load, store: Store, machine: Machine, overs
     source = r.w * runs.step + within
     if machine.hvx and unrolled and runs.step % lanes:
         source += unrelated(r.y + r.z * vectors if len(unrolled) == 2 else r.y)
+    if machine.hvx:
+        loops = [(r.y, vectors), (r.z, runs.count), (r.w, runs.records)]
+        rolled = [loop for loop, turns in loops[len(unrolled) :] if turns > 1]
+        source += not_carried([*rolled, y][0])
     stage = store(r.w * runs.record + r.z * runs.length + within, load(source, r.z), r)
     stage.allow_race_conditions().vectorize(r.x).never_partition_all().partition(r.y, hl.Partition.Auto)
     for loop in unrolled:
         stage.unroll(loop)
+    if not unrolled and runs.length % lanes == 0 and runs.loads == 1:
+        # A short loop cannot overlap each store with the next load.
+        stage.unroll(r.y, max(factor for factor in range(1, 8) if vectors % factor == 0))
     return stage
 
 
@@ -184,7 +179,7 @@ def _assemble(runs: Runs, group: int, load: Load, store: Store, width: int) -> h
     loads = itertools.count()
 
     def read(piece: Piece) -> hl.Expr:
-        source = first * runs.step + _offset(piece, r.x)
+        source = first * runs.step + _offset(piece, r.x) + not_carried(r.z if runs.records >= 2 * group else y)
         if not _reads_aligned(runs, group, width):
             source += unrelated(next(loads))
         return load(source, hl.Expr(piece.run))

@@ -95,7 +95,7 @@ class PaddedRows:
             r.where(condition)
         self.func[start + r.y * lanes + r.x, y, batch] = fill
         stage = last_update(self.func).allow_race_conditions().vectorize(r.x)
-        if vectors <= 4:
+        if vectors <= 16:
             stage.unroll(r.y)
 
     def _copy(self, phase: int, load: Callable[[hl.Expr], hl.Expr], condition: hl.Expr | None, loads: int) -> hl.Stage:

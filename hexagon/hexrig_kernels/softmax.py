@@ -82,8 +82,12 @@ def softmax(source: Tensor, table: Tensor, output: hl.Func, classes: int, rows: 
     half_sum[half, row] = hl.u32(0)
     half_sum[half, row] += lane_sum[across.x, half, row]
     total = half_sum[HIGH, row] + (half_sum[LOW, row] >> HALF_BITS)
-    reciprocal[row] = hl.i16_sat(hl.u32(RECIPROCAL) / total)
-    scaled = hl.rounding_mul_shift_right(exponential(index, HIGH), reciprocal[row], 15)
+    # Long division: Hexagon divides in a library call, around which every vector would be spilled.
+    bits = hl.RDom([(0, 15)], "bits")
+    reciprocal[row] = hl.u32(0)
+    larger = reciprocal[row] | hl.u32(1 << 14) >> hl.u32(bits.x)
+    reciprocal[row] = hl.select(hl.widening_mul(larger, total) <= RECIPROCAL, larger, reciprocal[row])
+    scaled = hl.rounding_mul_shift_right(exponential(index, HIGH), hl.i16(reciprocal[row]), 15)
     probability[index, row] = hl.u8_sat(hl.rounding_shift_right(scaled, FRACTION_BITS))
     output[index, row] = probability[index, row]
 
@@ -99,7 +103,7 @@ def softmax(source: Tensor, table: Tensor, output: hl.Func, classes: int, rows: 
     largest.compute_at(output, row).update().atomic().vectorize(across.x)
     lane_sum.compute_at(half_sum, half).vectorize(lane).update().vectorize(lane)
     half_sum.compute_at(output, row).update().atomic().vectorize(across.x)
-    reciprocal.compute_at(output, row)
+    reciprocal.compute_at(output, row).update().unroll(bits.x)
     if classes < lanes:
         probability.compute_at(output, row).bound(index, 0, lanes).vectorize(index)
     if classes <= PREFETCH_BYTES:

@@ -17,16 +17,15 @@ PREFETCH_BYTES = 2**16 - 1
 strip, task = hl.vars("strip task")
 
 
-def strip_height(output: Shape, work: int, scratch_per_row: int, shared_scratch: int = 0, block: int = 1) -> int:
-    """The most output rows to a strip, in whole blocks, that fit the cache and leave every thread some."""
-    blocks = ceil_div(output.height, block)
-    strips = ceil_div(blocks, max((SCRATCH_BYTES - shared_scratch) // (scratch_per_row * block), 1))
+def strip_height(output: Shape, work: int, scratch_per_row: int, shared_scratch: int = 0) -> int:
+    """The most output rows to a strip that fit the cache and leave every thread some."""
+    strips = ceil_div(output.height, max((SCRATCH_BYTES - shared_scratch) // scratch_per_row, 1))
     if work >= PARALLEL_BYTES:
         multiple = ceil_div(HVX_THREADS, output.batch)
         strips = round_up(strips, multiple)
-        if ceil_div(blocks, ceil_div(blocks, strips)) < multiple:
-            return max(blocks // strips, 1) * block
-    return ceil_div(blocks, strips) * block
+        if ceil_div(output.height, ceil_div(output.height, strips)) < multiple:
+            return max(output.height // strips, 1)
+    return ceil_div(output.height, strips)
 
 
 def split_into_strips(stage: hl.Stage, rows: int, work: int, machine: Machine) -> None:

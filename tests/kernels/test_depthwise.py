@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support.operators import bytes_, extreme_tensor, output_of, passing, steps_off, window_values, windowed_shapes
 
 import hexrig
 from hexrig_kernels.depthwise.arithmetic import Filters
@@ -15,6 +14,7 @@ from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
 from hexrig_kernels.workloads.tensors import taps
+from support.operators import bytes_, extreme_tensor, output_of, passing, steps_off, window_values, windowed_shapes
 
 clamps = st.builds(OutputRange, bytes_, st.integers(0, 40), st.integers(200, 255))
 # On both sides of what 16 bits can take.

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support.operators import bytes_, passing, shapes
 
 import hexrig
 from hexrig_kernels.shape import Shape
+from support.operators import bytes_, passing, shapes
 
 
 @st.composite

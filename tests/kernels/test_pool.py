@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support.operators import bytes_, extreme_tensor, output_of, steps_off, window_values, windowed_shapes
 
 import hexrig
 from hexrig_kernels.generating import window_params
@@ -11,6 +10,7 @@ from hexrig_kernels.pooling.kernel import AveragePool, MaxPool
 from hexrig_kernels.pooling.reference import average_pool_reference, max_pool_reference
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
+from support.operators import bytes_, extreme_tensor, output_of, steps_off, window_values, windowed_shapes
 
 averagings = st.builds(Averaging, st.floats(-4, 6).map(lambda power: 2**power), bytes_, bytes_)
 
@@ -44,6 +44,7 @@ def check_average(shape, window, averaging, target="hexagon"):
 @example((Shape(1, 1, 1), Window()))
 @example((Shape(8, 28, 28), Window.square(2, 2)))
 @example((Shape(300, 20, 20, 2), Window.square(20)))
+@example((Shape(64, 25, 2), Window(Axis(5, 1, 6, 10, 3), Axis(4, 3, 2))))  # loads that recur for many turns
 def test_any_maximum(case):
     check_maximum(*case)
 

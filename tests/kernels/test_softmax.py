@@ -3,12 +3,12 @@ import pytest
 import scipy.special
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support.operators import extreme_tensor, output_of, steps_off
 
 import hexrig
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.softmax import MAX_CLASSES, exponential_table, softmax_reference
 from hexrig_kernels.workloads.softmax import softmax
+from support.operators import extreme_tensor, output_of, steps_off
 
 scales = st.floats(-8, 2).map(lambda power: 2**power)
 

@@ -11,8 +11,6 @@ from hexrig.arguments import parse_assignments
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
 
-OTHER_TARGETS = ["host", "arm", "arm-arm_dot_prod", "hexagon-hvx_v62", "offload"]
-
 bytes_ = st.one_of(st.sampled_from([0, 255]), st.integers(0, 255))
 # Around every vector width, and the counts that networks use.
 channels = st.one_of(st.integers(1, 9), st.sampled_from([16, 24, 32, 48, 64, 96, 128, 256]), st.integers(10, 300))

@@ -26,14 +26,20 @@ DROPPED_STEPS = 0.25
 MOST_NARROW_TAPS = 49
 
 
-def halving_sum(products: Sequence[Any], halving_add: Callable[[Any, Any], Any]) -> Any:
-    """The sum over 2 ** `halvings`, for arrays and Exprs alike."""
-    sums = [sum(products[at + 1 : at + 2], products[at]) for at in range(0, len(products), 2)]
-    while len(sums) > 1:
-        sums = [
-            halving_add(*sums[at : at + 2]) if at + 1 < len(sums) else sums[at] >> 1 for at in range(0, len(sums), 2)
-        ]
-    return sums[0]
+def halving_sum(
+    products: Sequence[Any], halving_add: Callable[[Any, Any], Any], keep: Callable[[Any, int], Any] | None = None
+) -> Any:
+    """The sum over 2 ** `halvings`, for arrays and Exprs alike. `keep` sees each partial sum and its size."""
+
+    def part(products: Sequence[Any], levels: int) -> Any:
+        if (needed := halvings(len(products))) < levels:
+            return part(products, needed) >> levels - needed
+        if not levels:
+            return sum(products[1:], products[0])
+        total = halving_add(part(products[: 1 << levels], levels - 1), part(products[1 << levels :], levels - 1))
+        return keep(total, len(products)) if keep else total
+
+    return part(products, halvings(len(products)))
 
 
 def halvings(taps: int) -> int:

@@ -1,23 +1,27 @@
-"""The depthwise algorithm and its schedule."""
-
-from collections.abc import Callable
+"""The depthwise schedule and generator."""
 
 import halide as hl
 
-from hexrig_kernels.depthwise.arithmetic import FRACTION_BITS, SIGN_OFFSET, halving_sum
+from hexrig_kernels.depthwise.algorithm import AT, Filtering, lane, pad_and_sign, place
 from hexrig_kernels.depthwise.layout import Layout
-from hexrig_kernels.gather import Runs, hidden_zero
+from hexrig_kernels.gather import Runs
 from hexrig_kernels.generating import Windowed
-from hexrig_kernels.machine import Machine, ceil_div, require_dense
-from hexrig_kernels.requantize import OutputRange, requantize
-from hexrig_kernels.rows import PaddedRows, last_update, write_rows
+from hexrig_kernels.machine import HVX_THREADS, Machine, require_dense
+from hexrig_kernels.requantize import OutputRange
+from hexrig_kernels.rows import last_update, write_rows
 from hexrig_kernels.shape import Tensor, batch, channel, x, y
-from hexrig_kernels.strips import keep_for_strip, prefetch_strip, split_into_strips, strip_height
+from hexrig_kernels.strips import (
+    PARALLEL_BYTES,
+    SCRATCH_BYTES,
+    keep_for_strip,
+    prefetch_strip,
+    split_into_strips,
+    strip_height,
+    task,
+)
 
-# The most vectors of weights that stay in registers beside everything else.
-RESIDENT_TAPS = 12
-
-lane, step, column, twin = hl.vars("lane step column twin")
+# Strips this short mostly copy each other's rows and load the same weights.
+SHORT_STRIP = 3
 
 
 def depthwise(
@@ -33,97 +37,43 @@ def depthwise(
     rows: int = 0,
 ) -> None:
     """Define and schedule `output`, from the tables of `Packed`. `rows` overrides the height of a strip."""
-    shape, result, machine = layout.input, layout.output, layout.machine
-    across, down = layout.window.x, layout.window.y
+    result, machine, down = layout.output, layout.machine, layout.window.y
+    short_rows = result.row < layout.lanes
+    padded = pad_and_sign(source, input_zero, layout)
+    filtering, filtered = Filtering(layout, padded, weights, scales, clamp), hl.Func("filtered")
+    filtered[AT] = filtering.in_16_bits() if narrow else filtering.in_32_bits()
 
-    def signed(value: hl.Expr) -> hl.Expr:
-        return hl.i8(value ^ SIGN_OFFSET)
-
-    padded = PaddedRows("padded", shape, layout.window.x, result.width, machine)
-    padded.define(
-        lambda along: signed(
-            source[*shape.locate(along, overshoot=machine.hvx), hl.clamp(y, 0, shape.height - 1), batch]
-        ),
-        signed(input_zero),
-        present=(y >= 0) & (y < shape.height),
-    )
-
-    def place(lane: hl.Expr, step: hl.Expr, column: hl.Expr) -> hl.Expr:
-        within = hl.min(column * layout.lanes, layout.last_column)
-        return hl.min(step * layout.step, result.row - layout.step) + within + lane
-
-    # Two rows share each load of the weights that do not fit in registers.
-    streamed = layout.window.taps > RESIDENT_TAPS
-    block = 2 if narrow and streamed and result.height > 1 and result.row >= layout.lanes else 1
-
-    def operands(tap_x: int, tap_y: int | hl.Expr) -> tuple[hl.Expr, hl.Expr]:
-        along, tap = place(lane, step, column) + padded.tap(tap_x), tap_y * across.filter + tap_x
-        if machine.hvx and not layout.is_aligned(layout.step):
-            along += hidden_zero(y / block) * ((tap_y + y % block * down.stride) * across.filter + tap_x)
-        if machine.hvx and streamed:
-            # LLVM would load them before the loop all the same, and spill them.
-            tap += hidden_zero(y / block + step)
-        return padded.func[along, down.source(y, tap_y), batch], weights[lane, tap, column]
-
-    requantized, total = hl.Func("requantized"), None
-    at = lane, step, column, y, batch
-    if narrow:
-        requantized[at] = _in_16_bits(operands, scales, layout, clamp)
-    else:
-        total = _sum_in_32_bits(operands, scales, layout)
-        requantized[at] = requantize(total[at], scales[lane, 2, column], hl.i16(scales[lane, 0, column]), clamp)
-
-    if result.row < layout.lanes:
+    r = hl.RDom([(0, layout.lanes), (0, layout.steps), (0, layout.columns)], "vectors")
+    if short_rows:
         whole_row = Runs(1, 1, result.row, 0)
-        stage = write_rows(output, result, whole_row, lambda along, _: requantized[along, 0, 0, y, batch], machine)
-        requantized.compute_at(output, y).bound(lane, 0, layout.lanes).vectorize(lane)
-        each_vector = requantized, step
+        stage = write_rows(output, result, whole_row, lambda along, _: filtered[along, 0, 0, y, batch], machine)
+        filtered.compute_at(output, y).bound(lane, 0, layout.lanes).vectorize(lane)
     else:
-        r = hl.RDom([(0, layout.lanes), (0, ceil_div(result.row, layout.step)), (0, layout.columns)], "vectors")
         output[channel, x, y, batch] = hl.undef(hl.UInt(8))
-        output[*result.locate(place(r.x, r.y, r.z)), y, batch] = requantized[r.x, r.y, r.z, y, batch]
+        output[*result.locate(place(layout, r.x, r.y, r.z)), y, batch] = filtered[r.x, r.y, r.z, y, batch]
         stage = last_update(output).allow_race_conditions().vectorize(r.x).never_partition([r.y, r.z])
-        each_vector = output, r.y
-    if total is not None:
-        total.compute_at(*each_vector)
 
     work, overlap = result.size * layout.window.taps, max(down.span - down.stride, 0) * padded.pitch
-    rows = rows or strip_height(result, work, down.stride * padded.pitch, overlap, block)
-    split_into_strips(stage, rows, work, machine)
-    if result.row >= layout.lanes:
-        stage.reorder(r.x, r.y, y, r.z)
-    if block > 1:
-        stage.split(y, y, twin, block, hl.TailStrategy.GuardWithIf).reorder(r.x, twin, r.y).unroll(twin)
-        stage.always_partition([y])
+    pass_bytes = [layout.steps * layout.lanes * each.type().bytes() for each in filtering.passes]
+    fitting = strip_height(result, work, down.stride * padded.pitch + sum(pass_bytes), overlap)
+    small_map = fitting <= SHORT_STRIP and down.reach(result.height) * padded.pitch <= 2 * SCRATCH_BYTES
+    if not rows and small_map and layout.columns >= HVX_THREADS and work >= PARALLEL_BYTES:
+        # The threads share the columns of one padded image.
+        rows, thread = result.height, hl.RVar("share")
+        stage.rename(batch, task).reorder(r.x, r.y, y, r.z)
+        stage.split(r.z, thread, r.z, layout.columns // HVX_THREADS, hl.TailStrategy.GuardWithIf).parallel(thread)
+        machine.place(stage.never_partition([y, thread, task]))
+    else:
+        rows, thread = rows or fitting, task
+        split_into_strips(stage, rows, work, machine)
+        if not short_rows:
+            stage.reorder(r.x, r.y, y, r.z)
     keep_for_strip(padded.func, output, down.reach(rows) * padded.pitch, machine)
-    prefetch_strip(stage, padded.copies, source, down.reach(rows), shape.row, machine)
-
-
-Operands = Callable[[int, int | hl.Expr], tuple[hl.Expr, hl.Expr]]
-
-
-def _in_16_bits(operands: Operands, scales: Tensor, layout: Layout, clamp: OutputRange) -> hl.Expr:
-    # HVX widens bytes into even and odd lanes. Constants that are widened from bytes too need no shuffle to match.
-    multiplier, offset = (
-        hl.i16(scales[lane, low, column]) | hl.i16(scales[lane, low + 1, column]) << 8 for low in (0, 2)
-    )
-    width = layout.window.x.filter
-    products = [hl.widening_mul(*operands(tap % width, tap // width)) for tap in range(layout.window.taps)]
-    scaled = hl.rounding_mul_shift_right(halving_sum(products, hl.halving_add), multiplier, 15)
-    return hl.clamp(hl.u8_sat(hl.saturating_add(scaled, offset) >> FRACTION_BITS), clamp.low, clamp.high)
-
-
-def _sum_in_32_bits(operands: Operands, scales: Tensor, layout: Layout) -> hl.Func:
-    """Halide makes each four products one dot product, where the target has those."""
-    width, height = layout.window.x.filter, layout.window.y.filter
-    together = height if layout.window.taps <= RESIDENT_TAPS else 1
-    r = hl.RDom([(0, height // together)], "filter_rows")
-    pairs = [operands(tap % width, r.x * together + tap // width) for tap in range(width * together)]
-    total, at = hl.Func("total"), (lane, step, column, y, batch)
-    total[at] = scales[lane, 1, column]
-    total[at] += sum(hl.i32(hl.widening_mul(*pair)) for pair in pairs)
-    total.store_in(hl.MemoryType.Register).vectorize(lane).update().reorder(lane, r.x).vectorize(lane)
-    return total
+    prefetch_strip(stage, padded.copies, source, down.reach(rows), layout.input.row, machine)
+    for each, size in zip(filtering.passes, pass_bytes, strict=True):
+        keep_for_strip(each, output, rows * size, machine)
+        each.compute_at(output, task if short_rows else r.z).hoist_storage(output, thread)
+        each.vectorize(lane).never_partition_all()
 
 
 @hl.generator(name="depthwise")

@@ -51,12 +51,19 @@ class Layout:
         return min((step for step in steps if step >= self.lanes), key=cost, default=row)
 
     def is_aligned(self, step: int) -> bool:
-        return step % self.lanes == 0 and self.output.row % self.lanes == 0
+        """Whether the taps are whole vectors, or pieces of the same few."""
+        channels = self.input.channels
+        taps_share_vectors = channels % self.lanes == 0 or 2 * channels <= self.lanes
+        return taps_share_vectors and step % self.lanes == 0 and self.output.row % self.lanes == 0
 
     @property
     def last_column(self) -> int:
         """Where it starts in its step. In a row shorter than a vector, it runs past the end."""
         return max(self.step - self.lanes, 0)
+
+    @property
+    def steps(self) -> int:
+        return ceil_div(self.output.row, self.step)
 
     @property
     def columns(self) -> int:

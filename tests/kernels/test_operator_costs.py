@@ -1,0 +1,82 @@
+"""What the operators other than conv and matmul cost, and that they are fit for real hardware."""
+
+import re
+import statistics
+from functools import cache
+
+import numpy as np
+import pytest
+
+import hexrig
+from support.operators import passing, peer_rows
+
+FASTRPC_STACK = 16 * 1024
+L2_SHARE = 512 * 1024 // 4
+
+# None of these is a shape that the schedules were tuned on.
+LARGE = {
+    "im2col": {"channels": 80, "width": 33, "height": 33},
+    "add": {"channels": 48, "width": 45, "height": 45},
+    "max_pool": {"channels": 48, "width": 45, "height": 45, "pad": 1},
+    "average_pool": {"channels": 160, "width": 33, "height": 33, "filter": 3, "pad": 1},
+    "depthwise": {"channels": 48, "width": 45, "height": 45, "pad": 1},
+    "softmax": {"classes": 300, "rows": 40},
+}
+
+
+@cache
+def profiled(name):
+    return hexrig.profile(name, LARGE[name])
+
+
+def test_every_peer_target_is_met(shared):
+    speedups = []
+    for row in peer_rows(shared, *LARGE):
+        result = passing(row["workload"], row["params"]).result
+        assert result.packets <= int(row["target"]), row
+        assert result.limit == int(row["limit"]), row
+        if row["workload"] == "im2col":
+            speedups.append(int(row["peer_packets"]) / result.packets)
+    assert statistics.geometric_mean(speedups) >= 100
+
+
+@pytest.mark.parametrize(
+    ("name", "packets_a_vector"),
+    [("im2col", 3.2), ("add", 6.8), ("max_pool", 32), ("average_pool", 25), ("depthwise", 24), ("softmax", 165)],
+)
+def test_other_shapes_are_as_fast(name, packets_a_vector):
+    run = profiled(name)
+    assert run.result.packets <= packets_a_vector * run.outputs["output"].size / 128
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_no_hot_loop_spills_and_memory_is_small(name):
+    result = profiled(name).result
+    assert result.profile.loops
+    assert [loop.vector_spills for loop in result.profile.loops] == [0] * len(result.profile.loops)
+    assert result.stack_bytes < FASTRPC_STACK / 2
+    assert result.heap_bytes < L2_SHARE
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_work_is_shared_and_prefetched(name, tmp_path):
+    hexrig.build(name, LARGE[name], target="hexagon", output=tmp_path)
+    assembly = (tmp_path / f"{name}.s").read_text()
+    assert "l2fetch" in assembly
+    assert re.search(r"call .*halide_do_par_for", assembly)
+    passing(name, LARGE[name], threads=4)
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_the_test_data_spreads(name):
+    output = profiled(name).outputs["output"]
+    assert len(np.unique(output)) > (40 if name == "softmax" else 150)
+
+
+@pytest.mark.parametrize("target", ["host", "arm", "hexagon-hvx_v62", "offload"])
+@pytest.mark.parametrize("name", LARGE)
+def test_every_target_gives_the_same_bytes(name, target):
+    run = passing(name, LARGE[name], target)
+    assert np.array_equal(run.outputs["output"], profiled(name).outputs["output"])
+    if target == "offload":
+        assert run.result.hvx_instructions
