@@ -1,15 +1,15 @@
 """Gives every argument of a built pipeline its value."""
 
 import math
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hexrig import inputs, sizes
+from hexrig import inputs, references, sizes
 from hexrig.cases import Case
 from hexrig.inputs import Random
 from hexrig.jobs import Call
@@ -29,7 +29,8 @@ class Bound:
     call: Call
     wanted: Mapping[str, Region]  # the part of each output that was asked for
     notes: list[str]
-    padded: bool = False
+    padded: Sequence[Region] = ()  # the regions of the inputs that were padded
+    referenced: Mapping[str, Array] | None = None  # what the reference returned, where sizing has called it already
 
 
 def bind(case: Case, runner: Runner) -> Bound:
@@ -55,17 +56,30 @@ def bind(case: Case, runner: Runner) -> Bound:
             regions[name] = inputs.parse_extents(argument, value)
     _check_replacements(case, regions)
 
-    settled = _settle(runner, scalars, regions)
+    settled = _settle(runner, scalars, regions, from_origin=case.workload.reference is not None)
+    _check_size(settled.layouts, runner)
+    referenced = None
+    open_outputs = settled.layouts.keys() - data.keys() - regions.keys()
+    all_sized = all(name in regions or not settled.layouts[name].region for name in data)
+    if case.workload.reference and open_outputs and all_sized and not case.workload.stacked:
+        arrays = {
+            argument.name: _array(argument, data[argument.name], regions.get(argument.name, ()))
+            for argument in signature
+            if argument.kind == Kind.INPUT
+        }
+        data.update(arrays)
+        # A reference may only work on padded inputs. If it is at fault, it fails again when it gets them.
+        with suppress(UsageError):
+            referenced = references.call_reference(case, signature, scalars | arrays)
+            settled = _sized_by_reference(settled, referenced, runner, scalars, regions)
     layouts = _stacked(settled.layouts, case, data, signature)
     _check_size(layouts, runner)
     values = dict(scalars)
     for argument in signature:
         if argument.kind == Kind.INPUT:
-            item = data.pop(argument.name)
             layout = layouts[argument.name]
             region = settled.regions.get(argument.name, layout.region)
-            array = item.draw(argument, shape_of(region)) if isinstance(item, Random) else item
-            values[argument.name] = extend(array, region, layout.region)
+            values[argument.name] = extend(_array(argument, data.pop(argument.name), region), region, layout.region)
             if region != layout.region:
                 notes.append(
                     f"'{argument.name}' was padded from {spell(region)} to {spell(layout.region)} with its edge values."
@@ -76,8 +90,40 @@ def bind(case: Case, runner: Runner) -> Bound:
         for name, region in wanted.items()
         if region != layouts[name].region
     ]
-    padded = any(region != layouts[name].region for name, region in settled.regions.items() if name not in wanted)
-    return Bound(Call(signature, layouts, values), wanted, notes, padded)
+    padded = [layouts[name].region for name in sorted(_padded(settled) - wanted.keys())]
+    return Bound(Call(signature, layouts, values), wanted, notes, padded, None if padded else referenced)
+
+
+def _array(argument: Argument, item: Array | Random, region: Region) -> Array:
+    return item.draw(argument, shape_of(region)) if isinstance(item, Random) else item
+
+
+def _padded(settled: sizes.Sizes) -> set[str]:
+    return {name for name, region in settled.regions.items() if region != settled.layouts[name].region}
+
+
+def _sized_by_reference(
+    guessed: sizes.Sizes,
+    referenced: Mapping[str, Array],
+    runner: Runner,
+    scalars: Mapping[str, Array],
+    given: Mapping[str, Region],
+) -> sizes.Sizes:
+    """The reference knows best how large a histogram, a transposed or an enlarged image is."""
+    ranks = {len(region) for name, region in given.items() if name not in referenced}
+    better = {}
+    for name, array in referenced.items():
+        guess, extents = guessed.regions[name], array.shape[::-1]
+        if name not in given and len(extents) == len(guess) and array.size:
+            # An image that has only lost some rows is more likely a slip in the reference.
+            grows = any(extent > len(side) for side, extent in zip(guess, extents, strict=True))
+            if grows or len(guess) not in ranks:
+                better[name] = tuple(range(side.start, side.start + n) for side, n in zip(guess, extents, strict=True))
+    if all(region == guessed.regions[name] for name, region in better.items()):
+        return guessed
+    settled = _settle(runner, scalars, {**{name: guessed.regions[name] for name in referenced}, **given, **better})
+    # Padding must not stand in for a boundary condition that the reference has and the pipeline lacks.
+    return settled if _padded(settled) - referenced.keys() <= _padded(guessed) else guessed
 
 
 def rebind(bound: Bound, runner: Runner) -> Bound:
@@ -109,11 +155,7 @@ def _given(case: Case, signature: list[Argument]) -> dict[str, tuple[Any, Path]]
         (case.bindings, Path()),
     ):
         for name, value in values.items():
-            # One name may stand for all elements of a Tuple (name.0) or of an array (name_0).
-            members = (
-                [name] if name in names else list(filter(re.compile(rf"{re.escape(name)}[._]\d+").fullmatch, names))
-            )
-            if not members:
+            if not (members := references.members_of(name, names)):
                 advice = suggest(name, {*names, *case.parameter_names})
                 raise UsageError(f"{case.name} has no parameter, input or output '{name}'. {advice}")
             given |= dict.fromkeys(members, (value, folder))
@@ -143,9 +185,7 @@ def _check_replacements(case: Case, regions: Mapping[str, Region]) -> None:
                 )
 
 
-def _settle(
-    runner: Runner, scalars: Mapping[str, Array], regions: Mapping[str, Region], *, movable: bool = True
-) -> sizes.Sizes:
+def _settle(runner: Runner, scalars: Mapping[str, Array], regions: Mapping[str, Region], **how: bool) -> sizes.Sizes:
     dtypes = {argument.name: argument.dtype for argument in runner.signature}
 
     def query(asked: Mapping[str, Region]) -> dict[str, Layout]:
@@ -153,7 +193,7 @@ def _settle(
         _check_size(layouts, runner)
         return runner.query(Call(runner.signature, layouts, scalars))
 
-    return sizes.settle(runner.signature, regions, query, movable=movable)
+    return sizes.settle(runner.signature, regions, query, **how)
 
 
 def _stacked(

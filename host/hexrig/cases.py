@@ -45,6 +45,9 @@ def load_case(
             workload = workload(**taken, **wanted)
         if not isinstance(workload, Workload):
             raise UsageError(f"{found.name} must return a hexrig.Workload, not {type(workload).__name__}.")
+    for field in ("stacked", "c_sources"):
+        if isinstance(getattr(workload, field), str | Path):
+            raise UsageError(f"A workload's {field} is a list, even of one name.")
 
     def generator(spec: GeneratorSource, params: Mapping[str, Any]) -> Generator:
         path, name = _locate(spec, found.folder)

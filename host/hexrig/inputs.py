@@ -42,7 +42,7 @@ def parse_extents(argument: Argument, given: Any) -> Region:
         [word.strip() for word in re.split("[xX\N{MULTIPLICATION SIGN}]", given)] if isinstance(given, str) else given
     )
     try:
-        extents = [int(word) for word in np.atleast_1d(words)]
+        extents = [int(str(word)) for word in np.atleast_1d(words)]
     except (TypeError, ValueError):
         raise UsageError(
             f"Cannot read '{given}' as the extents of '{argument.name}'. Write them as 1920x1080."

@@ -16,13 +16,13 @@ from hexrig.catalog import WorkloadSource, users_code
 from hexrig.devices.device import Device, open_device
 from hexrig.jobs import Settings
 from hexrig.layouts import crop
-from hexrig.references import call_reference
+from hexrig.references import call_reference, fitted
 from hexrig.results import Power, Result
 from hexrig.runner import Execution, Runner
 from hexrig.samples import timing_warnings
-from hexrig.workload import Array, Tolerance
+from hexrig.workload import Array, Review, Tolerance
 from hexrig_toolchain import tools
-from hexrig_toolchain.errors import HexrigError
+from hexrig_toolchain.errors import HexrigError, UsageError
 from hexrig_toolchain.pipelines import Sources
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.targets import Target
@@ -85,6 +85,8 @@ class Prepared:
         if self.case.workload.review and not failures:
             with users_code("The review"):
                 review = self.case.workload.review(run.outputs)
+            if not isinstance(review, Review):
+                raise UsageError(f"The review must return a hexrig.Review, not {type(review).__name__}.")
             result.metrics |= {name: float(value) for name, value in review.metrics.items()}
             result.notes += review.notes
             texts.append(review.text)
@@ -97,7 +99,10 @@ class Prepared:
     @cached_property
     def expectation(self) -> Expectation:
         if self.case.workload.reference:
-            return Expectation("reference", call_reference(self.case, self.bound))
+            call, wanted, padded = self.bound.call, self.bound.wanted, self.bound.padded
+            arrays = self.bound.referenced or call_reference(self.case, call.signature, call.values)
+            parts = {name: fitted(name, arrays[name], call.layouts[name], wanted[name], padded) for name in wanted}
+            return Expectation("reference", parts)
         reason: object = self.host
         if isinstance(self.host, Runner):
             try:

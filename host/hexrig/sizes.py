@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from hexrig.layouts import Layout, Region, dense_strides, round_up, spell, union
@@ -19,6 +20,7 @@ _MOST_DOUBLINGS = 10
 _MOST_QUERIES = 8
 # An output's estimate this near an input's differs by a stencil's margin, and not by a scale.
 _LARGEST_MARGIN = 64
+_TOO_SMALL = re.compile(r"dimension (\d+)\. Required size: (-?\d+) to (-?\d+)\. Constrained size: (-?\d+) to (-?\d+)")
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,15 @@ class Sizes:
     regions: dict[str, Region]  # where the given data lies, and the part of each output that was asked for
 
 
-def settle(signature: Sequence[Argument], given: Mapping[str, Region], query: Query, *, movable: bool = True) -> Sizes:
+def settle(
+    signature: Sequence[Argument],
+    given: Mapping[str, Region],
+    query: Query,
+    *,
+    movable: bool = True,
+    from_origin: bool = False,
+) -> Sizes:
+    """`from_origin` is for a reference, which cannot see where an array starts."""
     buffers = {argument.name: argument for argument in signature if argument.kind != Kind.SCALAR}
     outputs = [name for name, argument in buffers.items() if argument.kind == Kind.OUTPUT]
     sized = {name: region for name, region in given.items() if name not in outputs}
@@ -37,20 +47,32 @@ def settle(signature: Sequence[Argument], given: Mapping[str, Region], query: Qu
     known = [(buffers[name], region) for name, region in (fixed | sized).items()]
     wanted = {name: fixed.get(name) or given.get(name) or _guess(argument, known) for name, argument in buffers.items()}
 
-    asked, proposed = _accepted(wanted, outputs, fixed, query)
+    wanted, asked, proposed = _within_fixed_inputs(wanted, outputs, fixed, query)
     if sized and not fixed and asked == wanted and (smaller := _shrunk(asked, proposed, outputs, sized)):
-        try:
+        with suppress(QueryRefusedError):
             attempt = query(smaller)
             if all(_fits(attempt[name].region, region) for name, region in sized.items()):
                 asked, proposed, wanted = smaller, attempt, smaller
-        except QueryRefusedError:
-            pass
 
-    regions = {name: _placed(region, proposed[name].region) if movable else region for name, region in sized.items()}
+    computed = [proposed[name].region for name in outputs]
+    regions = {
+        name: _placed(region, proposed[name].region, computed) if movable else region for name, region in sized.items()
+    }
+    unpadded = all(_fits(proposed[name].region, region) for name, region in sized.items())
     for name in outputs:
-        covered = union(proposed[name].region, wanted[name]) == proposed[name].region
-        regions[name] = wanted[name] if covered else proposed[name].region
+        region = proposed[name].region
+        if union(region, wanted[name]) != region:
+            regions[name] = region
+        elif name in fixed or region == wanted[name] or not unpadded:
+            regions[name] = wanted[name]
+        elif sized and len(region) < min(map(len, sized.values())):
+            regions[name] = region  # a histogram, say, whose size owes nothing to the input's
+        else:
+            regions[name] = _with_fixed_sides(name, wanted[name], proposed, outputs, query)
     floors = {name: _estimate(buffers[name]) for name in buffers if name not in regions and not known} | regions
+    if from_origin and not any(side.start for region in computed for side in region):
+        unsized = [name for name in buffers if not floors.get(name)]
+        floors |= {name: _from_origin(buffers[name], proposed[name].region, computed) for name in unsized}
     return Sizes(_stable(asked, proposed, floors, query), regions)
 
 
@@ -82,6 +104,49 @@ def _guess(argument: Argument, known: Sequence[tuple[Argument, Region]]) -> Regi
         else:
             sides.append(range(len(region[dimension])))
     return tuple(sides)
+
+
+def _within_fixed_inputs(
+    wanted: dict[str, Region], outputs: Sequence[str], fixed: Collection[str], query: Query
+) -> tuple[dict[str, Region], dict[str, Region], dict[str, Layout]]:
+    """As `_accepted`, after cutting down guesses that need more than an input of fixed size has."""
+    while True:
+        try:
+            return wanted, *_accepted(wanted, outputs, fixed, query)
+        except QueryRefusedError as error:
+            if fixed or not (found := _TOO_SMALL.search(str(error))):
+                raise
+            dimension, *ends = map(int, found.groups())
+            # Halide's message gives each upper end one too low.
+            need, have = ends[1] - ends[0] + 2, ends[3] - ends[2] + 2
+            smaller = wanted | {name: _cut(wanted[name], dimension, need, have) for name in outputs}
+            if smaller == wanted:
+                raise
+            wanted = smaller
+
+
+def _cut(region: Region, dimension: int, need: int, have: int) -> Region:
+    def shorter(side: range) -> range:
+        return side[: max(len(side) - -(-(need - have) // max(round(need / len(side)), 1)), 1)]
+
+    return tuple(shorter(side) if index == dimension else side for index, side in enumerate(region))
+
+
+def _with_fixed_sides(
+    name: str, guess: Region, proposed: Mapping[str, Layout], outputs: Sequence[str], query: Query
+) -> Region:
+    """What a `bound` adds to a guess is part of the result, unlike what whole vectors add. Only the latter grows."""
+    region = proposed[name].region
+    doubled = tuple(
+        side if side == part else range(side.start, side.stop + len(side))
+        for side, part in zip(region, guess, strict=True)
+    )
+    asked = {other: layout.region for other, layout in proposed.items()}
+    try:
+        again = query(asked | {other: doubled for other in outputs if _tuple_of(other) == _tuple_of(name)})[name].region
+    except UsageError:
+        return guess
+    return tuple(side if side == later else part for side, later, part in zip(region, again, guess, strict=True))
 
 
 def _accepted(
@@ -159,14 +224,30 @@ def _shrunk(
     return smaller if smaller != asked else None
 
 
-def _placed(region: Region, needed: Region) -> Region:
+def _is_shifted(need: range, dimension: int, outputs: Sequence[Region]) -> bool:
+    """As for `input[x - 1]`. Moving the data along with it would hide an index that is off by one."""
+    sides = [region[dimension] for region in outputs if dimension < len(region)]
+    return any(len(side) == len(need) and 0 < side.start - need.start < len(side) / 2 for side in sides)
+
+
+def _placed(region: Region, needed: Region, outputs: Sequence[Region]) -> Region:
     """Data that is large enough starts where it is needed."""
     return tuple(
         range(need.start, need.start + len(have))
-        if need.start < 0 and len(need) <= len(have)
+        if need.start < 0 and len(need) <= len(have) and not _is_shifted(need, dimension, outputs)
         else have
-        for have, need in zip(region, needed, strict=True)
+        for dimension, (have, need) in enumerate(zip(region, needed, strict=True))
     )
+
+
+def _from_origin(argument: Argument, needed: Region, outputs: Sequence[Region]) -> Region:
+    """Random data for `input[x + 1]` or `input[x, y, 2]` also has the cells that the pipeline should have read."""
+    sides = []
+    for dimension, need in enumerate(needed):
+        origin = max(argument.estimates.get(dimension, range(1)).start, 0)
+        stop = len(need) if _is_shifted(need, dimension, outputs) else max(need.stop, 1)
+        sides.append(range(min(need.start, origin), stop))
+    return tuple(sides)
 
 
 def _stable(
@@ -183,6 +264,10 @@ def _stable(
         if regions == asked:
             break
         asked, proposed = regions, query(regions)
+    else:
+        growing = ", ".join(f"'{name}'" for name in asked if union(asked[name], proposed[name].region) != asked[name])
+        if growing:
+            raise UsageError(f"The pipeline reads outside {growing}, however that is padded. Try a larger input.")
     return {
         name: Layout(regions[name], _strides(regions[name], layout), layout.dtype) for name, layout in proposed.items()
     }

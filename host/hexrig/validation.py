@@ -8,6 +8,7 @@ import numpy as np
 from hexrig.layouts import Region
 from hexrig.results import Mismatch, Value
 from hexrig.workload import Array, Tolerance
+from hexrig_toolchain.errors import UsageError
 
 # Small enough that the temporaries of a comparison never amount to another copy of the data.
 _CHUNK_CELLS = 1 << 18
@@ -26,7 +27,10 @@ def _sample(array: Array) -> Array:
 
 def tolerance_for(asked: float | Tolerance | None, dtype: np.dtype[Any], expected: Array) -> Tolerance:
     if asked is not None:
-        return asked if isinstance(asked, Tolerance) else Tolerance(absolute=float(asked))
+        parts = (asked.absolute, asked.relative) if isinstance(asked, Tolerance) else (asked, 0.0)
+        if not all(isinstance(part, int | float | np.number) and part >= 0 for part in parts):
+            raise UsageError(f"A tolerance must be a number that is not negative, unlike {asked!r}.")
+        return Tolerance(*map(float, parts))
     if dtype.kind in "biu":
         return Tolerance()
     # A value near zero may be the difference of typical ones, and inherits their error.
@@ -41,8 +45,10 @@ def wrong_cells(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
     exact = tolerance == Tolerance() and actual.dtype.kind in "biu"
     if exact or not wrong.any():
         return wrong
+    # A float64 would round the low bits of a 64-bit integer away.
+    wide = np.longdouble if actual.dtype.kind in "iu" and actual.itemsize == 8 else np.float64
     close = np.isclose(
-        actual.astype(np.float64), expected.astype(np.float64), tolerance.relative, tolerance.absolute, equal_nan=True
+        actual.astype(wide), expected.astype(wide), tolerance.relative, tolerance.absolute, equal_nan=True
     )
     return np.asarray(wrong & ~close)
 

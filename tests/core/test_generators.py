@@ -155,9 +155,13 @@ def test_a_cpp_generator_and_an_edit_of_its_header(generators, tmp_path):
     (tmp_path / "weights.h").write_text("#define WEIGHT 5\n")
     workload = hexrig.Workload(
         tmp_path / "mixer.cpp",
-        reference=lambda layers_0, layers_1, bias: (layers_0.astype(int) * 5 + layers_1 + bias, layers_0.clip(99)),
+        reference=lambda layers, bias: {"mixed": (layers[0].astype(int) * 5 + layers[1] + bias, layers[0].clip(99))},
     )
     assert hexrig.run(workload, arguments).result.status == "passed"
+    with pytest.raises(hexrig.UsageError, match="no parameter, input or output 'target'"):
+        hexrig.run(workload, arguments | {"target": "host"})
+    with pytest.raises(hexrig.UsageError, match="empty or holds '='"):
+        hexrig.run(workload, arguments | {"bias": ""})
 
 
 def test_a_missing_cpp_compiler_gives_the_install_command(generators, monkeypatch):

@@ -46,6 +46,10 @@ def test_default_tolerances(actual, expected, right):
     assert (mismatch is None) == right
 
 
+def test_a_tolerance_does_not_round_large_integers():
+    assert compare("out", np.array([2**62 + 100]), np.array([2**62]), Tolerance(1), region_of([1])).count == 1
+
+
 def test_outputs_that_prove_nothing():
     assert "NaN" in weakness("out", np.full(9, np.nan))
     assert "is 7" in weakness("out", np.full(9, 7))

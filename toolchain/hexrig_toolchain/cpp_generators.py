@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from hexrig_toolchain import cache, tools
@@ -65,16 +66,14 @@ def choose(generator: Path, source: Path, name: str | None) -> str:
 def parameters_among(generator: Path, name: str, candidates: Iterable[str]) -> set[str]:
     """A generator cannot list its parameters, but it does reject the first name that is none."""
 
-    def probe(folder: Path, candidate: str) -> None:
+    def probe(candidate: str, folder: Path) -> None:
         # "~" sorts last and is never a parameter, so nothing is generated.
         command = [str(generator), "-g", name, "-o", str(folder), "target=host", f"{candidate}=1", "~=1"]
         if f"no GeneratorParam named: {candidate}\n" not in tools.run_compiler(command).output + "\n":
             (folder / "known").touch()
 
-    return {
-        candidate
-        for candidate in candidates
-        if (
-            cache.cached("parameter", (generator, name, candidate), lambda f, c=candidate: probe(f, c)) / "known"
-        ).exists()  # type: ignore[misc]
-    }
+    def is_known(candidate: str) -> bool:
+        return (cache.cached("parameter", (generator, name, candidate), partial(probe, candidate)) / "known").exists()
+
+    # Halide counts the target as one, but it is -t's to set.
+    return set(filter(is_known, set(candidates) - {"target"}))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hexrig_toolchain import cache, cpp_generators, tools, trace_plans
-from hexrig_toolchain.errors import BuildError, UsageError
+from hexrig_toolchain.errors import BuildError, HexrigError, UsageError, suggest
 from hexrig_toolchain.fingerprints import digest, file_digest, is_installed
 from hexrig_toolchain.processes import Completed
 from hexrig_toolchain.progress import progress
@@ -22,6 +22,7 @@ from hexrig_toolchain.targets import Target
 SUFFIXES = (".py", *cpp_generators.SUFFIXES)
 _CHILD_MARK = "HEXRIG_IN_GENERATOR"
 _NO_FLOATS = re.compile(r"Unsupported HVX type.*float|Unhandled HVX multiply.*float", re.DOTALL)
+_NO_SUCH_PARAMETER = re.compile(r"has no GeneratorParam(?:\(s\))? named: (.+)")
 _NEEDS_HVX = re.compile(r"requires <?Hexagon>? but no compatible target")
 
 
@@ -61,7 +62,7 @@ def generate(generator: Generator, target: Target, function: str, emit: Sequence
     """The cache folder that holds Halide's outputs, named after `function`."""
     arguments = ["-f", function, "-n", function, "-e", ",".join(emit), f"target={target}"]
     if scheduler := generator.params.get("autoscheduler"):
-        arguments += ["-p", str(tools.halide_library_folder() / f"libautoschedule_{scheduler.lower()}.so")]
+        arguments += ["-p", str(_autoscheduler(scheduler))]
     if generator.is_python:
         return _run_python(generator, target, arguments, cpu_only=target.hvx is None)
     try:
@@ -70,6 +71,14 @@ def generate(generator: Generator, target: Target, function: str, emit: Sequence
         if not _NEEDS_HVX.search(str(error)):
             raise
         return _run_cpp(generator, target, arguments, cpu_only=True)
+
+
+def _autoscheduler(name: str) -> Path:
+    plugins = tools.halide_library_folder().glob("libautoschedule_*.so")
+    known = {path.stem.partition("_")[2].capitalize(): path for path in plugins}
+    if name not in known:
+        raise UsageError(f"Halide has no autoscheduler '{name}'. {suggest(name, known)}")
+    return known[name]
 
 
 def source_hash(folder: Path, generator: Generator) -> str:
@@ -140,6 +149,9 @@ def _run_python(generator: Generator, target: Target | None, arguments: list[str
 
 def _run_cpp(generator: Generator, target: Target, arguments: list[str], *, cpu_only: bool) -> Path:
     traced = trace_plans.PARAMETER in generator.params
+    for key, value in generator.params.items():
+        if not value or "=" in value:
+            raise UsageError(f"Halide cannot give a C++ generator's '{key}' a value that is empty or holds '='.")
     program = cpp_generators.program(generator.path, cpu_only=cpu_only, timeout=generator.timeout, traced=traced)
     name = cpp_generators.choose(program, generator.path, generator.name)
     command = [str(program), "-g", name, *arguments, *(f"{key}={value}" for key, value in generator.params.items())]
@@ -158,12 +170,31 @@ def _step(generator: Generator, target: Target | None) -> str:
     return f"Building {generator.name or generator.path.name}" + (f" for {target.name}" if target else "")
 
 
-def _failure(generator: Generator, target: Target | None, done: Completed) -> BuildError:
+def check_features(target: Target, done: Completed) -> None:
+    """Only Halide knows its features, and it lists them when it meets one that is none."""
+    if listed := re.search(r"Did not understand Halide target.*Features are:(.*?)\.", done.output, re.DOTALL):
+        known = re.findall(r"\w+", listed[1])
+        for feature in sorted(target.features.difference(known, re.findall(r"tune_\w+", done.output))):
+            raise UsageError(f"Halide has no target feature '{feature}'. {suggest(feature, known)}")
+
+
+def _without_our_frames(output: str) -> str:
+    """An error that came through Halide's C++ lists every Python frame in its message."""
+    ours = (f"  {Path(__file__).parent}/", f"  {tools.package_folder('halide')}/", "  <frozen")
+    kept = "\n".join(line for line in output.splitlines() if not line.startswith(ours))
+    return kept.strip().removesuffix("At:").strip()
+
+
+def _failure(generator: Generator, target: Target | None, done: Completed) -> HexrigError:
     subject = f"{generator.path.name}{f' for {target.name}' if target else ''}"
     if done.timed_out:
         return BuildError(f"Building {subject} did not end within {generator.timeout:g} s. --timeout allows longer.")
-    said = done.output if len(done.output) < 4000 else f"{done.output[:2000]}\n...\n{done.output[-2000:]}"
-    said = said.replace("Unhandled exception: ", "")
+    if target:
+        check_features(target, done)
+    if unknown := _NO_SUCH_PARAMETER.search(done.output):
+        return UsageError(f"{generator.path.name} has no generator parameter {unknown[1].strip('[]')}.")
+    said = _without_our_frames(done.output).replace("Unhandled exception: ", "")
+    said = said if len(said) < 4000 else f"{said[:2000]}\n...\n{said[-2000:]}"
     if target and target.hvx and target.hvx < 68 and _NO_FLOATS.search(done.output):
         return BuildError(
             f"Building {subject} failed: HVX has no floats before v68, and this is v{target.hvx}. Use fixed point, "

@@ -54,6 +54,7 @@ def halide_runtime(target: Target) -> Path:
         with progress(f"Building Halide's runtime for {target.name}, once"):
             done = tools.run_compiler([*command, "-o", folder, f"target={base}"])
         if done.status:
+            generators.check_features(target, done)
             raise BuildError(f"Halide cannot build its runtime for {base}:\n{done.output}")
 
     return cache.cached("runtime", (str(base), generators.halide_key(base)), make) / "runtime.o"

@@ -134,9 +134,7 @@ def print_users_traceback(error: BaseException) -> None:
     ours = (str(Path(__file__).parent), "<frozen", str(Path(sys.modules["halide"].__file__ or "").parent))
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
     if "Generator failed" not in str(error):
-        text = "".join([*traceback.format_list(frames[-3:]), *traceback.format_exception_only(error)])
-        # An error that came through Halide's C++ lists its frames in its message.
-        print(*(line for line in text.splitlines() if not line.lstrip().startswith(ours)), sep="\n", file=sys.stderr)
+        sys.stderr.writelines([*traceback.format_list(frames[-3:]), *traceback.format_exception_only(error)])
 
 
 if __name__ == "__main__":
