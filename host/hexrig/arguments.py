@@ -47,7 +47,11 @@ def _lines(path: Path) -> list[str]:
 
 
 def declared_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    return dict(inspect.signature(function, eval_str=True).parameters)
+    try:
+        parameters = inspect.signature(function, eval_str=True).parameters
+    except NameError as error:
+        raise UsageError(f"Cannot read the workload's annotations: {error}. Import it outside TYPE_CHECKING.") from None
+    return {name: parameter for name, parameter in parameters.items() if parameter.kind != parameter.VAR_POSITIONAL}
 
 
 def split_for(function: Callable[..., Any], arguments: Arguments) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -6,9 +6,10 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, partial, wraps
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from typing import Any
 
 from hexrig.workload import Workload
 from hexrig_toolchain import generators, python_files
@@ -87,16 +88,43 @@ def _declared_in(path: Path, name: str | None) -> Workload | WorkloadFunction | 
     with users_code(f"Loading {path.name}", BuildError):
         members = vars(python_files.load_file(path))
     declared = {key: value for key, value in members.items() if isinstance(value, Workload) or _makes_workload(value)}
-    if name is None and inspect.isfunction(members.get("workload")):
-        return members["workload"]  # type: ignore[no-any-return]
+    if inspect.isfunction(members.get("workload")):
+        declared["workload"] = members["workload"]
     if name is None and "workload" not in declared and len(declared) > 1:
         raise UsageError(f"{path.name} holds several workloads: {', '.join(declared)}. Name one, as {path.name}:NAME.")
     if name is None:
         return declared.get("workload") or next(iter(declared.values()), None)
     if name in declared:
         return declared[name]  # type: ignore[no-any-return]
-    # Naming the generator must not silently drop the reference that was written for it.
-    return next((found for found in declared.values() if isinstance(found, Workload) and name_of(found) == name), None)
+    for value in members.values():
+        if isinstance(value, type) and name in (names := (python_files.registered_name(value), value.__name__)):
+            return _written_for(path, names, declared)
+    return None
+
+
+def _written_for(path: Path, names: tuple[str, str], declared: dict[str, Any]) -> Workload | WorkloadFunction | None:
+    """Naming a generator must not drop the reference that was written for it."""
+
+    def runs_it(workload: Workload) -> bool:
+        if isinstance(workload.generator, type):
+            return name_of(workload) in names
+        file, name = split_name(str(workload.generator))
+        return (path.parent / file).resolve() == path and name in (*names, None)
+
+    matching = {key: value for key, value in declared.items() if isinstance(value, Workload) and runs_it(value)}
+    if len(matching) > 1 and "workload" not in matching:
+        raise UsageError(f"'{names[0]}' has several workloads: {', '.join(matching)}. Name one, as {path.name}:NAME.")
+    if matching:
+        return matching.get("workload") or matching.popitem()[1]
+    if not inspect.isfunction(function := declared.get("workload")):
+        return None
+
+    @wraps(function)
+    def checked(**arguments: Any) -> Any:
+        made = function(**arguments)
+        return Workload(f"{path}:{names[0]}") if isinstance(made, Workload) and not runs_it(made) else made
+
+    return checked
 
 
 def _makes_workload(value: object) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -12,13 +13,16 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from hexrig_toolchain.errors import UsageError
-from hexrig_toolchain.fingerprints import digest, fingerprint
+from hexrig_toolchain.fingerprints import digest, fingerprint, is_installed
 from hexrig_toolchain.processes import check_cancelled
 
 LIMIT_BYTES = 5 << 30
 # A run holds no lock on the entries it uses, so one that was used this recently is never removed.
 IN_USE_SECONDS = 3600
 _PRUNE_EVERY_SECONDS = 300
+_SOURCE_SUFFIXES = (".py", ".cpp", ".cc", ".cxx", ".h", ".hpp")
+_READS_ENVIRONMENT = re.compile(r"\benviron\b|getenv|get_env_variable")
+_QUOTED_NAME = re.compile(r"""(?<=["'])[A-Za-z]\w*(?=["'])""")
 
 
 def root() -> Path:
@@ -43,7 +47,8 @@ def cached_with_dependencies(kind: str, key: object, make: Callable[[Path], Iter
     index = root() / "entries" / f"{kind}-{digest(key)}.json"
 
     def entry_for(paths: list[str]) -> Path:
-        return index.with_name(f"{kind}-{digest(key, paths, [fingerprint(path) for path in paths])}")
+        contents = [fingerprint(path) for path in paths]
+        return index.with_name(f"{kind}-{digest(key, paths, contents, *_environment_named_in(paths))}")
 
     def look_up() -> Path | None:
         with suppress(OSError, ValueError):
@@ -69,6 +74,17 @@ def cached_with_dependencies(kind: str, key: object, make: Callable[[Path], Iter
         index.write_text(json.dumps(paths))
     prune()
     return entry
+
+
+def _environment_named_in(paths: Iterable[str]) -> list[tuple[str, str]]:
+    """The variables that the user's sources may read. No hook sees a C++ generator do so, hence the text."""
+    names: set[str] = set()
+    for path in paths:
+        if path.endswith(_SOURCE_SUFFIXES) and not is_installed(path):
+            with suppress(OSError):
+                text = Path(path).read_text(errors="replace")
+                names.update(_QUOTED_NAME.findall(text) if _READS_ENVIRONMENT.search(text) else ())
+    return sorted((name, os.environ[name]) for name in names if name in os.environ)
 
 
 def _changed_since(path: str, moment: float) -> bool:

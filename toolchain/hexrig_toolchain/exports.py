@@ -24,6 +24,9 @@ def export(sources: Sources, target: Target, name: str, folder: Path) -> list[Pa
     library, header, assembly = folder / f"lib{function}.a", folder / f"{function}.h", folder / f"{function}.s"
     runtime_header = folder / "HalideRuntime.h"
     try:
+        # A C++ generator often has a header of this very name beside it.
+        if header.exists() and b"HALIDE_FUNCTION_ATTRS" not in header.read_bytes():
+            raise UsageError(f"{header} is not a header that Halide wrote, and would be lost. Choose another folder.")
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(main.with_suffix(".h"), header)
         shutil.copyfile(tools.package_folder("halide") / "include" / runtime_header.name, runtime_header)

@@ -67,6 +67,9 @@ def load_file(path: Path) -> ModuleType:
         _forget_loaded()
         before = set(sys.modules)
         sys.path.insert(0, str(folder))
+        # A file in a package may still be written as a script, and import its neighbours by their bare names.
+        if name.split(".")[0] not in _OWN_PACKAGES and not is_installed(path) and str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
         importlib.invalidate_caches()
         try:
             return _execute(path, name)
