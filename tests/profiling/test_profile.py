@@ -17,6 +17,12 @@ def test_the_parts_add_up_to_the_plain_count(workload):
     assert sum(cost.packets for cost in result.profile.funcs) == result.packets
 
 
+def test_the_work_of_other_threads_is_attributed():
+    shapes = Path(__file__).parents[1] / "core" / "generators" / "shapes.py"
+    result = hexrig.profile(f"{shapes}:asynchronous", {"output": "40000x16"}).result
+    assert sum(cost.packets for cost in result.profile.funcs) == pytest.approx(result.packets, rel=0.02)
+
+
 def test_packets_go_to_the_func_that_spends_them():
     profile = hexrig.profile(f"{STAGES}:stages", {"output": "1024x16"}).result.profile
     funcs = {cost.name: cost.packets for cost in profile.funcs}

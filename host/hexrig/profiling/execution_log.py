@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -39,6 +39,7 @@ class _Block:
     enters: str | None
     size: int
     is_halide: bool = False
+    thread: int = 0
     runs: int = 0
     called: int = 0
 
@@ -87,29 +88,35 @@ def _count(log: Iterable[bytes], places: Mapping[int, Place], watched: Collectio
     starts = {entries[name]: name for name in (_ENTRY, *watched) if name in entries}
     blocks: dict[bytes, _Block] = {}
     everything: list[_Block] = []
+    # QEMU lists a block's instructions once, however many threads then run it.
+    listings: dict[int, list[int]] = {}
     translated: list[int] = []
     marks: list[tuple[str, int]] = []
     total = 0
-    block = caller = _Block([], None, 0)
+    # What a worker thread does before its first task counts with the call's own set-up.
+    block = set_up = _Block([entries[_ENTRY]], None, 0)
+    callers: defaultdict[int, _Block] = defaultdict(lambda: set_up)
     for line in log:
         known = blocks.get(line)
         if known is None:
-            if line.startswith(b"0x"):
+            if line.startswith(b"IN:"):
+                translated = []
+            elif line.startswith(b"0x"):
                 with suppress(ValueError):
                     translated.append(int(line.partition(b":")[0], 16))
+                    listings[translated[0]] = translated
             elif line.startswith(b"Stopped"):
                 # A signal came first; the block is logged again when it does run.
                 block.runs -= 1
                 total -= block.size
-                caller.called -= 0 if block.is_halide else block.size
+                callers[block.thread].called -= 0 if block.is_halide else block.size
             if not line.startswith(b"Trace"):
                 continue
-            known = blocks[line] = _new_block(int(line.split(b"/")[1], 16), translated, places, starts)
+            known = blocks[line] = _new_block(line, listings, places, starts)
             everything.append(known)
-            translated = []
         block = known
         if block.enters == _ENTRY:
-            for earlier in everything:
+            for earlier in (set_up, *everything):
                 earlier.runs = earlier.called = 0
             marks, total = [(_ENTRY, 0)], 0
         elif block.enters and marks:
@@ -120,20 +127,25 @@ def _count(log: Iterable[bytes], places: Mapping[int, Place], watched: Collectio
         block.runs += 1
         total += block.size
         if block.is_halide:
-            caller = block
+            callers[block.thread] = block
         else:
-            caller.called += block.size
+            callers[block.thread].called += block.size
+    executed.called[entries[_ENTRY]] += set_up.called
     for block in everything:
-        if block.is_halide and block.runs:
+        if block.is_halide and (block.runs or block.called):
             executed.packets.update(dict.fromkeys(block.addresses, block.runs))
             executed.called[block.addresses[-1]] += block.called
     ends = [start for _, start in marks[1:]] + [total]
     executed.calls = [(name, end - start) for (name, start), end in zip(marks, ends, strict=False)][1:]
 
 
-def _new_block(first: int, translated: list[int], places: Mapping[int, Place], starts: Mapping[int, str]) -> _Block:
-    # QEMU lists a block's instructions just before it first runs.
+def _new_block(
+    line: bytes, listings: Mapping[int, list[int]], places: Mapping[int, Place], starts: Mapping[int, str]
+) -> _Block:
+    """From `Trace THREAD: HOST [BASE/ADDRESS/FLAGS/FLAGS]`."""
+    thread, first = int(line.split()[1].rstrip(b":")), int(line.split(b"/")[1], 16)
+    translated = listings.get(first, [])
     addresses = [address for address in translated if address in places and places[address].function != _UNCOUNTED]
     is_halide = bool(addresses) and places[addresses[0]].is_halide
     returned = first in places and places[first].function == _CALLER
-    return _Block(addresses, _CALLER if returned else starts.get(first), len(addresses), is_halide)
+    return _Block(addresses, _CALLER if returned else starts.get(first), len(addresses), is_halide, thread)
