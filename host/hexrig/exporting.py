@@ -19,7 +19,7 @@ def build(
     output: Path | str,
     timeout: float | None = None,
 ) -> list[Path]:
-    """Write a static library, its header and its assembly, and return their paths."""
+    """Write a static library, its header, its assembly and any assets, and return their paths."""
     parsed = Target.parse(target)
     case = load_case(workload, arguments or {}, parsed, timeout or DEFAULT_TIMEOUT_SECONDS)
     for unknown in case.bindings:
@@ -29,4 +29,11 @@ def build(
         )
     from_file = Path(case.name.partition(":")[0]).suffix in generators.SUFFIXES
     name = generators.describe(case.sources.main).name if from_file else Path(case.name).stem
-    return exports.export(case.sources, parsed, name, Path(output))
+    paths = exports.export(case.sources, parsed, name, Path(output))
+    for suffix, content in case.workload.assets.items():
+        paths.append(Path(output) / f"{name}.{suffix}")
+        try:
+            paths[-1].write_bytes(content)
+        except OSError as error:
+            raise UsageError(f"Cannot write {paths[-1]}: {error.strerror}.") from None
+    return paths

@@ -1,7 +1,7 @@
 """A case that is built and has its data, and can be run and judged as often as needed."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -164,6 +164,7 @@ class Prepared:
         for name, actual in run.outputs.items():
             expected = expectation.outputs.get(name, actual)
             asked = self.case.workload.tolerance if self.tolerance is None else self.tolerance
+            asked = asked.get(name) if isinstance(asked, Mapping) else asked
             tolerance = validation.tolerance_for(asked, actual.dtype, expected)
             check.absolute, check.relative = (
                 max(check.absolute, tolerance.absolute),

@@ -57,8 +57,8 @@ class Workload:
     """Extents, in Halide's order."""
     reference: Callable[..., Array | Sequence[Array] | Mapping[str, Array]] | None = None
     """Receives the inputs and generator parameters that its own parameters name; returns the right outputs."""
-    tolerance: float | Tolerance | None = None
-    """A number is absolute. By default integers are exact and floats may differ by rounding."""
+    tolerance: float | Tolerance | Mapping[str, Tolerance] | None = None
+    """A number is absolute; a mapping goes by output. By default integers are exact and floats may differ by rounding."""
     stacked: Collection[str] = ()
     """Inputs whose first axis lists separate calls. Every output is then stacked the same way."""
     review: Callable[[Mapping[str, Array]], Review] | None = None
@@ -72,3 +72,5 @@ class Workload:
     """For a profile: by part, the name of the layer that each of its calls computes, in order."""
     c_sources: Sequence[str | Path] = ()
     """C files to compile for the target and link in, for extern functions."""
+    assets: Mapping[str, bytes | memoryview] = field(default_factory=dict)
+    """What an app needs beside the library, such as weights. `hexrig build` writes each as NAME.SUFFIX, by suffix."""
