@@ -8,12 +8,16 @@ import numpy as np
 from hexrig import Target
 from hexrig_kernels.machine import ceil_div, round_up
 from hexrig_kernels.networks import graph as ops
-from hexrig_kernels.networks.graph import CHANNELS_LAST, Layer
-from hexrig_kernels.networks.kernels import elementwise, reductions
+from hexrig_kernels.networks.graph import CHANNELS_LAST, Layer, Shape
+from hexrig_kernels.networks.kernels import elementwise, reductions, winograd
 from hexrig_kernels.networks.kernels.float_conv import FloatConv, FloatDepthwise
 from hexrig_kernels.networks.lowering import Lowering
 from hexrig_kernels.networks.plan import Buffer
 from hexrig_kernels.window import Window
+
+# In multiply-adds: fetching one weight from memory, and transforming one value for Winograd's algorithm.
+_WEIGHT_COST = 12
+_TRANSFORM_COST = 16
 
 
 def lower(lowering: Lowering, layer: Layer) -> None:
@@ -43,6 +47,10 @@ def lower(lowering: Lowering, layer: Layer) -> None:
 def _conv(lowering: Lowering, layer: Layer, conv: ops.Conv) -> None:
     source, *residuals = (lowering.read(name, CHANNELS_LAST) for name in layer.inputs)
     x, y = conv.window.x, conv.window.y
+    output = lowering.write(layer.output, CHANNELS_LAST)
+    if tile := _winograd_tile(conv, source.shape[-1], output.shape):
+        _winograd(lowering, layer, conv.window, tile, [source, *residuals], output)
+        return
     window = Window(replace(x, before=0, after=0), replace(y, before=0, after=0))
     if window != conv.window:
         batch, height, width, channels = source.shape
@@ -50,12 +58,46 @@ def _conv(lowering: Lowering, layer: Layer, conv: ops.Conv) -> None:
         padded = lowering.plan.allocate(shape, np.float32)
         lowering.pick(f"{layer.name}.pad", ops.Select((0, -y.before, -x.before, 0), (1, 1, 1, 1)), source, padded)
         source = padded
-    output = lowering.write(layer.output, CHANNELS_LAST)
     if conv.groups == source.shape[-1] == output.shape[-1] and not residuals:
         weights = layer.weights[:, 0].transpose(1, 2, 0)
         lowering.call(layer.name, FloatDepthwise(window, layer.low, layer.high), source, weights, layer.bias, output)
     else:
         _tiled(lowering, layer, ops.Conv(window, conv.groups), [source, *residuals], output)
+
+
+def _winograd_tile(conv: ops.Conv, depth: int, output: Shape) -> int | None:
+    """The side of the cheapest tile, unless the plain convolution is cheaper still."""
+    axes = conv.window.x, conv.window.y
+    if conv.groups > 1 or any((axis.filter, axis.stride, axis.dilation) != (winograd.FILTER, 1, 1) for axis in axes):
+        return None
+    batch, height, width, channels = output
+
+    def cost(tile: int | None) -> int:
+        side = tile or 1
+        tiles, products = batch * ceil_div(height, side) * ceil_div(width, side), (side + winograd.FILTER - 1) ** 2
+        transforms = tiles * (depth + channels) * _TRANSFORM_COST if tile else 0
+        return products * (depth * channels * (tiles + _WEIGHT_COST) + transforms)
+
+    return min([None, *winograd.POINTS], key=cost)
+
+
+def _winograd(
+    lowering: Lowering, layer: Layer, window: Window, tile: int, inputs: list[Buffer], output: Buffer
+) -> None:
+    source, *residuals = inputs
+    batch, height, width, _ = output.shape
+    side = tile + winograd.FILTER - 1
+    tiles = batch, ceil_div(height, tile), ceil_div(width, tile)
+    spread, products = (
+        lowering.plan.allocate((*tiles, side, side, end.shape[-1]), np.float32) for end in (source, output)
+    )
+    lowering.call(f"{layer.name}.in", winograd.InputTransform(tile, window.x.before, window.y.before), source, spread)
+    weights = winograd.transform_weights(layer.weights, tile)
+    pointwise = Layer(layer.name, ops.Conv(Window(), side**2), (), "", weights, np.zeros(len(weights), np.float32))
+    flat = [buffer.reshape(*tiles, side**2 * buffer.shape[-1]) for buffer in (spread, products)]
+    _tiled(lowering, pointwise, ops.Conv(Window(), side**2), flat[:1], flat[1])
+    kernel = winograd.OutputTransform(tile, layer.low, layer.high)
+    lowering.call(f"{layer.name}.out", kernel, products, layer.bias, *residuals, output)
 
 
 def _tiled(lowering: Lowering, layer: Layer, conv: ops.Conv, inputs: list[Buffer], output: Buffer) -> None:

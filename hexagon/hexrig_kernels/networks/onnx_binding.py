@@ -17,6 +17,10 @@ from hexrig_kernels.networks.onnx_files import Model, declared_shape
 from hexrig_kernels.networks.onnx_import import import_graph
 from hexrig_kernels.networks.onnx_inputs import Input
 
+# The workload's own. An input called "images" may keep its name, since that parameter fills it.
+PARAMETERS = ("images", "labels", "count", "precision", "calibration", "normalize")
+_NOT_FOR_INPUTS = PARAMETERS[1:]
+
 
 @dataclass(frozen=True)
 class Binding:
@@ -38,17 +42,21 @@ def model_inputs(model: Model) -> dict[str, Input]:
     }
 
 
-def find_input(inputs: Mapping[str, Input], typed: str, others: Iterable[str]) -> Input:
+def find_input(inputs: Mapping[str, Input], typed: str) -> Input:
     """By its ONNX name or by its buffer's."""
-    known = {buffer: inputs[name] for name, buffer in buffer_names(inputs, "input").items()} | dict(inputs)
+    known = {buffer: inputs[name] for name, buffer in buffer_names(inputs, "input", _NOT_FOR_INPUTS).items()} | dict(
+        inputs
+    )
     if typed not in known:
-        raise UsageError(f"The model has no input or parameter '{typed}'. {hexrig.suggest(typed, [*inputs, *others])}")
+        raise UsageError(
+            f"The model has no input or parameter '{typed}'. {hexrig.suggest(typed, [*known, *PARAMETERS])}"
+        )
     return known[typed]
 
 
 def buffer_names(names: Iterable[str], role: str, taken: Iterable[str] = ()) -> dict[str, str]:
     """Halide's are C identifiers that no member of a generator has."""
-    used, chosen = {"weights", "results", "generator_params", *dir(Network), *taken}, {}
+    used, chosen = {"weights", "generator_params", *dir(Network), *taken}, {}
     for name in names:
         plain = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
         candidate = plain if plain[:1].isalpha() else f"{role}_{plain}".strip("_")
@@ -73,7 +81,7 @@ def bind(model: Model, values: Mapping[str, Array]) -> Binding:
     graph = graph or _graph_for(model, values)
     if values and not graph.inputs:
         raise UsageError(f"No output of {model.name} depends on a float32 input, so there is nothing to run.")
-    names = buffer_names(model.inputs, "input")
+    names = buffer_names(model.inputs, "input", _NOT_FOR_INPUTS)
     outputs = buffer_names(graph.outputs, "output", names.values())
     renamed = replace(
         graph,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
+from onnx import inliner
 
 from hexrig import UsageError
 
@@ -43,6 +44,8 @@ def upgrade(name: str, proto: onnx.ModelProto) -> Model:
         raise UsageError(f"{name} holds no graph with outputs.")
     if not OLDEST_OPSET <= opset <= newest:
         raise UsageError(f"{name} uses opset {opset}. Opsets {OLDEST_OPSET} to {newest} are supported.")
+    if proto.functions:
+        proto = inliner.inline_local_functions(proto)
     if opset >= CONVERTED_OPSET:
         return Model(name, proto, opset)
     # From IR version 4 on, the weights that the converter adds need not be inputs.

@@ -7,6 +7,7 @@ import numpy as np
 
 import hexrig
 from hexrig import Array, UsageError
+from hexrig_kernels.window import require_addressable
 
 # As ImageNet's networks were trained: the middle 7/8 of the shorter side, less each channel's mean, over its deviation.
 _CROP = 224 / 256
@@ -26,6 +27,7 @@ def image_files(path: Path) -> list[Path]:
 
 def load_images(files: Sequence[Path], height: int, width: int, channels: int, *, imagenet: bool) -> Array:
     """(image, y, x, channel), from 0 to 1 unless `imagenet` asks for that set's crop, mean and deviation."""
+    require_addressable(images=4 * len(files) * height * width * channels)
     with hexrig.progress("Reading the images"):
         pixels = np.stack([_load(file, (width, height), channels, _CROP if imagenet else 1) for file in files])
     values = pixels.astype(np.float32) / np.float32(255)

@@ -1,19 +1,22 @@
 """Named tensors from a folder of .data files, a safetensors file or the Hugging Face hub."""
 
+import io
 import json
 import math
 import re
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from hexrig import Array, UsageError
+from hexrig import Array, UsageError, progress
 from hexrig_kernels.networks.graph import Shape
 from hexrig_kernels.networks.resnet import Weights
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _HUB_FILE = "model.safetensors"
+_BAR = "|{bar:16}| {n_fmt}/{total_fmt}B"
 _CLASS_NAMES = "microsoft/resnet-50"
 
 
@@ -29,18 +32,35 @@ def open_weights(source: str) -> Weights:
 
 
 def download(repository: str, file: str) -> Path:
-    """The hub's client shows the progress bar and keeps the file. Once it has it, no network is needed."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    """The hub's client keeps the file, and once it has it no network is needed."""
+    from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError
 
     try:
         kept = try_to_load_from_cache(repository, file)
-        return Path(kept if isinstance(kept, str) else hf_hub_download(repository, file))
+        return Path(kept if isinstance(kept, str) else _fetch(repository, file))
     except (OSError, HFValidationError) as error:
         raise UsageError(
             f"'{repository}' is no file or folder, and its {file} cannot be downloaded from Hugging Face: "
             f"{str(error).splitlines()[0]}"
         ) from None
+
+
+def _fetch(repository: str, file: str) -> str:
+    from huggingface_hub import hf_hub_download
+    from tqdm import tqdm
+
+    class Bar(tqdm):  # type: ignore[misc]
+        """Drawn as one of hexrig's steps, because those have the terminal's last line."""
+
+        def display(self, *_: object, **__: object) -> None:
+            shown.close()
+            shown.enter_context(progress(str(self)))
+
+    with progress(f"Downloading {repository}"), ExitStack() as shown:
+        return hf_hub_download(
+            repository, file, tqdm_class=partial(Bar, bar_format=_BAR, ascii=False, leave=False, file=io.StringIO())
+        )
 
 
 def imagenet_class_names() -> list[str]:

@@ -1,5 +1,6 @@
 """A graph with its inputs as a workload, checked against its references."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -20,7 +21,7 @@ Arrays = Mapping[str, Array]
 CALIBRATION_INPUTS = 32
 _MULTIPLY_ADDS_A_PACKET = 256
 # Sums in another order differ by rounding, in proportion to the largest values, and deep networks add that up.
-_FLOAT_ROUNDING = 1e-4
+_FLOAT_ROUNDING = 3e-5
 
 
 @dataclass(frozen=True)
@@ -82,13 +83,14 @@ def network_workload(
         inputs={**shaped(given), "weights": lowered.weights},
         outputs={name: shapes[name][::-1] for name in graph.outputs},
         reference=reference,
-        tolerance=tolerance or _float_tolerance(exact()),
+        tolerance=tolerance or {name: _float_tolerance(array) for name, array in exact().items()},
         stacked=list(graph.inputs) if stacked else (),
         review=full_review,
         limit=sum(map(graph.multiply_adds, graph.layers)) // _MULTIPLY_ADDS_A_PACKET if built.quantized else None,
         parts=lowered.parts,
         layers=lowered.layers,
         c_sources=[lowered.driver],
+        assets=_assets(built, lowered.weights),
     )
 
 
@@ -117,7 +119,13 @@ def _quantized(graph: Graph, calibration: Calibration) -> tuple[Graph, list[str]
     return built, notes
 
 
-def _float_tolerance(outputs: Arrays) -> Tolerance:
-    """The absolute part follows the smallest output, so that a large one cannot excuse its errors."""
-    peaks = [float(np.abs(array[np.isfinite(array)]).max(initial=0)) for array in outputs.values()]
-    return Tolerance(_FLOAT_ROUNDING / 10 * min(filter(None, peaks), default=0), _FLOAT_ROUNDING)
+def _float_tolerance(exact: Array) -> Tolerance:
+    return Tolerance(_FLOAT_ROUNDING * float(np.abs(exact[np.isfinite(exact)]).max(initial=0)), _FLOAT_ROUNDING)
+
+
+def _assets(graph: Graph, weights: Array) -> dict[str, bytes | memoryview]:
+    """An app passes the weights as they are, and must quantise its inputs as the calibration did."""
+    if not graph.quantized:
+        return {"weights": weights.data}
+    steps = {name: vars(graph.quantization(tensor)) for name, tensor in graph.inputs.items()}
+    return {"weights": weights.data, "inputs.json": json.dumps(steps, indent=2).encode()}

@@ -18,7 +18,6 @@ from hexrig_kernels.networks.onnx_inputs import Input, Source, load_input, load_
 from hexrig_kernels.networks.workload import Arrays, Calibration, Precision, default_precision, network_workload
 from hexrig_kernels.window import require_at_least
 
-_PARAMETERS = ("images", "labels", "count", "precision", "calibration", "normalize")
 _SHOWN_LABELS = 20
 _SHOWN_CLASSES = 10
 
@@ -39,7 +38,7 @@ def onnx_model(
     require_at_least(1, count=1 if count is None else count)
     model = model if isinstance(model, Model) else read_model(model)
     wanted, imagenet = model_inputs(model), normalize == "imagenet"
-    sources = {find_input(wanted, name, _PARAMETERS).name: source for name, source in files.items()}
+    sources = {find_input(wanted, name).name: source for name, source in files.items()}
     if images is not None:
         sources[_image_input(wanted, sources)] = images
     missing = [item for name, item in wanted.items() if name not in sources]

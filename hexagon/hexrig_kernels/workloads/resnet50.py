@@ -45,10 +45,8 @@ def resnet50(
         names, notes = _class_names() if files else ([], [])
         return Review(notes=notes, text=_best_classes(titles, outputs["probabilities"], names))
 
-    with hexrig.progress("Reading the weights"):
-        graph = resnet50_graph(weight_files.open_weights(weights))
     return network_workload(
-        graph,
+        resnet50_graph(weight_files.open_weights(weights)),
         {"input": inputs},
         target,
         precision or default_precision(target),
