@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from hexrig.devices.device import Device
 from hexrig.devices.site import Finished, Launch
 from hexrig.failures import describe_failure
 from hexrig.jobs import Action, Call, Settings
-from hexrig.layouts import Layout
+from hexrig.layouts import Layout, spell
 from hexrig.runner_report import Report
 from hexrig.signature import Argument, Kind, read_signature
 from hexrig.workload import Array
@@ -24,6 +24,8 @@ from hexrig_toolchain.pipelines import Sources, compile_pipeline
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
+
+_CONSTRAINT_VIOLATED = -8  # halide_error_code_constraint_violated
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Runner:
     def __init__(self, sources: Sources, target: Target, device: Device) -> None:
         self.target, self.device, self.timeout = target, device, sources.main.timeout
         self.platform = device.platform(target)
+        self._sources = sources
         built = []
         gather([self.platform.get_ready, lambda: built.append(compile_pipeline(sources, target))])
         self.pipeline = built[0]
@@ -57,9 +60,15 @@ class Runner:
     def signature(self) -> list[Argument]:
         return read_signature(self._ask(Action.DESCRIBE, Call([])))
 
+    @cached_property
+    def _answering(self) -> "Runner":
+        """A build of the same pipeline that answers bounds queries."""
+        target = replace(self.target, features=self.target.features - {"no_bounds_query"})
+        return self if target == self.target else Runner(self._sources, target, self.device)
+
     def query(self, call: Call) -> dict[str, Layout]:
         """The layouts that the pipeline proposes, given those of the call."""
-        report = self._ask(Action.QUERY, call)
+        report = self._answering._ask(Action.QUERY, call)
         if report.last("status"):
             raise QueryRefusedError("\n".join(["The pipeline refuses these arguments:", *report.texts("error")]))
         rows = iter(report.rows("bounds"))
@@ -98,6 +107,9 @@ class Runner:
             for file, path in (keep or {}).items():
                 if (folder / file).exists():
                     shutil.move(folder / file, path)
+            if report.last("status") == _CONSTRAINT_VIOLATED:
+                sizes = ", ".join(f"'{name}' is {spell(layout.region)}" for name, layout in call.layouts.items())
+                raise UsageError("\n".join([f"The pipeline refuses these buffers: {sizes}.", *report.texts("error")]))
             self._raise_for(finished, report, settings.timeout)
             execution = Execution({}, report, finished, _stray_writes(report, call.signature))
             for file, name in outputs.items():

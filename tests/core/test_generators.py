@@ -30,6 +30,12 @@ def test_a_stencil_shrinks_its_output_to_the_input_it_is_given(generators, targe
     assert (run.result.packets is not None, run.result.seconds is not None) == ("hexagon" in target, target == "host")
 
 
+def test_a_build_without_bounds_queries_gets_the_same_sizes(generators):
+    image = noise(7, 300)
+    run = hexrig.run(generators / "blur.py", {"input": image}, target="hexagon-no_asserts-no_bounds_query")
+    np.testing.assert_array_equal(run.outputs["output"], blurred(image))
+
+
 def test_an_output_as_large_as_the_input_gets_edge_padding(generators):
     image = noise(20, 130)
     run = hexrig.run(generators / "blur.py", {"input": image, "output": "130x20"})

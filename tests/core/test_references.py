@@ -63,6 +63,7 @@ def test_sizes_that_the_pipeline_fixes(indexing):
 @pytest.mark.parametrize(
     ("kind", "fields", "message"),
     [
+        ("fixed", {}, "refuses these buffers: 'input' is 40x10"),
         ("mirrored", {}, "reads outside 'input', however"),
         ("copy", {"reference": lambda input: input[:5]}, r"shape \(5, 40\), but it is \(10, 40\)"),
         ("copy", {"reference": lambda input: input + 9j, "tolerance": 1}, "real numbers"),

@@ -19,7 +19,7 @@ def test_the_parts_add_up_to_the_plain_count(workload):
 
 def test_the_work_of_other_threads_is_attributed():
     shapes = Path(__file__).parents[1] / "core" / "generators" / "shapes.py"
-    result = hexrig.profile(f"{shapes}:asynchronous", {"output": "40000x16"}).result
+    result = hexrig.profile(f"{shapes}:asynchronous", {"output": "200000x2"}).result
     assert sum(cost.packets for cost in result.profile.funcs) == pytest.approx(result.packets, rel=0.02)
 
 

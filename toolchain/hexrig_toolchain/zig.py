@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from hexrig_toolchain import cache, tools
@@ -68,7 +69,7 @@ def compile_c(source: str | Path, target: Target, flags: Sequence[str] = ()) -> 
 
 
 def compile_all(sources: Sequence[str | Path], target: Target, flags: Sequence[str] = ()) -> list[Path]:
-    return gather([lambda source=source: compile_c(source, target, flags) for source in sources])  # type: ignore[misc]
+    return gather(partial(compile_c, source, target, flags) for source in sources)
 
 
 def read_depfile(path: Path) -> list[str]:
