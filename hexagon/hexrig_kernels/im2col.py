@@ -1,16 +1,19 @@
 """im2col: each output pixel holds a whole window of the input, ordered (channel, filter x, filter y)."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import halide as hl
 
-from hexrig_kernels.gather import Runs
+from hexrig_kernels.gather_plan import Runs, best_plan, copying_cost
 from hexrig_kernels.generating import Shaped
-from hexrig_kernels.machine import Machine, require_dense
+from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div, require_dense
 from hexrig_kernels.rows import PaddedRows, write_rows
 from hexrig_kernels.shape import Shape, Tensor, batch, y
 from hexrig_kernels.strips import keep_for_strip, prefetch_strip, split_into_strips, strip_height
 from hexrig_kernels.window import Axis, Window
+
+# The packets that padding the windows at one edge of an output row takes, besides copying them.
+EDGE_COST = 20
 
 
 def im2col_window(stride: int, pad_width: int, pad_height: int, filter_width: int, filter_height: int) -> Window:
@@ -30,35 +33,111 @@ def im2col(
     source: Tensor, output: hl.Func, shape: Shape, window: Window, fill: hl.Expr, machine: Machine, rows: int = 0
 ) -> None:
     """Define and schedule `output`, for a window with no dilation. `rows` overrides the height of a strip."""
-    result = im2col_shape(shape, window)
-    across, down = window.x, window.y
+    unfolding = _Unfolding(source, output, shape, window, fill, machine, rows)
+    inner, width = unfolding.inner_windows, unfolding.result.width
+    if not unfolding.reading_in_place_pays:
+        unfolding.through_padded_rows(range(width))
+        return
+    unfolding.in_place(inner)
+    for edge in range(inner.start), range(inner.stop, width):
+        if edge:
+            unfolding.through_padded_rows(edge)
 
-    # Rows that a long stride steps over are never copied.
-    kept = min(down.stride, down.filter)
-    row = y / kept * down.stride + y % kept - down.before
-    if across.filter == 1:
-        padded, step = PaddedRows("padded", shape, across, result.width, machine), 1
-    else:
-        every_pixel = Axis(before=across.before)
-        padded, step = PaddedRows("padded", shape, every_pixel, across.reach(result.width), machine), across.stride
-    padded.define(
-        lambda along: source[*shape.locate(along, overshoot=machine.hvx), hl.clamp(row, 0, shape.height - 1), batch],
-        fill,
-        present=(row >= 0) & (row < shape.height),
-    )
 
-    # One row of a window is one run of a padded row.
-    runs = Runs(result.width, down.filter, across.filter * shape.channels, step * shape.channels)
-    stage = write_rows(
-        output, result, runs, lambda along, run: padded.func[padded.tap(0) + along, y * kept + run, batch], machine
-    )
+@dataclass(frozen=True)
+class _Unfolding:
+    """Each row of a window is one run of the input's row. Each method writes the windows at some values of x."""
 
-    overlap = (down.filter - kept) * padded.pitch
-    work = shape.size + result.size
-    rows = rows or strip_height(result, work, kept * padded.pitch, overlap)
-    split_into_strips(stage, rows, work, machine)
-    keep_for_strip(padded.func, output, rows * kept * padded.pitch + overlap, machine)
-    prefetch_strip(stage, padded.copies, source, down.reach(rows), shape.row, machine)
+    source: Tensor
+    output: hl.Func
+    shape: Shape
+    window: Window
+    fill: hl.Expr
+    machine: Machine
+    rows: int
+
+    @property
+    def result(self) -> Shape:
+        return im2col_shape(self.shape, self.window)
+
+    @property
+    def inner_windows(self) -> range:
+        """Those that need no padding along x."""
+        across = self.window.x
+        last = (across.before + self.shape.width - across.filter) // across.stride
+        return range(ceil_div(across.before, across.stride), last + 1)
+
+    @property
+    def reading_in_place_pays(self) -> bool:
+        inner, result, machine = self.inner_windows, self.result, self.machine
+        across, down = self.window.x, self.window.y
+        if not machine.hvx or not inner or self._runs_in_place(inner).joined().length < HVX_BYTES:
+            return False
+        if inner.stop < result.width and across.source(inner.stop, 0) >= self.shape.width:
+            return False
+        whole_row = Runs(1, 1, self.shape.row, 0)
+        copy = min(down.stride, down.filter) * copying_cost(whole_row, HVX_BYTES)
+        padded = best_plan(self._runs(result.width, across.stride), machine).cost + copy
+        edges = (inner.start > 0) + (inner.stop < result.width)
+        at_edges = edges * EDGE_COST + 2 * padded * (result.width - len(inner)) / result.width
+        return copying_cost(self._runs_in_place(inner), HVX_BYTES) + at_edges < padded
+
+    def in_place(self, windows: range) -> None:
+        shape, down = self.shape, self.window.y
+        start = self.window.x.source(windows.start, 0) * shape.channels
+
+        def load(along: hl.Expr, run: hl.Expr) -> hl.Expr:
+            row = down.source(y, run)
+            value = self.source[*shape.locate(start + along), hl.clamp(row, 0, shape.height - 1), batch]
+            # A select would be a branch.
+            present = hl.select((row >= 0) & (row < shape.height), hl.u8(255), hl.u8(0))
+            return value & present | self.fill & ~present
+
+        runs = self._runs_in_place(windows)
+        stage = write_rows(self.output, self.result, runs, load, self.machine, start=windows.start, exact=True)
+        rows = self._split(stage, windows, down.stride * shape.row, max(down.filter - down.stride, 0) * shape.row)
+        prefetch_strip(stage, [stage], self.source, down.reach(rows), shape.row, self.machine)
+
+    def through_padded_rows(self, windows: range) -> None:
+        shape, machine, across, down = self.shape, self.machine, self.window.x, self.window.y
+        first = across.source(windows.start, 0)
+        skipped, before = max(first, 0), max(-first, 0)
+        rest = replace(shape, width=shape.width - skipped)
+        # Rows that a long stride steps over are never copied, nor are the pixels between windows that are one wide.
+        kept = min(down.stride, down.filter)
+        if across.filter == 1:
+            padded, step = PaddedRows("padded", rest, replace(across, before=before), len(windows), machine), 1
+        else:
+            padded = PaddedRows("padded", rest, Axis(before=before), across.reach(len(windows)), machine)
+            step = across.stride
+        row = y / kept * down.stride + y % kept - down.before
+
+        def copy(along: hl.Expr) -> hl.Expr:
+            at = shape.locate(skipped * shape.channels + along, overshoot=machine.hvx)
+            return self.source[*at, hl.clamp(row, 0, shape.height - 1), batch]
+
+        def load(along: hl.Expr, run: hl.Expr) -> hl.Expr:
+            return padded.func[padded.tap(0) + along, y * kept + run, batch]
+
+        padded.define(copy, self.fill, present=(row >= 0) & (row < shape.height))
+        stage = write_rows(self.output, self.result, self._runs(len(windows), step), load, machine, start=windows.start)
+        overlap = (down.filter - kept) * padded.pitch
+        rows = self._split(stage, windows, kept * padded.pitch, overlap)
+        keep_for_strip(padded.func, self.output, rows * kept * padded.pitch + overlap, machine)
+        prefetch_strip(stage, padded.copies, self.source, down.reach(rows), shape.row, machine)
+
+    def _runs(self, windows: int, step: int) -> Runs:
+        channels = self.shape.channels
+        return Runs(windows, self.window.y.filter, self.window.x.filter * channels, step * channels)
+
+    def _runs_in_place(self, windows: range) -> Runs:
+        return replace(self._runs(len(windows), self.window.x.stride), aligned=self.shape.row % HVX_BYTES == 0)
+
+    def _split(self, stage: hl.Stage, windows: range, bytes_per_row: int, overlap: int) -> int:
+        work = (self.shape.size + self.result.size) * len(windows) // self.result.width
+        rows = self.rows or strip_height(self.result, work, bytes_per_row, overlap)
+        split_into_strips(stage, rows, work, self.machine)
+        return rows
 
 
 @hl.generator(name="im2col")

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import halide as hl
 
-from hexrig_kernels.gather import Runs, choose, gather
-from hexrig_kernels.machine import Machine, ceil_div, round_up
+from hexrig_kernels.gather import Load, choose, gather
+from hexrig_kernels.gather_plan import Runs
+from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div, round_up
 from hexrig_kernels.shape import Shape, batch, channel, position, x, y
 from hexrig_kernels.window import Axis
 
@@ -15,16 +16,17 @@ def last_update(func: hl.Func) -> hl.Stage:
 
 
 def write_rows(
-    output: hl.Func, shape: Shape, runs: Runs, load: Callable[[hl.Expr, hl.Expr], hl.Expr], machine: Machine
+    output: hl.Func, shape: Shape, runs: Runs, load: Load, machine: Machine, *, start: int = 0, exact: bool = False
 ) -> hl.Stage:
-    """Define each row of `output` from `load`, which may use `y` and `batch`."""
+    """Define each row of `output` from pixel `start` on, as `gather` does. `load` may use `y` and `batch`."""
 
     def store(along_row: hl.Expr, value: hl.Expr, _: hl.RDom) -> hl.Stage:
-        output[*shape.locate(along_row), y, batch] = value
+        output[*shape.locate(start * shape.channels + along_row), y, batch] = value
         return last_update(output)
 
-    output[channel, x, y, batch] = hl.undef(hl.UInt(8))
-    return gather(runs, load, store, machine)
+    if not output.defined():
+        output[channel, x, y, batch] = hl.undef(hl.UInt(8))
+    return gather(runs, load, store, machine, exact=exact)
 
 
 class PaddedRows:
@@ -109,7 +111,7 @@ class PaddedRows:
             self.func[destination + along_row, y, batch] = value
             return last_update(self.func)
 
-        runs = Runs(len(inside), 1, channels, axis.stride * channels, loads)
+        runs = Runs(len(inside), 1, channels, axis.stride * channels, loads, self._shape.row % HVX_BYTES == 0)
         return gather(
             runs, lambda along_row, _: load(source + along_row), store, self._machine, overshoot=self._machine.hvx
         )

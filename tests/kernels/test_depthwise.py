@@ -57,6 +57,8 @@ class Layer:
 @example((Shape(1, 1, 1), Window()), 0.9, 0, OutputRange())
 @example((Shape(48, 9, 7), Window.square(5, 1, 2)), 0.007, 255, OutputRange(128))
 @example((Shape(11, 3, 3), Window.square(3, 1, 1)), 0.06, 3, OutputRange(128))
+@example((Shape(520, 7, 7), Window.square(5, 1, 2)), 0.007, 9, OutputRange(128))  # the threads share columns
+@example((Shape(144, 9, 5), Window.square(3, 2, 1)), 0.015, 9, OutputRange(128))
 def test_any_layer(case, largest, zero, clamp):
     Layer(*case, largest, zero, clamp).check()
 

@@ -1,6 +1,6 @@
 """The depthwise algorithm, the same for every target."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import halide as hl
 
@@ -26,15 +26,16 @@ def pad_and_sign(source: Tensor, input_zero: hl.Expr, layout: Layout) -> PaddedR
         value = source[*shape.locate(along, overshoot=machine.hvx), hl.clamp(y, 0, shape.height - 1), batch]
         return hl.i8(value ^ SIGN_OFFSET)
 
-    padded = PaddedRows("padded", shape, layout.window.x, layout.output.width, machine)
+    across = replace(layout.window.x, stride=layout.window.x.stride // layout.skip)
+    padded = PaddedRows("padded", shape, across, (layout.output.width - 1) * layout.skip + 1, machine)
     padded.define(load, hl.i8(input_zero ^ SIGN_OFFSET), present=(y >= 0) & (y < shape.height))
     return padded
 
 
-def place(layout: Layout, lane: hl.Expr, step: hl.Expr, column: hl.Expr) -> hl.Expr:
-    """The position in a row."""
+def place(layout: Layout, lane: hl.Expr, step: hl.Expr, column: hl.Expr, skip: int = 1) -> hl.Expr:
+    """The position in an output row, or with `Layout.skip` in a padded row."""
     within = hl.min(column * layout.lanes, layout.last_column)
-    return hl.min(step * layout.step, layout.output.row - layout.step) + within + lane
+    return hl.min(step * layout.step, layout.output.row - layout.step) * skip + within + lane
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,10 @@ class Filtering:
 
     def _product(self, tap_y: int | hl.Expr, tap_x: int) -> hl.Expr:
         layout, across, down = self.layout, self.layout.window.x, self.layout.window.y
-        along, tap = place(layout, lane, step, column) + self.padded.tap(tap_x), tap_y * across.filter + tap_x
+        along, tap = (
+            place(layout, lane, step, column, layout.skip) + self.padded.tap(tap_x),
+            tap_y * across.filter + tap_x,
+        )
         if layout.machine.hvx:
             along += not_carried(step if layout.steps > 1 else y)
             if not layout.is_aligned(layout.step):

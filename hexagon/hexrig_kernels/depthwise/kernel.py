@@ -4,7 +4,7 @@ import halide as hl
 
 from hexrig_kernels.depthwise.algorithm import AT, Filtering, lane, pad_and_sign, place
 from hexrig_kernels.depthwise.layout import Layout
-from hexrig_kernels.gather import Runs
+from hexrig_kernels.gather_plan import Runs
 from hexrig_kernels.generating import Windowed
 from hexrig_kernels.machine import HVX_THREADS, Machine, require_dense
 from hexrig_kernels.requantize import OutputRange

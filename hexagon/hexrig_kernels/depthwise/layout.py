@@ -38,6 +38,11 @@ class Layout:
     def lanes(self) -> int:
         return self.machine.vector_bytes
 
+    @property
+    def skip(self) -> int:
+        """The input pixels to an output pixel. Where a vector spans pixels, they are dealt into planes to make it 1."""
+        return self.window.x.stride if self.input.channels >= self.lanes else 1
+
     @cached_property
     def step(self) -> int:
         """The values in a step: enough to fill its columns, and few enough to repay loading their constants."""
@@ -47,6 +52,8 @@ class Layout:
             vector = 1 if self.is_aligned(step) else UNALIGNED_COST
             return ceil_div(step, self.lanes) * (COLUMN_COST + rows * (ROW_COST + ceil_div(row, step) * vector))
 
+        if self.skip > 1:
+            return channels
         steps = range(channels, min(row, channels * self.lanes) + 1, channels)
         return min((step for step in steps if step >= self.lanes), key=cost, default=row)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import halide as hl
 
-from hexrig_kernels.gather import Runs, needs_partial_vectors
+from hexrig_kernels.gather_plan import Runs, needs_partial_vectors
 from hexrig_kernels.generating import Windowed
 from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, require_dense
 from hexrig_kernels.pooling.arithmetic import Averaging, Division, window_counts
@@ -74,11 +74,12 @@ def pool(
         return reduction.finish(combined, along)
 
     pooled: Callable[[hl.Expr], hl.Expr] = reduce_across
-    runs = Runs(result.width, 1, shape.channels, across.stride * shape.channels, loads)
+    aligned = bool(scratch) or shape.row % machine.vector_bytes == 0
+    runs = Runs(result.width, 1, shape.channels, across.stride * shape.channels, loads, aligned)
     many_pixels = across.stride > 1 and shape.channels * MOST_PIXELS < machine.vector_bytes
     if many_pixels or needs_partial_vectors(runs, machine):
         places = (result.width - 1) * across.stride + 1
-        pooled, runs = keep("windows", pooled, places, 0, places), replace(runs, loads=1)
+        pooled, runs = keep("windows", pooled, places, 0, places), replace(runs, loads=1, aligned=True)
     stage = write_rows(output, result, runs, lambda along, _: pooled(along), machine)
 
     row_bytes = [each.pitch * each.func.type().bytes() for each in scratch]
