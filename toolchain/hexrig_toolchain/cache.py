@@ -48,7 +48,7 @@ def cached_with_dependencies(kind: str, key: object, make: Callable[[Path], Iter
 
     def entry_for(paths: list[str]) -> Path:
         contents = [fingerprint(path) for path in paths]
-        return index.with_name(f"{kind}-{digest(key, paths, contents, *_environment_named_in(paths))}")
+        return index.with_name(f"{kind}-{digest(key, paths, contents, *environment_named_in(paths))}")
 
     def look_up() -> Path | None:
         with suppress(OSError, ValueError):
@@ -76,7 +76,7 @@ def cached_with_dependencies(kind: str, key: object, make: Callable[[Path], Iter
     return entry
 
 
-def _environment_named_in(paths: Iterable[str]) -> list[tuple[str, str]]:
+def environment_named_in(paths: Iterable[str]) -> list[tuple[str, str]]:
     """The variables that the user's sources may read. No hook sees a C++ generator do so, hence the text."""
     names: set[str] = set()
     for path in paths:
