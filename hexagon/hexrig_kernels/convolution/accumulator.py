@@ -9,7 +9,7 @@ from hexrig_kernels.convolution.staging import Rows
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import block, image, lane, row
 from hexrig_kernels.convolution.window_sums import WindowSums
-from hexrig_kernels.shape import Tensor
+from hexrig_kernels.machine import require_dense
 
 channel, pixel, tile = hl.vars("channel pixel tile")
 
@@ -18,10 +18,15 @@ channel, pixel, tile = hl.vars("channel pixel tile")
 class Constants:
     """The arrays of `packing.Packed`, and the input's zero point."""
 
-    weights: Tensor
-    offsets: Tensor
-    multipliers: Tensor
+    weights: hl.ImageParam
+    offsets: hl.ImageParam
+    multipliers: hl.ImageParam
     input_zero: hl.Expr
+
+    def require_layout(self, tiling: Tiling) -> None:
+        require_dense(self.weights, tiling.weights_extents)
+        require_dense(self.offsets, (tiling.table_width, ZERO + 1, tiling.blocks))
+        require_dense(self.multipliers, (tiling.table_width, tiling.blocks))
 
     @property
     def zero(self) -> hl.Expr:

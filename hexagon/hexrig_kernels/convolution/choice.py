@@ -31,6 +31,7 @@ RUN_COST = 3
 ROW_COST = 25
 ACCUMULATOR_COST = 1.5  # to start it, and to requantise it
 PARTIAL_STORE_COST = 3
+UNALIGNED_TABLE_COST = 5
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ def choose_tiling(conv: Convolution, dot: DotProduct, overrides: Overrides = BY_
 def _candidates(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator[Tiling]:
     width = conv.output.size // conv.out_channels if conv.is_pointwise else conv.output.width
     for fold in [overrides.fold] if overrides.fold else FOLDS:
-        if width % fold or (fold > 1 and conv.groups > 1):
+        # The last pointwise row moves back by whole pixels, and must still start on a word.
+        may_overlap = conv.is_pointwise and conv.input.channels % WORD == 0 and fold <= width
+        if (width % fold and not may_overlap) or (fold > 1 and conv.groups > 1):
             continue
         columns = width // fold
         most_vectors = min(ceil_div(fold * conv.out_channels, dot.lanes), MOST_VECTORS)
@@ -106,11 +109,13 @@ def cost(tiling: Tiling) -> float:
     tile = multiply + TILE_COST + RUN_COST * taps_down * tiling.runs + ACCUMULATOR_COST * vectors * pixels
     # Part of a vector is stored in masked pieces whose sizes are powers of two.
     tile += tiling.pieces * (tiling.piece % vector).bit_count() * PARTIAL_STORE_COST
-    if (pixels * tiling.block if tiling.is_dense else tiling.channels) % vector:
+    if (pixels * tiling.stored if tiling.is_dense else tiling.channels) % vector:
         tile += tiling.pieces * ceil_div(tiling.piece, vector)
+    if tiling.closes_up:
+        tile += vectors * pixels + tiling.pieces * UNALIGNED_TABLE_COST
 
     sums = min(tiling.sum_costs.values())
-    row = ROW_COST + tiling.tiles * tiling.blocks * tile + sums * (tiling.blocks if tiling.conv.groups > 1 else 1)
+    row = ROW_COST + tiling.tiles * tiling.blocks * tile + sums
     if tiling.pixel_bytes != tiling.input.channels:
         row += 3 * tiling.input.width * ceil_div(tiling.pixel_bytes, vector) * tiling.conv.window.y.stride
     return row * tiling.rows * tiling.input.batch

@@ -7,7 +7,6 @@ import halide as hl
 from hexrig_kernels.convolution.accumulator import Constants
 from hexrig_kernels.convolution.choice import BY_RULE, Overrides, choose_tiling
 from hexrig_kernels.convolution.kernel import ResidualInput, convolve
-from hexrig_kernels.convolution.packing import ZERO
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.views import Flat
 from hexrig_kernels.generating import Windowed, window_params
@@ -32,7 +31,7 @@ def _shared_params(output: OutputRange, overrides: Overrides) -> dict[str, int]:
 
 
 class _Shared:
-    """Buffers come in the order: input, those of `Packed`, then the scalar input_zero, and any residual."""
+    """The parameters of both generators."""
 
     output_zero = hl.GeneratorParam(0)
     output_min = hl.GeneratorParam(0)
@@ -62,19 +61,18 @@ def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs
     if hasattr(g, "residual"):
         residual = ResidualInput(Flat(g.residual, outputs), hl.Expr(g.residual_multiplier), hl.Expr(g.residual_offset))
         require_dense(g.residual, outputs)
+    constants = Constants(g.packed_weights, g.packed_offsets, g.packed_multipliers, hl.Expr(g.input_zero))
     convolve(
         Flat(g.input, inputs),
         Flat(g.output, outputs),
         tiling,
-        Constants(g.packed_weights, g.packed_offsets, g.packed_multipliers, hl.Expr(g.input_zero)),
+        constants,
         OutputRange(g.output_zero, g.output_min, g.output_max),
         residual,
         traced=g.target().has_feature(hl.TargetFeature.TraceStores),
     )
     require_dense(g.input, inputs)
-    require_dense(g.packed_weights, tiling.weights_extents)
-    require_dense(g.packed_offsets, (tiling.table_width, ZERO + 1, tiling.blocks))
-    require_dense(g.packed_multipliers, (tiling.table_width, tiling.blocks))
+    constants.require_layout(tiling)
     require_dense(g.output.output_buffer(), outputs)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import halide as hl
 
-from hexrig_kernels.convolution.accumulator import Constants, accumulate, tile
+from hexrig_kernels.convolution.accumulator import Constants, accumulate, pixel, tile
 from hexrig_kernels.convolution.choice import WEIGHT_BYTES, Tasks
 from hexrig_kernels.convolution.packing import SHIFT
 from hexrig_kernels.convolution.staging import Rows
@@ -64,7 +64,8 @@ def convolve(
     rows = Rows(f"{name}_padded", source, tiling, constants.input_zero)
     sums = WindowSums(name, rows, tiling, constants.zero) if tiling.dot.unsigned_weights else None
     accumulator = accumulate(name, rows, sums, constants, tiling)
-    narrowed = _narrow(name, accumulator, constants, tiling)
+    totals = _close_up(name, accumulator, tiling) if tiling.closes_up else accumulator
+    narrowed = _narrow(name, totals, constants, tiling)
 
     loops = _Loops(tiling, tasks)
     which, start = loops["block"], tiling.piece_start(loops["piece"])
@@ -87,9 +88,10 @@ def convolve(
 
     _schedule_tasks(output.update(), loops, tiling, tasks)
     each_tile = loops["tile" if tasks.by_block else "block"]
-    accumulator.compute_at(output, each_tile)
-    if residual:
-        # Unrolled, a residual's arithmetic would need more registers than the tile leaves.
+    for func in accumulator, totals:
+        func.compute_at(output, each_tile)
+    # Unrolled, a residual's arithmetic, or a different mask for each store, would need more registers than are left.
+    if residual or (not tiling.is_dense and tiling.channels % tiling.dot.lanes and tiling.pixels > 6):
         narrowed.compute_at(output, each_tile).vectorize(lane).unroll(piece)
         narrowed.align_storage(lane, tiling.dot.machine.vector_bytes)
     else:
@@ -99,18 +101,34 @@ def convolve(
         operand.fix_layout()
 
 
-def _narrow(name: str, accumulator: hl.Func, constants: Constants, tiling: Tiling) -> hl.Func:
-    start = tiling.piece_start(piece)
-    # Where columns share a vector, its lanes run on into the next column's accumulators.
-    total = accumulator[hl.unsafe_promise_clamped(start + lane, 0, tiling.block - 1), 0, tile, row, image, block]
-    shift = constants.offsets[_in_table(tiling, start, lane), SHIFT, constants.unhoistable(block, tile + row + block)]
+def _close_up(name: str, accumulator: hl.Func, tiling: Tiling) -> hl.Func:
+    """Drop the lanes that hold no channel, by storing each column's accumulators over the end of the last one's."""
+    closed, lanes = hl.Func(f"{name}_closed_up"), tiling.dot.lanes
+    r = hl.RDom([(0, lanes), (0, tiling.vectors), (0, tiling.pixels)], "close")
+    closed[lane, pixel, tile, row, image, block] = hl.undef(accumulator.type())
+    value = accumulator[r.y * lanes + r.x, r.z, tile, row, image, block]
+    closed[r.z * tiling.stored + r.y * lanes + r.x, 0, tile, row, image, block] = value
+    closed.update().allow_race_conditions().vectorize(r.x).unroll(r.y).unroll(r.z)
+    # Unaligned loads reach into the next vector.
+    return closed.bound(lane, 0, tiling.pixels * tiling.block + 2 * lanes).store_in(hl.MemoryType.Stack)
+
+
+def _narrow(name: str, totals: hl.Func, constants: Constants, tiling: Tiling) -> hl.Func:
+    start, counter = tiling.piece_start(piece), tile + row + block
+    at = start + lane
+    if tiling.closes_up:
+        # Left to itself, LLVM would replace the overlapping stores with far slower shuffles.
+        at += (constants.zero & counter) * tiling.dot.lanes
+    # Where columns share a vector, its lanes run on into the next column.
+    total = totals[hl.unsafe_promise_clamped(at, 0, tiling.block - 1), 0, tile, row, image, block]
+    shift = constants.offsets[_in_table(tiling, start, lane), SHIFT, constants.unhoistable(block, counter)]
     narrowed = hl.Func(f"{name}_narrowed")
     narrowed[lane, piece, tile, row, image, block] = narrow(hl.i32(total), shift)
     return narrowed
 
 
 def _in_table(tiling: Tiling, start: hl.Expr, index: hl.Expr) -> hl.Expr:
-    return hl.unsafe_promise_clamped(start % tiling.block + index, 0, tiling.table_width - 1)
+    return start % tiling.stored + index if tiling.is_dense else index
 
 
 def _schedule_tasks(stage: hl.Stage, loops: _Loops, tiling: Tiling, tasks: Tasks) -> None:
@@ -146,7 +164,7 @@ def _schedule_preparation(
             share_rows(rows.pixel_copy, tiling.conv.window.y.reach(tiling.rows))
     if sums:
         sums.func.compute_at(output, loops["whole" if shared else "row"])
-        store(sums.func, sums.row_bytes * (tiling.blocks if tiling.conv.groups > 1 else 1))
+        store(sums.func, sums.row_bytes)
         if in_parallel:
             share_rows(sums.func, tiling.rows)
 

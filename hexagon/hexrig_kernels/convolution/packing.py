@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import hexrig
-from hexrig_kernels.convolution.problem import WEIGHT_OFFSET, WORD
+from hexrig_kernels.convolution.problem import WEIGHT_OFFSET
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.requantize import Rescale
 
@@ -31,21 +31,24 @@ def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Res
     rescale.require_fits(np.abs(flat).sum(axis=1) * max(input_zero, 255 - input_zero) + np.abs(bias))
     start = bias - input_zero * flat.sum(axis=1) + rescale.half
 
-    first = np.minimum(np.arange(tiling.blocks) * tiling.block, tiling.channels - tiling.stored)
-    channels = first[:, None] + np.arange(tiling.table_width) % tiling.block % tiling.stored
+    channels = tiling.first_channels[:, None] + np.arange(tiling.table_width) % tiling.stored
     own = channels % conv.out_channels
     return Packed(
-        np.concatenate([_pack_block(tiling, weights, block[: tiling.block]) for block in channels]),
+        np.concatenate(
+            [
+                _pack_block(tiling, weights, row[: tiling.block], at)
+                for row, at in zip(channels, tiling.run_starts, strict=True)
+            ]
+        ),
         np.stack([start[own], rescale.shift[own], np.zeros_like(own)], axis=1).astype(np.int32),
         rescale.multiplier[own],
     )
 
 
-def _pack_block(tiling: Tiling, weights: hexrig.Array, channels: hexrig.Array) -> hexrig.Array:
+def _pack_block(tiling: Tiling, weights: hexrig.Array, channels: hexrig.Array, run_start: int) -> hexrig.Array:
     """Spread each channel's filter over the runs that the block reads, with zeros for the other bytes."""
     conv, across = tiling.conv, tiling.conv.window.x
     pixel, own = np.divmod(channels, conv.out_channels)
-    run_start = min(tiling.group_start(own[0]) // WORD * WORD, max(tiling.pixel_bytes - tiling.run, 0))
     starts = pixel * across.stride * tiling.pixel_bytes + tiling.group_start(own) - run_start
 
     runs = np.zeros((tiling.block, conv.window.y.filter, tiling.runs, tiling.run), np.int8)

@@ -11,6 +11,7 @@ from typing import Any
 import halide as hl
 import numpy as np
 
+import hexrig
 from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
 from hexrig_kernels.machine import ceil_div, round_up
 from hexrig_kernels.shape import Shape
@@ -103,9 +104,18 @@ class Tiling:
         conv = self.conv
         if self.taps_are_adjacent:
             return round_up(conv.window.x.reach(self.fold) * self.pixel_bytes, WORD)
-        first = np.minimum(np.arange(self.blocks) * self.block, self.channels - self.stored)
-        ends = self.group_start(first + self.stored - 1) + conv.input.channels // conv.groups
-        return round_up(int(np.max(ends - self.group_start(first) // WORD * WORD)), WORD)
+        ends = self.group_start(self.first_channels + self.stored - 1) + conv.input.channels // conv.groups
+        return round_up(int(np.max(ends - self.group_start(self.first_channels) // WORD * WORD)), WORD)
+
+    @property
+    def first_channels(self) -> hexrig.Array:
+        """Of every block."""
+        return np.minimum(np.arange(self.blocks) * self.block, self.channels - self.stored)
+
+    @cached_property
+    def run_starts(self) -> hexrig.Array:
+        """The first input channel that each block reads."""
+        return np.minimum(self.group_start(self.first_channels) // WORD * WORD, max(self.pixel_bytes - self.run, 0))
 
     def group_start(self, channel: Any) -> Any:
         """The first input channel of an output channel's group, for arrays and Exprs alike."""
@@ -137,20 +147,25 @@ class Tiling:
     @property
     def is_dense(self) -> bool:
         """Whether a tile's results are adjacent in the output, so that a vector may hold several columns."""
-        return self.block == self.channels
+        return self.block == self.channels or self.closes_up
+
+    @property
+    def closes_up(self) -> bool:
+        """Whether the gaps that unused lanes leave between columns are removed, to spare many short stores."""
+        return self.channels < min(self.block, self.dot.machine.vector_bytes)
 
     @property
     def piece(self) -> int:
         """The bytes of output that a tile stores at once."""
-        return min(self.dot.machine.vector_bytes, self.pixels * self.block) if self.is_dense else self.stored
+        return min(self.dot.machine.vector_bytes, self.pixels * self.stored) if self.is_dense else self.stored
 
     @property
     def pieces(self) -> int:
-        return ceil_div(self.pixels * self.block, self.piece) if self.is_dense else self.pixels
+        return ceil_div(self.pixels * self.stored, self.piece) if self.is_dense else self.pixels
 
     def piece_start(self, piece: hl.Expr) -> hl.Expr:
-        """Counted in the tile's accumulators, column after column."""
-        return _start(piece, self.piece, self.pixels * self.block) if self.is_dense else piece * self.block
+        """Counted in the tile's results, column after column."""
+        return _start(piece, self.piece, self.pixels * self.stored) if self.is_dense else piece * self.block
 
     @property
     def table_width(self) -> int:
@@ -173,12 +188,14 @@ class Tiling:
         """The packets that a row's window sums take, by `sum_unit`."""
         vector, taps_down = self.dot.machine.vector_bytes, self.conv.window.y.filter
         loads = taps_down * self.runs * ceil_div(self.run, vector)
-        costs = {0: round_up(self.columns, self.dot.lanes) * (loads + 2.5)}
-        if self.dot.machine.hvx and self.taps_are_adjacent:
-            unit = math.gcd(self.step, self.run, vector // 2)
+        own_sums = self.blocks if self.conv.groups > 1 else 1
+        costs = {0: round_up(self.columns, self.dot.lanes) * (loads + 2.5) * own_sums}
+        if self.dot.machine.hvx:
+            starts = [*self.run_starts.tolist(), (self.runs > 1) * self.run_step]
+            unit = math.gcd(self.step, self.run, vector // 2, *starts)
             vectors = round_up(self.reach, unit * self.dot.lanes) // vector
             slides = ceil_div(self.columns * self.step // unit, self.dot.lanes)
-            costs[unit] = vectors * (taps_down + 1.0) + slides * (self.run // unit + 1)
+            costs[unit] = vectors * (taps_down + 1.0) + slides * (self.runs * self.run // unit + 1)
         return costs
 
     @property
@@ -200,7 +217,7 @@ class Tiling:
         return _start(image * self.rows + row, self.columns * self.channels, self.conv.output.size)
 
     def run_start(self, block: hl.Expr) -> hl.Expr:
-        """The first input channel that a block reads."""
+        """`run_starts`, for a loop."""
         if self.conv.groups == 1:
             return hl.Expr(0)
         return hl.min(self.group_start(self.first_channel(block)) // WORD, (self.pixel_bytes - self.run) // WORD) * WORD

@@ -13,7 +13,8 @@ from hexrig_kernels.strips import STACK_BYTES
 
 unit, vector, chunk = hl.vars("unit vector chunk")
 
-MOST_UNROLLED_LOADS = 36
+# LLVM shares the halves of unaligned loads among many of them, and then spills.
+MOST_UNROLLED_LOADS = 8
 
 
 class WindowSums:
@@ -24,8 +25,9 @@ class WindowSums:
         self._shift = hl.u32(zero + WEIGHT_OFFSET.bit_length() - 1)
         self._name, self._rows, self._tiling = name, rows, tiling
         self.func = hl.Func(f"{name}_window_sums")
-        self._stride = tiling.step // tiling.sum_unit if tiling.sum_unit else 1
-        self.row_bytes = WORD * round_up(tiling.columns * self._stride, tiling.dot.lanes)
+        own_sums = tiling.blocks if tiling.conv.groups > 1 else 1
+        windows = tiling.reach // tiling.sum_unit if tiling.sum_unit else tiling.columns * own_sums
+        self.row_bytes = WORD * round_up(windows, tiling.dot.lanes)
         if tiling.sum_unit:
             self._slide(tiling.sum_unit)
         else:
@@ -33,7 +35,10 @@ class WindowSums:
 
     def __getitem__(self, index: tuple[hl.Expr, hl.Expr, hl.Expr, hl.Expr]) -> hl.Expr:
         at, down, batch, which = index
-        return self.func[at * self._stride, down, batch, which if self._tiling.conv.groups > 1 else 0]
+        tiling = self._tiling
+        if size := tiling.sum_unit:
+            return self.func[at * (tiling.step // size) + tiling.run_start(which) / size, down, batch, 0]
+        return self.func[at, down, batch, which if tiling.conv.groups > 1 else 0]
 
     def _slide(self, size: int) -> None:
         """Sum the row in units of `size` bytes, and then slide the window along the units, a vector at a time."""
@@ -41,7 +46,7 @@ class WindowSums:
         unit_words = size // WORD
         # A chunk is one vector of units. What lies beyond the row only fills unused lanes.
         start = hl.min(chunk * unit_words + vector, (tiling.reach - 1) // (lanes * WORD)) * lanes * WORD
-        words = self._sum_words("word_sums", [lane, vector, chunk, row, image], start + lane * WORD, 1)
+        words = self._sum_words("word_sums", [lane, vector, chunk, row, image], start + lane * WORD)
 
         def running_on(index: hl.Expr) -> hl.Expr:
             return hl.unsafe_promise_clamped(index, 0, lanes - 1)
@@ -52,8 +57,10 @@ class WindowSums:
         units[where] = hl.u32(0)
         units[where] += words[running_on(unit * unit_words + r.x), 0, chunk, row, image]
         scaled[where] = units[where] << self._shift
-        window = (scaled[running_on(column + index), 0, row, image] for index in range(tiling.run // size))
-        self.func[column, row, image, block] = sum(window)
+        offsets = [
+            (run * tiling.run_step + at) // size for run in range(tiling.runs) for at in range(0, tiling.run, size)
+        ]
+        self.func[column, row, image, block] = sum(scaled[running_on(column + at), 0, row, image] for at in offsets)
 
         self.func.split(column, chunk, column, lanes, hl.TailStrategy.RoundUp).vectorize(column)
         chunks = ceil_div(tiling.reach, size * lanes)
@@ -75,10 +82,10 @@ class WindowSums:
         whole, rest = divmod(words, lanes)
         where = [lane, column, row, image, block]
         start = hl.min(column, tiling.columns - 1) * tiling.step + tiling.run_start(block) + lane * WORD
-        parts = [self._sum_words("word_sums", where, start, whole, lanes)] if whole else []
+        parts = [self._sum_words("word_sums", where, start, tiling.runs, whole, lanes)] if whole else []
         total = sum(part[*where] for part in parts)
         if rest:
-            parts.append(self._sum_words("last_word_sums", where, start + whole * lanes * WORD, 1))
+            parts.append(self._sum_words("last_word_sums", where, start + whole * lanes * WORD, tiling.runs))
             total += parts[-1][*where] & hl.select(lane < rest, ~hl.u32(0), 0)
         partial = hl.Func(f"{self._name}_lane_sums")
         partial[*where] = total << self._shift
@@ -96,11 +103,13 @@ class WindowSums:
         for part in parts:
             part.compute_at(partial, column)
 
-    def _sum_words(self, name: str, where: list[hl.Var], start: hl.Expr, vectors: int, lanes: int = 0) -> hl.Func:
-        """For each lane, the sum of its word in `vectors` adjacent vectors of each run of the window."""
+    def _sum_words(
+        self, name: str, where: list[hl.Var], start: hl.Expr, runs: int = 1, vectors: int = 1, lanes: int = 0
+    ) -> hl.Func:
+        """For each lane, the sum of its word in `vectors` adjacent vectors of each run, all down the filter."""
         tiling, down = self._tiling, self._tiling.conv.window.y
         sums = hl.Func(f"{self._name}_{name}")
-        r = hl.RDom([(0, WORD), (0, vectors), (0, tiling.runs), (0, down.filter)], "word")
+        r = hl.RDom([(0, WORD), (0, vectors), (0, runs), (0, down.filter)], "word")
         along = start + r.z * tiling.run_step + r.y * lanes * WORD + r.x
         sums[*where] = hl.u32(0)
         sums[*where] += hl.u32(self._rows[along, row * down.stride + r.w * down.dilation, image])
@@ -108,7 +117,7 @@ class WindowSums:
         sums.vectorize(lane).store_in(hl.MemoryType.Register)
         stage = sums.update().reorder(r.x, lane, r.y, r.z, r.w).atomic().vectorize(r.x).vectorize(lane)
         loads = 1
-        for loop, extent in (r.y, vectors), (r.z, tiling.runs), (r.w, down.filter):
+        for loop, extent in (r.y, vectors), (r.z, runs), (r.w, down.filter):
             if (loads := loads * extent) <= MOST_UNROLLED_LOADS:
                 stage.unroll(loop)
         return sums

@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import hexrig
+from hexrig_kernels.convolution.choice import Overrides, Tasks, choose_tiling
+from hexrig_kernels.convolution.packing import pack
+from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.convolution.reference import accumulators
+from hexrig_kernels.requantize import Rescale, Residual, requantize_reference
+from hexrig_kernels.shape import Shape
+from hexrig_kernels.window import Axis, Window
+from hexrig_kernels.workloads.layer_data import LayerData
+from hexrig_kernels.workloads.tensors import random_tensor
+from support import chained_convs
+from support.convolutions import check, clamps, convolutions, residuals
+from support.operators import bytes_, passing
+
+HVX = DotProduct.of(hexrig.Target.parse("hexagon"))
+SAME = Window.square(3, 1, 1)
+
+# Each takes one path of the kernel, and says how to tell that it does.
+PATHS = {
+    "one value": (Convolution(Shape(1, 1, 1), 1), lambda t: t.piece == 1),
+    "folded": (Convolution(Shape(3, 32, 9), 16, Window.square(7, 2, 3)), lambda t: t.fold > 1),
+    "padded channels": (Convolution(Shape(3, 33, 5), 64, SAME), lambda t: t.pixel_bytes == 4),
+    "closed up": (Convolution(Shape(40, 13, 3), 46, SAME, 2), lambda t: t.closes_up),
+    "unused lanes": (Convolution(Shape(24, 12, 5), 144), lambda t: t.stored < t.block and not t.is_dense),
+    "overlapping rows": (Convolution(Shape(64, 37, 11), 16), lambda t: 37 * 11 % t.input.width),
+    "tasks by block": (Convolution(Shape(256, 5, 5), 200, SAME), lambda t: Tasks.of(t).by_block),
+    "one long row": (
+        Convolution(Shape(32, 999, 1), 64, Window(Axis(5, 1, 2, 2))),
+        lambda t: Tasks.of(t).segments > 1,
+    ),
+    "windows in the padding": (Convolution(Shape(8, 2, 2, 2), 32, Window.square(1, 3, 4)), lambda t: t.is_staged),
+}
+
+
+@settings(max_examples=30)
+@given(convolutions(), bytes_, clamps, residuals)
+def test_any_convolution(conv, zero, output, residual):
+    check(conv, zero, output, residual)
+
+
+@pytest.mark.parametrize("target", ["arm", "arm-arm_dot_prod", "host", "x86-64-linux-avx2"])
+@settings(max_examples=3)
+@given(conv=convolutions(), zero=bytes_, output=clamps, residual=residuals)
+def test_any_convolution_on_a_cpu(target, conv, zero, output, residual):
+    if target.startswith("x86") and hexrig.Target.parse("host").arch != "x86":
+        pytest.skip("this is no x86 computer")
+    check(conv, zero, output, residual, target)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_each_path(path):
+    conv, is_taken = PATHS[path]
+    assert is_taken(choose_tiling(conv, HVX))
+    check(conv)
+
+
+@pytest.mark.parametrize("target", ["arm", "host", "offload", "hexagon-hvx_v62"])
+def test_padded_channels_groups_and_a_residual_on_every_target(target):
+    check(Convolution(Shape(3, 9, 12), 99, Window.square(5, 1, 1), 3), residual=Residual(0.7, 9), target=target)
+
+
+def test_shared_preparation_is_offloaded_too():
+    check(PATHS["tasks by block"][0], target="offload")
+
+
+def test_a_residual_on_part_of_a_vector():
+    check(Convolution(Shape(96, 12, 2), 164, Window.square(2, 3, 2)), residual=Residual(3.0, 255))
+
+
+@pytest.mark.parametrize("overrides", [Overrides(2, 1, 3, 1), Overrides(1, 7, 14, 5)])
+def test_tiles_set_by_hand(overrides):
+    check(Convolution(Shape(20, 10, 7), 70, SAME), overrides=overrides)
+
+
+@pytest.mark.parametrize("target", ["hexagon", "host"])
+def test_convolutions_chain_in_one_pipeline(target):
+    dot, output = DotProduct.of(hexrig.Target.parse(target)), chained_convs.RANGE
+    inputs = {"input": random_tensor(chained_convs.FIRST.input)}
+    expected = inputs["input"]
+    for index, (conv, residual) in enumerate(
+        [(chained_convs.FIRST, None), (chained_convs.SECOND, chained_convs.RESIDUAL)]
+    ):
+        data = LayerData.load(conv, output.zero, None, None, None)
+        rescale = Rescale.of(data.multipliers, with_residual=bool(residual))
+        packed = pack(choose_tiling(conv, dot), data.weights, data.bias, rescale, output.zero)
+        inputs |= {f"{name}{index}": array for name, array in packed._asdict().items()}
+        total = accumulators(conv, expected, output.zero, data.weights, data.bias)
+        expected = requantize_reference(total, rescale, output, residual and (residual, inputs["input"]))
+    assert len(np.unique(expected)) > 200
+    passing(hexrig.Workload(chained_convs.ChainedConvs, inputs=inputs, reference=lambda: expected), target=target)
+
+
+def test_a_users_layer_is_used(tmp_path):
+    weights = np.zeros((4, 1, 3, 4), np.int8)
+    weights[range(4), 0, 1, range(3, -1, -1)] = 2
+    for name, array in {"weights": weights, "bias": np.arange(4), "multipliers": np.full(4, 0.5)}.items():
+        np.save(tmp_path / f"{name}.npy", array)
+    files = {name: str(tmp_path / f"{name}.npy") for name in ("weights", "bias", "multipliers")}
+    shape = {"channels": 4, "out_channels": 4, "width": 40, "height": 3, "pad": 1, "filter_height": 1, "pad_height": 0}
+    run = passing("conv", shape | files | {"input_zero": 9, "output_zero": 9})
+    assert np.array_equal(run.outputs["output"], np.clip(run.inputs["input"][..., ::-1] + [0, 1, 1, 2], 3, 251))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"width": 4, "dilation": 2}, "filter spans 5, but the width is 4"),
+        ({"out_channels": 0}, "out_channels must be at least 1"),
+        ({"stride": 0}, "stride must be at least 1"),
+        ({"groups": 3}, r"groups \(3\) must divide channels \(64\)"),
+        ({"input_zero": 256}, "input_zero must be from 0 to 255"),
+        ({"output_min": 252}, r"output_min \(252\) is above output_max"),
+        ({"residual_ratio": 3.5}, "at most 3 times the output's"),
+        ({"fold": 4}, "fold=4 does not suit this shape"),
+        ({"channels": 20_000, "out_channels": 20_000, "width": 3, "height": 3}, "filter would hold"),
+    ],
+)
+def test_an_impossible_layer_is_named(arguments, message):
+    with pytest.raises(hexrig.UsageError, match=message):
+        hexrig.run("conv", arguments)
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "message"),
+    [
+        ("weights", np.zeros((64, 64, 3, 3), np.int8), r"has the shape \(64, 64, 3, 3\), but this layer takes"),
+        ("weights", np.full((64, 3, 3, 64), 0.5), "values that are not int8"),
+        ("bias", np.full(64, 2**31 - 1), "could overflow its 32-bit accumulator"),
+        ("multipliers", np.full(64, -1.0), "finite and not negative"),
+    ],
+)
+def test_an_unfit_file_is_named(name, array, message, tmp_path):
+    np.save(tmp_path / "values.npy", array)
+    with pytest.raises(hexrig.UsageError, match=message):
+        hexrig.run("conv", {name: str(tmp_path / "values.npy")})

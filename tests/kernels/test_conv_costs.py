@@ -1,0 +1,82 @@
+"""What conv and matmul cost, and that they are fit for real hardware."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import hexrig
+from hexrig_kernels.convolution.choice import Tasks, choose_tiling
+from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.machine import ceil_div
+from hexrig_kernels.shape import Shape
+from hexrig_kernels.window import Window
+from support.operators import passing, peer_rows
+
+FASTRPC_STACK = 16 * 1024
+L2 = 512 * 1024
+
+
+def square(channels, size, out_channels, filter, **others):
+    shape = {"channels": channels, "width": size, "height": size, "out_channels": out_channels}
+    return shape | {"filter": filter, "pad": filter // 2} | others
+
+
+def test_every_peer_target_is_met(shared):
+    for row in peer_rows(shared, "conv", "matmul"):
+        result = passing(row["workload"], row["params"]).result
+        assert result.packets <= int(row["target"]), row
+        assert result.limit == int(row["limit"]), row
+
+
+@pytest.mark.parametrize(
+    ("arguments", "times_the_limit"),
+    [
+        (square(160, 45, 160, 3, stride=2), 1.15),
+        (square(96, 10, 192, 5), 1.1),
+        (square(48, 33, 48, 3), 1.6),
+        (square(192, 33, 384, 1, residual_ratio=0.8), 1.3),
+    ],
+)
+def test_other_shapes_are_fast_and_spill_nothing(arguments, times_the_limit):
+    run = hexrig.profile("conv", arguments)
+    result = run.result
+    assert result.status == "passed"
+    assert result.packets <= times_the_limit * result.limit
+    assert result.profile.loops
+    assert not any(loop.vector_spills for loop in result.profile.loops)
+    assert result.stack_bytes < FASTRPC_STACK * 3 / 4
+    assert len(np.unique(run.outputs["output"])) > 240
+
+
+@settings(max_examples=150)
+@given(
+    st.integers(8, 512),
+    st.integers(7, 60),
+    st.integers(64, 1024),
+    st.sampled_from([1, 3]),
+    st.sampled_from([1, 2]),
+)
+def test_large_work_has_four_tasks_whose_tiles_fit_the_cache(channels, size, out_channels, filter, stride):
+    conv = Convolution(Shape(channels, size, size), out_channels, Window.square(filter, stride, filter // 2))
+    tiling = choose_tiling(conv, DotProduct.of(hexrig.Target.parse("hexagon")))
+    tasks, blocks = Tasks.of(tiling), tiling.blocks
+    if conv.multiply_adds > 4_000_000:
+        assert tasks.parallel
+        assert ceil_div(tiling.rows, tasks.rows) * tasks.segments * (blocks if tasks.by_block else 1) >= 4
+    weights = tiling.block * tiling.depth * (1 if tasks.by_block else blocks)
+    assert weights + conv.window.y.reach(tasks.rows) * tiling.reach <= L2
+
+
+@pytest.mark.parametrize(
+    ("target", "instructions"),
+    [("hexagon", ["vrmpy", "l2fetch", "halide_do_par_for"]), ("arm-arm_dot_prod", ["udot"]), ("arm", ["uadalp"])],
+)
+def test_each_target_uses_its_instructions(target, instructions, tmp_path):
+    hexrig.build("conv", square(48, 33, 48, 3), target=target, output=tmp_path)
+    assembly = (tmp_path / "conv.s").read_text()
+    assert [name for name in instructions if name not in assembly] == []
+
+
+def test_four_threads_give_the_same_bytes():
+    passing("conv", square(96, 10, 192, 5), threads=4)
