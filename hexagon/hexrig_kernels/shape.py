@@ -38,6 +38,12 @@ class Shape:
         """The shape with one pixel for each place of the window."""
         return Shape(self.channels, *window.outputs(self.width, self.height), self.batch)
 
+    def keep(self, func: hl.Func) -> None:
+        """Store one operator's whole output densely, for the next to read."""
+        func.compute_root()
+        for variable, extent in zip(func.args(), self.extents, strict=True):
+            func.bound(variable, 0, extent)
+
     def locate(self, along_row: hl.Expr, *, overshoot: bool = False) -> tuple[hl.Expr, hl.Expr]:
         """The channel and x of a position in a row."""
         # `likely` hides the sum from the simplifier until it has seen that the two halves form one address.
