@@ -88,10 +88,10 @@ def descendants(pid):
     return [*children, *(grandchild for child in children for grandchild in descendants(child))]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGQUIT])
 def test_an_interrupted_build_leaves_no_process(generators, number):
     command = [*HEXRIG, "run", f"{generators}/faults.py:faulty", "fault=endless"]
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 - a background job ignores it
+    restore = lambda: signal.signal(number, signal.SIG_DFL)  # noqa: E731 - a background job ignores it
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as child:
         while "Building faulty" not in (line := child.stderr.readline()):
             assert line

@@ -50,6 +50,13 @@ def test_an_environment_variable_that_a_generator_reads_counts(write, monkeypatc
     assert hexrig.run(path, {"input": [10]}, target="host").outputs["output"] == [15]
 
 
+def test_a_file_that_a_generator_only_looks_for_counts(write, tmp_path):
+    path = write("", step="int(os.path.exists('tuned'))")
+    assert hexrig.run(path, {"input": [10]}, target="host").outputs["output"] == [10]
+    (tmp_path / "tuned").touch()
+    assert hexrig.run(path, {"input": [10]}, target="host").outputs["output"] == [11]
+
+
 def test_a_script_in_a_package_imports_its_neighbour(write, tmp_path):
     (tmp_path / "__init__.py").touch()
     (tmp_path / "neighbour.py").write_text("STEP = 3")

@@ -26,6 +26,13 @@ class Reads:
         self._read: set[str] = set()
         self._written: set[str] = set()
         sys.addaudithook(self._audit)
+        # Asking whether a file exists raises no audit event.
+        self._usual_stat, os.stat = os.stat, self._stat
+
+    def _stat(self, path: Any, **options: Any) -> os.stat_result:
+        if isinstance(path, str | os.PathLike):
+            self._read.add(os.path.abspath(path))
+        return self._usual_stat(path, **options)
 
     def _audit(self, event: str, details: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(details[0], str | os.PathLike):
@@ -42,6 +49,7 @@ class Reads:
             path
             for path in (self._read | modules) - self._written
             if os.path.isabs(path)
+            and not os.path.isdir(path)
             and not path.endswith(".pyc")
             and not path.startswith(("/proc/", "/sys/", "/dev/"))
             and not (path.startswith(standard_library) and "site-packages" not in path)

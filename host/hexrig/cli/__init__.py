@@ -64,7 +64,7 @@ def group() -> None:
 
 def main() -> None:
     # Being killed or losing the terminal gets the same clean-up as Ctrl-C.
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     group(prog_name="hexrig")
