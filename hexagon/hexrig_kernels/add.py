@@ -9,7 +9,7 @@ import halide as hl
 import numpy as np
 
 import hexrig
-from hexrig_kernels.generating import Shaped
+from hexrig_kernels.generating import Clamped, Shaped
 from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, require_dense
 from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.shape import Shape, Tensor, batch, channel, position, x, y
@@ -67,7 +67,8 @@ class Addition:
 def add_reference(a: hexrig.Array, b: hexrig.Array, addition: Addition) -> hexrig.Array:
     multiplier_a, multiplier_b, offset = addition.integers(addition.shift)
     total = a.astype(np.int32) * multiplier_a + b.astype(np.int32) * multiplier_b + (offset << LOW_BITS)
-    return np.clip(total >> addition.shift + LOW_BITS, addition.output_min, addition.output_max).astype(np.uint8)
+    result: hexrig.Array = np.clip(total >> addition.shift + LOW_BITS, addition.output_min, addition.output_max)
+    return result.astype(np.uint8)
 
 
 def add_values(a: hl.Expr, b: hl.Expr, addition: Addition) -> hl.Expr:
@@ -109,14 +110,11 @@ def add(a: Tensor, b: Tensor, output: hl.Func, shape: Shape, addition: Addition,
 
 
 @hl.generator(name="add")
-class Add(Shaped):
+class Add(Shaped, Clamped):
     ratio_a = hl.GeneratorParam(1.0)
     ratio_b = hl.GeneratorParam(1.0)
     zero_a = hl.GeneratorParam(0)
     zero_b = hl.GeneratorParam(0)
-    output_zero = hl.GeneratorParam(0)
-    output_min = hl.GeneratorParam(0)
-    output_max = hl.GeneratorParam(255)
 
     a = hl.InputBuffer(hl.UInt(8), 4)
     b = hl.InputBuffer(hl.UInt(8), 4)

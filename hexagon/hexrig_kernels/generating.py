@@ -4,6 +4,7 @@ from dataclasses import fields
 
 import halide as hl
 
+from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
 
@@ -32,6 +33,17 @@ class Windowed(Shaped):
 
     def window(self) -> Window:
         return Window(*(Axis(*(getattr(self, f"{each.name}_{axis}") for each in fields(Axis))) for axis in "xy"))
+
+
+class Clamped:
+    """The output's zero point and its fused clamp."""
+
+    output_zero = hl.GeneratorParam(0)
+    output_min = hl.GeneratorParam(0)
+    output_max = hl.GeneratorParam(255)
+
+    def clamp(self) -> OutputRange:
+        return OutputRange(self.output_zero, self.output_min, self.output_max)
 
 
 def window_params(shape: Shape, window: Window) -> dict[str, int]:

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
-from support.operators import passing
 
 import hexrig
 from hexrig_kernels.pooling.reference import max_pool_reference
 from hexrig_kernels.window import Axis, Window
+from support.operators import passing
 
 DOCS = Path(__file__).parents[2] / "docs" / "operators.md"
 

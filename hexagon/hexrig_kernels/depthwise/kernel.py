@@ -5,7 +5,7 @@ import halide as hl
 from hexrig_kernels.depthwise.algorithm import AT, Filtering, lane, pad_and_sign, place
 from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.gather_plan import Runs
-from hexrig_kernels.generating import Windowed
+from hexrig_kernels.generating import Clamped, Windowed
 from hexrig_kernels.machine import HVX_THREADS, Machine, require_dense
 from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.rows import last_update, write_rows
@@ -77,12 +77,9 @@ def depthwise(
 
 
 @hl.generator(name="depthwise")
-class Depthwise(Windowed):
+class Depthwise(Windowed, Clamped):
     """Its inputs are `input`, the two tables of `Packed`, and the scalar `input_zero`."""
 
-    output_zero = hl.GeneratorParam(0)
-    output_min = hl.GeneratorParam(0)
-    output_max = hl.GeneratorParam(255)
     narrow = hl.GeneratorParam(False)
 
     def configure(g: hl.Generator) -> None:
@@ -94,9 +91,8 @@ class Depthwise(Windowed):
 
     def generate(g: hl.Generator) -> None:
         layout = Layout(g.shape(), g.window(), Machine.of(g.target()))
-        clamp = OutputRange(g.output_zero, g.output_min, g.output_max)
         inputs = g.input, g.packed_weights, g.packed_scales, hl.Expr(g.input_zero)
-        depthwise(*inputs, g.output, layout, clamp, narrow=g.narrow, rows=g.strip)
+        depthwise(*inputs, g.output, layout, g.clamp(), narrow=g.narrow, rows=g.strip)
         require_dense(g.input, layout.input.extents)
         require_dense(g.packed_weights, (layout.lanes, layout.window.taps, layout.columns))
         require_dense(g.packed_scales, (layout.lanes, 4 if g.narrow else 3, layout.columns))

@@ -29,6 +29,8 @@ UNROLLED_TAPS = 8
 # Where a vector spans more strided pixels than this, every window is computed and the wanted ones are picked after.
 MOST_PIXELS = 4
 
+Row = Callable[[hl.Expr], hl.Expr]  # position -> value
+
 
 def pool(
     source: Tensor, output: hl.Func, shape: Shape, window: Window, reduction: Reduction, machine: Machine, rows: int = 0
@@ -39,7 +41,8 @@ def pool(
     padded_across, padded_down = counts_across.min() < across.filter, counts_down.min() < down.filter
     whole_image = result.width == result.height == 1 and not (padded_across or padded_down)
     if whole_image and shape.channels >= machine.vector_bytes:
-        return _pool_whole_image(source, output, shape, window, reduction, machine)
+        _pool_whole_image(source, output, shape, window, reduction, machine)
+        return
 
     def read(along: hl.Expr, tap: int | hl.RVar) -> hl.Expr:
         row = down.source(y, tap)
@@ -53,16 +56,15 @@ def pool(
 
     scratch: list[PaddedRows] = []
 
-    def keep(
-        name: str, load: Callable[[hl.Expr], hl.Expr], width: int, before: int, pixels: int
-    ) -> Callable[[hl.Expr], hl.Expr]:
+    def keep(name: str, load: Row, width: int, before: int, pixels: int) -> Row:
         rows = PaddedRows(name, Shape(shape.channels, width, result.height), Axis(before=before), pixels, machine)
         rows.define(load, hl.cast(load(hl.Expr(0)).type(), 0))
         scratch.append(rows)
         return lambda along: rows.func[rows.tap(0) + along, y, batch]
 
     # Windows that neither overlap nor need padding along x are read where they lie.
-    column, loads = reduce_down, window.taps
+    column: Row = reduce_down
+    loads = window.taps
     if padded_across or across.stride < across.span or max(across.filter, down.filter) > UNROLLED_TAPS:
         column, loads = keep("columns", column, shape.width, across.before, across.reach(result.width)), across.filter
 
@@ -73,7 +75,7 @@ def pool(
         )
         return reduction.finish(combined, along)
 
-    pooled: Callable[[hl.Expr], hl.Expr] = reduce_across
+    pooled: Row = reduce_across
     aligned = bool(scratch) or shape.row % machine.vector_bytes == 0
     runs = Runs(result.width, 1, shape.channels, across.stride * shape.channels, loads, aligned)
     many_pixels = across.stride > 1 and shape.channels * MOST_PIXELS < machine.vector_bytes
@@ -83,12 +85,12 @@ def pool(
     stage = write_rows(output, result, runs, lambda along, _: pooled(along), machine)
 
     row_bytes = [each.pitch * each.func.type().bytes() for each in scratch]
-    rows = rows or strip_height(result, 3 * shape.size, sum(row_bytes) + down.stride * shape.row)
-    split_into_strips(stage, rows, 3 * shape.size, machine)
+    work = 3 * shape.size  # read, kept and read again
+    rows = rows or strip_height(result, work, sum(row_bytes) + down.stride * shape.row)
+    split_into_strips(stage, rows, work, machine)
     for each, size in zip(scratch, row_bytes, strict=True):
         keep_for_strip(each.func, output, rows * size, machine)
     prefetch_strip(stage, scratch[0].copies if scratch else [stage], source, down.reach(rows), shape.row, machine)
-    return None
 
 
 def _pool_whole_image(

@@ -57,14 +57,8 @@ class Average:
 
     def finish(self, combined: hl.Expr, along: hl.Expr) -> hl.Expr:
         division, signed = self.division, hl.Int(self.division.bits + 1)
-        multipliers, kinds = self._multipliers
-        multiplier = (
-            hl.cast(signed, multipliers)
-            if kinds is None
-            else multipliers[along, hl.min(kinds[y], multipliers.height() - 1)]
-        )
         lifted = hl.cast(signed, combined) << division.lift - self._early_lift
-        scaled = hl.rounding_mul_shift_right(lifted, multiplier, division.bits)
+        scaled = hl.rounding_mul_shift_right(lifted, hl.cast(signed, self._multiplier(along)), division.bits)
         return hl.u8_sat(hl.saturating_add(scaled, hl.cast(signed, division.offset)) >> division.fraction)
 
     @property
@@ -73,17 +67,18 @@ class Average:
         return min(max(15 - (255 * self.window.taps).bit_length(), 0), 6)
 
     @cached_property
-    def _multipliers(self) -> tuple[int | hl.Buffer, hl.Buffer | None]:
-        """One multiplier or, where padding varies the count, a table for each kind of row and each row's kind."""
+    def _multiplier(self) -> Callable[[hl.Expr], hl.Expr]:
+        """A constant or, where padding varies the count, a table with a row for each height of window."""
         across, down = window_counts(self.shape, self.window)
         if np.ptp(across) == np.ptp(down) == 0:
-            return int(self.division.multiplier(across[0] * down[0])), None
+            return lambda _: hl.Expr(int(self.division.multiplier(across[0] * down[0])))
         heights, kinds = np.unique(down, return_inverse=True)
         counts = np.outer(heights, across.repeat(self.window.x.stride * self.shape.channels))
         # The last vector of a row may run past it.
         counts = np.pad(counts, [(0, 0), (0, HVX_BYTES)], "edge")
-        multipliers = self.division.multiplier(counts).astype(f"int{self.division.bits + 1}")
-        return hl.Buffer(multipliers).copy(), hl.Buffer(kinds.astype(np.uint16)).copy()
+        table = hl.Buffer(self.division.multiplier(counts).astype(f"int{self.division.bits + 1}")).copy()
+        kind = hl.Buffer(kinds.astype(np.uint16)).copy()[y]
+        return lambda along: table[along, hl.min(kind, len(heights) - 1)]
 
 
 Reduction = Maximum | Average
