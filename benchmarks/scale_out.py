@@ -4,7 +4,6 @@ python benchmarks/scale_out.py [local|dask]
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,7 +11,7 @@ import uuid
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.cli import HEXRIG
+from support.cli import hexrig
 from support.cluster import running_cluster
 
 GENERATOR = Path(__file__).parent / "stencil_chain.py"
@@ -23,7 +22,8 @@ def search(folder, *options, space=SPACE):
     # A new salt keeps every build out of the cache.
     arguments = ["tune", GENERATOR, *space, f"salt=s{uuid.uuid4().hex}", *options]
     start = time.perf_counter()
-    subprocess.run([*HEXRIG, *arguments], cwd=folder, check=True, capture_output=True)
+    done = hexrig(*arguments, cwd=folder)
+    assert done.returncode == 0, done.stderr
     return time.perf_counter() - start
 
 

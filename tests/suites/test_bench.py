@@ -88,8 +88,9 @@ def test_ctrl_c_ends_the_jobs_under_way(workloads):
     assert [simulator.is_running() for simulator in simulators] == [False]
 
 
-@pytest.mark.parametrize("edited", ["scale_constants.py", "checked.py", "data.npy"])
-def test_a_result_is_not_resumed_after_an_edit(own_workloads, edited):
+@pytest.mark.parametrize("edited", ["scale_constants.py", "checked.py", "data.npy", "environment"])
+def test_a_result_is_not_resumed_after_an_edit(own_workloads, edited, monkeypatch):
+    (own_workloads / "scale_constants.py").write_text("import os\nOFFSET = int(os.environ.get('SCALE_OFFSET', 5))")
     np.save(own_workloads / "data.npy", np.arange(4096, dtype=np.uint8))
     jobs = [hexrig.Job("checked.py", {"input": "data.npy", "label": n}, folder=own_workloads) for n in range(2)]
 
@@ -102,8 +103,11 @@ def test_a_result_is_not_resumed_after_an_edit(own_workloads, edited):
     first = interrupted()
     assert (first.result.status, first.result.params["input"], first.resumed) == ("passed", "data.npy", False)
     assert interrupted().resumed
-    with (own_workloads / edited).open("ab") as file:
-        file.write(b"\n")
+    if edited == "environment":
+        monkeypatch.setenv("SCALE_OFFSET", "6")
+    else:
+        with (own_workloads / edited).open("ab") as file:
+            file.write(b"\n")
     assert not interrupted().resumed
 
 

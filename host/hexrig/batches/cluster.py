@@ -106,17 +106,19 @@ class Cluster:
 
     def _ask(self, *arguments: object) -> Outcome | None:
         future = self._client.submit(work, tools.versions().get("hexrig"), *arguments, pure=False)
+        # Not `result(timeout)` in a loop: Dask fails when the answer arrives just as the time runs out.
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
         with progress("Waiting for the cluster"):
-            while True:
+            while not done.wait(_POLL_SECONDS):
                 check_cancelled()
-                try:
-                    with suppress(TimeoutError):
-                        outcome: Outcome | None = future.result(_POLL_SECONDS)
-                        return outcome
-                except ImportError as error:
-                    raise UsageError(f"The scheduler and its workers need hexrig installed: {error}") from None
-                except (OSError, CancelledError) as error:
-                    raise DeviceError(f"The cluster failed ({error}). The same command resumes.") from None
+        try:
+            outcome: Outcome | None = future.result()
+        except ImportError as error:
+            raise UsageError(f"The scheduler and its workers need hexrig installed: {error}") from None
+        except (OSError, CancelledError) as error:
+            raise DeviceError(f"The cluster failed ({error}). The same command resumes.") from None
+        return outcome
 
     def close(self) -> None:
         self._client.close()

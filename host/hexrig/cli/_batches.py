@@ -1,5 +1,6 @@
 """What `bench` and `tune` share: their options, their progress display, and saving as they go."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -44,6 +45,8 @@ def read_batch_options(given: dict[str, Any]) -> "BatchOptions":
     if given["scheduler"] is not None:
         from hexrig.batches.cluster import Scheduler
 
+        # Dask logs a traceback where a scheduler goes, which hexrig reports in a sentence.
+        logging.getLogger("distributed.client").disabled = True
         options["scheduler"] = Scheduler(given["scheduler"], given["tls_ca_file"], given["tls_cert"], given["tls_key"])
     return options
 
