@@ -1,10 +1,13 @@
 """Real builds. Each run is checked against hexrig's reference, and here against ONNX Runtime too."""
 
+import json
+
 import numpy as np
 import pytest
 
 import hexrig
 from hexrig_kernels.networks.distance import distance
+from hexrig_kernels.workloads.onnx_model import onnx_model
 from support import onnx_models
 from support.onnx_models import normal, onnx_runtime, save
 
@@ -44,3 +47,36 @@ def test_a_classifier_is_right_on_every_target(tmp_path, target, precision):
 def test_every_other_kind_of_layer_is_right(tmp_path, target, precision):
     inputs = {"x": normal(1, 20, 7, 9), "y": normal(1, 20, 1, 9, seed=1)}
     check(onnx_models.assortment(), inputs, tmp_path, target, precision)
+
+
+@pytest.mark.parametrize(("shape", "pads"), [((2, 37, 18, 23), [1, 0, 1, 2]), ((1, 130, 7, 7), [1, 1, 1, 1])])
+def test_winograds_tiles_may_overhang_the_map(tmp_path, shape, pads):
+    text = (
+        f"(float{list(shape)} x) => (float[] y) {{ a = Conv <pads = {pads}> (x, w, b)  c = Add (a, x)  y = Relu (c) }}"
+    )
+    proto = onnx_models.model(text, w=(shape[1], shape[1], 3, 3), b=(shape[1],))
+    layers = onnx_model(save(proto, tmp_path), hexrig.Target.parse("host")).layers
+    assert ["a.out"] in layers.values()
+    check(proto, {"x": normal(*shape)}, tmp_path, "host", "float32")
+
+
+@pytest.mark.parametrize("pixels", [100, 195])
+def test_three_planes_are_interleaved_up_to_their_last_pixel(tmp_path, pixels):
+    proto = onnx_models.model(f"(float[3, {pixels}] x) => (float[] y) {{ y = Transpose (x) }}")
+    check(proto, {"x": normal(3, pixels)}, tmp_path, "hexagon", "int8")
+
+
+def test_float_scores_cover_many_columns_and_an_odd_depth(tmp_path):
+    text = "(float[2, 131] x) => (float[] y) { y = Gemm <transB = 1> (x, w, b) }"
+    check(onnx_models.model(text, w=(300, 131), b=(300,)), {"x": normal(2, 131)}, tmp_path, "hexagon", "int8")
+
+
+def test_an_app_gets_the_weights_and_the_inputs_steps_with_the_library(tmp_path):
+    path, arguments = save(onnx_models.classifier(), tmp_path), {"x": normal(5, 3, 12, 11)}
+    written = {file.name: file for file in hexrig.build(path, arguments, output=tmp_path / "app")}
+    inputs = onnx_model(path, hexrig.Target.parse("hexagon"), **arguments).inputs
+    assert "libmodel.a" in written
+    assert written["model.weights"].read_bytes() == inputs["weights"].tobytes()
+    steps = json.loads(written["model.inputs.json"].read_text())["x"]
+    restored = (inputs["x"].astype(float) - steps["zero"]) * steps["scale"]
+    np.testing.assert_allclose(restored, arguments["x"], atol=steps["scale"] * 0.501)

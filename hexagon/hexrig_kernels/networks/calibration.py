@@ -75,10 +75,10 @@ def _key(graph: Graph, inputs: Mapping[str, Array]) -> str:
         digest.update(Path(module).read_bytes())
     for layer in graph.layers:
         digest.update(repr((layer.op, layer.inputs, layer.output, layer.low, layer.high, layer.weights.shape)).encode())
-        digest.update(np.ascontiguousarray(layer.weights))
-        digest.update(np.ascontiguousarray(layer.bias))
+        digest.update(np.ascontiguousarray(layer.weights).data)
+        digest.update(np.ascontiguousarray(layer.bias).data)
     for name in graph.inputs:
-        digest.update(np.ascontiguousarray(inputs[name]))
+        digest.update(np.ascontiguousarray(inputs[name]).data)
     return digest.hexdigest()
 
 

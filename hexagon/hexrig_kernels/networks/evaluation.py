@@ -80,7 +80,7 @@ def _windows(maps: Array, window: Window, fill: float) -> Array:
     pixels = maps.reshape(-1, *maps.shape[2:]).transpose(0, 2, 3, 1)
     if x.before or x.after or y.before or y.after:
         pixels = np.pad(pixels, [(0, 0), (y.before, y.after), (x.before, x.after), (0, 0)], constant_values=fill)
-    views = sliding_window_view(pixels, (y.span, x.span), axis=(1, 2))  # type: ignore[call-overload]
+    views = sliding_window_view(pixels, (y.span, x.span), axis=(1, 2))
     return np.moveaxis(views[:, :: y.stride, :: x.stride, :, :: y.dilation, :: x.dilation], 3, -1)
 
 
@@ -115,7 +115,7 @@ def window_sums(maps: Array, window: Window, shape: Shape) -> tuple[Array, Array
 def products(layer: Layer, source: Array, weights: Array, shape: Shape) -> Array:
     """A Conv or Dense layer's sums of products, with the channels last."""
     if not isinstance(layer.op, ops.Conv):
-        return (source.reshape(-1, source.shape[-1]) @ weights.T).reshape(-1, *shape)  # type: ignore[no-any-return]
+        return (source.reshape(-1, source.shape[-1]) @ weights.T).reshape(-1, *shape)
     windows, groups = _windows(source, layer.op.window, 0), layer.op.groups
     batch, channels, height, width = shape
     if groups == channels == source.shape[2]:

@@ -73,7 +73,7 @@ def _weighted(graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
         totals,
         fixed_point.rescale(graph, layer),
         fixed_point.output_range(graph, layer),
-        term and (term, np.moveaxis(operands[1], 2, -1)),
+        (term, np.moveaxis(operands[1], 2, -1)) if term else None,
     )
     return np.moveaxis(result, -1, 2) if isinstance(layer.op, ops.Conv) else result
 
@@ -110,4 +110,4 @@ def _softmax(graph: Graph, layer: Layer, scores: Array, axis: int) -> Array:
 
 
 def _rounding_shift(values: Array, bits: int) -> Array:
-    return (values + (1 << bits - 1)) >> bits
+    return np.right_shift(values + (1 << bits - 1), bits)

@@ -56,7 +56,7 @@ def find_input(inputs: Mapping[str, Input], typed: str) -> Input:
 
 def buffer_names(names: Iterable[str], role: str, taken: Iterable[str] = ()) -> dict[str, str]:
     """Halide's are C identifiers that no member of a generator has."""
-    used, chosen = {"weights", "generator_params", *dir(Network), *taken}, {}
+    used, chosen = {"weights", "generator_params", *dir(Network), *taken}, dict[str, str]()
     for name in names:
         plain = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
         candidate = plain if plain[:1].isalpha() else f"{role}_{plain}".strip("_")

@@ -147,4 +147,4 @@ def _mean_effect(layer: Layer, errors: Array, means: Array) -> Array:
     """What the weights' rounding errors add to each channel on average. The bias takes it off again."""
     groups, depth = layer.op.groups if isinstance(layer.op, ops.Conv) else 1, layer.weights.shape[1]
     spread = np.repeat(means.astype(np.float32), errors.shape[1] // depth).reshape(groups, -1, 1)
-    return (errors.reshape(groups, -1, errors.shape[1]) @ spread).ravel()  # type: ignore[no-any-return]
+    return (errors.reshape(groups, -1, errors.shape[1]) @ spread).ravel()

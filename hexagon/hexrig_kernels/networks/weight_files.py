@@ -7,6 +7,7 @@ import re
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -57,10 +58,9 @@ def _fetch(repository: str, file: str) -> str:
             shown.close()
             shown.enter_context(progress(str(self)))
 
+    bar: Any = partial(Bar, bar_format=_BAR, ascii=False, leave=False, file=io.StringIO())
     with progress(f"Downloading {repository}"), ExitStack() as shown:
-        return hf_hub_download(
-            repository, file, tqdm_class=partial(Bar, bar_format=_BAR, ascii=False, leave=False, file=io.StringIO())
-        )
+        return hf_hub_download(repository, file, tqdm_class=bar)
 
 
 def imagenet_class_names() -> list[str]:
@@ -73,7 +73,7 @@ def _open_safetensors(path: Path) -> Weights:
     from safetensors import SafetensorError, safe_open
 
     try:
-        file = safe_open(path, "numpy")  # type: ignore[no-untyped-call]
+        file: Any = safe_open(path, "numpy")
     except (OSError, SafetensorError) as error:
         raise UsageError(f"{path} is cut short or is no safetensors file: {error}") from None
     names = set(file.keys())

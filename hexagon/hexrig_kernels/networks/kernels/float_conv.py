@@ -9,6 +9,9 @@ from hexrig_kernels.machine import Machine, ceil_div
 from hexrig_kernels.networks.kernels.base import PARALLEL_WORK, Kernel, Operand, clamp_float, sweep
 from hexrig_kernels.window import Window
 
+# Enough tasks to keep a few threads level, and few enough that handing them out costs nothing.
+_TASKS = 16
+
 
 class FloatConv(Kernel, frozen=True):
     """Takes (channel, group, x, y, batch), weights (lane, channel, tap x, tap y, block, group), bias and a residual.
@@ -52,11 +55,8 @@ class FloatConv(Kernel, frozen=True):
             func.rename(first, task)
             for loop in others:
                 func.fuse(task, loop, task)
-            tiles = ceil_div(output.extents[2], self.pixels) * output.extents[3] * output.extents[4]
+            tiles = ceil_div(output.extents[2], self.pixels) * math.prod(output.extents[3:])
             func.parallel(task, 1 if self.weights_stay else ceil_div(tiles, _TASKS), hl.TailStrategy.GuardWithIf)
-
-
-_TASKS = 16
 
 
 class FloatDepthwise(Kernel, frozen=True):
