@@ -25,7 +25,7 @@ MAX_RATIO = 1024
 # What a task streams from each input. All three streams of four threads fit the L2 cache.
 TASK_BYTES = 32 * 1024
 # A value costs as much as this many bytes of a plain stream.
-COST = 6
+COST = 4
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Addition:
 
     def fits_16_bits(self, shift: int) -> bool:
         *multipliers, offset = self.integers(shift)
-        extremes = [offset + (255 * sum(pick(m, 0) for m in multipliers) >> LOW_BITS) for pick in (min, max)]
+        extremes = [offset, *(255 * sum(pick(m, 0) for m in multipliers) >> LOW_BITS for pick in (min, max))]
         return max(map(abs, multipliers)) <= 127 << LOW_BITS and max(map(abs, extremes)) < 2**15
 
     @property
@@ -76,10 +76,11 @@ def add_values(a: hl.Expr, b: hl.Expr, addition: Addition) -> hl.Expr:
     shift = addition.shift
     multiplier_a, multiplier_b, offset = addition.integers(shift)
     if addition.fits_16_bits(shift):
-        # Partial sums may wrap; the whole does not.
+        # Partial sums may wrap; `products` does not.
         high_a, high_b = (round(multiplier / 2**LOW_BITS) for multiplier in (multiplier_a, multiplier_b))
         low = hl.i16(a) * (multiplier_a - (high_a << LOW_BITS)) + hl.i16(b) * (multiplier_b - (high_b << LOW_BITS))
-        total = hl.i16(a) * high_a + hl.i16(b) * high_b + (low >> LOW_BITS) + hl.cast(hl.Int(16), offset) >> shift
+        products = hl.i16(a) * high_a + hl.i16(b) * high_b + (low >> LOW_BITS)
+        total = hl.saturating_add(products, hl.i16(offset)) >> shift
     else:
         total = hl.i32(a) * multiplier_a + hl.i32(b) * multiplier_b + (offset << LOW_BITS) >> shift + LOW_BITS
     return hl.clamp(hl.u8_sat(total), addition.output_min, addition.output_max)
