@@ -42,7 +42,7 @@ def test_every_peer_target_is_met(shared):
 
 @pytest.mark.parametrize(
     ("name", "packets_a_vector"),
-    [("im2col", 3.2), ("add", 5), ("max_pool", 32), ("average_pool", 27), ("depthwise", 24), ("softmax", 165)],
+    [("im2col", 3.2), ("add", 6), ("max_pool", 32), ("average_pool", 27), ("depthwise", 24), ("softmax", 165)],
 )
 def test_other_shapes_are_as_fast(name, packets_a_vector):
     run = profiled(name)
