@@ -70,6 +70,14 @@ def test_a_serial_stays_as_typed(file, serial):
     assert load(file, f"devices:\n  a:\n    adb:\n      serial: {serial}\n")["a"].adb.serial == serial
 
 
+@pytest.mark.parametrize("ssh", ["host: 'root:hunter2@rb5'", "host: rb5, jump: 'a:22,ssh://me:hunter2@gate'"])
+def test_a_password_in_an_address_is_refused_and_not_repeated(file, ssh):
+    assert load(file, "devices: {a: {ssh: {host: 'root@rb5:22', jump: 'ssh://me@a:22,me@b'}}}")
+    with pytest.raises(UsageError, match="password_env") as raised:
+        load(file, f"devices: {{a: {{ssh: {{{ssh}}}}}}}")
+    assert "hunter2" not in str(raised.value)
+
+
 def test_votes_commands_paths_and_shared_settings(file, home):
     devices = load(
         file,

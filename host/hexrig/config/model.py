@@ -22,7 +22,7 @@ class SshConfig(Struct, frozen=True, forbid_unknown_fields=True):
     user: Annotated[str, _about("The user to log in as.")] | None = None
     key: Annotated[str, _about("A private key file.", "path")] | None = None
     known_hosts: Annotated[str, _about("The file of accepted host keys.", "path")] | None = None
-    jump: Annotated[str, _about("Jump hosts, as for ssh -J: [user@]host[:port], separated by commas.")] | None = None
+    jump: Annotated[str, _about("Jump hosts, as for ssh -J: [user@]host[:port],...", "jump")] | None = None
     password_env: Annotated[str, _about("The environment variable that holds the password.", "variable")] | None = None
 
 

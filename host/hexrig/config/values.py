@@ -20,7 +20,14 @@ def program(text: str, folder: Path) -> str:
     return local_path(text, folder) if "/" in text else text
 
 
+def _without_password(text: str, folder: Path) -> str:
+    if re.search(r":[^,]*@", text.replace("ssh://", "")):
+        raise ValueError("keep the password out of the file: password_env names a variable that holds it.")
+    return text
+
+
 def _host(text: str, folder: Path) -> str:
+    _without_password(text, folder)
     if not re.fullmatch(r"([^\s@]+@)?[\w\[:][\w.:%\[\]-]*", text):
         raise ValueError(f"'{text}' is not a host name. Write it as rb5.lab or 192.168.1.20.")
     return text
@@ -63,6 +70,7 @@ READERS: dict[str | None, Callable[[str, Path], object]] = {
     "folders": _folders,
     "host": _host,
     "hvx": _hvx,
+    "jump": _without_password,
     "path": local_path,
     "power": _power,
     "program": program,

@@ -13,6 +13,7 @@ from hexrig.transports._paramiko import paramiko
 from hexrig_toolchain.errors import UsageError
 
 _DEEPEST_NESTING = 8
+_UNSAFE = re.compile(r"""^-|[\s'"`;&<>|(){}*?]|\$.|\\$""")
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,9 @@ def _route(config: SshConfig, settings: str, depth: int = 0, *, direct: bool = F
     if depth > _DEEPEST_NESTING:
         raise ValueError("its jump hosts form a loop")
     user, alias, port = _split(config.host)
+    # They stand for %h and %r in the commands of ~/.ssh/config, which a shell runs.
+    if _UNSAFE.search(alias) or _UNSAFE.search(config.user or user or ""):
+        raise ValueError("a host or a user has a space, a leading '-' or one of the shell's special characters")
     # The first value wins, and is what %p and %r stand for.
     given = {"Port": config.port or port, "User": config.user or user}
     first = "".join(f"{key} {value}\n" for key, value in given.items() if value)
