@@ -12,7 +12,9 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import TextIO
 
 from hexrig.devices.device import Device, open_device
 from hexrig.devices.site import Launch
@@ -98,13 +100,36 @@ def _run_there(
         if pushed.name in files or pushed.name in program.addenda:
             raise UsageError(f"Cannot push '{pushed}': the name '{pushed.name}' is taken. Rename the file.")
         files[pushed.name] = pushed
-    launch = Launch([*program.command, *words[1:]], files, timeout, list(program.addenda), program.environment)
-    finished = device.site.launch(launch, folder)
+    live = partial(_pass_on, sys.stdout), partial(_pass_on, sys.stderr)
+    # As copies, so that the program finds its files beside itself and may change them.
+    copies = ["program", *(pushed.name for pushed in push)]
+    command = [*program.command, *words[1:]]
+    launch = Launch(command, files, timeout, list(program.addenda), program.environment, copies, live)
+    try:
+        finished = device.site.launch(launch, folder)
+    except _NoReaderError:
+        return 128 + signal.SIGPIPE
     print(finished.stdout, end="", flush=True)
     print(finished.stderr, end="", file=sys.stderr, flush=True)
     if finished.timed_out:
         raise _too_slow(timeout)
     return finished.status
+
+
+class _NoReaderError(Exception):
+    """No OSError, which a transport would take for a lost connection."""
+
+
+def _pass_on(stream: TextIO, block: bytes) -> None:
+    try:
+        stream.flush()
+        if hasattr(stream, "buffer"):
+            stream.buffer.write(block)
+        else:  # a notebook's
+            stream.write(block.decode(errors="replace"))
+        stream.flush()
+    except OSError:
+        raise _NoReaderError from None
 
 
 def _too_slow(timeout: float | None) -> DeviceError:

@@ -32,7 +32,7 @@ def test_im2col_end_to_end(remote, tmp_path, simulator, target):
     [result] = api.load_results(results)
     assert (result.status, result.device, result.validation.against) == ("passed", "board", "reference")
     local = api.run("im2col", SMALL, device="sim" if simulator == "qemu" else "sim-board", target=target).result
-    assert result.packets == (pytest.approx(local.packets, rel=0.5) if simulator == "fastrpc" else local.packets)
+    assert result.packets == local.packets
     assert (result.packets is None) == (target == "arm")
 
 

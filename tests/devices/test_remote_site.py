@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from hexrig.devices import temperatures
+from hexrig.devices import remote_launch, temperatures, uploads
 from hexrig.devices.remote import RemoteSite, open_site
+from hexrig.devices.scripts import ask
 from hexrig.devices.site import Launch
 from hexrig.transports import open_transport
 from hexrig.transports.base import Deadline, NoAnswerError
@@ -113,6 +114,67 @@ def test_a_repeated_run_takes_five_calls_at_most_and_pushes_nothing_twice(remote
     assert is_tidy(remote)
 
 
+def test_large_files_are_sent_before_their_hash_is_known_and_never_twice(site, remote, tmp_path, monkeypatch):
+    monkeypatch.setattr(uploads, "_LARGE_MIB", 2)
+    first, twin = random_file(tmp_path / "first", 1_500_000), tmp_path / "twin"
+    twin.write_bytes(first.read_bytes()[:-1] + bytes([first.read_bytes()[-1] ^ 1]))  # no sample sees the difference
+    hashed = uploads.Upload.hashed
+
+    def files_sent(**files):
+        before = remote.relay.bytes["up"]
+        shell(site, tmp_path, f"cat {' '.join(files)} > out", files, collect=["out"])
+        assert (tmp_path / "out").read_bytes() == b"".join(path.read_bytes() for path in files.values())
+        assert is_tidy(remote)
+        return (remote.relay.bytes["up"] - before) // 1_500_000
+
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            uploads.Upload, "hashed", lambda self: wait_until(lambda: kept(remote, "transit/*")) and hashed(self)
+        )
+        assert files_sent(a=first, b=first) == 1
+    assert files_sent(a=twin, b=first) == 1
+    for stored in kept(remote, "store"):
+        stored.touch()  # so that the device hashes it
+    assert files_sent(a=first, b=twin) == 0
+    shutil.rmtree(remote.workdir)
+    assert files_sent(a=first, b=twin) == 2
+
+
+def test_libraries_and_copies_are_no_links_into_the_store(site, tmp_path):
+    """Android's loader tells a library its real path, beside which it looks for its settings."""
+    files = dict.fromkeys(["data", "libhost.so", "program"], random_file(tmp_path / "file", 10))
+    assert shell(site, tmp_path, "find . -type l", files, copies=["program"]).stdout == "./data\n"
+
+
+def test_live_output_arrives_while_the_program_runs_and_is_whole(site, tmp_path):
+    files, (out, err) = {"data": random_file(tmp_path / "data", 3_000_000)}, (bytearray(), bytearray())
+    script = f"echo one; printf two >&2; until [ -e {tmp_path}/seen ]; do sleep 0.05; done; cat data; cat data >&2"
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(shell, site, tmp_path, script, files, live=(out.extend, err.extend))
+        wait_until(lambda: (out, err) == (b"one\n", b"two"))
+        (tmp_path / "seen").touch()
+    data, done = files["data"].read_bytes(), running.result()
+    assert (done.status, done.stdout, done.stderr) == (0, "", "")
+    assert (out, err) == (b"one\n" + data, b"two" + data)
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_an_answer_is_read_however_it_is_cut_up(size):
+    class InPieces:
+        def run(self, script, deadline, *sinks):
+            done = subprocess.run(["sh"], input=script.encode(), capture_output=True)
+            for sink, data in zip(sinks, (done.stdout, done.stderr), strict=True):
+                for at in range(0, len(data), size):
+                    sink(data[at : at + size])
+
+    script = r"""printf noise; printf noise >&2; say started; say started >&2; printf 'a\036'; say pulse
+        printf '\036hexrig-\n'; printf b >&2; say pulse >&2; say ended >&2; say status 3; say results; printf 'r\n'"""
+    out, err = bytearray(), bytearray()
+    answer = ask(InPieces(), script, Deadline(20), (out.extend, err.extend))
+    assert (out, err, answer.results, answer.stderr) == (b"a\x1e\x1ehexrig-\n", b"b", b"r\n", "noise")
+    assert (answer.said["status"], answer.complete) == ("3", True)
+
+
 def test_a_stored_file_with_the_right_name_size_and_date_but_old_content_is_replaced(site, remote, tmp_path):
     files = {"input": random_file(tmp_path / "input", 20_000)}
     shell(site, tmp_path, "true", files)
@@ -163,7 +225,8 @@ def test_a_run_that_never_ends_gets_sigterm_at_its_deadline(site, remote, tmp_pa
 
 
 @pytest.mark.parametrize("remote", ["ssh"], indirect=True)
-def test_a_run_that_ignores_sigterm_is_killed(site, remote, tmp_path):
+def test_a_run_that_ignores_sigterm_is_killed(site, remote, tmp_path, monkeypatch):
+    monkeypatch.setattr(remote_launch, "GRACE_SECONDS", 1)
     done = shell(site, tmp_path, "trap '' TERM; sleep 600 & sleep 600", timeout=0.3)
     assert (done.timed_out, done.status) == (True, 137)
     wait_until(lambda: not processes_in(remote.workdir))
@@ -232,10 +295,12 @@ def test_the_run_is_stopped_when_hexrig_is(remote, tmp_path, ending):
     wait_until(lambda: (tmp_path / "released").exists() and is_tidy(remote) and not processes_in(remote.workdir))
 
 
-def take_turns(configs, folder):
+def take_turns(configs, folder, first_seconds=0.3):
     def one(number):
         (folder / f"own{number}").write_text("x")
-        script = f"mkdir {folder}/inside && sleep {1.5 if number == 0 else 0.1} && ls && rmdir {folder}/inside"
+        script = (
+            f"mkdir {folder}/inside && sleep {first_seconds if number == 0 else 0.1} && ls && rmdir {folder}/inside"
+        )
         with closing(open_site("board", configs[number])) as site:
             return shell(site, folder, script, {f"own{number}": folder / f"own{number}"}).stdout
 
@@ -244,7 +309,7 @@ def take_turns(configs, folder):
 
 
 def test_runs_on_one_device_take_turns_and_see_only_their_own_files(remote, tmp_path):
-    take_turns([remote.config(simulator="qemu")] * 4, tmp_path)
+    take_turns([remote.config(simulator="qemu")] * 4, tmp_path, first_seconds=1.5)  # longer than one script waits
     assert is_tidy(remote)
 
 
@@ -307,6 +372,9 @@ def test_a_device_needs_only_a_shell_and_one_box_of_tools(box, tmp_path):
                     stored.touch()
             assert server.relay.bytes["up"] < 11_000_000
             assert site.launch(Launch(["no-such-program"], {}, 30), tmp_path).status == 127
+            out, err = bytearray(), bytearray()
+            done = shell(site, tmp_path, "printf a; printf b >&2; kill -SEGV $$", live=(out.extend, err.extend))
+            assert (done.status, out, err) == (139, b"a", b"b")
             assert shell(site, tmp_path, launcher(tmp_path), timeout=0.5).timed_out
         assert (tmp_path / "released").exists()
         assert sum(path.stat().st_size for path in kept(remote, "store")) < 1 << 20
@@ -317,7 +385,7 @@ def test_a_device_needs_only_a_shell_and_one_box_of_tools(box, tmp_path):
 
 def test_a_transfer_to_a_device_that_stops_answering_ends_long_before_its_deadline(remote, tmp_path):
     with closing(open_transport(remote.config())) as transport:
-        transport.run("exit\n", Deadline(20))
+        ask(transport, ":", Deadline(20))
         remote.relay.flowing.clear()
         try:
             with pytest.raises(NoAnswerError):

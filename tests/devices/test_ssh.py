@@ -13,6 +13,7 @@ import pytest
 
 from hexrig.config.model import DeviceConfig, SshConfig
 from hexrig.devices import remote
+from hexrig.devices.scripts import ask
 from hexrig.transports._paramiko import paramiko
 from hexrig.transports.base import Deadline
 from hexrig.transports.ssh import SshTransport
@@ -26,7 +27,7 @@ from support.sshd import make_key
 
 def greet(**settings):
     with closing(SshTransport(SshConfig(**settings))) as transport:
-        return transport.run("echo hello; exit\n", Deadline(20)).stdout == b"hello\n"
+        return ask(transport, "say hello", Deadline(20)).said == {"hello": "", "end": ""}
 
 
 def type_at_the_prompt(monkeypatch, answer):
@@ -59,6 +60,18 @@ def test_a_proxy_command(sshd, home):
     (home / ".ssh/config").write_text(f"ProxyCommand ssh -v -E {home}/used -W %h:%p {jump}")
     assert greet(**settings)
     assert "Authenticated" in (home / "used").read_text()
+
+
+@pytest.mark.parametrize(
+    "settings", [{"user": "a;>ran"}, {"user": "$(>ran)"}, {"jump": "`>ran`"}, {"jump": "a|>ran@b"}]
+)
+def test_a_name_never_becomes_a_command_of_the_ssh_config(home, monkeypatch, settings):
+    monkeypatch.chdir(home)
+    (home / ".ssh/config").write_text('Match exec "true %h %r"\n  Port 2222\n')
+    assert route(SshConfig("127.0.0.1", user="LAB\\first.last@example.org"))[0].port == 2222
+    with pytest.raises(UsageError, match="special characters"):
+        route(SshConfig("127.0.0.1", **settings))
+    assert not (home / "ran").exists()
 
 
 @pytest.mark.parametrize("kind", ["ecdsa", "rsa"])

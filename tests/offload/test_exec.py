@@ -122,6 +122,16 @@ def test_an_arm_program_runs_on_another_computer_beside_its_files(aarch64, remot
     assert "power: HVX on; 1 run; HVX off" in done.stderr
 
 
+def test_a_devices_output_shows_at_once_and_the_program_ends_with_its_reader(aarch64, remote):  # noqa: F811
+    options = ["-d", "board", "--config", remote.device_file(simulator="fastrpc"), "--dsp-timeout", "2"]
+    command = [*cli.HEXRIG, "exec", *options, "--", aarch64, "run=1", *["hang"] * 100]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout.readline() == b"run ok\n"
+        process.stdout.close()
+        assert process.wait(60) == 128 + signal.SIGPIPE
+    wait_until(lambda: not emulators_under(remote.workdir) and not list(remote.workdir.glob("*/runs/*")))
+
+
 def test_a_real_dsp_gives_no_counts(aarch64, capfd):
     executed = hexrig.execute([aarch64, "run=64"], device=pretend_hardware())
     assert (executed.status, executed.dsp, capfd.readouterr().out) == (0, None, "run ok\n")

@@ -1,12 +1,13 @@
 """A computer behind any transport, as a site. The device's half is in shell/."""
 
 import io
+import secrets
 import shlex
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from contextvars import Context
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from hexrig.devices import temperatures
 from hexrig.devices.remote_launch import definitions, unpack
 from hexrig.devices.scripts import Answer, ask, function, shell_files
 from hexrig.devices.site import Finished, Launch, Site, System
-from hexrig.devices.uploads import SMALL_BYTES, Upload
+from hexrig.devices.uploads import Upload, Uploads
 from hexrig.transports import open_transport
 from hexrig.transports.base import POLL_SECONDS, SILENCE_SECONDS, WIND_DOWN_SECONDS, Deadline, NoAnswerError, Transport
 from hexrig_toolchain.errors import DeviceError, TransientError, UsageError
@@ -28,7 +29,6 @@ T = TypeVar("T")
 
 RETRY_PAUSES = (0.2, 1.0, 2.0)
 LONGEST_WAIT_SECONDS = 3600
-_MOST_SMALL_FILES = 16
 # Beyond the run itself, the device may have to hash or pack gigabytes.
 _HOUSEKEEPING_SECONDS = 600
 _MOST_UPLOAD_ROUNDS = 4
@@ -56,19 +56,17 @@ class RemoteSite:
     def system(self) -> System:
         if self._system is None:
             with self._alone(), self._naming_device():
-                probe = partial(self._retry, lambda: self._ask(shell_files("system"), Deadline(SILENCE_SECONDS)))
-                self._system = self._system or _system_from(probe())
+                self._system = self._system or _system_from(self._retry(self._probe))
         return self._system
 
     def launch(self, launch: Launch, into: Path) -> Finished:
         for name in (*launch.files, *launch.collect):
             if name in ("", ".", "..") or "/" in name:
                 raise UsageError(f"'{name}' is not a plain file name.")
-        files = {name: Upload.of(path) for name, path in launch.files.items()}
         leftovers: list[str] = []
-        with self._alone(), self._naming_device():
+        with closing(Uploads(launch.files)) as uploads, self._alone(), self._naming_device():
             try:
-                answer = self._run(launch, files, leftovers)
+                answer = self._run(launch, uploads, leftovers)
                 if "results" in answer.said:
                     leftovers.clear()
                 stdout, stderr = self._fetch(answer, launch, into)
@@ -86,22 +84,23 @@ class RemoteSite:
         if self._given:
             self._given.close()
 
-    def _run(self, launch: Launch, files: dict[str, Upload], leftovers: list[str]) -> Answer:
+    def _probe(self) -> Answer:
+        return _far_enough(ask(self._transport, shell_files("system"), Deadline(SILENCE_SECONDS)), "end")
+
+    def _run(self, launch: Launch, uploads: Uploads, leftovers: list[str]) -> Answer:
         """Offer the launch until the device has its files and its turn has come."""
-        script = definitions(launch, files, self._config)
-        by_key = {upload.key: upload for upload in files.values()}
-        silence = min(SILENCE_SECONDS, launch.timeout + WIND_DOWN_SECONDS)
-        small: list[Upload] = []
+        token = secrets.token_hex(8)
+        writes: list[str] = []
         rounds, waited_since, step = 0, time.monotonic(), f"Running on {self._name}"
         while True:
-            writes = function("write_small", [upload.as_command() for upload in small])
+            script = definitions(launch, uploads.files, self._config, token) + function("write_files", writes)
             # The result will ask what the device is, and asking now saves a command.
             probe = "" if self._system else shell_files("system")
-            whole = script + writes + probe + shell_files("folders", "turns", "store", "launch")
+            whole = script + probe + shell_files("folders", "turns", "store", "launch")
             with progress(step):
-                answer = self._retry(partial(self._offer, whole, launch.timeout + _HOUSEKEEPING_SECONDS, silence))
+                answer = self._retry(partial(self._offer, whole, launch))
             leftovers[:] = [answer.said["transit"]] if "transit" in answer.said else []
-            small = []
+            writes = []
             if "failed" in answer.said:
                 raise DeviceError(
                     f"{answer.said['failed']} {answer.stderr}".strip()
@@ -119,27 +118,17 @@ class RemoteSite:
             elif (rounds := rounds + 1) > _MOST_UPLOAD_ROUNDS:
                 raise DeviceError(f"Pushed files keep vanishing from its store. {answer.stderr}".strip())
             else:
-                small = self._push([by_key[key] for key in answer.said["missing"].split()], leftovers[0])
+                writes = uploads.supply(answer.said["missing"], answer.said["large"], partial(self._push, leftovers[0]))
 
-    def _offer(self, script: str, total: float, silence: float) -> Answer:
+    def _offer(self, script: str, launch: Launch) -> Answer:
         """A program that has started is never started again: it may be what brought the device down."""
-        return self._ask(script, Deadline(total, silence), enough="started")
+        silence = min(SILENCE_SECONDS, launch.timeout + WIND_DOWN_SECONDS)
+        deadline = Deadline(launch.timeout + _HOUSEKEEPING_SECONDS, silence)
+        return _far_enough(ask(self._transport, script, deadline, launch.live), "started")
 
-    def _ask(self, script: str, deadline: Deadline, enough: str = "end") -> Answer:
-        answer = ask(self._transport, script, deadline)
-        if not answer.complete and enough not in answer.said:
-            raise TransientError(f"The connection ended before its shell had answered. {answer.stderr}".strip())
-        return answer
-
-    def _push(self, uploads: list[Upload], transit: str) -> list[Upload]:
-        """Returns the small files, which the next script is to carry."""
-        small = [upload for upload in uploads if upload.size <= SMALL_BYTES][:_MOST_SMALL_FILES]
-        for upload in uploads:
-            if upload not in small:
-                with progress(f"Sending {upload.size / 1e6:.1f} MB to {self._name}"):
-                    self._transfer(partial(self._transport.put, upload.path, f"{transit}/{upload.key}"), upload.size)
-                upload.check_unchanged()
-        return small
+    def _push(self, transit: str, upload: Upload) -> None:
+        with progress(f"Sending {upload.size / 1e6:.1f} MB to {self._name}"):
+            self._transfer(partial(self._transport.put, upload.path, f"{transit}/{upload.key}"), upload.size)
 
     def _fetch(self, answer: Answer, launch: Launch, into: Path) -> tuple[str, str]:
         if "results" in answer.said:
@@ -187,6 +176,12 @@ class RemoteSite:
         except DeviceError as error:
             advice = _FULL if "No space left" in str(error) else ""
             raise type(error)(f"Device '{self._name}': {error}{advice}") from None
+
+
+def _far_enough(answer: Answer, word: str) -> Answer:
+    if not answer.complete and word not in answer.said:
+        raise TransientError(f"The connection ended before its shell had answered. {answer.stderr}".strip())
+    return answer
 
 
 def _system_from(answer: Answer) -> System:

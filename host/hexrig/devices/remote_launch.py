@@ -1,7 +1,6 @@
 """What shell/launch.sh is told about a launch, and the archive that it sends back."""
 
 import io
-import secrets
 import shlex
 import shutil
 import tarfile
@@ -21,11 +20,12 @@ _INLINE_DIGITS = 7
 _LONGEST_RUN_SECONDS = 1e7
 
 
-def definitions(launch: Launch, files: dict[str, Upload], config: DeviceConfig) -> str:
-    # What the program may change in place is a copy.
+def definitions(launch: Launch, files: dict[str, Upload], config: DeviceConfig, token: str) -> str:
+    # What the program may change in place is a copy. So is a library: Android's loader follows links, and the
+    # library would look for its settings in the store.
     links = [
         f"cp ../../../store/{upload.key} {target} && chmod 700 {target}"
-        if name in launch.collect
+        if name in (*launch.collect, *launch.copies) or name.endswith(".so")
         else f"ln -s ../../../store/{upload.key} {target}"
         for name, upload in files.items()
         for target in [shlex.quote(f"./{name}")]
@@ -37,9 +37,10 @@ def definitions(launch: Launch, files: dict[str, Upload], config: DeviceConfig) 
     start = f"exec setsid env {' '.join(environment)} {shlex.join(launch.command)}"
     sizes = {upload.key: upload.size for upload in files.values()}
     variables = assignments(
-        token=secrets.token_hex(8),
+        token=token,
         workdir=config.workdir or "",
         exclusive="" if config.simulator else "yes",
+        live="yes" if launch.live else "",
         limit=config.store_limit,
         keys=" ".join(sizes),
         sizes=" ".join(f"{key}:{size}" for key, size in sizes.items()),

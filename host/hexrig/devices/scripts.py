@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from hexrig.transports.base import Deadline, Transport
+from hexrig.transports.base import Deadline, Sink, Transport
 
 _SHELL_FOLDER = Path(__file__).parent / "shell"
+# A mark starts with a byte that is rare in text, so that no end of a line is held back as a possible mark.
+_SEPARATOR = b"\x1e"
 
 
 @dataclass(frozen=True)
@@ -39,19 +41,39 @@ def function(name: str, steps: list[str]) -> str:
     return f"{name}() {{\n" + "".join(f"{step} || return\n" for step in steps) + ":\n}\n"
 
 
-def ask(transport: Transport, script: str, deadline: Deadline) -> Answer:
+class _Stream:
+    """Sorts one of a script's streams, as it arrives, by the last word that the script said on it."""
+
+    def __init__(self, mark: bytes, after: Mapping[str, Sink]) -> None:
+        self.said: dict[str, str] = {}
+        self.other = bytearray()
+        self._mark, self._after, self._held = mark, after, b""
+        self._sink: Sink = self.other.extend
+
+    def take(self, block: bytes) -> None:
+        text, mark, rest = (self._held + block).partition(self._mark)
+        while b"\n" in rest:
+            self._sink(text)
+            line, _, rest = rest.partition(b"\n")
+            word, _, value = line.decode(errors="replace").partition(" ")
+            if word != "pulse":
+                self.said[word] = value.strip()
+                self._sink = self._after.get(word, self.other.extend)
+            text, mark, rest = rest.partition(self._mark)
+        self._held = mark + rest
+        if not mark and (start := text.rfind(_SEPARATOR)) >= 0 and self._mark.startswith(text[start:]):
+            text, self._held = text[:start], text[start:]
+        self._sink(text)
+
+
+def ask(transport: Transport, script: str, deadline: Deadline, live: tuple[Sink, Sink] | None = None) -> Answer:
+    """`live` gets what follows `say started` on stdout and on stderr."""
     # A new mark each time, so that neither a login banner nor a program's output can pass for an answer.
-    mark = f"hexrig-{secrets.token_hex(8)}"
+    mark = f"{_SEPARATOR.decode()}hexrig-{secrets.token_hex(8)} "
+    results = bytearray()
+    stdout = _Stream(mark.encode(), {"results": results.extend} | ({"started": live[0]} if live else {}))
+    stderr = _Stream(mark.encode(), {"started": live[1]} if live else {})
+    saying = assignments(mark=mark) + """say() { printf '%s\\n' "$mark$*"; }"""
     # In braces, the shell reads all of it before it runs any, and leaves the rest of its input alone.
-    reply = transport.run(
-        f"""{{\nsay() {{ printf '\\n{mark} %s\\n' "$*"; }}\n{script}\nsay end\nexit\n}}\n""", deadline
-    )
-    said, results = {}, b""
-    for part in reply.stdout.split(f"\n{mark} ".encode())[1:]:
-        line, whole, rest = part.partition(b"\n")
-        word, _, value = line.decode(errors="replace").partition(" ")
-        if whole:
-            said[word] = value.strip()
-        if word == "results":
-            results = rest
-    return Answer(said, results, reply.stderr.strip())
+    transport.run(f"{{\n{saying}\n{script}\nsay end\nexit\n}}\n", deadline, stdout.take, stderr.take)
+    return Answer(stdout.said, bytes(results), stderr.other.decode(errors="replace").strip())

@@ -1,6 +1,6 @@
 """A site runs one command in a private folder, with the files it needs, and brings files back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -23,6 +23,9 @@ class Launch:
     timeout: float  # then SIGTERM, so that power is released, and SIGKILL a little later
     collect: Sequence[str] = ()  # files to bring back where they exist
     environment: Mapping[str, str] = field(default_factory=dict)  # "{folder}" stands for the run's folder
+    copies: Sequence[str] = ()  # the files that a remote site must not give as links
+    # A remote site passes stdout and stderr to these as they come, and then leaves them out of Finished.
+    live: tuple[Callable[[bytes], object], Callable[[bytes], object]] | None = None
 
 
 @dataclass(frozen=True)

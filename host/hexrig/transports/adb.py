@@ -12,7 +12,7 @@ from time import monotonic
 
 from hexrig.config.model import AdbConfig
 from hexrig.transports.adb_client import AdbClient, Attached, serial_of
-from hexrig.transports.base import POLL_SECONDS, WIND_DOWN_SECONDS, Deadline, Reply
+from hexrig.transports.base import POLL_SECONDS, WIND_DOWN_SECONDS, Deadline, Sink
 from hexrig_toolchain.errors import DeviceError, TransientError
 
 # The device's own complaints, which adb passes on. Anything else that ends a transfer is the link's fault.
@@ -20,6 +20,7 @@ _LASTING = re.compile(
     "No space left|Permission denied|Read-only file|quota exceeded|too large|No such file|a directory"
 )
 _PING_SECONDS = 2
+_READ_BYTES = 1 << 20
 
 
 class AdbTransport:
@@ -34,8 +35,8 @@ class AdbTransport:
     def get(self, remote: str, local: Path, deadline: Deadline) -> None:
         self._copy("pull", remote, str(local.absolute()), deadline)
 
-    def run(self, script: str, deadline: Deadline) -> Reply:
-        return self._call(["shell", "-T", "sh"], deadline, script)[1]
+    def run(self, script: str, deadline: Deadline, stdout: Sink, stderr: Sink) -> None:
+        self._call(["shell", "-T", "sh"], deadline, [stdout, stderr], script)
 
     def close(self) -> None:
         """The server's connection is the user's, so it stays."""
@@ -71,26 +72,32 @@ class AdbTransport:
         return matching[0]
 
     def _copy(self, verb: str, source: str, destination: str, deadline: Deadline) -> None:
-        status, reply = self._call([verb, source, destination], deadline)
-        lines = f"{reply.stdout.decode(errors='replace')}\n{reply.stderr}".splitlines()
+        stdout, stderr = bytearray(), bytearray()
+        status = self._call([verb, source, destination], deadline, [stdout.extend, stderr.extend])
+        lines = (stdout + b"\n" + stderr).decode(errors="replace").splitlines()
         errors = " ".join(line for line in lines if re.match("(adb: )?error:", line))
         if status or errors:
             kind = DeviceError if _LASTING.search(errors) else TransientError
             raise kind(f"adb {verb} failed: {errors or 'the connection was lost'}")
 
-    def _call(self, arguments: list[str], deadline: Deadline, script: str = "") -> tuple[int, Reply]:
+    def _call(self, arguments: list[str], deadline: Deadline, sinks: list[Sink], script: str = "") -> int:
         command = [*self._client.command, "-s", self.connect(), *arguments]
         deadline.restart()
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             # In a group of its own, so that Ctrl-C does not cut off the script's tidying up.
             child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, process_group=0)
-            written, pinged = 0, monotonic()
+            passed_on, pinged = [0, 0], monotonic()
+
+            def pass_on() -> None:
+                for index, file in enumerate((stdout, stderr)):
+                    for at in range(passed_on[index], size := os.fstat(file.fileno()).st_size, _READ_BYTES):
+                        sinks[index](os.pread(file.fileno(), min(_READ_BYTES, size - at), at))
+                        deadline.heard()
+                    passed_on[index] = size
 
             def listen() -> None:
-                nonlocal written, pinged
-                if (size := sum(os.fstat(file.fileno()).st_size for file in (stdout, stderr))) > written:
-                    written = size
-                    deadline.heard()
+                nonlocal pinged
+                pass_on()
                 # A transfer shows no progress, so during a long one the device is asked whether it lives.
                 if not script and monotonic() > pinged + _PING_SECONDS:
                     self._client.call("-s", self.connect(), "shell", "true", timeout=deadline.silence)
@@ -102,9 +109,8 @@ class AdbTransport:
                 _converse(child, script, listen)
             finally:
                 self._ready = self._ready and child.returncode == 0
-            stdout.seek(0)
-            stderr.seek(0)
-            return child.returncode, Reply(stdout.read(), stderr.read().decode(errors="replace"))
+            pass_on()
+            return child.returncode
 
 
 def _converse(child: "subprocess.Popen[bytes]", script: str, listen: Callable[[], None]) -> None:

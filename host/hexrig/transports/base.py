@@ -1,12 +1,14 @@
 """A transport only puts, gets and runs. It reports no exit status, since a lost connection can look like success."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
 from typing import Protocol
 
 from hexrig_toolchain.errors import DeviceError
 from hexrig_toolchain.processes import GRACE_SECONDS, check_cancelled
+
+Sink = Callable[[bytes], object]  # takes a stream as it arrives
 
 POLL_SECONDS = 0.1
 CONNECT_SECONDS = 15.0
@@ -52,14 +54,6 @@ class Deadline:
             raise self.error()
 
 
-@dataclass(frozen=True)
-class Reply:
-    """What a script wrote before it ended, or before the connection did."""
-
-    stdout: bytes
-    stderr: str
-
-
 class Transport(Protocol):
     """It connects on first use, and again after a fault. A fault that a retry can mend is a TransientError."""
 
@@ -67,7 +61,7 @@ class Transport(Protocol):
 
     def get(self, remote: str, local: Path, deadline: Deadline) -> None: ...
 
-    def run(self, script: str, deadline: Deadline) -> Reply:
+    def run(self, script: str, deadline: Deadline, stdout: Sink, stderr: Sink) -> None:
         """Feed `script` to `sh`, whose input then stays open. Its end tells the script that nobody waits any more."""
 
     def close(self) -> None: ...

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from hexrig.config.model import SshConfig
 from hexrig.transports._paramiko import paramiko
-from hexrig.transports.base import POLL_SECONDS, WIND_DOWN_SECONDS, Deadline, Reply
+from hexrig.transports.base import POLL_SECONDS, WIND_DOWN_SECONDS, Deadline, Sink
 from hexrig.transports.ssh_connection import FAULTS, Connection
 from hexrig.transports.ssh_hosts import route
 from hexrig.transports.ssh_login import Login
@@ -32,26 +32,24 @@ class SshTransport:
             with suppress(OSError):
                 _send(channel, file, deadline)
                 channel.shutdown_write()
-            _check_copy(_receive(channel, io.BytesIO(), deadline), remote)
+            _finish_copy(channel, io.BytesIO(), deadline, remote)
 
     def get(self, remote: str, local: Path, deadline: Deadline) -> None:
         # A login script may print to stdout, so the file comes after a line of its own.
         command = _copy(f'echo {_START}; cat "$0"', remote)
         with local.open("wb") as file, self._command(command, deadline) as channel:
-            _check_copy(_receive(channel, file, deadline, after=f"{_START}\n".encode()), remote)
+            _finish_copy(channel, file, deadline, remote, after=f"{_START}\n".encode())
 
-    def run(self, script: str, deadline: Deadline) -> Reply:
-        stdout = io.BytesIO()
+    def run(self, script: str, deadline: Deadline, stdout: Sink, stderr: Sink) -> None:
         with self._command("sh", deadline) as channel:
             try:
                 _send(channel, io.BytesIO(script.encode(errors="surrogateescape")), deadline)
-                stderr = _receive(channel, stdout, deadline)
+                _receive(channel, stdout, stderr, deadline)
             except KeyboardInterrupt:
                 with suppress(*FAULTS):
                     channel.shutdown_write()
                     channel.status_event.wait(WIND_DOWN_SECONDS)
                 raise
-        return Reply(stdout.getvalue(), stderr)
 
     def close(self) -> None:
         if self._connection:
@@ -96,7 +94,12 @@ def _copy(action: str, path: str) -> str:
     return shlex.join(["sh", "-c", f"{action} && echo {_COPIED} >&2 || echo {_FAILED} >&2", path])
 
 
-def _check_copy(stderr: str, remote: str) -> None:
+def _finish_copy(
+    channel: paramiko.Channel, file: BinaryIO, deadline: Deadline, remote: str, after: bytes = b""
+) -> None:
+    said = bytearray()
+    _receive(channel, file.write, said.extend, deadline, after)
+    stderr = said.decode(errors="replace")
     if _FAILED in stderr:
         raise DeviceError(f"Cannot copy {remote}: {stderr.replace(_FAILED, '').strip()}")
     if _COPIED not in stderr:
@@ -118,9 +121,9 @@ def _send(channel: paramiko.Channel, source: BinaryIO, deadline: Deadline) -> No
             deadline.heard()
 
 
-def _receive(channel: paramiko.Channel, stdout: BinaryIO, deadline: Deadline, after: bytes = b"") -> str:
-    """Read both streams to their end, so that neither can fill up and stall the other. Returns stderr."""
-    stderr, skipped = bytearray(), b""
+def _receive(channel: paramiko.Channel, stdout: Sink, stderr: Sink, deadline: Deadline, after: bytes = b"") -> None:
+    """Read both streams to their end, so that neither can fill up and stall the other."""
+    skipped = b""
     while True:
         try:
             block = channel.recv(_READ_BYTES)
@@ -129,13 +132,14 @@ def _receive(channel: paramiko.Channel, stdout: BinaryIO, deadline: Deadline, af
         if block:
             deadline.heard()
         while channel.recv_stderr_ready():
-            stderr += channel.recv_stderr(_READ_BYTES)
+            stderr(channel.recv_stderr(_READ_BYTES))
             deadline.heard()
+            deadline.check()
         deadline.check()
         if block == b"":
-            return stderr.decode(errors="replace")
+            return
         if block and after:
             skipped += block
             _, found, block = skipped.partition(after)
             after = b"" if found else after
-        stdout.write(block or b"")
+        stdout(block or b"")

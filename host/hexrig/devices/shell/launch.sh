@@ -1,4 +1,4 @@
-# Runs one program to its end and packs its results. The host defines write_small, link_files and start.
+# Runs one program to its end and packs its results. The host defines write_files, link_files and start.
 
 # The program must be stopped and the folder removed even when the connection is gone.
 trap '' HUP PIPE
@@ -11,9 +11,13 @@ finish() {
 trap finish EXIT
 
 report_missing() {
-  missing=$(absent)
+  missing=
+  for key in $keys; do
+    [ -f "store/$key" ] || [ -f "$transit/$key" ] || missing="$missing $key"
+  done
   [ -z "$missing" ] && return
   say missing $missing
+  say large store/*-*
   say end
   exit
 }
@@ -24,14 +28,14 @@ temperatures() {
   done 2> /dev/null
 }
 
-write_small || fail "Cannot write in $top."
+write_files || fail "Cannot write in $top."
 report_missing
 for tool in setsid tar stat; do
   command -v $tool > /dev/null || fail "There is no '$tool' here; toybox and busybox both provide it."
 done
 
 # A pulse lets the host tell a long run from a dead device.
-setsid sh -c 'while sleep 1 && kill -0 $0; do echo; done' $$ >&2 3<&- &
+setsid sh -c 'while sleep 1 && kill -0 $0; do echo "$1"; done' $$ "${mark}pulse" >&2 3<&- &
 helpers=$!
 
 if ! take_turn; then
@@ -51,7 +55,15 @@ folder=$run/work
 mkdir -p "$folder" "$transit" && (cd "$folder" && link_files) || fail "Cannot write in $top."
 say before $(temperatures)
 say started
-(trap - HUP PIPE && cd "$folder" && umask 022 && start) > "$run/out" 2> "$run/err" 3<&- &
+begin() {
+  trap - HUP PIPE && cd "$folder" && umask 022 && start
+}
+if [ -n "$live" ]; then
+  say started >&2
+  begin 3<&- &
+else
+  begin > "$run/out" 2> "$run/err" 3<&- &
+fi
 program=$!
 
 # SIGTERM comes first, so that a launcher releases its power vote. A small busybox sleeps only whole seconds.
@@ -69,6 +81,7 @@ if [ -e "$run/late" ] || [ -e "$run/abandoned" ]; then
   while [ $((left -= 1)) -gt 0 ] && kill -0 -$program 2> /dev/null; do sleep 0.1; done
 fi
 kill -KILL -$program 2> /dev/null
+[ -z "$live" ] || say ended >&2
 [ -e "$run/late" ] && say late
 set -- $helpers
 helpers=$1
@@ -81,7 +94,10 @@ say status $status
 say after $(temperatures)
 
 pack() {
-  cd "$run" && tail -c "$kept" out > stdout && tail -c "$kept" err > stderr || return
+  cd "$run" || return
+  for stream in out err; do
+    { [ ! -s $stream ] || tail -c "$kept" $stream; } > std$stream || return
+  done
   eval "set -- $collect"
   for name; do
     shift

@@ -1,4 +1,4 @@
-# The store of pushed files. A key is DIGEST.MIB, and $keys lists this run's.
+# The store of pushed files. A key is [SAMPLE-]DIGEST.MIB, and $keys lists this run's.
 
 # A file that still looks as it did when it was stamped needs no hashing. A crash can lose data and keep the looks,
 # so the boot is part of the stamp.
@@ -11,12 +11,6 @@ stamp() {
   # With an old date, even a write within this second shows.
   (cd store && chmod 500 "$@" && touch -t 200001010000 "$@")
   looks "$@" | while read -r key look; do echo "$look" > "stamps/$key"; done
-}
-
-absent() {
-  for key in $keys; do
-    [ -f "store/$key" ] || [ -f "$transit/$key" ] || echo "$key"
-  done
 }
 
 # Moves complete uploads into the store. $sizes has the pattern KEY:BYTES for each.
@@ -50,8 +44,9 @@ verify() {
     if [ "$look" = "$stamped" ]; then
       echo "$look" > "stamps/$key" # its date orders the eviction
     else
+      right=${key%.*}
       case $(digest "$key") in
-        "${key%.*}"*) stamp "$key" ;;
+        "${right#*-}"*) stamp "$key" ;;
         *) rm -f "store/$key" "stamps/$key" ;;
       esac
     fi
