@@ -56,7 +56,7 @@ def _copy_each_run(runs: Runs, load: Load, store: Store, machine: Machine, overs
     if vectors <= SHORT_RUN_VECTORS:
         unrolled = [r.y, r.z] if vectors * runs.count <= MOST_UNALIGNED else [r.y]
     source = r.w * runs.step + within
-    if machine.hvx and unrolled and (runs.step % lanes or not runs.aligned):
+    if lanes == HVX_BYTES and unrolled and runs.records > 1 and (runs.step % lanes or not runs.aligned):
         source += unrelated(r.y + r.z * vectors if len(unrolled) == 2 else r.y)
     if machine.hvx:
         loops = [(r.y, vectors), (r.z, runs.count), (r.w, runs.records)]
@@ -83,9 +83,11 @@ def _assemble(runs: Runs, group: int, load: Load, store: Store) -> hl.Stage:
     loads = itertools.count()
 
     def read(piece: Piece) -> hl.Expr:
-        source = first * runs.step + _offset(piece, r.x) + not_carried(r.z if runs.records >= 2 * group else y)
-        if not reads_aligned(runs, group):
-            source += unrelated(next(loads))
+        source = first * runs.step + _offset(piece, r.x)
+        # These terms would widen a lookup's bounds, and it would then be done a byte at a time.
+        if piece.dense:
+            source += not_carried(r.z if runs.records >= 2 * group else y)
+            source += 0 if reads_aligned(runs, group) else unrelated(next(loads))
         return load(source, hl.Expr(piece.run))
 
     def merge(pieces: list[Piece]) -> hl.Expr:

@@ -12,6 +12,8 @@ from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div
 LOOKUP_COST = 6
 LOOP_COST = 2
 ADDRESS_COST = 2  # to start each row, for each unaligned load
+# The most values that one lookup chooses from.
+TABLE_BYTES = 256
 # Unrolled code is compiled in time that grows with its loads.
 MOST_UNROLLED = 72
 # Masks stay in registers: a few in the predicate registers, or more as vectors.
@@ -124,9 +126,10 @@ def _pieces(runs: Runs, start: int) -> list[Piece]:
     for each in map(int, np.unique(run)):
         mine = run == each
         shifts = np.unique((offsets - lane)[mine])
-        first, last = offsets[mine].min(), offsets[mine].max()
-        if len(shifts) > LOOKUP_COST and last - first < 2 * HVX_BYTES:
-            pieces.append(Piece(each, mine, np.where(mine, offsets, first), dense=False))
+        tables = (offsets - offsets[mine].min()) // TABLE_BYTES
+        if len(shifts) > LOOKUP_COST * len(np.unique(tables[mine])):
+            chosen = [mine & (tables == table) for table in np.unique(tables[mine])]
+            pieces += [Piece(each, lanes, np.where(lanes, offsets, offsets[lanes][0]), False) for lanes in chosen]
         else:
-            pieces += [Piece(each, mine & (offsets - lane == shift), shift + lane, dense=True) for shift in shifts]
+            pieces += [Piece(each, mine & (offsets - lane == shift), shift + lane, True) for shift in shifts]
     return pieces

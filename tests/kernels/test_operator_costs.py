@@ -58,6 +58,11 @@ def test_no_hot_loop_spills_and_memory_is_small(name):
     assert result.heap_bytes < L2_SHARE
 
 
+def test_three_channels_are_shuffled_in_vectors():
+    run = passing("max_pool", {"channels": 3, "width": 224, "height": 224, "filter": 2})
+    assert run.result.packets < 10 * run.result.limit
+
+
 def test_a_large_depthwise_filter_does_not_spill():
     result = hexrig.profile("depthwise", {"channels": 160, "width": 33, "height": 33, "filter": 5, "pad": 2}).result
     assert {loop.vector_spills for loop in result.profile.loops} == {0}

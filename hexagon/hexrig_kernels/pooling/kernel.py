@@ -65,7 +65,7 @@ def pool(
     # Windows that neither overlap nor need padding along x are read where they lie.
     column: Row = reduce_down
     loads = window.taps
-    if padded_across or across.stride < across.span or max(across.filter, down.filter) > UNROLLED_TAPS:
+    if padded_across or across.stride < across.span or window.taps > 2 * UNROLLED_TAPS:
         column, loads = keep("columns", column, shape.width, across.before, across.reach(result.width)), across.filter
 
     def reduce_across(along: hl.Expr) -> hl.Expr:
