@@ -52,6 +52,8 @@ def execute(
     """
     if not command:
         raise UsageError("Name a program to run.")
+    if timeout is not None and not timeout > 0:
+        raise UsageError(f"The timeout must be above 0 seconds, not {timeout}.")
     words = [str(word) for word in command]
     with ExitStack() as stack:
         opened = device if isinstance(device, Device) else stack.enter_context(open_device(device, config))

@@ -112,6 +112,8 @@ def test_a_signal_reaches_the_program_and_no_emulator_stays(x86, number, tmp_pat
 def test_a_program_has_a_deadline_of_its_own(x86):
     with pytest.raises(hexrig.DeviceError, match=r"did not end within 0\.5 s"):
         hexrig.execute([x86, "hang"], timeout=0.5)
+    with pytest.raises(hexrig.UsageError, match="above 0"):
+        hexrig.execute([x86], timeout=float("nan"))
 
 
 def test_an_arm_program_runs_on_another_computer_beside_its_files(aarch64, remote, tmp_path):  # noqa: F811

@@ -138,6 +138,13 @@ def test_data_packed_for_the_target_is_still_compared():
     assert "what the generator defines for hexagon" in diagnosis.run.result.notes[-1]
 
 
+@pytest.mark.parametrize(("fault", "first"), [(False, None), (True, "sums")])
+def test_a_func_that_is_laid_out_for_the_target_is_no_fault_and_hides_none(fault, first):
+    diagnosis = hexrig.find_fault(f"{SPECIAL}:laid_out", {"source": SOURCE[0, :129], "result": "129", "fault": fault})
+    assert (diagnosis.first and diagnosis.first.name, diagnosis.funcs[0].compared) == (first, 129)
+    assert "defines shifted differently" in diagnosis.run.result.notes[-1]
+
+
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 def test_a_cpp_generator():
     arguments = {"source": "random:256x4", "result": "256x4", "fault": True}

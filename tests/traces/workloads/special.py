@@ -74,3 +74,24 @@ def stacked(last: int = 7) -> hexrig.Workload:
 def packed_for_hvx() -> hexrig.Workload:
     source = np.arange(128, dtype=np.uint8)
     return hexrig.Workload(Packed, inputs={"source": source}, outputs={"result": [128]}, reference=lambda: source + 1)
+
+
+@hl.generator(name="laid_out")
+class LaidOut:
+    """`shifted` has another layout on the DSP. With `fault`, the schedule vectorises a running sum there."""
+
+    fault = hl.GeneratorParam(False)
+    source = hl.InputBuffer(hl.UInt(8), 1)
+    result = hl.OutputBuffer(hl.UInt(8), 1)
+
+    def generate(self):
+        on_dsp = self.target().has_feature(hl.TargetFeature.HVX)
+        shifted, sums, step = hl.Func("shifted"), hl.Func("sums"), hl.RDom([hl.Range(1, 128)]).x
+        shifted[x] = self.source[x - int(on_dsp)]
+        sums[x] = shifted[x + int(on_dsp)]
+        sums[step] = sums[step] + sums[step - 1]
+        self.result[x] = sums[x]
+        shifted.compute_root()
+        sums.compute_root()
+        if self.fault and on_dsp:
+            sums.update().allow_race_conditions().vectorize(step, 128)
