@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import halide as hl
 
 from hexrig_kernels.convolution.packing import BIAS, ZERO
+from hexrig_kernels.convolution.problem import WORD
 from hexrig_kernels.convolution.staging import Rows
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import block, image, lane, row
@@ -40,16 +41,18 @@ class Constants:
 
 def accumulate(name: str, rows: Rows, sums: WindowSums | None, constants: Constants, tiling: Tiling) -> hl.Func:
     """The bias plus the products, in 32 bits, by channel, pixel, tile, row, image and block."""
-    dot, down = tiling.dot, tiling.conv.window.y
+    dot, down = tiling.dot, tiling.window.y
     turns = tiling.run // dot.width // tiling.unrolling
     r = hl.RDom([(0, extent) for extent in (dot.width, tiling.unrolling, turns, tiling.runs, down.filter)], "tap")
     byte, unrolled, turn, run, tap = (r[index] for index in range(5))
-    at = tiling.first_column(tile) + pixel
+    at, counter = tiling.first_column(tile) + pixel, tile + row + block
     within = turn * tiling.unrolling + unrolled
     along = at * tiling.step + tiling.run_start(block) + run * tiling.run_step + within * dot.width + byte
+    if dot.machine.hvx and tiling.blocks > 1 and turns > 1 and not tiling.conv.is_pointwise:
+        # In a deep nest of loops whose addresses it can follow, LLVM gives every load an address register of its own.
+        along += (constants.zero & (tap + run + counter)) * WORD
     activation = rows[along, row * down.stride + tap * down.dilation, image]
     step = ((block * down.filter + tap) * tiling.runs + run) * turns * tiling.unrolling + within
-    counter = tile + row + block
     if turns * tiling.runs * down.filter == 1:
         step = constants.unhoistable(step, counter)
     weight = constants.weights[channel * dot.width + byte, step]

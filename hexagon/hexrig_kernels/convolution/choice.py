@@ -21,7 +21,7 @@ MOST_TILES = 32
 
 # Shares of a 512 KiB L2 cache: the weights that all four threads read, and each thread's strip of input.
 WEIGHT_BYTES = 300 * 1024
-STRIP_BYTES = 48 * 1024
+STRIP_BYTES = 52 * 1024
 # Below this cost, waking the other threads takes longer than the work.
 PARALLEL_COST = 8_000
 
@@ -54,21 +54,31 @@ BY_RULE = Overrides()
 def choose_tiling(conv: Convolution, dot: DotProduct, overrides: Overrides = BY_RULE) -> Tiling:
     best = min(_candidates(conv, dot, overrides), key=_rank, default=None)
     if best is None:
-        raise hexrig.UsageError(
-            f"fold={overrides.fold} does not suit this shape: it needs groups=1, and must divide the output's width."
-        )
+        choices = ", ".join(map(str, folds(conv)))
+        raise hexrig.UsageError(f"fold={overrides.fold} does not suit this shape. Choose from: {choices}.")
     require_addressable(filter=best.blocks * best.block * best.depth)
     return best
 
 
+def folds(conv: Convolution) -> list[int]:
+    """Those that suit the shape."""
+    pixels = _row_pixels(conv)
+    # The last pointwise row moves back by whole pixels, and must still start on a word.
+    may_overlap = conv.is_pointwise and conv.input.channels % WORD == 0
+    return (
+        [fold for fold in FOLDS if pixels % fold == 0 or (may_overlap and fold < pixels)] if conv.groups == 1 else [1]
+    )
+
+
+def _row_pixels(conv: Convolution) -> int:
+    return conv.output_pixels if conv.is_pointwise else conv.output.width
+
+
 def _candidates(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator[Tiling]:
-    width = conv.output.size // conv.out_channels if conv.is_pointwise else conv.output.width
-    for fold in [overrides.fold] if overrides.fold else FOLDS:
-        # The last pointwise row moves back by whole pixels, and must still start on a word.
-        may_overlap = conv.is_pointwise and conv.input.channels % WORD == 0 and fold <= width
-        if (width % fold and not may_overlap) or (fold > 1 and conv.groups > 1):
+    for fold in folds(conv):
+        if overrides.fold not in (0, fold):
             continue
-        columns = width // fold
+        columns = _row_pixels(conv) // fold
         most_vectors = min(ceil_div(fold * conv.out_channels, dot.lanes), MOST_VECTORS)
         for vectors in _wanted(overrides.tile_vectors, 1, most_vectors):
             most_pixels = max(min(_fitting_pixels(dot, vectors), columns), 1)
@@ -94,6 +104,8 @@ def _row_lengths(columns: int, pixels: int) -> set[int]:
 def _rank(tiling: Tiling) -> tuple[int, bool, float]:
     """What the hardware needs comes before the count of packets."""
     overflow = max(tiling.block * tiling.depth - WEIGHT_BYTES, 0)
+    if tiling.conv.is_pointwise and tiling.conv.out_channels * tiling.conv.depth <= WEIGHT_BYTES:
+        overflow += max(tiling.source_row - STRIP_BYTES, 0)
     tasks = tiling.rows * tiling.input.batch * tiling.blocks
     starved = tiling.conv.is_pointwise and tasks < HVX_THREADS and cost(tiling) >= PARALLEL_COST
     return overflow, starved, cost(tiling)
@@ -102,13 +114,14 @@ def _rank(tiling: Tiling) -> tuple[int, bool, float]:
 def cost(tiling: Tiling) -> float:
     """A packet holds two multiplies and two loads, of which one may be a vector."""
     vectors, pixels, vector = tiling.vectors, tiling.pixels, tiling.dot.machine.vector_bytes
-    taps_down = tiling.conv.window.y.filter
+    taps_down = tiling.window.y.filter
     # Loads that fill every slot leave none for the addresses, and L2 delivers a vector every other packet.
     step = max(vectors * pixels / 2, (vectors + pixels + 2) / 2, 2 * vectors)
-    multiply = tiling.depth // WORD * (step + GAP_COST * (vectors * pixels < 18) / tiling.unrolling)
+    has_gaps = vectors * pixels < 18 or tiling.unrolling == 1
+    multiply = tiling.depth // WORD * (step + GAP_COST * has_gaps / tiling.unrolling)
     tile = multiply + TILE_COST + RUN_COST * taps_down * tiling.runs + ACCUMULATOR_COST * vectors * pixels
-    # Part of a vector is stored in masked pieces whose sizes are powers of two.
-    tile += tiling.pieces * (tiling.piece % vector).bit_count() * PARTIAL_STORE_COST
+    # Part of a vector is stored in masked pieces, one for each power of two, whose masks crowd the registers.
+    tile += tiling.pieces * (tiling.piece % vector).bit_count() ** 2 * PARTIAL_STORE_COST
     if (pixels * tiling.stored if tiling.is_dense else tiling.channels) % vector:
         tile += tiling.pieces * ceil_div(tiling.piece, vector)
     if tiling.closes_up:
@@ -116,8 +129,8 @@ def cost(tiling: Tiling) -> float:
 
     sums = min(tiling.sum_costs.values())
     row = ROW_COST + tiling.tiles * tiling.blocks * tile + sums
-    if tiling.pixel_bytes != tiling.input.channels:
-        row += 3 * tiling.input.width * ceil_div(tiling.pixel_bytes, vector) * tiling.conv.window.y.stride
+    if tiling.copies_pixels:
+        row += tiling.input.width * (3 + 2 * ceil_div(tiling.pixel_bytes, vector)) * tiling.window.y.stride
     return row * tiling.rows * tiling.input.batch
 
 
@@ -137,10 +150,10 @@ class Tasks:
     @classmethod
     def of(cls, tiling: Tiling) -> "Tasks":
         parallel = cost(tiling) >= PARALLEL_COST
-        images, down = tiling.input.batch, tiling.conv.window.y
+        images, down = tiling.input.batch, tiling.window.y
         few_rows = parallel and tiling.rows * images < HVX_THREADS
         by_block = few_rows or tiling.blocks * tiling.block * tiling.depth > WEIGHT_BYTES
-        fitting = max((STRIP_BYTES // tiling.reach - down.span) // down.stride + 1, 1)
+        fitting = max((STRIP_BYTES // max(tiling.reach, tiling.source_row) - down.span) // down.stride + 1, 1)
         least = ceil_div(HVX_THREADS, images) if parallel else 1
         strips = ceil_div(ceil_div(tiling.rows, fitting), least) * least
         rows = ceil_div(tiling.rows, strips)

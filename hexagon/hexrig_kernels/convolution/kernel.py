@@ -81,7 +81,7 @@ def convolve(
         narrowed[loops["lane"], loops["piece"], loops.tile, loops.row, loops["image"], which],
         constants.multipliers[_in_table(tiling, start, loops["lane"]), constants.unhoistable(which, counter)],
     )
-    term = residual and ResidualTerm(residual.values[offset], residual.multiplier, residual.offset)
+    term = ResidualTerm(residual.values[offset], residual.multiplier, residual.offset) if residual else None
     value = to_byte(scaled, output_range, term, nothing=constants.zero & counter)
     output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(hl.UInt(8))
     output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
@@ -159,9 +159,9 @@ def _schedule_preparation(
 
     if rows.copy is not None:
         rows.copy.compute_at(output, loops["whole" if shared else "task"])
-        store(rows.copy, tiling.conv.window.y.reach(tasks.rows) * rows.pitch)
+        store(rows.copy, tiling.window.y.reach(tasks.rows) * rows.pitch)
         if in_parallel and rows.pixel_copy:
-            share_rows(rows.pixel_copy, tiling.conv.window.y.reach(tiling.rows))
+            share_rows(rows.pixel_copy, tiling.window.y.reach(tiling.rows))
     if sums:
         sums.func.compute_at(output, loops["whole" if shared else "row"])
         store(sums.func, sums.row_bytes)
@@ -179,14 +179,22 @@ def _prefetch(
     tasks: Tasks,
 ) -> hl.Expr:
     """Each task first asks for its weights and its strip. Returns a 0 that the output must use."""
-    down, weights = tiling.conv.window.y, Flat(constants.weights, tiling.weights_extents)
+    down, weights = tiling.window.y, Flat(constants.weights, tiling.weights_extents)
     first, block_bytes = strip * tasks.rows, tiling.block * tiling.depth
-    top = tiling.input_row(hl.clamp(first * down.stride - down.before, 0, tiling.input.height - 1), image)
+    top = tiling.input_offset(hl.clamp(first * down.stride - down.before, 0, tiling.input.height - 1), image)
     if tasks.by_block:
         wanted = [("input", source, hl.Expr(0), WEIGHT_BYTES, "whole")]
         wanted.append(("weights", weights, block * block_bytes, block_bytes, "task"))
     else:
-        wanted = [("input", source, top, down.reach(tasks.rows) * tiling.input.row, "task")]
+        wanted = [
+            (
+                "input",
+                source,
+                top,
+                down.reach(tasks.rows) * tiling.source_row,
+                "task",
+            )
+        ]
         wanted.append(("weights", weights, hl.Expr(0), tiling.blocks * block_bytes, "whole"))
     if residual:
         size = tasks.rows * tiling.columns * tiling.channels

@@ -47,7 +47,7 @@ def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Res
 
 def _pack_block(tiling: Tiling, weights: hexrig.Array, channels: hexrig.Array, run_start: int) -> hexrig.Array:
     """Spread each channel's filter over the runs that the block reads, with zeros for the other bytes."""
-    conv, across = tiling.conv, tiling.conv.window.x
+    conv, across = tiling.conv, tiling.window.x
     pixel, own = np.divmod(channels, conv.out_channels)
     starts = pixel * across.stride * tiling.pixel_bytes + tiling.group_start(own) - run_start
 

@@ -53,15 +53,30 @@ class Convolution:
         return self.window.taps * self.input.channels // self.groups
 
     @property
+    def output_pixels(self) -> int:
+        return self.output.size // self.out_channels
+
+    @property
     def multiply_adds(self) -> int:
         return self.output.size * self.depth
 
     @property
     def is_pointwise(self) -> bool:
-        """Whether the pixels may be taken as one long list."""
-        return all(
-            (axis.span, axis.stride, axis.before, axis.after) == (1, 1, 0, 0) for axis in vars(self.window).values()
-        )
+        """Whether each result reads one pixel, so that those pixels may be taken as one long list."""
+        return all((axis.filter, axis.before, axis.after) == (1, 0, 0) for axis in (self.window.x, self.window.y))
+
+    @property
+    def skips_pixels(self) -> bool:
+        """Whether that list leaves some of the input out."""
+        return self.is_pointwise and self.output_pixels < self.input.size // self.input.channels
+
+    def listed_pixel(self, index: hl.Expr) -> hl.Expr:
+        """Which of the input's pixels has this place in the list."""
+        if not self.skips_pixels:
+            return index
+        rows, across = index // self.output.width, index % self.output.width
+        down = rows // self.output.height * self.input.height + rows % self.output.height * self.window.y.stride
+        return down * self.input.width + across * self.window.x.stride
 
 
 @dataclass(frozen=True)

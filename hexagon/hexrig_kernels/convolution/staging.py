@@ -26,11 +26,11 @@ class Rows:
     def __getitem__(self, index: tuple[hl.Expr, hl.Expr, hl.Expr]) -> hl.Expr:
         along, down, batch = index
         if self.copy is None:
-            return self._source[self._tiling.input_row(down, batch) + along]
+            return self._source[self._tiling.input_offset(down, batch) + along]
         return self.copy[hl.unsafe_promise_clamped(along, 0, self.pitch - 1), down, batch]
 
     def _define_copy(self, copy: hl.Func, fill: hl.Expr) -> None:
-        tiling, shape, window = self._tiling, self._tiling.input, self._tiling.conv.window
+        tiling, shape, window = self._tiling, self._tiling.input, self._tiling.window
         left = min(window.x.before * tiling.pixel_bytes, tiling.reach)
         pixels = min(shape.width, ceil_div(tiling.reach - left, tiling.pixel_bytes))
         down = row - window.y.before
@@ -42,8 +42,7 @@ class Rows:
         has_gaps = tiling.pixel_bytes != shape.channels and not tiling.dot.machine.hvx
         self._fill(copy, 0, tiling.reach if has_gaps else left, fill, None)
         if pixels:
-            start = self._tiling.input_row(hl.clamp(down, 0, shape.height - 1), image)
-            self._copy_pixels(copy, left, pixels, start, inside)
+            self._copy_pixels(copy, left, pixels, hl.clamp(down, 0, shape.height - 1), inside)
         self._fill(copy, left + pixels * tiling.pixel_bytes, tiling.reach, fill, None)
         if window.y.before or window.y.reach(tiling.rows) > shape.height:
             self._fill(copy, 0, tiling.reach, fill, ~inside)
@@ -57,9 +56,9 @@ class Rows:
         copy[start + r.y * self._vector + r.x, row, image] = fill
         last_update(copy).allow_race_conditions().vectorize(r.x).never_partition_all()
 
-    def _copy_pixels(self, copy: hl.Func, left: int, pixels: int, start: hl.Expr, inside: hl.Expr) -> None:
+    def _copy_pixels(self, copy: hl.Func, left: int, pixels: int, down: hl.Expr, inside: hl.Expr) -> None:
         tiling, channels = self._tiling, self._tiling.input.channels
-        pieces, length = (1, pixels * channels) if tiling.pixel_bytes == channels else (pixels, channels)
+        pieces, length = (pixels, channels) if tiling.copies_pixels else (1, pixels * channels)
         if tiling.dot.machine.hvx:
             # What a vector takes from beyond its piece is overwritten next. HVX may read one vector past a buffer.
             lanes, last = self._vector, length
@@ -70,5 +69,5 @@ class Rows:
         r.where(inside)
         within = hl.min(r.y * lanes, last) + r.x
         destination = hl.unsafe_promise_clamped(left + r.z * tiling.pixel_bytes + within, 0, self.pitch - 1)
-        copy[destination, row, image] = self._source[start + r.z * channels + within]
+        copy[destination, row, image] = self._source[tiling.input_offset(down, image, r.z) + within]
         self.pixel_copy = last_update(copy).allow_race_conditions().vectorize(r.x).never_partition_all()

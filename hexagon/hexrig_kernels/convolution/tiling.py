@@ -15,6 +15,7 @@ import hexrig
 from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
 from hexrig_kernels.machine import ceil_div, round_up
 from hexrig_kernels.shape import Shape
+from hexrig_kernels.window import Window
 
 # LLVM pipelines a loop of about this many products with no gap. Shorter and longer ones lose a packet a turn.
 LOOP_PRODUCTS = 50
@@ -42,7 +43,12 @@ class Tiling:
         if not self.conv.is_pointwise:
             return shape
         width = self.columns * self.fold
-        return Shape(shape.channels, width, ceil_div(shape.size // shape.channels, width))
+        return Shape(shape.channels, width, ceil_div(self.conv.output_pixels, width))
+
+    @cached_property
+    def window(self) -> Window:
+        """Over that input."""
+        return Window() if self.conv.is_pointwise else self.conv.window
 
     @property
     def rows(self) -> int:
@@ -75,35 +81,35 @@ class Tiling:
     @property
     def taps_are_adjacent(self) -> bool:
         """Whether one run holds a whole row of the filter. Zero weights cover any gaps in it."""
-        return self.conv.groups == 1 and (self.conv.window.x.dilation == 1 or self.fold > 1)
+        return self.conv.groups == 1 and (self.window.x.dilation == 1 or self.fold > 1)
 
     @cached_property
     def pixel_bytes(self) -> int:
         """Channels are padded where a run would otherwise start inside a word."""
         channels = self.conv.input.channels
-        between_runs = self.fold * self.conv.window.x.stride * channels if self.taps_are_adjacent else channels
+        between_runs = self.fold * self.window.x.stride * channels if self.taps_are_adjacent else channels
         return round_up(channels, WORD) if between_runs % WORD else channels
 
     @property
     def step(self) -> int:
         """The bytes from one column to the next."""
-        return self.fold * self.conv.window.x.stride * self.pixel_bytes
+        return self.fold * self.window.x.stride * self.pixel_bytes
 
     @property
     def runs(self) -> int:
         """In one row of the filter."""
-        return 1 if self.taps_are_adjacent else self.conv.window.x.filter
+        return 1 if self.taps_are_adjacent else self.window.x.filter
 
     @property
     def run_step(self) -> int:
-        return self.conv.window.x.dilation * self.pixel_bytes
+        return self.window.x.dilation * self.pixel_bytes
 
     @cached_property
     def run(self) -> int:
         """In bytes. With groups it holds the input channels that one block needs."""
         conv = self.conv
         if self.taps_are_adjacent:
-            return round_up(conv.window.x.reach(self.fold) * self.pixel_bytes, WORD)
+            return round_up(self.window.x.reach(self.fold) * self.pixel_bytes, WORD)
         ends = self.group_start(self.first_channels + self.stored - 1) + conv.input.channels // conv.groups
         return round_up(int(np.max(ends - self.group_start(self.first_channels) // WORD * WORD)), WORD)
 
@@ -115,7 +121,8 @@ class Tiling:
     @cached_property
     def run_starts(self) -> hexrig.Array:
         """The first input channel that each block reads."""
-        return np.minimum(self.group_start(self.first_channels) // WORD * WORD, max(self.pixel_bytes - self.run, 0))
+        words: hexrig.Array = self.group_start(self.first_channels) // WORD * WORD
+        return np.minimum(words, max(self.pixel_bytes - self.run, 0))
 
     def group_start(self, channel: Any) -> Any:
         """The first input channel of an output channel's group, for arrays and Exprs alike."""
@@ -125,7 +132,7 @@ class Tiling:
     @property
     def depth(self) -> int:
         """The bytes that a column reads for one block."""
-        return self.conv.window.y.filter * self.runs * self.run
+        return self.window.y.filter * self.runs * self.run
 
     @property
     def reach(self) -> int:
@@ -136,9 +143,19 @@ class Tiling:
     @cached_property
     def is_staged(self) -> bool:
         """Whether the rows must be copied, to pad them or to start each on a word."""
-        shape, across, down = self.input, self.conv.window.x, self.conv.window.y
+        shape, across, down = self.input, self.window.x, self.window.y
         padded = across.before or down.before or self.reach > shape.row or down.reach(self.rows) > shape.height
-        return bool(padded or self.pixel_bytes != shape.channels or shape.row % WORD)
+        return bool(padded or self.copies_pixels or shape.row % WORD)
+
+    @property
+    def copies_pixels(self) -> bool:
+        """Whether they are copied a pixel at a time."""
+        return self.pixel_bytes != self.conv.input.channels or self.conv.skips_pixels
+
+    @property
+    def source_row(self) -> int:
+        """The bytes of the input that one row of the walk spans."""
+        return self.conv.input.size // (self.input.height * self.input.batch)
 
     @property
     def weights_extents(self) -> tuple[int, int]:
@@ -152,12 +169,15 @@ class Tiling:
     @property
     def closes_up(self) -> bool:
         """Whether the gaps that unused lanes leave between columns are removed, to spare many short stores."""
-        return self.channels < min(self.block, self.dot.machine.vector_bytes)
+        is_short = self.channels < self.dot.machine.vector_bytes or self.channels % self.dot.lanes == 1
+        return self.channels < self.block and is_short
 
     @property
     def piece(self) -> int:
         """The bytes of output that a tile stores at once."""
-        return min(self.dot.machine.vector_bytes, self.pixels * self.stored) if self.is_dense else self.stored
+        size = min(self.dot.machine.vector_bytes, self.pixels * self.stored) if self.is_dense else self.stored
+        # Halide 21 cannot cut a vector into whole registers and one lane.
+        return size - (size % self.dot.lanes == 1 < size)
 
     @property
     def pieces(self) -> int:
@@ -186,7 +206,7 @@ class Tiling:
     @cached_property
     def sum_costs(self) -> dict[int, float]:
         """The packets that a row's window sums take, by `sum_unit`."""
-        vector, taps_down = self.dot.machine.vector_bytes, self.conv.window.y.filter
+        vector, taps_down = self.dot.machine.vector_bytes, self.window.y.filter
         loads = taps_down * self.runs * ceil_div(self.run, vector)
         own_sums = self.blocks if self.conv.groups > 1 else 1
         costs = {0: round_up(self.columns, self.dot.lanes) * (loads + 2.5) * own_sums}
@@ -209,9 +229,12 @@ class Tiling:
     def first_column(self, tile: hl.Expr) -> hl.Expr:
         return _start(tile, self.pixels, self.columns)
 
-    def input_row(self, row: hl.Expr, image: hl.Expr) -> hl.Expr:
-        """Where a row starts in the input."""
-        return _start(image * self.input.height + row, self.input.row, self.conv.input.size)
+    def input_offset(self, row: hl.Expr, image: hl.Expr, pixel: hl.Expr | int = 0) -> hl.Expr:
+        """Where a pixel of a row lies in the input."""
+        shape = self.input
+        if not self.conv.is_pointwise:
+            return ((image * shape.height + row) * shape.width + pixel) * shape.channels
+        return self.conv.listed_pixel(_start(row, shape.width, self.conv.output_pixels) + pixel) * shape.channels
 
     def output_row(self, row: hl.Expr, image: hl.Expr) -> hl.Expr:
         return _start(image * self.rows + row, self.columns * self.channels, self.conv.output.size)

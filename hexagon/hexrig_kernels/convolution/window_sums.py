@@ -18,7 +18,11 @@ MOST_UNROLLED_LOADS = 8
 
 
 class WindowSums:
-    """Indexed by column, row, image and block, and already multiplied by the weights' offset."""
+    """Indexed by column, row, image and block, and already multiplied by the weights' offset.
+
+    Its scratch in memory is int32, because Halide reuses freed stack for the same type. Accumulators that shared it
+    would have to be stored, and so would hold their registers long after they were done.
+    """
 
     def __init__(self, name: str, rows: Rows, tiling: Tiling, zero: hl.Expr) -> None:
         # By a constant, the shift would become a multiplication, which HVX takes four instructions for.
@@ -56,11 +60,13 @@ class WindowSums:
         r = hl.RDom([(0, unit_words)], "across")
         units[where] = hl.u32(0)
         units[where] += words[running_on(unit * unit_words + r.x), 0, chunk, row, image]
-        scaled[where] = units[where] << self._shift
+        scaled[where] = hl.i32(units[where] << self._shift)
         offsets = [
             (run * tiling.run_step + at) // size for run in range(tiling.runs) for at in range(0, tiling.run, size)
         ]
-        self.func[column, row, image, block] = sum(scaled[running_on(column + at), 0, row, image] for at in offsets)
+        self.func[column, row, image, block] = sum(
+            hl.u32(scaled[running_on(column + at), 0, row, image]) for at in offsets
+        )
 
         self.func.split(column, chunk, column, lanes, hl.TailStrategy.RoundUp).vectorize(column)
         chunks = ceil_div(tiling.reach, size * lanes)
@@ -88,11 +94,11 @@ class WindowSums:
             parts.append(self._sum_words("last_word_sums", where, start + whole * lanes * WORD, tiling.runs))
             total += parts[-1][*where] & hl.select(lane < rest, ~hl.u32(0), 0)
         partial = hl.Func(f"{self._name}_lane_sums")
-        partial[*where] = total << self._shift
+        partial[*where] = hl.i32(total << self._shift)
 
         r = hl.RDom([(0, lanes)], "across")
         self.func[column, row, image, block] = hl.u32(0)
-        self.func[column, row, image, block] += partial[r.x, column, row, image, block]
+        self.func[column, row, image, block] += hl.u32(partial[r.x, column, row, image, block])
 
         summed = self.func
         self.func = summed.in_()
@@ -107,7 +113,7 @@ class WindowSums:
         self, name: str, where: list[hl.Var], start: hl.Expr, runs: int = 1, vectors: int = 1, lanes: int = 0
     ) -> hl.Func:
         """For each lane, the sum of its word in `vectors` adjacent vectors of each run, all down the filter."""
-        tiling, down = self._tiling, self._tiling.conv.window.y
+        tiling, down = self._tiling, self._tiling.window.y
         sums = hl.Func(f"{self._name}_{name}")
         r = hl.RDom([(0, WORD), (0, vectors), (0, runs), (0, down.filter)], "word")
         along = start + r.z * tiling.run_step + r.y * lanes * WORD + r.x

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import hexrig
-from hexrig_kernels.convolution.choice import FOLDS, MOST_PIXELS, MOST_VECTORS, Overrides, choose_tiling
+from hexrig_kernels.convolution.choice import MOST_PIXELS, MOST_VECTORS, Overrides, choose_tiling, folds
 from hexrig_kernels.convolution.packing import pack
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.reference import accumulators
@@ -94,19 +94,24 @@ def layer_workload(
         total = accumulators(conv, input.reshape(images.shape), data.input_zero, data.weights, data.bias)
         return requantize_reference(total, rescale, output, added).reshape(result)
 
+    def plain(input: hexrig.Array) -> hexrig.Array:
+        return expected(input, None)
+
+    def with_residual(input: hexrig.Array, residual: hexrig.Array) -> hexrig.Array:
+        return expected(input, term and (term, residual))
+
     term = residual
     return hexrig.Workload(
         generator,
         params=params,
         inputs=inputs,
         outputs={"output": result[::-1]},
-        reference=(lambda input, residual: expected(input, (term, residual)))
-        if term
-        else (lambda input: expected(input, None)),
+        reference=with_residual if term else plain,
+        assets={name: array.tobytes() for name, array in packed._asdict().items()},
         limit=max(ceil_div(conv.multiply_adds, MULTIPLY_ADDS_A_PACKET), ceil_div(data.weights.size, HVX_BYTES)),
         search={
-            "fold": (0, *FOLDS),
-            "tile_vectors": range(MOST_VECTORS + 1),
+            "fold": (0, *folds(conv)),
+            "tile_vectors": range(min(ceil_div(tiling.channels, tiling.dot.lanes), MOST_VECTORS) + 1),
             "tile_pixels": range(MOST_PIXELS + 1),
             **STRIPS,
         },
