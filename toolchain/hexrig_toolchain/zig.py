@@ -9,7 +9,7 @@ from pathlib import Path
 from hexrig_toolchain import cache, tools
 from hexrig_toolchain.errors import BuildError, UsageError
 from hexrig_toolchain.fingerprints import file_digest
-from hexrig_toolchain.processes import Completed, gather
+from hexrig_toolchain.processes import CORES, Completed, gather
 from hexrig_toolchain.targets import Target
 
 # Old enough for any board's Linux.
@@ -69,7 +69,8 @@ def compile_c(source: str | Path, target: Target, flags: Sequence[str] = ()) -> 
 
 
 def compile_all(sources: Sequence[str | Path], target: Target, flags: Sequence[str] = ()) -> list[Path]:
-    return gather(partial(compile_c, source, target, flags) for source in sources)
+    # Starting a thread takes longer than finding an object in the cache.
+    return gather((partial(compile_c, source, target, flags) for source in sources), workers=CORES)
 
 
 def read_depfile(path: Path) -> list[str]:
