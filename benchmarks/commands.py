@@ -1,0 +1,120 @@
+"""Times every command and its Python call: cold, warm, and warm on ten times the input. Prints a Markdown table.
+
+"Cold" means that the pipeline is new, while the libraries that are built once are already in the cache.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+HEXRIG = str(Path(sys.executable).with_name("hexrig"))
+REPEATS = 3
+GENERATOR = """
+import halide as hl
+
+@hl.generator(name="edges")
+class Edges:
+    strip = hl.GeneratorParam(16)
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        x, y = hl.vars("x y")
+        smooth = hl.Func("smooth")
+        smooth[x, y] = hl.u8((hl.u16(g.input[x, y]) + g.input[x, y + 1]) / 2)
+        g.output[x, y] = hl.absd(smooth[x, y], smooth[x + 1, y])
+        g.output.hexagon().vectorize(x, 128).parallel(y, g.strip)
+        smooth.compute_at(g.output, y).vectorize(x, 128)
+"""
+SIZES = ("1280x720", "4096x2250")
+# What the table says, the command, and the same through the API. Later rows use the files of earlier ones.
+ROWS = [
+    ("--help", "--help", None),
+    ("list", "list", "hexrig.shipped_workloads()"),
+    ("devices", "devices", "hexrig.list_devices()"),
+    ("doctor", "doctor", "list(hexrig.diagnose())"),
+    ("build", "build edges.py --output lib", "hexrig.build('edges.py', output='lib')"),
+    ("run", "run edges.py input={data}", "hexrig.run('edges.py', arguments)"),
+    ("run -t host", "run edges.py input={data} -t host", "hexrig.run('edges.py', arguments, target='host')"),
+    ("run -t arm", "run edges.py input={data} -t arm", "hexrig.run('edges.py', arguments, target='arm')"),
+    ("run -t offload", "run edges.py input={data} -t offload", "hexrig.run('edges.py', arguments, target='offload')"),
+    (
+        "run -d sim-board",
+        "run edges.py input={data} -d sim-board",
+        "hexrig.run('edges.py', arguments, device='sim-board')",
+    ),
+    ("exec -- true", "exec -- true", "hexrig.execute(['true'])"),
+    ("profile", "profile edges.py input={data}", "hexrig.profile('edges.py', arguments)"),
+    (
+        "trace",
+        "trace edges.py input={data} -o {size}.trace",
+        "hexrig.capture_trace('edges.py', arguments, 'api.trace')",
+    ),
+    ("trace --diff", "trace edges.py input={data} --diff", "hexrig.find_fault('edges.py', arguments)"),
+    (
+        "dump -t png",
+        "dump -i {size}.trace -t png",
+        "hexrig.dump_trace(hexrig.read_trace(size + '.trace'), 'png', '.')",
+    ),
+    ("bench, 4 cases", "bench {size}.yaml --json {size}.json", "hexrig.bench(size + '.yaml')"),
+    (
+        "tune, 4 candidates",
+        "tune edges.py strip=2,4,8,32 input={data} --fresh",
+        "hexrig.tune(hexrig.Job('edges.py', arguments), {'strip': [2, 4, 8, 32]}, fresh=True)",
+    ),
+    (
+        "compare",
+        "compare {size}.json {size}.json",
+        "hexrig.compare(*[hexrig.load_results(size + '.json')] * 2)",
+    ),
+    (
+        "report",
+        "report {size}.json --output report.html",
+        "hexrig.write_report(hexrig.load_results(size + '.json'), 'report.html')",
+    ),
+]
+
+
+def seconds(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def command(words, size):
+    line = [HEXRIG, *words.format(data=f"random:{size}", size=size).split()]
+    return lambda: subprocess.run(line, check=True, capture_output=True)
+
+
+def warm(action):
+    action()
+    return statistics.median(seconds(action) for _ in range(REPEATS))
+
+
+def main():
+    import hexrig
+
+    small, large = SIZES
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        os.environ["XDG_DATA_HOME"] = scratch
+        for size in SIZES:
+            suite = f"cases:\n  - workload: edges.py\n    params: {{input: 'random:{size}', strip: [2, 4, 8, 32]}}\n"
+            Path(f"{size}.yaml").write_text(suite)
+        print("| Command | Cold | Warm | Warm, 10x | API, warm |\n|---|--:|--:|--:|--:|")
+        for number, (label, words, call) in enumerate(ROWS):
+            Path("edges.py").write_text(f"{GENERATOR}# edit {number}\n")
+            times = [seconds(command(words, small)), warm(command(words, small))]
+            times.append(warm(command(words, large)) if "{" in words else None)
+            names = {"hexrig": hexrig, "arguments": {"input": f"random:{small}"}, "size": small}
+            times.append(warm(lambda call=call, names=names: eval(call, names)) if call else None)
+            cells = ["" if value is None else f"{value:.2f}" for value in times]
+            print(f"| `{label}` | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
