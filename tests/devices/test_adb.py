@@ -87,6 +87,14 @@ def test_android_is_recognised(tmp_path):
     assert (system.os, system.facts["android"], system.facts["model"]) == ("android", "14", "Pixel 8")
 
 
+@pytest.mark.parametrize("name", ["", "model name\t: ARMv8 Processor rev 14\n"])
+def test_an_arm_processors_features_are_read(tmp_path, name):
+    (tmp_path / "cpuinfo").write_text(f"processor\t: 0\n{name}BogoMIPS\t: 38.40\nFeatures\t: fp asimddp\n\n" * 2)
+    program = stand_in(tmp_path, "device", f"sed -u 's|/proc/cpuinfo|{tmp_path}/cpuinfo|; /^exit$/{{n;q}}' | sh")
+    system = open_site("phone", DeviceConfig(adb=AdbConfig("0123456", program=program))).system()
+    assert (system.cpu_features, system.facts["model"]) == ({"fp", "asimddp"}, name.partition(": ")[2].strip())
+
+
 def test_a_missing_program_and_a_missing_server_are_named():
     with pytest.raises(DeviceError, match="Install adb"):
         connect(program="no-such-adb")

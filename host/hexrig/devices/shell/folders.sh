@@ -17,11 +17,14 @@ case $workdir in
   /*) ;;
   *) workdir=$PWD/$workdir ;;
 esac
-top=${workdir%/}/hexrig-$(id -u)
+# Starting programs is most of what a launch costs, so the shell's own commands are used where they will do.
+while read -r field real user rest && [ "$field" != Uid: ]; do :; done < /proc/$$/status
+top=${workdir%/}/hexrig-$user
 [ -d "$workdir" ] || (umask 022 && mkdir -p "$workdir")
 umask 077
 [ -d "$top" ] || mkdir "$top" || [ -d "$top" ] || fail "Cannot create $top."
 [ -O "$top" ] && [ ! -L "$top" ] || fail "$top is a link, or belongs to another user."
-cd "$top" && chmod 700 . && mkdir -p store stamps runs "transit/$token" || fail "Cannot write in $top."
 transit=transit/$token
+cd "$top" && { [ -d "$transit" ] || { chmod 700 . && mkdir -p store stamps runs "$transit"; }; } ||
+  fail "Cannot write in $top."
 say transit "$top/$transit"

@@ -4,11 +4,10 @@
 trap '' HUP PIPE
 exec 3<&0 < /dev/null
 helpers=
-finish() {
-  end_turn
+end_helpers() {
   for helper in $helpers; do kill -KILL "$helper" "-$helper"; done 2> /dev/null
 }
-trap finish EXIT
+trap 'end_turn; end_helpers' EXIT
 
 report_missing() {
   missing=
@@ -22,10 +21,12 @@ report_missing() {
   exit
 }
 
-temperatures() {
+say_temperatures() {
+  readings=
   for zone in "$thermal"/thermal_zone*; do
-    read -r kind < "$zone/type" && read -r value < "$zone/temp" && echo "${kind##* }=$value"
+    read -r kind < "$zone/type" && read -r value < "$zone/temp" && readings="$readings ${kind##* }=$value"
   done 2> /dev/null
+  say "$1" "$readings"
 }
 
 write_files || fail "Cannot write in $top."
@@ -53,7 +54,7 @@ report_missing
 run=$top/runs/$token
 folder=$run/work
 mkdir -p "$folder" "$transit" && (cd "$folder" && link_files) || fail "Cannot write in $top."
-say before $(temperatures)
+say_temperatures before
 say started
 begin() {
   trap - HUP PIPE && cd "$folder" && umask 022 && start
@@ -91,7 +92,7 @@ if [ -e "$run/abandoned" ]; then
   exit
 fi
 say status $status
-say after $(temperatures)
+say_temperatures after
 
 pack() {
   cd "$run" || return
@@ -106,9 +107,8 @@ pack() {
   tar -chf "$top/$transit/results" stdout stderr "$@"
 }
 size=$(pack && stat -c %s "$top/$transit/results")
-rm -rf "$run"
-finish
-helpers=
+rm -rf "$run" "$sign" "$shared/$sign"
+end_helpers
 trap - EXIT
 if [ -z "$size" ]; then
   rm -rf "$transit"

@@ -56,6 +56,9 @@ verify() {
 # Keeps this run's files, and the most recently used others that fit beside them.
 evict() {
   total=0 old=
+  for key in stamps/*.*; do [ ! -f "$key" ] || total=$((total + ${key#*.})); done
+  [ "$total" -gt "$limit" ] || return
+  total=0
   for key in $keys; do total=$((total + ${key#*.})); done
   for key in $(ls -t stamps); do
     case " $keys " in *" $key "*) continue ;; esac

@@ -10,5 +10,13 @@ if command -v getprop > /dev/null && [ -n "$(getprop ro.product.cpu.abi)" ]; the
 elif [ -r /proc/device-tree/model ]; then
   say model "$(tr -d '\000' < /proc/device-tree/model)"
 fi
-say cpu "$(grep -m 1 '^model name' /proc/cpuinfo)"
-say features "$(grep -m 1 '^Features' /proc/cpuinfo)"
+cpu= features=
+while [ -z "$features" ] && read -r line; do
+  case $line in
+    'model name'*) cpu=$line ;;
+    Features*) features=$line ;;
+    stepping*) break ;; # x86, which has no Features
+  esac
+done < /proc/cpuinfo
+say cpu "$cpu"
+say features "$features"
