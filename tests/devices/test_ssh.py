@@ -54,6 +54,23 @@ def test_ssh_config_with_includes_gives_the_host_and_its_jump(sshd, home):
     assert (sshd.folder / "log").read_text().count("Accepted publickey") == before + 5
 
 
+def test_a_jump_host_that_goes_first_leaves_no_traceback(sshd, home, monkeypatch):
+    settings, uncaught = sshd.settings(), []
+    (home / ".ssh/config").write_text(f"IdentityFile {settings['key']}\n")
+    monkeypatch.setattr(threading, "excepthook", uncaught.append)
+
+    def lost(message):
+        raise EOFError
+
+    hosts = route(SshConfig(**settings, jump=f"127.0.0.1:{sshd.port}"))
+    with closing(Connection([Login(host) for host in hosts])) as connection:
+        tunnel = connection.session.sock
+        monkeypatch.setattr(tunnel.transport.packetizer, "send_message", lost)
+        tunnel.in_buffer.close()
+        connection.session.join(20)
+        assert (connection.session.is_alive(), uncaught) == (False, [])
+
+
 def test_a_proxy_command(sshd, home):
     settings = sshd.settings()
     jump = f"-F none -i {settings['key']} -o UserKnownHostsFile={settings['known_hosts']} -p {sshd.port} 127.0.0.1"

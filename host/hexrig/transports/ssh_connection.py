@@ -2,7 +2,9 @@
 
 import socket
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from hexrig.transports._paramiko import paramiko
 from hexrig.transports.base import CONNECT_SECONDS
@@ -23,6 +25,11 @@ class _PromptSocket(socket.socket):
         if hasattr(socket, "TCP_QUICKACK"):
             self.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         return super().recv(size, flags)
+
+
+def _quietly(close: Callable[[], None]) -> None:
+    with suppress(*FAULTS):
+        close()
 
 
 class Connection:
@@ -72,9 +79,12 @@ class Connection:
 
     def _reach(self, host: Host) -> socket.socket | paramiko.Channel:
         if self._sessions:
-            return self._sessions[-1].open_channel(
+            tunnel = self._sessions[-1].open_channel(
                 "direct-tcpip", (host.name, host.port), ("127.0.0.1", 0), timeout=CONNECT_SECONDS
             )
+            # paramiko's thread closes it as it ends, and would print a traceback if the jump host had gone first.
+            tunnel.close = partial(_quietly, tunnel.close)  # type: ignore[method-assign]
+            return tunnel
         if host.proxy_command:
             self._socket, far = socket.socketpair()
             with far:
@@ -95,8 +105,7 @@ class Connection:
     def close(self) -> None:
         self.cut()
         for session in self._sessions:
-            with suppress(*FAULTS):
-                session.close()
+            _quietly(session.close)
         if self._socket:
             self._socket.close()
         if self._proxy:
