@@ -14,6 +14,7 @@ from hexrig_kernels.workloads.layer_data import LayerData
 from hexrig_kernels.workloads.tensors import random_tensor
 from support import chained_convs
 from support.convolutions import check, clamps, convolutions, residuals
+from support.onnx_models import model, save
 from support.operators import bytes_, passing
 
 HVX = DotProduct.of(hexrig.Target.parse("hexagon"))
@@ -28,6 +29,9 @@ PATHS = {
     "unused lanes": (Convolution(Shape(24, 12, 5), 144), lambda t: t.stored < t.block and not t.is_dense),
     "overlapping rows": (Convolution(Shape(64, 37, 11), 16), lambda t: 37 * 11 % t.input.width),
     "tasks by block": (Convolution(Shape(256, 5, 5), 200, SAME), lambda t: Tasks.of(t).by_block),
+    "several blocks to a task": (Convolution(Shape(128, 18, 6), 256, SAME), lambda t: t.blocks > 1 and t.is_staged),
+    "skipped pixels": (Convolution(Shape(70, 23, 9, 2), 128, Window.square(1, 2)), lambda t: t.copies_pixels),
+    "one lane over": (Convolution(Shape(131, 1, 1), 33), lambda t: t.pieces == 2),
     "one long row": (
         Convolution(Shape(32, 999, 1), 64, Window(Axis(5, 1, 2, 2))),
         lambda t: Tasks.of(t).segments > 1,
@@ -92,6 +96,17 @@ def test_convolutions_chain_in_one_pipeline(target):
         expected = requantize_reference(total, rescale, output, residual and (residual, inputs["input"]))
     assert len(np.unique(expected)) > 200
     passing(hexrig.Workload(chained_convs.ChainedConvs, inputs=inputs, reference=lambda: expected), target=target)
+
+
+def test_a_network_skips_what_its_pool_never_reads(tmp_path):
+    def packets(pool):
+        text = f"""(float[1, 32, 11, 14] x) => (float[1, 32, H, W] y) {{
+            a = Conv <pads = [2, 2, 2, 2]> (x, w)
+            y = MaxPool <kernel_shape = [3, 3], strides = [3, 3], {pool}> (a) }}"""
+        return passing(save(model(text, w=(32, 32, 5, 5)), tmp_path)).result.packets
+
+    # The first pool reads 9 x 12 of the 11 x 14 results, and the second all of them.
+    assert packets("ceil_mode = 0") < 0.9 * packets("ceil_mode = 1")
 
 
 def test_a_users_layer_is_used(tmp_path):

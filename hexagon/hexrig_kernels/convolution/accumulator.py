@@ -34,9 +34,9 @@ class Constants:
         """A 0 that no compiler knows of."""
         return self.offsets[0, ZERO, 0]
 
-    def unhoistable(self, index: hl.Expr, counter: hl.Expr) -> hl.Expr:
-        """`index`, seeming to vary with `counter`. LLVM would load constants before the tile loop, and spill them."""
-        return hl.unsafe_promise_clamped(index + (self.zero & counter), index, index)
+    def nothing(self, counter: hl.Expr) -> hl.Expr:
+        """A 0 that seems to vary with `counter`. LLVM would load constants before the tile loop, and spill them."""
+        return hl.unsafe_promise_clamped(self.zero & counter, 0, 0)
 
 
 def accumulate(name: str, rows: Rows, sums: WindowSums | None, constants: Constants, tiling: Tiling) -> hl.Func:
@@ -50,19 +50,19 @@ def accumulate(name: str, rows: Rows, sums: WindowSums | None, constants: Consta
     along = at * tiling.step + tiling.run_start(block) + run * tiling.run_step + within * dot.width + byte
     if dot.machine.hvx and tiling.blocks > 1 and turns > 1 and not tiling.conv.is_pointwise:
         # In a deep nest of loops whose addresses it can follow, LLVM gives every load an address register of its own.
-        along += (constants.zero & (tap + run + counter)) * WORD
+        along += constants.nothing(tap + run + counter) * WORD
     activation = rows[along, row * down.stride + tap * down.dilation, image]
     step = ((block * down.filter + tap) * tiling.runs + run) * turns * tiling.unrolling + within
     if turns * tiling.runs * down.filter == 1:
-        step = constants.unhoistable(step, counter)
+        step += constants.nothing(counter)
     weight = constants.weights[channel * dot.width + byte, step]
-    bias = constants.offsets[channel, BIAS, constants.unhoistable(block, counter)]
+    bias = constants.offsets[channel, BIAS, block + constants.nothing(counter)]
 
     accumulator = hl.Func(f"{name}_accumulator")
     where = channel, pixel, tile, row, image, block
     if sums:
         # Unsigned sums may wrap, and come right in the end.
-        accumulator[where] = hl.u32(bias) - sums[constants.unhoistable(at, counter), row, image, block]
+        accumulator[where] = hl.u32(bias) - sums[at + constants.nothing(counter), row, image, block]
         accumulator[where] += hl.u32(weight) * hl.u32(activation)
     else:
         accumulator[where] = bias

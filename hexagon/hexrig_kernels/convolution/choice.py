@@ -12,7 +12,7 @@ from hexrig_kernels.window import require_addressable, require_at_least
 
 FOLDS = (1, 2, 4, 8)
 MOST_VECTORS = 8
-# With more, LLVM has no registers left to pipeline the loop, and may spill while it requantises.
+# With more, LLVM has no registers left to pipeline the loop.
 MOST_ACCUMULATORS = 24
 # Each column of a tile holds a scalar register.
 MOST_PIXELS = 14
@@ -65,9 +65,8 @@ def folds(conv: Convolution) -> list[int]:
     pixels = _row_pixels(conv)
     # The last pointwise row moves back by whole pixels, and must still start on a word.
     may_overlap = conv.is_pointwise and conv.input.channels % WORD == 0
-    return (
-        [fold for fold in FOLDS if pixels % fold == 0 or (may_overlap and fold < pixels)] if conv.groups == 1 else [1]
-    )
+    fitting = [fold for fold in FOLDS if pixels % fold == 0 or (may_overlap and fold < pixels)]
+    return fitting if conv.groups == 1 else [1]
 
 
 def _row_pixels(conv: Convolution) -> int:

@@ -9,7 +9,7 @@ from hexrig_kernels.convolution.choice import BY_RULE, Overrides, choose_tiling
 from hexrig_kernels.convolution.kernel import ResidualInput, convolve
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.views import Flat
-from hexrig_kernels.generating import Windowed, window_params
+from hexrig_kernels.generating import Clamped, Windowed, window_params
 from hexrig_kernels.machine import require_dense
 from hexrig_kernels.requantize import OutputRange
 
@@ -30,12 +30,9 @@ def _shared_params(output: OutputRange, overrides: Overrides) -> dict[str, int]:
     return {"output_zero": output.zero, "output_min": output.low, "output_max": output.high, **vars(overrides)}
 
 
-class _Shared:
+class _Tiled(Clamped):
     """The parameters of both generators."""
 
-    output_zero = hl.GeneratorParam(0)
-    output_min = hl.GeneratorParam(0)
-    output_max = hl.GeneratorParam(255)
     fold = hl.GeneratorParam(0)
     tile_vectors = hl.GeneratorParam(0)
     tile_pixels = hl.GeneratorParam(0)
@@ -67,7 +64,7 @@ def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs
         Flat(g.output, outputs),
         tiling,
         constants,
-        OutputRange(g.output_zero, g.output_min, g.output_max),
+        g.clamp(),
         residual,
         traced=g.target().has_feature(hl.TargetFeature.TraceStores),
     )
@@ -77,7 +74,7 @@ def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs
 
 
 @hl.generator(name="conv")
-class Conv(Windowed, _Shared):
+class Conv(Windowed, _Tiled):
     out_channels = hl.GeneratorParam(1)
     groups = hl.GeneratorParam(1)
     with_residual = hl.GeneratorParam(False)
@@ -91,7 +88,7 @@ class Conv(Windowed, _Shared):
 
 
 @hl.generator(name="matmul")
-class Matmul(_Shared):
+class Matmul(_Tiled):
     rows = hl.GeneratorParam(1)
     depth = hl.GeneratorParam(1)
     columns = hl.GeneratorParam(1)

@@ -79,22 +79,18 @@ def convolve(
         counter += _prefetch(output, loops, source, residual, constants, tiling, tasks)
     scaled = scale(
         narrowed[loops["lane"], loops["piece"], loops.tile, loops.row, loops["image"], which],
-        constants.multipliers[_in_table(tiling, start, loops["lane"]), constants.unhoistable(which, counter)],
+        constants.multipliers[_in_table(tiling, start, loops["lane"]), which + constants.nothing(counter)],
     )
     term = ResidualTerm(residual.values[offset], residual.multiplier, residual.offset) if residual else None
-    value = to_byte(scaled, output_range, term, nothing=constants.zero & counter)
+    value = to_byte(scaled, output_range, term, nothing=constants.nothing(counter))
     output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(hl.UInt(8))
     output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
 
     _schedule_tasks(output.update(), loops, tiling, tasks)
-    each_tile = loops["tile" if tasks.by_block else "block"]
-    for func in accumulator, totals:
-        func.compute_at(output, each_tile)
+    for func in accumulator, totals, narrowed:
+        func.compute_at(output, loops["tile" if tasks.by_block else "block"])
     # Unrolled, a residual's arithmetic, or a different mask for each store, would need more registers than are left.
-    if residual or (not tiling.is_dense and tiling.channels % tiling.dot.lanes and tiling.pixels > 6):
-        narrowed.compute_at(output, each_tile).vectorize(lane).unroll(piece)
-        narrowed.align_storage(lane, tiling.dot.machine.vector_bytes)
-    else:
+    if not residual and (tiling.is_dense or tiling.channels % tiling.dot.lanes == 0):
         output.update().unroll(loops["piece"])
     _schedule_preparation(output, loops, rows, sums, tiling, tasks)
     for operand in [source, residual.values] if residual else [source]:
@@ -118,13 +114,14 @@ def _narrow(name: str, totals: hl.Func, constants: Constants, tiling: Tiling) ->
     at = start + lane
     if tiling.closes_up:
         # Left to itself, LLVM would replace the overlapping stores with far slower shuffles.
-        at += (constants.zero & counter) * tiling.dot.lanes
+        at += constants.nothing(counter) * tiling.dot.lanes
     # Where columns share a vector, its lanes run on into the next column.
     total = totals[hl.unsafe_promise_clamped(at, 0, tiling.block - 1), 0, tile, row, image, block]
-    shift = constants.offsets[_in_table(tiling, start, lane), SHIFT, constants.unhoistable(block, counter)]
+    shift = constants.offsets[_in_table(tiling, start, lane), SHIFT, block + constants.nothing(counter)]
     narrowed = hl.Func(f"{name}_narrowed")
     narrowed[lane, piece, tile, row, image, block] = narrow(hl.i32(total), shift)
-    return narrowed
+    # Narrowing the whole tile first frees half of its registers for the constants that follow.
+    return narrowed.vectorize(lane).unroll(piece).align_storage(lane, tiling.dot.machine.vector_bytes)
 
 
 def _in_table(tiling: Tiling, start: hl.Expr, index: hl.Expr) -> hl.Expr:
