@@ -5,7 +5,6 @@ import json
 import os
 import site
 import sys
-import sysconfig
 from functools import cache
 from pathlib import Path
 
@@ -22,7 +21,7 @@ def file_digest(path: str | Path) -> str:
 
 @cache
 def _installed_folders() -> tuple[str, ...]:
-    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    folders = [*site.getsitepackages(), site.getusersitepackages(), os.path.dirname(os.__file__)]
     system = ["/usr/include", "/usr/lib", "/usr/share", f"{sys.base_prefix}/lib"]
     return tuple(os.path.join(folder, "") for folder in [*folders, *system])
 
