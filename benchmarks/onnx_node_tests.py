@@ -19,8 +19,8 @@ def outcome(target: str, case: onnx_cases.Case) -> str:
     except hexrig.UsageError as error:
         print(f"refused {case.name}: {str(error).splitlines()[-1].strip()}")
         return "refused"
-    except (AssertionError, hexrig.HexrigError) as error:
-        print(f"differs {case.name}: {str(error).strip()[:300]}")
+    except AssertionError as error:
+        print(f"differs {case.name}: {str(error).strip().splitlines()[0]}")
         return "differ"
     return "pass"
 

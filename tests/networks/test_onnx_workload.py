@@ -134,3 +134,8 @@ def test_the_model_zoos_mnist_network_on_hvx(shared):
     result = hexrig.run(folder / "mnist.onnx", {**files, "count": 500}).result
     assert result.status == "passed", result.error
     assert result.metrics["accuracy"] > 0.98
+
+
+def test_a_target_with_a_user_context_is_refused(digits):
+    with pytest.raises(hexrig.UsageError, match="user_context"):
+        onnx_model(digits[0], hexrig.Target.parse("host-user_context"))

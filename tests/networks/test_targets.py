@@ -80,3 +80,11 @@ def test_an_app_gets_the_weights_and_the_inputs_steps_with_the_library(tmp_path)
     steps = json.loads(written["model.inputs.json"].read_text())["x"]
     restored = (inputs["x"].astype(float) - steps["zero"]) * steps["scale"]
     np.testing.assert_allclose(restored, arguments["x"], atol=steps["scale"] * 0.501)
+
+
+def test_the_float_check_allows_for_a_network_that_magnifies_rounding(tmp_path):
+    text = "(float[N, 300] x) => (float[] y) { scores = Gemm <transB = 1> (x, w, b)  y = Softmax (scores) }"
+    path = save(onnx_models.model(text, w=(20, 300), b=np.full(20, 3000, np.float32)), tmp_path)
+    run = hexrig.run(path, {"x": normal(8, 300)}, target="host", iterations=1)
+    assert run.result.status == "passed", run.result.error
+    assert 3e-5 < np.abs(run.outputs["y"] - run.expected["y"]).max() < run.result.validation.absolute < 0.01

@@ -42,7 +42,7 @@ def _unclamped(graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
             result = apply(function, operands[0])
         case ops.Pool(_, window):
             sums, counts = evaluation.window_sums(operands[0].astype(np.float64), window, shape)
-            result = (sums / counts).astype(np.float32)
+            result = (sums / counts).astype(operands[0].dtype)
         case ops.Softmax(axis):
             result = softmax(operands[0], axis + 1)
         case _:

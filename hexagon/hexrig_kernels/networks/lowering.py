@@ -25,8 +25,6 @@ class Lowering:
     target: Target
     plan: Plan = field(default_factory=Plan)
     stored: dict[str, dict[Order, Buffer]] = field(default_factory=dict)
-    # A kernel's own form of a tensor, for the next layer of its kind.
-    private: dict[str, Any] = field(default_factory=dict)
 
     def dtype(self, tensor: str) -> np.dtype[Any]:
         is_bytes = self.graph.quantized and self.graph.tensors[tensor].quantization
@@ -106,8 +104,7 @@ class Lowering:
             block = Block("input", size * dtype.itemsize, index=index)
             self.keep(tensor, self.plain(tensor), Buffer(block, (size,), dtype))
         for layer in self.graph.layers:
-            # A kernel may have taken in the layers after its own.
-            if layer.output not in self.stored and not self._lower_move(layer):
+            if not self._lower_move(layer):
                 lower_arithmetic(self, layer)
 
     def _lower_move(self, layer: Layer) -> bool:

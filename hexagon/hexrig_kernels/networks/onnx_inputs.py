@@ -100,14 +100,14 @@ def _pixels(wanted: Input, images: Array, path: Path) -> Array:
 
 
 def _as_calls(wanted: Input, array: Array, source: object) -> Array:
-    if not array.size:
+    if not array.size and wanted.is_float:
         raise UsageError(f"{source} is empty.")
     if wanted.is_float:
         with np.errstate(over="ignore"):
             array = array.astype(np.float32, copy=False)
         if not np.isfinite(array).all():
             raise UsageError(f"{source} holds values that are infinite or NaN as float32.")
-    if wanted.declared is None:
+    if wanted.declared is None or not array.size:
         return array[None]
     # The array may have the model's rank, or lack its axes of extent 1, and it may have one more axis in front.
     one = wanted.one

@@ -40,6 +40,8 @@ class Program:
 
 def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape]) -> Program:
     """`shapes` has the shape that each input and output buffer shows; it only has to have the tensor's size."""
+    if "user_context" in target.features:
+        raise hexrig.UsageError("A network's layers take no user context. Leave user_context out of the target.")
     lowering = Lowering(graph, target)
     if graph.quantized:
         from hexrig_kernels.networks import lower_int8

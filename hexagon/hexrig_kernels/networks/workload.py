@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-import numpy as np
-
 import hexrig
 from hexrig import Array, Review, Target, Tolerance
 from hexrig_kernels.networks import float_reference, program
-from hexrig_kernels.networks.distance import judge_distance
+from hexrig_kernels.networks.distance import float_tolerances, judge_distance
 from hexrig_kernels.networks.graph import Graph, Shape
 
 Precision = Literal["int8", "float32"]
@@ -20,8 +18,6 @@ Arrays = Mapping[str, Array]
 # Enough for stable ranges, and a few seconds' work for a large network.
 CALIBRATION_INPUTS = 32
 _MULTIPLY_ADDS_A_PACKET = 256
-# Sums in another order differ by rounding, in proportion to the largest values, and deep networks add that up.
-_FLOAT_ROUNDING = 3e-5
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ def network_workload(
         inputs={**shaped(given), "weights": lowered.weights},
         outputs={name: shapes[name][::-1] for name in graph.outputs},
         reference=reference,
-        tolerance=tolerance or {name: _float_tolerance(array) for name, array in exact().items()},
+        tolerance=tolerance or float_tolerances(graph, inputs, exact()),
         stacked=list(graph.inputs) if stacked else (),
         review=full_review,
         limit=sum(map(graph.multiply_adds, graph.layers)) // _MULTIPLY_ADDS_A_PACKET if built.quantized else None,
@@ -117,10 +113,6 @@ def _quantized(graph: Graph, calibration: Calibration) -> tuple[Graph, list[str]
         steps = built.quantization(tensor)
         notes.append(f"'{name}' is passed as uint8, with scale {steps.scale:.9g} and zero point {steps.zero}.")
     return built, notes
-
-
-def _float_tolerance(exact: Array) -> Tolerance:
-    return Tolerance(_FLOAT_ROUNDING * float(np.abs(exact[np.isfinite(exact)]).max(initial=0)), _FLOAT_ROUNDING)
 
 
 def _assets(graph: Graph, weights: Array) -> dict[str, bytes | memoryview]:

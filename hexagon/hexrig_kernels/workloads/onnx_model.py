@@ -52,18 +52,18 @@ def onnx_model(
     if count is not None and count > samples:
         raise UsageError(f"count is {count}, but there are only {samples} inputs.")
     binding = bind(model, values)
-    answers = None if labels is None else _answers(labels, samples, count, binding)
+    answers = None if labels is None else _answers(labels, binding, whole=count is None)
 
     def review(built: Graph, outputs: Arrays) -> Review:
         if answers is None:
             return Review(notes=notes, text=describe(built))
         name, tensor = next(iter(built.outputs.items()))
-        scores = outputs[name].reshape(samples, -1)
+        scores = outputs[name].reshape(len(answers), -1)
         right = int((scores.argmax(1) == answers).sum())
         shown = scores[:_SHOWN_LABELS]
         lines = _beside(answers, shown if built.is_probabilities(tensor) else float_reference.softmax(shown, 1))
-        text = "\n".join([describe(built), "", *lines, "", f"{right:,} of {samples:,} are right."])
-        return Review({"accuracy": right / samples}, notes, text)
+        text = "\n".join([describe(built), "", *lines, "", f"{right:,} of {len(answers):,} are right."])
+        return Review({"accuracy": right / len(answers)}, notes, text)
 
     return network_workload(
         binding.graph,
@@ -83,11 +83,14 @@ def _image_input(wanted: Mapping[str, Input], taken: Mapping[str, Source]) -> st
     return "images" if "images" in free else free[0]
 
 
-def _answers(path: Path, samples: int, count: int | None, binding: Binding) -> Array:
-    answers, graph = load_labels(path)[:count], binding.graph
+def _answers(path: Path, binding: Binding, *, whole: bool) -> Array:
+    """The first output holds the scores, with a row for each sample of a batch."""
+    scores = binding.graph.tensors[next(iter(binding.graph.outputs.values()))]
+    batch = scores.shape[0] if len(scores.shape) > 1 else 1
+    samples, classes = binding.calls * batch, scores.size // batch
+    answers = load_labels(path)[: None if whole else samples]
     if len(answers) != samples:
         raise UsageError(f"{path} has {len(answers):,} labels, but there are {samples:,} inputs.")
-    classes = graph.tensors[next(iter(graph.outputs.values()))].size * binding.calls // samples
     if (outside := answers[(answers < 0) | (answers >= classes)]).size:
         raise UsageError(f"{path} has the label {outside[0]}, but the model's classes are 0 to {classes - 1}.")
     return answers
