@@ -92,3 +92,20 @@ def test_a_suite_that_cannot_run_is_refused(text, message):
 @pytest.mark.parametrize("name", ["operators", "networks"])
 def test_the_shipped_suites_load(name):
     assert len(hexrig.load_suite(CONFIGS / f"{name}.yaml")) > 1
+
+
+def test_a_case_may_be_longer_than_a_file_name():
+    words = " ".join(f"parameter{n}=8" for n in range(30))
+    assert load(f"cases: [add {words}]") == [f"add {words} (sim, hexagon)"]
+
+
+@pytest.mark.parametrize(
+    ("second", "difference"),
+    [("b/blur.py", "folder"), ("{workload: a/blur.py, threads: 4}", "threads")],
+)
+def test_cases_whose_results_would_hide_each_other_are_refused(second, difference):
+    for folder in map(Path, "ab"):
+        folder.mkdir()
+        (folder / "blur.py").touch()
+    with pytest.raises(hexrig.UsageError, match=f":3: This blur.py .* line 2 only in its {difference},"):
+        load(f"cases:\n- a/blur.py\n- {second}\n")

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -60,7 +61,25 @@ class _SuiteReader(Reader):
         cases = _items(own["cases"]) if "cases" in own else []
         if not cases:
             self.complain(node, "The suite has no cases. Add some, such as `cases: [im2col channels=64]`.")
-        return [job for case in cases for job in self.case(case, shared, replaced)]
+        jobs = [(case, job) for case in cases for job in self.case(case, shared, replaced)]
+        self.check_distinct(jobs)
+        return [job for _, job in jobs]
+
+    def check_distinct(self, jobs: Sequence[tuple[yaml.Node, Job]]) -> None:
+        """Of two runs of one case, `compare` and `report` judge only the later, which would hide the other."""
+        seen: dict[str, tuple[int, Mapping[str, object]]] = {}
+        for node, job in jobs:
+            name = catalog.name_of(job.workload)
+            case = repr((name, sorted(job.arguments.items()), job.device, job.target, job.power))
+            path = os.path.abspath(self.folder / os.path.expanduser(str(job.workload)))
+            unrecorded = {"folder": path, "threads": job.threads, "tolerance": job.tolerance}
+            line, first = seen.setdefault(case, (node.start_mark.line + 1, unrecorded))
+            if differences := " and ".join(key for key in first if first[key] != unrecorded[key]):
+                self.complain(
+                    node,
+                    f"This {name} differs from that of line {line} only in its {differences}, so their results "
+                    "could not be told apart. Put them in two suites, and compare those.",
+                )
 
     def settings(self, node: yaml.Node, name: str, own: Sequence[str]) -> tuple[dict[str, Any], dict[str, yaml.Node]]:
         """What a suite and a case may both say, and the nodes of the keys in `own`."""
@@ -121,9 +140,9 @@ class _SuiteReader(Reader):
 
     def command(self, text: str) -> tuple[str, dict[str, str]]:
         """A workload and its arguments, as on the command line."""
-        workload, *words = [text] if (self.folder / text).is_file() else shlex.split(text)
+        workload, *words = [text] if os.path.isfile(self.folder / text) else shlex.split(text) or [text]
         file = catalog.split_name(workload)[0]
-        if not (file.suffix and (self.folder / file.expanduser()).is_file()):
+        if not (file.suffix and os.path.isfile(self.folder / os.path.expanduser(file))):
             if file.suffix:
                 raise UsageError(f"there is no file '{self.folder / file}'. A path starts from the suite's folder.")
             if workload.lower() not in catalog.shipped_names():
