@@ -1,3 +1,4 @@
+import inspect
 import itertools
 import math
 import statistics
@@ -8,6 +9,8 @@ import pytest
 import hexrig
 from hexrig.batches import tuning
 from hexrig.batches.space import Sampler, Space, split_assignments
+from hexrig.catalog import shipped_workloads
+from hexrig_toolchain.fingerprints import is_installed
 from support import cli
 
 
@@ -114,3 +117,32 @@ def test_a_search_that_cannot_work_is_refused(workloads, arguments, message):
     assert message in done.stdout + done.stderr
     assert done.returncode == 2
     assert not Path("scale.tuned").exists()
+
+
+def test_a_search_is_not_resumed_once_its_name_stands_for_another_file(own_workloads):
+    source = (own_workloads / "checked.py").read_text()
+    (own_workloads / "stricter.py").write_text(source.replace("* 3 + 5", "* 3 + 6"))
+    link, job = own_workloads / "current.py", hexrig.Job("current.py", folder=own_workloads)
+    link.symlink_to("checked.py")
+    assert hexrig.tune(job, {"lanes": [128]}).best
+    link.unlink()
+    link.symlink_to("stricter.py")
+    assert hexrig.tune(job, {"lanes": [128]}).best is None
+
+
+def test_a_result_rests_on_its_shipped_workloads_own_module():
+    found = hexrig.tune(hexrig.Job("im2col", {"width": 16, "height": 16}), {"channels": [8]})
+    module = inspect.getfile(shipped_workloads()["im2col"])
+    assert (module in found.best.outcome.files) != is_installed(module)
+
+
+def test_a_device_that_cannot_confirm_is_not_reported_as_wrong_output(workloads):
+    Path("hexrig.yaml").write_text("devices: {cpu_only: {}}")
+    assert cli.hexrig("tune", workloads / "checked.py", "--confirm", "cpu_only").returncode == 2
+
+
+def test_a_searched_scalar_is_in_the_printed_command_and_out_of_the_builds_way(workloads):
+    scale = workloads / "scale.py"
+    done = cli.hexrig("tune", scale, "lanes=128", "shift=1,2", "output=1024", "--tolerance", "0")
+    assert "@scale.tuned output=1024 shift=1 --tolerance 0.0" in done.stdout
+    assert cli.hexrig("build", scale, "@scale.tuned", "-t", "hexagon", "--output", "out").returncode == 0

@@ -50,15 +50,28 @@ class Tuning:
     def results(self) -> list[Result]:
         return [candidate.result for candidate in [*self.candidates, *(self.confirmed or ())]]
 
-    def save_best(self, path: Path | str) -> None:
-        """Write the fixed and the winning parameters, one a line, for `hexrig run` and `hexrig build` as @FILE."""
+    @property
+    def exit_status(self) -> int:
+        """Without a winner, the mildest failure among the candidates that were to decide it."""
+        deciding = self.confirmed or self.candidates
+        return 0 if self.best else min((candidate.outcome.exit_status or 1 for candidate in deciding), default=1)
+
+    def best_arguments(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The winner's parameters; and the inputs, scalars and extents that it ran on, which a build does not take."""
         if (best := self.best) is None:
             raise UsageError("No candidate passed, so there is no winner to save.")
-        # The data that the search ran on is left out: a build takes none, and a run may have other.
-        data = self.job.with_arguments(best.values).case().bindings
-        fixed = {name: value for name, value in self.job.arguments.items() if name not in data}
+        job = self.job.with_arguments(best.values)
+        texts = {name: as_text(for_record(value)) for name, value in job.arguments.items()}
+        data = {name: texts.pop(name) for name in job.case().bindings}
+        return texts, data
+
+    def save_best(self, path: Path | str) -> None:
+        """Write the fixed and the winning parameters, one a line, for `hexrig run` and `hexrig build` as @FILE."""
+        (parameters, data), best = self.best_arguments(), self.best
+        assert best is not None
         lines = [f"# {best.result.workload}: {best.cost} on {place(best.result)}"]
-        lines += [f"{name}={as_text(for_record(value))}" for name, value in {**fixed, **best.values}.items()]
+        lines += [f"# It ran on {name}={value}" for name, value in data.items()]
+        lines += [f"{name}={value}" for name, value in parameters.items()]
         write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
 
 

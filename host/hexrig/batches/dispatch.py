@@ -90,8 +90,12 @@ class Dispatcher:
     def key(self, job: Job) -> str:
         if not job.is_plain:
             return ""
-        arguments = {name: as_text(value) for name, value in job.arguments.items()}
-        return digest(vars(replace(job, arguments=arguments, usual_timeouts=None)), self._configs[job.device])
+        # A name may come to stand for another file: a link is moved, or a missing input is supplied.
+        located = job.located()
+        arguments = {name: as_text(value) for name, value in located.arguments.items()}
+        settings = vars(replace(located, arguments=arguments, usual_timeouts=None))
+        as_written = [str(job.workload), {name: as_text(value) for name, value in job.arguments.items()}]
+        return digest(as_written, settings, self._configs[job.device])
 
     def _run(self, job: Job) -> Outcome:
         configs = self._configs[job.device]

@@ -29,7 +29,7 @@ def execute(job: Job, device: Device, turn: AbstractContextManager[object] | Non
             prepared = _prepare(job, device, build_timeout)
             build_seconds = time.monotonic() - started
         read = sources.case_files(prepared.case) | sources.compiled_files(prepared.runner.pipeline.objects)
-        files = sources.stamps(read | sources.named_files(job)) | files
+        files = sources.stamps(read | sources.named_files(job) | sources.shipped_files(job)) | files
         with turn or nullcontext():
             run, run_seconds = run_in_turn(prepared, replace(settings, timeout=run_timeout))
     except HexrigError as error:

@@ -1,5 +1,6 @@
 """The user's files that a job rests on. A cluster is sent them, and a resumed batch checks that they are unchanged."""
 
+import inspect
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -22,6 +23,14 @@ def named_files(job: Job) -> set[Path]:
     return _files_in(paths)
 
 
+def shipped_files(job: Job) -> set[Path]:
+    """A shipped workload's module and those that it draws on, where their package is being edited."""
+    if not isinstance(job.workload, str) or (module := inspect.getmodule(catalog.find(job.workload).workload)) is None:
+        return set()
+    used = {module, *(inspect.getmodule(value) for value in vars(module).values())}
+    return _users_files(getattr(each, "__file__", None) or "" for each in used)
+
+
 def case_files(case: Case) -> set[Path]:
     sources = case.sources
     paths = {sources.main.path, *(part.path for part in sources.parts.values()), *sources.c_files}
@@ -40,8 +49,11 @@ def loaded_files(generator: Generator) -> set[Path]:
 
 
 def _listed_in(lists: Sequence[Path]) -> set[Path]:
+    return _users_files({name for listing in lists for name in json.loads(listing.read_text())})
+
+
+def _users_files(names: Iterable[str]) -> set[Path]:
     harness = tuple(f"{tools.package_folder(name)}/" for name in ("hexrig", "hexrig_toolchain"))
-    names = {name for listing in lists for name in json.loads(listing.read_text())}
     return {
         Path(name) for name in names if not (is_installed(name) or name.startswith(harness)) and os.path.isfile(name)
     }

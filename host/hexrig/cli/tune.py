@@ -77,11 +77,15 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
         )
     print_tuning(plain_console(), found)
     if found.best is None:
-        raise SystemExit(min((candidate.outcome.exit_status or 1 for candidate in found.candidates), default=1))
+        raise SystemExit(found.exit_status)
 
     saved = given["save"] or Path(f"{split_name(workload)[0].stem}.tuned")
     found.save_best(saved)
     if not found.best.outcome.resumed:
         record([found.best.result])
-    words = ["hexrig", "run", workload, f"@{saved}", *(["-t", given["target"]] if given["target"] != "hexagon" else [])]
+    _, data = found.best_arguments()
+    words = ["hexrig", "run", workload, f"@{saved}", *(f"{name}={value}" for name, value in data.items())]
+    for name, usual in {"device": "sim", "target": "hexagon", "config": None, "tolerance": None}.items():
+        if given[name] != usual:
+            words += [f"--{name}", str(given[name])]
     click.echo(f"Saved in {saved}. To use it: {shlex.join(words)}")
