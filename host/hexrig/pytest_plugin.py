@@ -24,12 +24,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "hexrig_targets(*targets): run the test once for each of these targets")
+    if asked := _asked_targets(config):
+        from hexrig.testing import check_targets
+
+        check_targets(asked)
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(_Figures(config), "hexrig-figures")
 
 
 def _asked_targets(config: pytest.Config) -> list[str]:
-    return [word.strip() for word in (config.getoption("hexrig_target") or "").split(",") if word.strip()]
+    return [word.strip().lower() for word in (config.getoption("hexrig_target") or "").split(",") if word.strip()]
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -70,7 +74,7 @@ def hexrig_run(request: pytest.FixtureRequest, hexrig_device: "Device", hexrig_t
     """
     from hexrig.testing import TestRunner
 
-    if (asked := _asked_targets(request.config)) and hexrig_target not in asked:
+    if (asked := _asked_targets(request.config)) and hexrig_target.lower() not in asked:
         pytest.skip(f"--hexrig-target leaves out {hexrig_target}")
     runner = TestRunner(request.node, hexrig_device, hexrig_target, request.config.getoption("hexrig_power"))
     request.node.stash[_RUNNER] = runner
@@ -104,7 +108,8 @@ class _Figures:
                 terminalreporter.write_line(f"{test:{width}}  {line}")
 
     def pytest_sessionfinish(self) -> None:
-        if name := self._config.getoption("hexrig_json"):
+        # An editor collects tests unasked, which must not empty the last run's file.
+        if (name := self._config.getoption("hexrig_json")) and not self._config.getoption("collectonly"):
             from hexrig.testing import save_records
 
             save_records(Path(self._config.invocation_params.dir, name), [stored for _, _, stored in self._runs])

@@ -21,6 +21,7 @@ from hexrig.reports.cases import failure_text, measure, place, title
 from hexrig.results import Result
 from hexrig.running import Options, error_result, settings_for, using_device
 from hexrig_toolchain.errors import HexrigError, UnsupportedError
+from hexrig_toolchain.targets import Target
 
 
 @contextmanager
@@ -30,6 +31,15 @@ def failing_plainly() -> Iterator[None]:
         yield
     except HexrigError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+def check_targets(names: Sequence[str]) -> None:
+    """A misspelt target would skip every marked test, and pass."""
+    try:
+        for name in names:
+            Target.parse(name)
+    except HexrigError as error:
+        raise pytest.UsageError(f"--hexrig-target: {error}") from None
 
 
 def connect(name: str, config: Path | None) -> Device:

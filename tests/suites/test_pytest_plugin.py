@@ -95,3 +95,17 @@ def test_a_project_that_does_not_use_it_imports_only_the_plugin():
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "hexrig"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_misspelt_target_is_refused_instead_of_skipping_every_test(run_pytest):
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "--hexrig-target", "hexgon", "-k", "outputs"], capture_output=True, check=False
+    )
+    assert b"Did you mean 'hexagon'?" in done.stderr
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR
+
+
+def test_collecting_leaves_the_results_file(run_pytest):
+    Path("out.json").write_text("kept")
+    assert "test_outputs[hexagon]" in run_pytest("--collect-only", "--hexrig-json=out.json")
+    assert Path("out.json").read_text() == "kept"
