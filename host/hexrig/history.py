@@ -21,6 +21,10 @@ class _Header(msgspec.Struct):
     format: int
 
 
+class _Runs(msgspec.Struct):
+    runs: list[dict[str, object]]
+
+
 class _Contents(msgspec.Struct):
     runs: list[Result]
 
@@ -41,7 +45,8 @@ def load_results(path: Path | str) -> list[Result]:
             raise UsageError(
                 f"{path} is in results format {written_as}, and this hexrig reads format {FORMAT}. Upgrade hexrig."
             )
-        results = msgspec.json.decode(text, type=_Contents, strict=False).runs
+        runs = msgspec.json.decode(text, type=_Runs).runs
+        results = msgspec.convert({"runs": list(map(_with_vote_as_flag, runs))}, _Contents, strict=False).runs
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -53,6 +58,13 @@ def load_results(path: Path | str) -> list[Result]:
         if not all(0 <= cost < math.inf for cost in costs):
             raise UsageError(f"{path} is damaged: run {number} has a cost that is negative or not a number.")
     return results
+
+
+def _with_vote_as_flag(run: dict[str, object]) -> dict[str, object]:
+    """A file written by hand or by another tool may name the mode that was applied."""
+    if isinstance(power := run.get("power"), dict) and isinstance(mode := power.get("applied"), str):
+        power["applied"] = mode == power.get("requested")
+    return run
 
 
 def history_folder() -> Path:

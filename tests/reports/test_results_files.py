@@ -118,3 +118,11 @@ def test_a_history_that_cannot_be_written_does_not_fail_the_run(own_history, cap
     history_folder().write_text("a file where the folder should be")
     record([counted()])
     assert "not kept in the history" in caplog.text
+
+
+@pytest.mark.parametrize(("mode", "applied"), [("turbo", True), ("nominal", False)])
+def test_a_file_may_name_the_mode_that_was_applied(tmp_path, mode, applied):
+    run = {"workload": "blur", "device": "phone", "target": "hexagon", "status": "passed", "seconds": [1, 0.5]}
+    run["power"] = {"requested": "turbo", "applied": mode}
+    (tmp_path / "r.json").write_text(json.dumps({"format": 1, "runs": [run]}))
+    assert load_results(tmp_path / "r.json")[0].power.applied is applied
