@@ -77,7 +77,7 @@ def map_table(graph: Graph, layer: Layer, function: ops.Map) -> Array:
 
 def score_scales(graph: Graph, layer: Layer) -> Array:
     """For each column of a Dense layer that gives floats, the real value of one step of its accumulator."""
-    return (graph.quantization(layer.inputs[0]).scale * np.asarray(layer.weight_scales)).astype(np.float32)
+    return np.asarray(graph.quantization(layer.inputs[0]).scale * np.asarray(layer.weight_scales), np.float32)
 
 
 def softmax_powers(graph: Graph, layer: Layer) -> Array:

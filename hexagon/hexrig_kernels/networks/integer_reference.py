@@ -110,4 +110,4 @@ def _softmax(graph: Graph, layer: Layer, scores: Array, axis: int) -> Array:
 
 
 def _rounding_shift(values: Array, bits: int) -> Array:
-    return np.right_shift(values + (1 << bits - 1), bits)
+    return np.asarray(values + (1 << bits - 1) >> bits)
