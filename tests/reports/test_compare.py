@@ -72,6 +72,8 @@ def test_noise_and_drift_are_reported(compare):
         ([counted(1000)], [counted(1040)], ["--threshold", "5%"], 0, "1 same"),
         ([counted(1000)], [wrong(packets=10)], [], 1, "3 of 128 values differ"),
         ([counted()], [counted(), wrong(workload="added")], [], 1, "1 newly failing"),
+        ([counted()], [counted(status="failed")], [], 1, "No reason was recorded"),
+        ([counted(100, params={"gain": 2})], [counted(200, params={"gain": 2.0})], [], 1, "1 slower"),
         ([wrong()], [wrong()], [], 0, "1 still failing"),
         ([wrong(packets=1)], [counted(1000)], [], 0, "1 fixed"),
         ([counted(), counted(workload="[b]gone")], [counted()], [], 0, "Missing from the new results: [b]gone"),

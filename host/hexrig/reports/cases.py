@@ -33,8 +33,13 @@ class Measure(NamedTuple):
 
 
 def case_key(result: Result) -> CaseKey:
-    params = tuple(sorted((name, spell(value)) for name, value in result.params.items()))
+    # 2 and 2.0 are one value, and tools such as jq write one for the other.
+    params = tuple(sorted((name, spell(_whole_if_possible(value))) for name, value in result.params.items()))
     return CaseKey(result.workload, params, result.device, result.target.lower(), result.power.requested or "")
+
+
+def _whole_if_possible(value: Value) -> Value:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def measure(result: Result) -> Measure | None:
@@ -106,6 +111,8 @@ def failure_text(result: Result) -> str:
     """Why a run did not pass."""
     if result.error:
         return result.error
+    if result.status != "passed" and not result.validation.mismatches:
+        return "No reason was recorded."
     return "\n".join(
         f"{wrong.output}: {wrong.count:,} of {wrong.total:,} values differ. "
         f"The first, at {tuple(wrong.first)}, is {wrong.actual} and should be {wrong.expected}."

@@ -38,7 +38,7 @@ function runDetails(row) {
 
 function failureParts(row) {
   const { picture, mismatches } = row.run.validation;
-  const parts = [element("pre", { className: "prose" }, row.failure || "No reason was recorded.")];
+  const parts = [element("pre", { className: "prose" }, row.failure)];
   if (!picture) return parts;
   const alt = `Where ${mismatches.length ? `'${mismatches[0].output}'` : "the output"} differs, in red`;
   const image = element("img", { src: `data:image/png;base64,${picture}`, alt });
