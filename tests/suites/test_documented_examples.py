@@ -14,7 +14,9 @@ def example(page, language):
 
 def test_the_suite():
     Path("suite.yaml").write_text(example("results.md", "yaml"))
-    assert len(hexrig.load_suite("suite.yaml")) == 4 + 4 + 16
+    jobs = hexrig.load_suite("suite.yaml")
+    assert {job.target for job in jobs} == {"hexagon", "arm"}
+    assert all(job.case().params for job in jobs)
 
 
 def test_the_pytest_test():
