@@ -139,3 +139,19 @@ def test_the_model_zoos_mnist_network_on_hvx(shared):
 def test_a_target_with_a_user_context_is_refused(digits):
     with pytest.raises(hexrig.UsageError, match="user_context"):
         onnx_model(digits[0], hexrig.Target.parse("host-user_context"))
+
+
+def test_labels_without_their_inputs_are_refused(tmp_path):
+    path = save(model("(float[N, 4] x) => (float[N, 4] y) { y = Relu (x) }"), tmp_path)
+    np.save(tmp_path / "labels.npy", [1])
+    with pytest.raises(hexrig.UsageError, match="labels needs the inputs"):
+        hexrig.run(path, {"labels": tmp_path / "labels.npy"})
+
+
+def test_a_ceil_mode_pool_of_an_old_opset_has_the_windows_that_runtimes_give_it(tmp_path):
+    pool = "MaxPool <kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>"
+    proto = model(f"(float[1, 1, 5, 5] x) => (float[1, 1, 4, 4] y) {{ p = {pool} (x)  y = Relu (p) }}", opset=17)
+    x = normal(1, 1, 5, 5)
+    run = hexrig.run(save(proto, tmp_path), {"x": x}, target="host")
+    expected = np.pad(x[0, 0], [(1, 0)] * 2, constant_values=-9).reshape(3, 2, 3, 2).max(axis=(1, 3)).clip(0)
+    np.testing.assert_array_equal(run.outputs["y"].squeeze(), expected)

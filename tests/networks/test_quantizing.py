@@ -85,6 +85,16 @@ def test_two_close_classes_may_trade_places_but_another_answer_is_ruin():
     assert "ruined" in judge_distance(graph, {"y": exact[::-1]}, {"y": exact}).failure
 
 
+def test_large_values_of_a_joined_output_do_not_hide_the_loss_of_small_ones():
+    text = """(float[16, 4] x, float[16, 20] s) => (float[] y) {
+        boxes = Relu (x)  scores = Sigmoid (s)  joined = Concat <axis = 1> (boxes, scores)  y = Transpose (joined) }"""
+    for size, ruined in ((1, False), (640, True)):
+        binding = bound(model(text), x=normal(16, 4) * size, s=normal(16, 20, seed=1))
+        _, actual, exact = both_precisions(binding)
+        assert distance(actual["y"], exact["y"]) < 0.05
+        assert (judge_distance(binding.graph, actual, exact).failure is not None) == ruined
+
+
 def test_a_calibration_that_ruins_the_network_fails_the_run(tmp_path):
     path, x = save(model("(float[N, 40] x) => (float[N, 40] y) { y = LeakyRelu (x) }"), tmp_path), normal(3, 40)
     runs = {}

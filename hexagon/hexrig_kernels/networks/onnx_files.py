@@ -50,6 +50,10 @@ def upgrade(name: str, proto: onnx.ModelProto) -> Model:
         return Model(name, proto, opset)
     # From IR version 4 on, the weights that the converter adds need not be inputs.
     proto.ir_version = max(proto.ir_version, 4)
+    # Before opset 22, a ceil-mode pool was declared with one window more than runtimes give it.
+    del proto.graph.value_info[:]
+    for output in proto.graph.output:
+        output.type.tensor_type.ClearField("shape")
     try:
         return Model(name, onnx.version_converter.convert_version(proto, CONVERTED_OPSET), CONVERTED_OPSET)
     except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:

@@ -44,6 +44,8 @@ def onnx_model(
     missing = [item for name, item in wanted.items() if name not in sources]
     if any(not item.is_float or not item.is_settled for item in missing):
         require_supported(model)
+    if labels is not None and missing:
+        raise UsageError(f"labels needs the inputs that it labels. Add images=FILE or {missing[0].name}=FILE.")
     notes = [f"'{item.name}' was not given, so it is random, from 0 to 1." for item in missing]
     values = {
         name: load_input(item, sources.get(name, "random"), count, imagenet=imagenet) for name, item in wanted.items()
