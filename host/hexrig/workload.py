@@ -58,7 +58,7 @@ class Workload:
     reference: Callable[..., Array | Sequence[Array] | Mapping[str, Array]] | None = None
     """Receives the inputs and generator parameters that its own parameters name; returns the right outputs."""
     tolerance: float | Tolerance | Mapping[str, Tolerance] | None = None
-    """A number is absolute; a mapping goes by output. By default integers are exact and floats may differ by rounding."""
+    """A number is absolute; a mapping goes by output. By default only floats may differ, by rounding."""
     stacked: Collection[str] = ()
     """Inputs whose first axis lists separate calls. Every output is then stacked the same way."""
     review: Callable[[Mapping[str, Array]], Review] | None = None

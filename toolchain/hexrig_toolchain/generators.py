@@ -9,6 +9,7 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache as memoize
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -123,18 +124,8 @@ def _run_python(generator: Generator, target: Target | None, arguments: list[str
         (folder / "request.json").write_text(json.dumps({**request, "arguments": placed, "deadline": deadline}))
         command = [sys.executable, "-P", "-m", "hexrig_toolchain.python_child", str(folder)]
         # NumPy's threads take longer to start than a small build.
-        environment = {_CHILD_MARK: "1", "OPENBLAS_NUM_THREADS": "1"}
-        with progress(_step(generator, target)):
-            done = tools.run_compiler(
-                command, timeout=generator.timeout, cwd=generator.path.parent, environment=environment
-            )
-            if done.status and "Couldn't find the register class" in done.output:
-                # LLVM's software pipeliner aborts on some valid HVX loops. Without it they are only slower.
-                environment["HL_LLVM_ARGS"] = f"{os.environ.get('HL_LLVM_ARGS', '')} -enable-pipeliner=false".strip()
-                done = tools.run_compiler(
-                    command, timeout=generator.timeout, cwd=generator.path.parent, environment=environment
-                )
-        if done.status or not (folder / "reply.json").exists():
+        done = _run_halide(command, generator, target, {_CHILD_MARK: "1", "OPENBLAS_NUM_THREADS": "1"})
+        if not (folder / "reply.json").exists():
             raise _failure(generator, target, done)
         reply = json.loads((folder / "reply.json").read_text())
         if "usage" in reply:
@@ -157,17 +148,23 @@ def _run_cpp(generator: Generator, target: Target, arguments: list[str], *, cpu_
     command = [str(program), "-g", name, *arguments, *(f"{key}={value}" for key, value in generator.params.items())]
 
     def make(folder: Path) -> None:
-        with progress(_step(generator, target)):
-            done = tools.run_compiler([*command, "-o", folder], timeout=generator.timeout, cwd=generator.path.parent)
-        if done.status:
-            raise _failure(generator, target, done)
+        _run_halide([*command, "-o", str(folder)], generator, target, {})
         (folder / "dependencies.json").write_bytes(program.with_name("dependencies.json").read_bytes())
 
     return cache.cached("pipeline", (command, halide_key(target)), make)
 
 
-def _step(generator: Generator, target: Target | None) -> str:
-    return f"Building {generator.name or generator.path.name}" + (f" for {target.name}" if target else "")
+def _run_halide(command: list[str], generator: Generator, target: Target | None, settings: dict[str, str]) -> Completed:
+    run = partial(tools.run_compiler, command, timeout=generator.timeout, cwd=generator.path.parent)
+    with progress(f"Building {generator.name or generator.path.name}" + (f" for {target.name}" if target else "")):
+        done = run(environment=settings)
+        if done.status and "Couldn't find the register class" in done.output:
+            # LLVM's software pipeliner aborts on some valid HVX loops. Without it they are only slower.
+            flags = f"{os.environ.get('HL_LLVM_ARGS', '')} -enable-pipeliner=false".strip()
+            done = run(environment=settings | {"HL_LLVM_ARGS": flags})
+    if done.status:
+        raise _failure(generator, target, done)
+    return done
 
 
 def check_features(target: Target, done: Completed) -> None:

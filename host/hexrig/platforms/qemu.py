@@ -47,7 +47,8 @@ class Qemu:
         return Program(emulators.arm_command("runner", remote=self.remote), files, runner)
 
     def explain(self, finished: Finished, report: Report) -> str | None:
-        died = not finished.timed_out and (not report.is_whole or report.last("crash") in (signal.SIGILL, signal.SIGABRT))
+        aborted = report.last("crash") in (signal.SIGILL, signal.SIGABRT)
+        died = not finished.timed_out and (aborted or not report.is_whole)
         if missing := emulators.explain_missing_qemu(self._arch, finished):
             return missing
         if died and self.target.hvx == 68:
@@ -75,6 +76,4 @@ def record_counts(report: Report, result: Result) -> None:
     if report.last("threads_started"):
         result.notes.append("The pipeline ran tasks on real threads, so its counts vary a little from run to run.")
     if (result.stack_bytes or 0) > QURT_STACK_BYTES:
-        result.notes.append(
-            "The stack exceeds the 256 KiB of a QuRT worker thread; on a device it may overflow."
-        )
+        result.notes.append("The stack exceeds the 256 KiB of a QuRT worker thread; on a device it may overflow.")
