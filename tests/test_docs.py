@@ -1,0 +1,85 @@
+"""Runs the examples in the README and the docs, each page in a folder of its own.
+
+A `sh` or `python` block runs unless the line before it is `<!-- needs: WHAT -->`. A block that follows the words
+"Save this as `NAME`" is saved instead.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"((?:.+\n)*\n?(?:<!--.*-->\n)?)^```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
+# What the pages assume that a reader has.
+BLUR = """
+import halide as hl
+
+@hl.generator(name="blur")
+class Blur:
+    tile = hl.GeneratorParam(4)
+    unroll = hl.GeneratorParam(1)
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        x, y, inner = hl.vars("x y inner")
+        blur_x = hl.Func("blur_x")
+        blur_x[x, y] = hl.u8((hl.u16(g.input[x, y]) + g.input[x + 1, y]) / 2)
+        g.output[x, y] = hl.u8((hl.u16(blur_x[x, y]) + blur_x[x, y + 1]) / 2)
+        g.output.split(y, y, inner, g.tile).parallel(y).vectorize(x, 128).unroll(x, g.unroll)
+        blur_x.compute_at(g.output, y).vectorize(x, 128)
+"""
+
+
+def examples(page):
+    for before, language, code in BLOCK.findall(page.read_text()):
+        saved = re.search(r"Save\s+this\s+as\s+`(.+?)`", before)
+        if saved or (language in ("sh", "python") and "<!-- needs:" not in before):
+            yield saved and saved[1], language, code
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if list(examples(page))], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    (tmp_path / "blur.py").write_text(BLUR)
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 300), np.uint8)).save(tmp_path / "photo.png")
+    shutil.copytree(ROOT / "configs", tmp_path / "configs")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    for name, language, code in examples(page):
+        if name:
+            (tmp_path / name).write_text(code)
+            continue
+        command = ["bash", "-e", "-c", code] if language == "sh" else [sys.executable, "-c", code]
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=600)
+        assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```", "", page.read_text())):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert set(re.findall(r"\(docs/(\S+?\.md)", PAGES[0].read_text())) == {page.name for page in PAGES[1:]}
+
+
+def test_the_shell_completes_commands_and_workloads():
+    def completions(line):
+        words = {"_HEXRIG_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1)}
+        return subprocess.check_output([sys.executable, "-m", "hexrig"], env=os.environ | words, text=True).split()
+
+    assert completions("hexrig pro") == ["plain,profile"]
+    assert completions("hexrig run im") == ["plain,im2col"]
