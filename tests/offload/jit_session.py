@@ -38,7 +38,7 @@ def failure():
 
 seen["right"] = bool((realize() == cells.astype(np.uint32) ** 2).all())
 seen["calls"] = dsp.usage().calls
-offset.set(-1_900_000_000)
+offset.set(-1_500_000_000)
 seen["crash"] = failure()
 offset.set(0)
 rounds.set(2000)

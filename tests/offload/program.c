@@ -73,7 +73,7 @@ static int step(const char *name, int number) {
     halide_hexagon_power_t vote = {true, number / 2, number, true, number * 2, 50, true, number ? 9 : -1};
     if (!strcmp(name, "run")) return brighten_rows(number, 3);
     if (!strcmp(name, "refused")) return brighten_rows(1, 200);
-    if (!strcmp(name, "crash")) return run_stray(-1900000000, 1);
+    if (!strcmp(name, "crash")) return run_stray(-1500000000, 1);
     if (!strcmp(name, "hang")) return run_stray(0, 2000000000);
     if (!strcmp(name, "threads")) return call_from_threads();
     if (!strcmp(name, "fork")) return call_in_child();

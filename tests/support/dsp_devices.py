@@ -14,7 +14,8 @@ from hexrig_toolchain import android, programs, zig
 PIPELINES = Path(__file__).with_name("dsp_pipelines.py")
 BRIGHTEN = (f"{PIPELINES}:brighten", {"input": "random:256x64", "gain": 3})
 REFUSED = (f"{PIPELINES}:brighten", {"input": "random:256x64", "gain": 200})
-CRASH = (f"{PIPELINES}:stray", {"input": "random:256", "output": "256", "offset": -1_900_000_000, "steps": 1})
+# QEMU 7.2 and 10.0 lay out memory differently, and both leave this distance from a buffer unmapped.
+CRASH = (f"{PIPELINES}:stray", {"input": "random:256", "output": "256", "offset": -1_500_000_000, "steps": 1})
 HANG = (f"{PIPELINES}:stray", {"input": "random:256", "output": "256", "offset": 0, "steps": 2_000_000_000})
 
 # A run's power calls, around its runs.

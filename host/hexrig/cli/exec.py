@@ -1,3 +1,5 @@
+import os
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -46,6 +48,9 @@ def command(program: tuple[str, ...], **options: Any) -> None:
     from hexrig.executing import execute
 
     executed = execute(program, **options)
+    if executed.status == 128 + signal.SIGPIPE:
+        # Python would fail to flush what the reader left behind, and exit with a status of its own.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if executed.dsp:
         _show(executed.dsp)
     sys.exit(executed.status)
