@@ -61,7 +61,7 @@ class Residual:
     def offset(self, output: OutputRange) -> int:
         """Both zero points."""
         ratio = self.multiplier / 2.0 ** (15 - RESIDUAL_SHIFT + SUM_FRACTION_BITS)
-        return round((output.zero - self.zero * ratio) * 2**SUM_FRACTION_BITS)
+        return round((output.zero - self.zero * ratio) * (1 << SUM_FRACTION_BITS))
 
 
 @dataclass(frozen=True)

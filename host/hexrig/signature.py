@@ -39,7 +39,8 @@ class Argument:
         if self.type_code == _BFLOAT:
             import ml_dtypes
 
-            return np.dtype(ml_dtypes.bfloat16)
+            bfloat: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return bfloat
         code: str = "?" if self.type_bits == 1 else f"<{'iufu'[self.type_code]}{self.type_bits // 8}"
         return np.dtype(code)
 

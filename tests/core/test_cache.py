@@ -76,6 +76,17 @@ def test_two_processes_share_one_build(ramp):
     assert ramp.with_name("builds").read_text() == "x\n"
 
 
+def test_building_again_gives_the_same_code(monkeypatch, tmp_path):
+    """LLVM's defaults give this kernel one of two forms, at random."""
+    arguments = {"channels": 64, "width": 112, "height": 112, "filter": 3, "stride": 2, "pad": 1}
+    listings = set()
+    for number in range(5):
+        monkeypatch.setenv("HL_BUILD_NUMBER", str(number))
+        *_, assembly = hexrig.build("max_pool", arguments, target="hexagon-no_runtime", output=tmp_path / str(number))
+        listings.add(assembly.read_text())
+    assert len(listings) == 1
+
+
 def test_a_failed_or_interrupted_entry_leaves_nothing(empty_cache):
     def interrupted(folder):
         (folder / "half").touch()

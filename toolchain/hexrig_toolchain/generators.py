@@ -100,10 +100,16 @@ def _processor() -> str:
     return digest(re.findall(r"^(?:flags|Features|model name).*", text, re.MULTILINE)[:2])
 
 
+def _llvm_flags(target: Target | None) -> list[str]:
+    # The pass that realigns vector accesses gives different code from one build to the next. The user's flags win.
+    repeatable = ["-hvc-va=false"] if target and target.hvx else []
+    return [*repeatable, *os.environ.get("HL_LLVM_ARGS", "").split()]
+
+
 def halide_key(target: Target | None) -> object:
     """Everything besides its sources and arguments that decides what Halide generates."""
     settings = {name: value for name, value in os.environ.items() if name.startswith("HL_")}
-    return tools.halide_key(), settings, _processor() if target and target.native else None
+    return tools.halide_key(), settings, _llvm_flags(target), _processor() if target and target.native else None
 
 
 def _run_python(generator: Generator, target: Target | None, arguments: list[str], *, cpu_only: bool) -> Path:
@@ -157,11 +163,11 @@ def _run_cpp(generator: Generator, target: Target, arguments: list[str], *, cpu_
 def _run_halide(command: list[str], generator: Generator, target: Target | None, settings: dict[str, str]) -> Completed:
     run = partial(tools.run_compiler, command, timeout=generator.timeout, cwd=generator.path.parent)
     with progress(f"Building {generator.name or generator.path.name}" + (f" for {target.name}" if target else "")):
-        done = run(environment=settings)
+        flags = _llvm_flags(target)
+        done = run(environment=settings | {"HL_LLVM_ARGS": " ".join(flags)})
         if done.status and "Couldn't find the register class" in done.output:
             # LLVM's software pipeliner aborts on some valid HVX loops. Without it they are only slower.
-            flags = f"{os.environ.get('HL_LLVM_ARGS', '')} -enable-pipeliner=false".strip()
-            done = run(environment=settings | {"HL_LLVM_ARGS": flags})
+            done = run(environment=settings | {"HL_LLVM_ARGS": " ".join([*flags, "-enable-pipeliner=false"])})
     if done.status:
         raise _failure(generator, target, done)
     return done

@@ -98,7 +98,7 @@ def layer_workload(
         return expected(input, None)
 
     def with_residual(input: hexrig.Array, residual: hexrig.Array) -> hexrig.Array:
-        return expected(input, term and (term, residual))
+        return expected(input, (term, residual) if term else None)
 
     term = residual
     return hexrig.Workload(
