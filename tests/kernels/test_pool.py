@@ -89,3 +89,8 @@ def test_the_arithmetic_of_an_average_is_within_a_step(case, averaging):
 def test_an_impossible_pool_is_named(workload, arguments, message):
     with pytest.raises(hexrig.UsageError, match=message):
         hexrig.run(workload, arguments)
+
+
+def test_a_global_average_that_aborts_llvms_bit_simplifier():
+    arguments = {"channels": 96, "width": 56, "height": 56, "filter": 56, "stride": 1, "pad": 0}
+    assert hexrig.run("average_pool", {**arguments, "ratio": 28.558615, "input_zero": 25}).result.status == "passed"

@@ -21,6 +21,9 @@ from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
 SUFFIXES = (".py", *cpp_generators.SUFFIXES)
+# Two of LLVM's passes lead to an abort on some valid HVX loops. Without them the code is only slower.
+_NO_PIPELINER, _NO_BIT_SIMPLIFIER = "-enable-pipeliner=false", "-hexagon-bit=false"
+_WAYS_ROUND_AN_ABORT = ((), (_NO_PIPELINER,), (_NO_BIT_SIMPLIFIER,), (_NO_PIPELINER, _NO_BIT_SIMPLIFIER))
 _CHILD_MARK = "HEXRIG_IN_GENERATOR"
 _NO_FLOATS = re.compile(r"Unsupported HVX type.*float|Unhandled HVX multiply.*float", re.DOTALL)
 _NO_SUCH_PARAMETER = re.compile(r"has no GeneratorParam(?:\(s\))? named: (.+)")
@@ -163,11 +166,10 @@ def _run_cpp(generator: Generator, target: Target, arguments: list[str], *, cpu_
 def _run_halide(command: list[str], generator: Generator, target: Target | None, settings: dict[str, str]) -> Completed:
     run = partial(tools.run_compiler, command, timeout=generator.timeout, cwd=generator.path.parent)
     with progress(f"Building {generator.name or generator.path.name}" + (f" for {target.name}" if target else "")):
-        flags = _llvm_flags(target)
-        done = run(environment=settings | {"HL_LLVM_ARGS": " ".join(flags)})
-        if done.status and "Couldn't find the register class" in done.output:
-            # LLVM's software pipeliner aborts on some valid HVX loops. Without it they are only slower.
-            done = run(environment=settings | {"HL_LLVM_ARGS": " ".join([*flags, "-enable-pipeliner=false"])})
+        for fewer_passes in _WAYS_ROUND_AN_ABORT:
+            done = run(environment=settings | {"HL_LLVM_ARGS": " ".join([*_llvm_flags(target), *fewer_passes])})
+            if not done.status or "Couldn't find the register class" not in done.output:
+                break
     if done.status:
         raise _failure(generator, target, done)
     return done
