@@ -1,15 +1,15 @@
 """Settles every buffer's region and strides, from what is given, the estimates and bounds queries."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hexrig.layouts import Layout, Region, dense_strides, round_up, spell, union
+from hexrig.layouts import Layout, Region, round_up, spell, union
 from hexrig.runner import QueryRefusedError
 from hexrig.signature import Argument, Kind
+from hexrig.strides import fitting_strides
 from hexrig_toolchain.errors import UsageError
 
 Query = Callable[[Mapping[str, Region]], dict[str, Layout]]
@@ -269,30 +269,6 @@ def _stable(
         if growing:
             raise UsageError(f"The pipeline reads outside {growing}, however that is padded. Try a larger input.")
     return {
-        name: Layout(regions[name], _strides(regions[name], layout), layout.dtype) for name, layout in proposed.items()
+        name: Layout(regions[name], fitting_strides(regions[name], layout), layout.dtype)
+        for name, layout in proposed.items()
     }
-
-
-def _strides(region: Region, proposal: Layout) -> tuple[int, ...]:
-    """Halide proposes dense strides for the proposed region, and changes only those that are constrained."""
-    unconstrained = dense_strides(proposal.region)
-    order = list(range(len(region)))
-    if region and proposal.strides[0] > 1:
-        order.sort(key=lambda dimension: dimension == 0 or proposal.strides[dimension] != 1)
-    strides = [0] * len(region)
-    span = proposed_span = 1
-    for dimension in order:
-        stride = proposal.strides[dimension]
-        if stride in (unconstrained[dimension], proposed_span):
-            # An alignment that the proposal meets by chance cannot be seen, so data of another size keeps it.
-            strides[dimension] = span if span == proposed_span else round_up(span, _alignment(stride))
-        else:
-            strides[dimension] = stride if stride >= span else round_up(span, _alignment(stride))
-        span = strides[dimension] * len(region[dimension])
-        proposed_span = max(stride, proposed_span) * len(proposal.region[dimension])
-    return tuple(strides)
-
-
-def _alignment(stride: int) -> int:
-    """The largest that a constraint could have rounded this stride to."""
-    return math.gcd(stride, 1 << _MOST_DOUBLINGS)
