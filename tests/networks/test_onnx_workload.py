@@ -85,7 +85,7 @@ WHOLE = idx(np.ones((3, 4, 5)))
         (WHOLE[:10], "inside its header"),
         (WHOLE[:-1], "only 59"),
         (WHOLE + b"\0", "has more"),
-        (gzip.compress(WHOLE)[:-12], "Cannot read"),
+        (gzip.compress(WHOLE, mtime=0)[:-12], "Cannot read"),
         (WHOLE[:4] + b"\xff" * 12, "must hold from 1 to"),
     ],
 )

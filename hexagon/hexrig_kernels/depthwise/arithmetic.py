@@ -117,4 +117,4 @@ def _narrow_scales(
         or abs(scales).max() >= 2**15
     ):
         return None
-    return scales.astype(np.int16)
+    return np.asarray(scales, np.int16)

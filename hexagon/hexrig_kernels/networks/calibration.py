@@ -40,7 +40,7 @@ class Statistics:
         below, above = (np.maximum(excess, 0) ** 2 @ counts for excess in (lows - values, values - highs))
         errors = below[:, None] + above + counts.sum() * ((highs.T - lows) / 255) ** 2 / 12
         low, high = np.unravel_index(errors.argmin(), errors.shape)
-        return covering(lows[low, 0], highs[high, 0])
+        return covering(float(lows[low, 0]), float(highs[high, 0]))
 
 
 def covering(low: float, high: float) -> Quantization:

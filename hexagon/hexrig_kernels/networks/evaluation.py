@@ -67,11 +67,13 @@ def _select(source: Array, select: ops.Select, shape: Shape, fill: Array | float
     padding, picks = [(0, 0)], [np.arange(len(source))]
     for start, step, count, extent in zip(select.starts, select.steps, shape, source.shape[1:], strict=True):
         wanted = start + step * np.arange(count)
-        padding.append((max(0, -wanted.min()), max(0, wanted.max() + 1 - extent)))
+        padding.append((max(0, -int(wanted.min())), max(0, int(wanted.max()) + 1 - extent)))
         picks.append(wanted + padding[-1][0])
     if select.outside == "constant":
-        return np.pad(source, padding, constant_values=fill)[np.ix_(*picks)]
-    return np.pad(source, padding, select.outside)[np.ix_(*picks)]
+        padded = np.pad(source, padding, constant_values=fill)
+    else:
+        padded = np.pad(source, padding, select.outside)
+    return np.asarray(padded[np.ix_(*picks)])
 
 
 def _windows(maps: Array, window: Window, fill: float) -> Array:
@@ -115,7 +117,7 @@ def window_sums(maps: Array, window: Window, shape: Shape) -> tuple[Array, Array
 def products(layer: Layer, source: Array, weights: Array, shape: Shape) -> Array:
     """A Conv or Dense layer's sums of products, with the channels last."""
     if not isinstance(layer.op, ops.Conv):
-        return (source.reshape(-1, source.shape[-1]) @ weights.T).reshape(-1, *shape)
+        return np.asarray(source.reshape(-1, source.shape[-1]) @ weights.T).reshape(-1, *shape)
     windows, groups = _windows(source, layer.op.window, 0), layer.op.groups
     batch, channels, height, width = shape
     if groups == channels == source.shape[2]:

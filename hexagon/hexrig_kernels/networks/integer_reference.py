@@ -67,7 +67,7 @@ def _weighted(graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
     totals = sums.astype(np.int32) + layer.bias
     if graph.tensors[layer.output].quantization is None:
         scores = totals.astype(np.float32) * fixed_point.score_scales(graph, layer)
-        return np.clip(scores, np.float32(layer.low), np.float32(layer.high))
+        return np.asarray(np.clip(scores, np.float32(layer.low), np.float32(layer.high)))
     term = fixed_point.residual(graph, layer)
     result = requantize_reference(
         totals,

@@ -37,7 +37,7 @@ def _matrices(tile: int) -> tuple[Array, Array, Array]:
 def transform_weights(weights: Array, tile: int) -> Array:
     """From (O, I, 3, 3) to one 1x1 filter for each product: (products x O, I, 1, 1)."""
     both_axes = np.kron(*[_matrices(tile)[0]] * 2).astype(np.float32)
-    return (both_axes @ weights.reshape(-1, FILTER**2).T).reshape(-1, weights.shape[1], 1, 1)
+    return np.asarray(both_axes @ weights.reshape(-1, FILTER**2).T).reshape(-1, weights.shape[1], 1, 1)
 
 
 class InputTransform(Kernel, frozen=True):
