@@ -90,7 +90,8 @@ def convolve(
     for func in accumulator, totals, narrowed:
         func.compute_at(output, loops["tile" if tasks.by_block else "block"])
     # Unrolled, a residual's arithmetic, or a different mask for each store, would need more registers than are left.
-    if not residual and (tiling.is_dense or tiling.channels % tiling.dot.lanes == 0):
+    mask_period = tiling.dot.machine.vector_bytes if tiling.dot.machine.hvx else tiling.dot.lanes
+    if not residual and (tiling.is_dense or tiling.channels % mask_period == 0):
         output.update().unroll(loops["piece"])
     _schedule_preparation(output, loops, rows, sums, tiling, tasks)
     for operand in [source, residual.values] if residual else [source]:
