@@ -3,7 +3,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import hexrig
-from support.browser import have_chromium, set_window, start_chromium
+from support.browser import have_chromium, lacks_sandbox, set_window, start_chromium
 from support.results import counted, long_history, profile, samples, timed, wrong
 
 pytestmark = pytest.mark.skipif(not have_chromium(), reason="needs chromium and chromedriver")
@@ -31,6 +31,8 @@ class Page:
 
 @pytest.fixture(scope="module")
 def browser():
+    if lacks_sandbox():
+        pytest.skip("Chromium has no sandbox here; install chromium-sandbox")
     with start_chromium() as started:
         yield started
 

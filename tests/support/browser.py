@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import tempfile
 
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
@@ -20,6 +22,15 @@ FLAGS = (
 
 def have_chromium():
     return bool(shutil.which("chromium") and shutil.which("chromedriver"))
+
+
+def lacks_sandbox():
+    """An ordinary user's Chromium needs user namespaces or its setuid helper, which a container may not have."""
+    if os.geteuid() == 0:
+        return False
+    with tempfile.TemporaryDirectory() as profile:
+        command = ["chromium", *FLAGS, f"--user-data-dir={profile}", "--dump-dom", "about:blank"]
+        return "No usable sandbox" in subprocess.run(command, capture_output=True, text=True, timeout=60).stderr
 
 
 def start_chromium():
