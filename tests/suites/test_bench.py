@@ -1,8 +1,10 @@
 import signal
 import subprocess
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -111,16 +113,25 @@ def test_a_result_is_not_resumed_after_an_edit(own_workloads, edited, monkeypatc
     assert not interrupted().resumed
 
 
-def test_simulators_overlap_and_a_timed_run_has_the_processor_alone(workloads, monkeypatch):
+def test_simulators_overlap_and_a_timed_run_has_the_processor_alone(workloads, monkeypatch, tmp_path):
+    # A lock of its own: another test's timed run would otherwise come between these runs.
+    monkeypatch.setattr("hexrig.batches.processor.cache", SimpleNamespace(cached=lambda *_: tmp_path))
     spans, usual = [], processes.run
 
-    def slowly(command, **options):
-        started = time.monotonic()
-        done = usual(command, **options)
-        if "./runner" in command and (options["cwd"] / "report").read_bytes():
-            time.sleep(0.15)
-            spans.append((command[0] == "./runner", started, time.monotonic()))
-        return done
+    def overlaps(jobs, linger):
+        def slowly(command, **options):
+            started = time.monotonic()
+            done = usual(command, **options)
+            if "./runner" in command and (options["cwd"] / "report").read_bytes():
+                linger()
+                spans.append((command[0] == "./runner", started, time.monotonic()))
+            return done
+
+        spans.clear()
+        monkeypatch.setattr(processes, "run", slowly)
+        assert hexrig.bench(jobs, parallel=6).exit_status == 0
+        assert len(spans) == len(jobs)
+        return {(a[0], b[0]) for a in spans for b in spans if a is not b and a[1] < b[2] and b[1] < a[2]}
 
     jobs = [
         hexrig.Job(workloads / "checked.py", {"label": label}, target=target, iterations=3)
@@ -128,11 +139,8 @@ def test_simulators_overlap_and_a_timed_run_has_the_processor_alone(workloads, m
         for label in range(4)
     ]
     hexrig.bench([jobs[0], jobs[-1]])
-    monkeypatch.setattr(processes, "run", slowly)
-    assert hexrig.bench(jobs, parallel=6).exit_status == 0
-    overlaps = {(a[0], b[0]) for a in spans for b in spans if a is not b and a[1] < b[2] and b[1] < a[2]}
-    assert len(spans) == 8
-    assert overlaps == {(False, False)}
+    assert overlaps(jobs[:4], threading.Barrier(4, timeout=60).wait) == {(False, False)}
+    assert not any(timed for timed, _ in overlaps(jobs, lambda: time.sleep(0.15)))
 
 
 def test_an_unknown_device_is_refused_before_any_work():
