@@ -5,6 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import hexrig
+from hexrig_kernels.blocked import SLAB, from_blocked, to_blocked
 from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.kernel import Depthwise
 from hexrig_kernels.depthwise.layout import Layout, pack
@@ -13,6 +14,7 @@ from hexrig_kernels.machine import Machine
 from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
+from hexrig_kernels.workloads.depthwise import expected
 from hexrig_kernels.workloads.tensors import taps
 from support.operators import bytes_, extreme_tensor, output_of, passing, steps_off, window_values, windowed_shapes
 
@@ -40,16 +42,23 @@ class Layer:
     def reference(self, input):
         return self.filters.reference(list(taps(input, self.window, self.zero)))
 
-    def check(self, target="hexagon"):
+    def check(self, target="hexagon", blocked=False):
         machine = Machine.of(hl.Target(str(hexrig.Target.parse(target))))
-        weights, scales = pack(Layout(self.shape, self.window, machine), self.filters)
+        layout, channels = Layout(self.shape, self.window, machine, blocked), self.shape.channels
+        weights, scales = pack(layout, self.filters)
+        noisy_spares = np.pad(self.images, [(0, 0)] * 3 + [(0, -channels % SLAB)], "wrap")
+        images = to_blocked(noisy_spares) if blocked else self.images
         workload = hexrig.Workload(
             Depthwise,
-            window_params(self.shape, self.window) | self.filters.params,
-            {"input": self.images, "packed_weights": weights, "packed_scales": scales, "input_zero": self.zero},
-            reference=self.reference,
+            window_params(self.shape, self.window) | self.filters.params | {"blocked": blocked},
+            {"input": images, "packed_weights": weights, "packed_scales": scales, "input_zero": self.zero},
+            reference=lambda input: expected(layout, self.filters, input, self.zero),
         )
-        assert steps_off(output_of(workload, target), self.exact) < 1
+        output, clamp = output_of(workload, target), self.filters.output
+        if blocked:
+            output = from_blocked(output, layout.slabs * SLAB)
+        assert steps_off(output[..., :channels], self.exact) < 1
+        assert np.all(output[..., channels:] == np.clip(clamp.zero, clamp.low, clamp.high))
 
 
 @settings(max_examples=18)
@@ -63,11 +72,19 @@ def test_any_layer(case, largest, zero, clamp):
     Layer(*case, largest, zero, clamp).check()
 
 
+@settings(max_examples=6)
+@given(windowed_shapes(), largest_multipliers, bytes_, clamps)
+@example((Shape(48, 7, 7, 2), Window.square(3, 1, 1)), 0.06, 9, OutputRange(128))
+def test_any_blocked_layer(case, largest, zero, clamp):
+    Layer(*case, largest, zero, clamp).check(blocked=True)
+
+
 @pytest.mark.parametrize("target", ["arm-arm_dot_prod", "host"])
 @settings(max_examples=4)
-@given(case=windowed_shapes(), largest=largest_multipliers, zero=bytes_, clamp=clamps)
-def test_any_layer_on_a_cpu(target, case, largest, zero, clamp):
-    Layer(*case, largest, zero, clamp).check(target)
+@given(case=windowed_shapes(), largest=largest_multipliers, zero=bytes_, clamp=clamps, blocked=st.booleans())
+@example(case=(Shape(48, 7, 7, 2), Window.square(3, 1, 1)), largest=0.06, zero=9, clamp=OutputRange(128), blocked=True)
+def test_any_layer_on_a_cpu(target, case, largest, zero, clamp, blocked):
+    Layer(*case, largest, zero, clamp).check(target, blocked)
 
 
 @settings(max_examples=150)

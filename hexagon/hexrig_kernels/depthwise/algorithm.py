@@ -20,14 +20,14 @@ AT = lane, step, column, y, batch
 
 
 def pad_and_sign(source: Tensor, input_zero: hl.Expr, layout: Layout) -> PaddedRows:
-    shape, machine = layout.input, layout.machine
+    shape, machine = layout.source, layout.machine
 
     def load(along: hl.Expr) -> hl.Expr:
         value = source[*shape.locate(along, overshoot=machine.hvx), hl.clamp(y, 0, shape.height - 1), batch]
         return hl.i8(value ^ SIGN_OFFSET)
 
     across = replace(layout.window.x, stride=layout.window.x.stride // layout.skip)
-    padded = PaddedRows("padded", shape, across, (layout.output.width - 1) * layout.skip + 1, machine)
+    padded = PaddedRows("padded", shape, across, (layout.result.width - 1) * layout.skip + 1, machine)
     padded.define(load, hl.i8(input_zero ^ SIGN_OFFSET), present=(y >= 0) & (y < shape.height))
     return padded
 
@@ -35,7 +35,7 @@ def pad_and_sign(source: Tensor, input_zero: hl.Expr, layout: Layout) -> PaddedR
 def place(layout: Layout, lane: hl.Expr, step: hl.Expr, column: hl.Expr, skip: int = 1) -> hl.Expr:
     """The position in an output row, or with `Layout.skip` in a padded row."""
     within = hl.min(column * layout.lanes, layout.last_column)
-    return hl.min(step * layout.step, layout.output.row - layout.step) * skip + within + lane
+    return hl.min(step * layout.step, layout.result.row - layout.step) * skip + within + lane
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,15 @@ class Filtering:
     clamp: OutputRange
     passes: list[hl.Func] = field(default_factory=list)
 
+    @property
+    def _table(self) -> hl.Expr:
+        return batch / self.layout.input.batch * self.layout.columns + column
+
     def in_16_bits(self) -> hl.Expr:
         # HVX widens bytes into even and odd lanes. Constants that are widened from bytes too need no shuffle to match.
         multiplier, offset = (
-            hl.i16(self.scales[lane, low, column]) | hl.i16(self.scales[lane, low + 1, column]) << 8 for low in (0, 2)
+            hl.i16(self.scales[lane, low, self._table]) | hl.i16(self.scales[lane, low + 1, self._table]) << 8
+            for low in (0, 2)
         )
         window = self.layout.window
         products = [self._product(*divmod(tap, window.x.filter)) for tap in range(window.taps)]
@@ -62,7 +67,7 @@ class Filtering:
     def in_32_bits(self) -> hl.Expr:
         """Halide makes each four products one dot product, where the target has those."""
         window, total = self.layout.window, hl.Func("total")
-        width, bias = window.x.filter, self.scales[lane, 1, column]
+        width, bias = window.x.filter, self.scales[lane, 1, self._table]
         if window.taps <= LAST_PASS_TAPS:
             total[AT] = sum((hl.i32(self._product(*divmod(tap, width))) for tap in range(window.taps)), bias)
         else:
@@ -71,7 +76,9 @@ class Filtering:
             total[AT] += sum(hl.i32(self._product(r.x, tap)) for tap in range(width))
             total.update().reorder(lane, step, y, r.x).vectorize(lane).never_partition_all()
         self.passes.append(total)
-        return requantize(total[AT], self.scales[lane, 2, column], hl.i16(self.scales[lane, 0, column]), self.clamp)
+        return requantize(
+            total[AT], self.scales[lane, 2, self._table], hl.i16(self.scales[lane, 0, self._table]), self.clamp
+        )
 
     def _keep(self, partial: hl.Expr, taps: int) -> hl.Expr:
         # Each unaligned tap needs an address register of its own.
@@ -94,4 +101,6 @@ class Filtering:
             along += not_carried(step if layout.steps > 1 else y)
             if not layout.is_aligned(layout.step):
                 along += unrelated(tap)
-        return hl.widening_mul(self.padded.func[along, down.source(y, tap_y), batch], self.weights[lane, tap, column])
+        return hl.widening_mul(
+            self.padded.func[along, down.source(y, tap_y), batch], self.weights[lane, tap, self._table]
+        )

@@ -85,6 +85,13 @@ class Filters:
         output = self.output
         return {"narrow": self.narrow, "output_zero": output.zero, "output_min": output.low, "output_max": output.high}
 
+    def with_channels(self, count: int) -> "Filters":
+        """With spare channels, which give the output's zero point."""
+        spare = count - self.weights.shape[1]
+        column = [[0], [(self.output.zero << FRACTION_BITS)]] if self.narrow else [[0]] * 3
+        scales = np.hstack([self.scales, np.repeat(column, spare, axis=1)]).astype(self.scales.dtype)
+        return Filters(np.pad(self.weights, [(0, 0), (0, spare)]), scales, self.narrow, self.output)
+
     def reference(self, taps: Sequence[hexrig.Array]) -> hexrig.Array:
         """The output, from what each tap reads in every window, with channels last."""
         products = [

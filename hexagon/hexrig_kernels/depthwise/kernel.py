@@ -37,7 +37,7 @@ def depthwise(
     rows: int = 0,
 ) -> None:
     """Define and schedule `output`, from the tables of `Packed`. `rows` overrides the height of a strip."""
-    result, machine, down = layout.output, layout.machine, layout.window.y
+    result, machine, down = layout.result, layout.machine, layout.window.y
     short_rows = result.row < layout.lanes
     padded = pad_and_sign(source, input_zero, layout)
     filtering, filtered = Filtering(layout, padded, weights, scales, clamp), hl.Func("filtered")
@@ -69,7 +69,7 @@ def depthwise(
         if not short_rows:
             stage.reorder(r.x, r.y, y, r.z)
     keep_for_strip(padded.func, output, down.reach(rows) * padded.pitch, machine)
-    prefetch_strip(stage, padded.copies, source, down.reach(rows), layout.input.row, machine)
+    prefetch_strip(stage, padded.copies, source, down.reach(rows), layout.source.row, machine)
     for each, size in zip(filtering.passes, pass_bytes, strict=True):
         keep_for_strip(each, output, rows * size, machine)
         each.compute_at(output, task if short_rows else r.z).hoist_storage(output, thread)
@@ -81,6 +81,7 @@ class Depthwise(Windowed, Clamped):
     """Its inputs are `input`, the two tables of `Packed`, and the scalar `input_zero`."""
 
     narrow = hl.GeneratorParam(False)
+    blocked = hl.GeneratorParam(False)
 
     def configure(g: hl.Generator) -> None:
         g.add_input("input", hl.InputBuffer(hl.UInt(8), 4))
@@ -90,10 +91,10 @@ class Depthwise(Windowed, Clamped):
         g.add_output("output", hl.OutputBuffer(hl.UInt(8), 4))
 
     def generate(g: hl.Generator) -> None:
-        layout = Layout(g.shape(), g.window(), Machine.of(g.target()))
+        layout = Layout(g.shape(), g.window(), Machine.of(g.target()), g.blocked)
         inputs = g.input, g.packed_weights, g.packed_scales, hl.Expr(g.input_zero)
         depthwise(*inputs, g.output, layout, g.clamp(), narrow=g.narrow, rows=g.strip)
-        require_dense(g.input, layout.input.extents)
-        require_dense(g.packed_weights, (layout.lanes, layout.window.taps, layout.columns))
-        require_dense(g.packed_scales, (layout.lanes, 4 if g.narrow else 3, layout.columns))
-        require_dense(g.output.output_buffer(), layout.output.extents)
+        require_dense(g.input, layout.source.extents)
+        require_dense(g.packed_weights, (layout.lanes, layout.window.taps, layout.slabs * layout.columns))
+        require_dense(g.packed_scales, (layout.lanes, 4 if g.narrow else 3, layout.slabs * layout.columns))
+        require_dense(g.output.output_buffer(), layout.result.extents)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import hexrig
+from hexrig_kernels.blocked import stored_shape
 from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div
 from hexrig_kernels.shape import Shape
@@ -29,10 +30,25 @@ class Layout:
     input: Shape
     window: Window
     machine: Machine
+    blocked: bool = False
 
     @cached_property
     def output(self) -> Shape:
         return self.input.after(self.window)
+
+    @cached_property
+    def source(self) -> Shape:
+        """The shape of the input's buffer."""
+        return stored_shape(self.input, self.blocked)
+
+    @cached_property
+    def result(self) -> Shape:
+        """The shape of the output's buffer."""
+        return self.source.after(self.window)
+
+    @property
+    def slabs(self) -> int:
+        return self.source.batch // self.input.batch
 
     @property
     def lanes(self) -> int:
@@ -41,12 +57,12 @@ class Layout:
     @property
     def skip(self) -> int:
         """The input pixels to an output pixel. Where a vector spans pixels, they are dealt into planes to make it 1."""
-        return self.window.x.stride if self.input.channels >= self.lanes else 1
+        return self.window.x.stride if self.source.channels >= self.lanes else 1
 
     @cached_property
     def step(self) -> int:
         """The values in a step: enough to fill its columns, and few enough to repay loading their constants."""
-        rows, row, channels = ceil_div(self.output.height, HVX_THREADS), self.output.row, self.input.channels
+        rows, row, channels = ceil_div(self.result.height, HVX_THREADS), self.result.row, self.source.channels
 
         def cost(step: int) -> float:
             vector = 1 if self.is_aligned(step) else UNALIGNED_COST
@@ -59,9 +75,9 @@ class Layout:
 
     def is_aligned(self, step: int) -> bool:
         """Whether the taps are whole vectors, or pieces of the same few."""
-        channels = self.input.channels
+        channels = self.source.channels
         taps_share_vectors = channels % self.lanes == 0 or 2 * channels <= self.lanes
-        return taps_share_vectors and step % self.lanes == 0 and self.output.row % self.lanes == 0
+        return taps_share_vectors and step % self.lanes == 0 and self.result.row % self.lanes == 0
 
     @property
     def last_column(self) -> int:
@@ -70,7 +86,7 @@ class Layout:
 
     @property
     def steps(self) -> int:
-        return ceil_div(self.output.row, self.step)
+        return ceil_div(self.result.row, self.step)
 
     @property
     def columns(self) -> int:
@@ -86,8 +102,11 @@ def pack(layout: Layout, filters: Filters) -> Packed:
     if filters.weights.shape != (shape := (layout.window.taps, layout.input.channels)):
         raise hexrig.UsageError(f"The layer takes {shape} weights by tap and channel, not {filters.weights.shape}.")
     starts = np.minimum(np.arange(layout.columns) * layout.lanes, layout.last_column)
-    channels = (starts[:, None] + np.arange(layout.lanes)) % layout.input.channels
+    within = (starts[:, None] + np.arange(layout.lanes)) % layout.source.channels
+    channels = np.concatenate([slab * layout.source.channels + within for slab in range(layout.slabs)])
+    filters = filters.with_channels(layout.slabs * layout.source.channels)
     scales = filters.scales
     if filters.narrow:
         scales = np.stack([half for row in scales for half in (row, row >> 8)]).astype(np.uint8)
-    return Packed(*(np.ascontiguousarray(table[:, channels].swapaxes(0, 1)) for table in (filters.weights, scales)))
+    tables = filters.weights, scales
+    return Packed(*(np.ascontiguousarray(table[:, channels].swapaxes(0, 1)) for table in tables))

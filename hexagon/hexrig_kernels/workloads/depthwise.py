@@ -6,6 +6,7 @@ import halide as hl
 import numpy as np
 
 import hexrig
+from hexrig_kernels.blocked import SLAB, from_blocked, to_blocked
 from hexrig_kernels.convolution.problem import Convolution
 from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.kernel import Depthwise
@@ -17,6 +18,13 @@ from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import require_at_least
 from hexrig_kernels.workloads.layer_data import MULTIPLY_ADDS_A_PACKET, LayerData
 from hexrig_kernels.workloads.tensors import STRIPS, make_window, random_tensor, taps
+
+
+def expected(layout: Layout, filters: Filters, input: hexrig.Array, input_zero: int) -> hexrig.Array:
+    """The output's buffer, from the input's."""
+    images = from_blocked(input, layout.slabs * SLAB) if layout.blocked else input
+    result = filters.with_channels(images.shape[-1]).reference(list(taps(images, layout.window, input_zero)))
+    return to_blocked(result) if layout.blocked else result
 
 
 def depthwise(
@@ -38,6 +46,7 @@ def depthwise(
     weights: Path | None = None,
     bias: Path | None = None,
     multipliers: Path | None = None,
+    blocked: bool = False,
     strip: int = 0,
 ) -> hexrig.Workload:
     """A quantised convolution in which each channel has its own filter, with a fused clamp."""
@@ -46,7 +55,7 @@ def depthwise(
         Shape(channels, width, height, batch),
         make_window(filter, filter_height, stride, pad, pad_height, dilation),
     )
-    layout = Layout(shape, window, Machine.of(hl.Target(str(target))))
+    layout = Layout(shape, window, Machine.of(hl.Target(str(target))), blocked)
     conv = Convolution(shape, channels, window, groups=channels)
     data = LayerData.load(conv, input_zero, weights, bias, multipliers)
     # Symmetric quantisation never gives -128, so made-up weights leave it out.
@@ -56,15 +65,15 @@ def depthwise(
     packed = pack(layout, filters)
     return hexrig.Workload(
         Depthwise,
-        params=window_params(shape, window) | filters.params | {"strip": strip},
+        params=window_params(shape, window) | filters.params | {"blocked": blocked, "strip": strip},
         inputs={
-            "input": random_tensor(shape),
+            "input": random_tensor(layout.source),
             "packed_weights": packed.weights,
             "packed_scales": packed.scales,
             "input_zero": input_zero,
         },
-        outputs={"output": layout.output.extents},
-        reference=lambda input: filters.reference(list(taps(input, window, input_zero))),
+        outputs={"output": layout.result.extents},
+        reference=lambda input: expected(layout, filters, input, input_zero),
         limit=ceil_div(conv.multiply_adds, MULTIPLY_ADDS_A_PACKET),
         search=STRIPS,
     )
