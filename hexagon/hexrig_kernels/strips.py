@@ -36,10 +36,36 @@ def split_into_strips(stage: hl.Stage, rows: int, work: int, machine: Machine) -
     machine.place(stage)
 
 
+def share(
+    stage: hl.Func | hl.Stage,
+    loop: hl.Var | hl.RVar,
+    turns: int,
+    size: int,
+    sources: list[Tensor],
+    machine: Machine,
+    *,
+    parallel: bool,
+) -> hl.Var | hl.RVar:
+    """Split an outermost `loop`, whose turns each read `size` bytes, into tasks that one prefetch covers."""
+    outer = task if isinstance(loop, hl.Var) else hl.RVar(task.name())
+    together = max(min(turns // HVX_THREADS if parallel else turns, PREFETCH_BYTES // size), 1)
+    stage.split(loop, outer, loop, together, hl.TailStrategy.GuardWithIf).never_partition([outer, loop])
+    if parallel and turns > 1:
+        stage.parallel(outer)
+    for source in sources if size <= PREFETCH_BYTES else []:
+        prefetch(stage, source, outer, 0, machine)
+    machine.place(stage)
+    return outer
+
+
+def scratch_memory(size: int, machine: Machine) -> hl.MemoryType:
+    """Where a task keeps `size` bytes."""
+    return hl.MemoryType.Stack if size <= (STACK_BYTES if machine.hvx else 2 * SCRATCH_BYTES) else hl.MemoryType.Heap
+
+
 def keep_for_strip(scratch: hl.Func, consumer: hl.Func, size: int, machine: Machine) -> None:
     """Compute `scratch`, of at most `size` bytes, once for each of the consumer's tasks."""
-    small = size <= (STACK_BYTES if machine.hvx else 2 * SCRATCH_BYTES)
-    scratch.compute_at(consumer, task).store_in(hl.MemoryType.Stack if small else hl.MemoryType.Heap)
+    scratch.compute_at(consumer, task).store_in(scratch_memory(size, machine))
 
 
 def prefetch(stage: hl.Stage, source: Tensor, loop: hl.Var | hl.RVar, ahead: int, machine: Machine) -> None:

@@ -4,7 +4,8 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.machine import HVX_BYTES, ceil_div
-from hexrig_kernels.softmax import Softmax, exponential_table, require_softmax, softmax_reference
+from hexrig_kernels.softmax.arithmetic import Logits, softmax_reference
+from hexrig_kernels.softmax.kernel import Softmax
 
 # Probabilities sum to 256 steps, so only a few logits of a row can stand out and still give different outputs.
 LEADERS = 12
@@ -12,7 +13,7 @@ LEADERS = 12
 
 def softmax(classes: int = 1000, rows: int = 1, input_scale: float = 0.08) -> hexrig.Workload:
     """Probabilities in 256ths, from each row of quantised logits."""
-    require_softmax(classes, rows)
+    params = vars(Logits(classes, rows, input_scale))
     random = np.random.default_rng(0)
     logits = random.integers(0, 180, (rows, classes), np.uint8)
     np.put_along_axis(
@@ -20,9 +21,9 @@ def softmax(classes: int = 1000, rows: int = 1, input_scale: float = 0.08) -> he
     )
     return hexrig.Workload(
         Softmax,
-        params={"classes": classes, "rows": rows},
-        inputs={"input": logits, "exponentials": exponential_table(input_scale)},
+        params=params,
+        inputs={"input": logits},
         outputs={"output": (classes, rows)},
-        reference=lambda input, exponentials: softmax_reference(input, exponentials),
+        reference=lambda input: softmax_reference(input, input_scale),
         limit=ceil_div(classes * rows, HVX_BYTES),
     )

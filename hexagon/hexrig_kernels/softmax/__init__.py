@@ -1,0 +1,1 @@
+"""Softmax from uint8 logits to uint8 probabilities, in 256ths."""

@@ -1,0 +1,129 @@
+"""Softmax's two schedules: a vector holds classes of one row or, for many short rows, one class of each."""
+
+import halide as hl
+
+from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, require_dense, round_up
+from hexrig_kernels.shape import Tensor
+from hexrig_kernels.softmax.algorithm import Probabilities, block, half, index, lane, row
+from hexrig_kernels.softmax.arithmetic import Logits
+from hexrig_kernels.softmax.transpose import Transposition, store, two_sided
+from hexrig_kernels.strips import PARALLEL_BYTES, SCRATCH_BYTES, scratch_memory, share
+
+# In HVX packets: a vector of logits as it lies and transposed, and what each row or block adds.
+VECTOR_COST, ROW_COST = 30, 110
+TRANSPOSED_COST, BLOCK_COST = 65, 200
+# A transposed block is held four times: on both sides of both buffers.
+BLOCK_COPIES = 4
+# Each logit of a row has both halves of its exponential, and its probability.
+ROW_COPIES = 5
+MOST_ROWS = 16
+
+
+def softmax(source: Tensor, output: hl.Func, logits: Logits, machine: Machine) -> None:
+    """Define and schedule `output`, indexed (class, row)."""
+    turning, width = Transposition(logits.classes, machine), machine.vector_bytes
+    by_row = logits.rows * (ceil_div(logits.classes, width) * VECTOR_COST + ROW_COST)
+    by_block = ceil_div(logits.rows, turning.rows) * (turning.size // width * TRANSPOSED_COST + BLOCK_COST)
+    parallel = min(by_row, by_block) * width >= PARALLEL_BYTES
+    if by_block < by_row and BLOCK_COPIES * turning.size <= SCRATCH_BYTES:
+        _rows_in_lanes(source, output, logits, turning, parallel=parallel)
+    else:
+        _classes_in_lanes(source, output, logits, machine, parallel=parallel)
+
+
+def _classes_in_lanes(source: Tensor, output: hl.Func, logits: Logits, machine: Machine, *, parallel: bool) -> None:
+    """The tensor is one block. Each stage takes a few rows at a time, so that HVX has long loops."""
+    classes, stored = logits.classes, machine.lanes_within(logits.classes)
+    lanes = machine.vector_bytes if machine.hvx else stored
+
+    def logit(at: hl.Expr) -> hl.Expr:
+        if machine.hvx:
+            return source[hl.unsafe_promise_clamped(at, 0, classes - 1), row]
+        return source[hl.min(hl.likely(at), classes - 1), row]
+
+    parts, group = Probabilities(logit, logits, lanes), hl.Var("group")
+    output[index, row] = parts.result[index, row, 0]
+
+    held = ROW_COPIES * round_up(classes, lanes)
+    most = max(min(logits.rows // (HVX_THREADS if parallel else 1), MOST_ROWS, SCRATCH_BYTES // held), 1)
+    groups = ceil_div(logits.rows, most)
+    rows = ceil_div(logits.rows, groups)
+    output.vectorize(index, stored, hl.TailStrategy.ShiftInwards)
+    output.split(row, group, row, rows, hl.TailStrategy.ShiftInwards)
+    task = share(output, group, groups, rows * classes, [source], machine, parallel=parallel)
+    for in_lanes, whole, across in parts.reductions:
+        in_lanes.compute_at(whole, row).vectorize(lane).update().vectorize(lane)
+        whole.compute_at(output, group).update().atomic().vectorize(across)
+    adding = parts.lane_sums.unroll(half).update().reorder(parts.pairs.x, lane, half, parts.pairs.y)
+    adding.atomic().vectorize(parts.pairs.x).unroll(half)
+    parts.sums.reorder(half, row).update().reorder(half, row).unroll(half)
+    parts.reciprocal.compute_at(output, group)
+    # Where the exponentials do not fit, they are computed twice.
+    if held <= SCRATCH_BYTES:
+        for each in parts.terms, parts.result:
+            each.compute_at(output, group).hoist_storage(output, task).store_in(scratch_memory(rows * held, machine))
+            each.split(index, index, lane, lanes, hl.TailStrategy.RoundUp).vectorize(lane)
+            if machine.hvx:
+                each.fuse(index, row, index)
+        parts.terms.reorder(lane, half, index).unroll(half)
+
+
+def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Transposition, *, parallel: bool) -> None:
+    machine, classes, rows = turning.machine, logits.classes, min(turning.rows, logits.rows)
+    width, blocks, size = machine.vector_bytes, ceil_div(logits.rows, rows), rows * classes
+    incoming, outgoing = two_sided("incoming"), two_sided("outgoing")
+
+    def flat(r: hl.RDom, which: hl.Var | hl.RVar) -> tuple[hl.Expr, list[hl.Expr]]:
+        """A position in a block, and its class and row. The last vector and the last block move back to fit."""
+        at = hl.min(r.y * moved, size - moved) + r.x
+        whole = hl.likely(at)  # see `Shape.locate`
+        return at, [whole % classes, hl.min(which * rows, logits.rows - rows) + whole / classes]
+
+    moved = machine.lanes_within(size)
+    vectors = [(0, moved), (0, ceil_div(size, moved))]
+    r = hl.RDom(vectors, "reading")
+    at, logit = flat(r, block)
+    store(incoming, at, 0, source[*logit]).vectorize(r.x)
+    turning.to_columns(incoming)
+
+    parts = Probabilities(lambda at: turning.result(incoming, at * turning.rows + row), logits, 1)
+    r = hl.RDom([(0, width), (0, classes), (0, turning.rows // width)], "columns")
+    own_row, per_vector = r.z * width + r.x, r.z
+    store(outgoing, r.y * turning.rows + own_row, 0, parts.result[r.y, own_row, block]).vectorize(r.x)
+    turning.to_rows(outgoing)
+
+    r = hl.RDom([*vectors, (0, blocks)], "writing")
+    at, logit = flat(r, r.z)
+    output[index, row] = hl.undef(hl.UInt(8))
+    output[*logit] = turning.result(outgoing, at, r.z)
+    stage = output.update().allow_race_conditions().vectorize(r.x)
+    task = share(stage, r.z, blocks, size, [source], machine, parallel=parallel)
+
+    for each in (func for stages in parts.reductions for func in stages[:2]):
+        each.compute_at(outgoing, per_vector).vectorize(row).update().vectorize(row)
+    for each in parts.lane_sums, parts.sums:
+        each.unroll(half).update().unroll(half)
+    parts.reciprocal.compute_at(outgoing, per_vector).vectorize(row)
+    scratch = [each.compute_at(output, r.z) for each in (incoming, outgoing)]
+    held, terms = BLOCK_COPIES * turning.size, width * classes * (4 if logits.sums_low_bits else 2)
+    # Where the exponentials do not fit, they are computed twice.
+    if held + terms <= SCRATCH_BYTES:
+        parts.terms.reorder_storage(row, index).reorder(row, half, index).vectorize(row).unroll(half)
+        scratch.append(parts.terms.compute_at(outgoing, per_vector))
+    for each in scratch:
+        each.hoist_storage(output, task).store_in(scratch_memory(held + terms, machine))
+
+
+@hl.generator(name="softmax")
+class Softmax:
+    classes = hl.GeneratorParam(1)
+    rows = hl.GeneratorParam(1)
+    input_scale = hl.GeneratorParam(1.0)
+
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g: hl.Generator) -> None:
+        softmax(g.input, g.output, Logits(g.classes, g.rows, g.input_scale), Machine.of(g.target()))
+        for buffer in g.input, g.output.output_buffer():
+            require_dense(buffer, (g.classes, g.rows))
