@@ -15,6 +15,15 @@ def last_update(func: hl.Func) -> hl.Stage:
     return func.update(func.num_update_definitions() - 1)
 
 
+def keep_in_order(func: hl.Func, machine: Machine) -> None:
+    """Call before filling a scratch of widened values that is read at any offset.
+
+    Halide 21 would keep its lanes in even-odd order on HVX, and then misread them. A scalar store prevents that.
+    """
+    if machine.hvx and func.type().bits() > 8:
+        func[0, *func.args()[1:]] = hl.cast(func.type(), 0)
+
+
 def write_rows(
     output: hl.Func, shape: Shape, runs: Runs, load: Load, machine: Machine, *, start: int = 0, exact: bool = False
 ) -> hl.Stage:
@@ -65,10 +74,7 @@ class PaddedRows:
         """
         self.func[position, y, batch] = hl.undef(fill.type())
         self.func.bound(position, 0, self.pitch)
-        if self._machine.hvx and fill.type().bits() > 8:
-            # Halide 21 would keep widened lanes in even-odd order here, and then misread them at most offsets.
-            # It never does that to a buffer with a scalar store.
-            self.func[0, y, batch] = fill
+        keep_in_order(self.func, self._machine)
         if present is not None:
             self._fill(0, self.pitch, fill, ~present)
         # From left to right, each step mends what the one before wrote too far.

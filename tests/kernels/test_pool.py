@@ -49,7 +49,7 @@ def test_any_maximum(case):
     check_maximum(*case)
 
 
-@settings(max_examples=14)
+@settings(max_examples=12)
 @given(windowed_shapes(), averagings)
 @example((Shape(1, 1, 1), Window()), Averaging())
 @example((Shape(1, 2, 1), Window(Axis(9, after=8), Axis(3, after=2))), Averaging())  # sums at odd offsets
@@ -57,6 +57,8 @@ def test_any_maximum(case):
 @example((Shape(32, 20, 20), Window.square(20)), Averaging(3.0, 20, 5))
 @example((Shape(1000, 13, 13), Window.square(13)), Averaging(1.5, 0, 0))
 @example((Shape(128, 7, 7, 2), Window.square(7)), Averaging(40.0, 120, 128))
+@example((Shape(32, 7, 7, 90), Window.square(7)), Averaging())  # the threads share images
+@example((Shape(160, 33, 33), Window.square(33)), Averaging())  # and here the pixels of one
 def test_any_average(case, averaging):
     check_average(*case, averaging)
 

@@ -7,20 +7,17 @@ import halide as hl
 
 from hexrig_kernels.gather_plan import Runs, needs_partial_vectors
 from hexrig_kernels.generating import Windowed
-from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, require_dense
+from hexrig_kernels.machine import Machine, require_dense
 from hexrig_kernels.pooling.arithmetic import Averaging, Division, window_counts
 from hexrig_kernels.pooling.reductions import Average, Maximum, Reduction
+from hexrig_kernels.pooling.whole_image import pool_whole_image
 from hexrig_kernels.rows import PaddedRows, write_rows
-from hexrig_kernels.shape import Shape, Tensor, batch, channel, x, y
+from hexrig_kernels.shape import Shape, Tensor, batch, y
 from hexrig_kernels.strips import (
-    PARALLEL_BYTES,
-    PREFETCH_BYTES,
     keep_for_strip,
-    prefetch,
     prefetch_strip,
     split_into_strips,
     strip_height,
-    task,
 )
 from hexrig_kernels.window import Axis, Window
 
@@ -39,9 +36,9 @@ def pool(
     result, (counts_across, counts_down) = shape.after(window), window_counts(shape, window)
     across, down = window.x, window.y
     padded_across, padded_down = counts_across.min() < across.filter, counts_down.min() < down.filter
-    whole_image = result.width == result.height == 1 and not (padded_across or padded_down)
-    if whole_image and shape.channels >= machine.vector_bytes:
-        _pool_whole_image(source, output, shape, window, reduction, machine)
+    covering = (counts_across[0], counts_down[0]) == (shape.width, shape.height)
+    if covering and result.width == result.height == 1 and shape.row * shape.height >= 2 * machine.vector_bytes:
+        pool_whole_image(source, output, shape, reduction, machine)
         return
 
     def read(along: hl.Expr, tap: int | hl.RVar) -> hl.Expr:
@@ -91,39 +88,6 @@ def pool(
     for each, size in zip(scratch, row_bytes, strict=True):
         keep_for_strip(each.func, output, rows * size, machine)
     prefetch_strip(stage, scratch[0].copies if scratch else [stage], source, down.reach(rows), shape.row, machine)
-
-
-def _pool_whole_image(
-    source: Tensor, output: hl.Func, shape: Shape, window: Window, reduction: Reduction, machine: Machine
-) -> None:
-    """One window covers the image, so a vector holds channels and the threads share those."""
-    across, down = window.x, window.y
-    parallel = shape.size >= PARALLEL_BYTES
-    pieces = ceil_div(HVX_THREADS, shape.batch) if parallel else 1
-    lanes = machine.vector_bytes
-    # LLVM makes unaligned loads twice as costly when it sees several at once.
-    unrolled = across.filter <= 2 * UNROLLED_TAPS and shape.channels % machine.vector_bytes == 0
-
-    def reduce_row(tap_y: int | hl.RVar) -> hl.Expr:
-        def read(tap_x: int | hl.RVar) -> hl.Expr:
-            return reduction.take(source[channel, across.source(0, tap_x), down.source(0, tap_y), batch])
-
-        return reduction.combine(read, across.filter, across.filter, unrolled=unrolled)
-
-    combined = reduction.combine(
-        reduce_row, down.filter, window.taps, unrolled=unrolled and down.filter <= UNROLLED_TAPS
-    )
-    output[channel, x, y, batch] = reduction.finish(combined, hl.Expr(0))
-
-    vector, lane, piece = hl.vars("vector lane piece")
-    output.split(channel, vector, lane, lanes, hl.TailStrategy.ShiftInwards).vectorize(lane)
-    output.split(vector, piece, vector, max(shape.channels // lanes // pieces, 1), hl.TailStrategy.GuardWithIf)
-    output.reorder(lane, vector, x, y, piece, batch).fuse(piece, batch, task).never_partition_all()
-    if parallel:
-        output.parallel(task)
-    if max(shape.channels, shape.width * shape.height) <= PREFETCH_BYTES:
-        prefetch(output, source, task, 0, machine)
-    machine.place(output)
 
 
 class _Pool(Windowed):

@@ -1,0 +1,177 @@
+"""A pool whose one window covers the image: reduce it as a flat run of full vectors, then fold what is left."""
+
+from dataclasses import dataclass
+
+import halide as hl
+
+from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, round_up
+from hexrig_kernels.pooling.reductions import Reduction, Term
+from hexrig_kernels.rows import keep_in_order, last_update
+from hexrig_kernels.shape import Shape, Tensor, batch, channel, position, x, y
+from hexrig_kernels.strips import PARALLEL_BYTES, PREFETCH_BYTES, prefetch, scratch_memory, share, task
+
+# The bytes that a 16-bit sum holds.
+MOST_DEPTH = 128
+# The loads in each turn of a loop, and about the most turns that are unrolled instead.
+UNROLLED_TERMS = 12
+UNROLLED_TURNS = 5
+# Runs of up to this many vectors are tried, to fill their lanes.
+RUN_VECTORS = 4
+# In HVX packets: to start and store a partial result, and to fold one into the total.
+PARTIAL_COST = 8
+FOLD_COST = 3
+
+chunk = hl.Var("chunk")
+
+
+@dataclass(frozen=True)
+class Folding:
+    """Neighbouring pixels make a `group`. Each of `chunks` reduces `depth` groups to one. Some pixels are left over."""
+
+    shape: Shape
+    machine: Machine
+    group: int
+
+    @classmethod
+    def best(cls, shape: Shape, machine: Machine) -> "Folding":
+        width = machine.vector_bytes
+        fewest = ceil_div(width, shape.channels)
+        most = min(ceil_div(RUN_VECTORS * width, shape.channels), shape.width * shape.height)
+        return min((cls(shape, machine, group) for group in range(fewest, most + 1)), key=lambda each: each.cost)
+
+    @property
+    def pixels(self) -> int:
+        return self.shape.width * self.shape.height
+
+    @property
+    def run(self) -> int:
+        return self.group * self.shape.channels
+
+    @property
+    def vectors(self) -> int:
+        return ceil_div(self.run, self.machine.vector_bytes)
+
+    @property
+    def pieces(self) -> int:
+        """The threads that share an image."""
+        return ceil_div(HVX_THREADS, self.shape.batch) if self.shape.size >= PARALLEL_BYTES else 1
+
+    @property
+    def by_channel(self) -> bool:
+        """Whether a pixel is wide enough to share out, and to need no partial results in memory."""
+        return self.group == 1 and self.vectors >= self.pieces
+
+    @property
+    def chunks(self) -> int:
+        groups = self.pixels // self.group
+        if self.by_channel:
+            return max(groups // MOST_DEPTH, 1)
+        # A prefetch takes in whole rows.
+        fetched = max(PREFETCH_BYTES - 2 * self.shape.row, PREFETCH_BYTES // 2)
+        chunks = max(ceil_div(groups, MOST_DEPTH), ceil_div(groups * self.run, fetched))
+        return min(round_up(chunks, self.pieces), groups)
+
+    @property
+    def depth(self) -> int:
+        return min(self.pixels // (self.group * self.chunks), MOST_DEPTH)
+
+    @property
+    def left_over(self) -> int:
+        return self.pixels - self.chunks * self.depth * self.group
+
+    @property
+    def cost(self) -> int:
+        if self.by_channel:
+            return self.vectors * self.pixels
+        folded = (self.chunks * self.group + self.left_over) * ceil_div(self.shape.channels, self.machine.vector_bytes)
+        return self.chunks * self.vectors * (self.depth + PARTIAL_COST) + folded * FOLD_COST
+
+
+def pool_whole_image(source: Tensor, output: hl.Func, shape: Shape, reduction: Reduction, machine: Machine) -> None:
+    """Define and schedule `output`, for images of at least two vectors."""
+    folding, width, channels = Folding.best(shape, machine), machine.vector_bytes, shape.channels
+    group, depth, chunks = folding.group, folding.depth, folding.chunks
+
+    def read(at: hl.Expr | hl.Var, pixel: hl.Expr | int) -> hl.Expr:
+        """`at` runs on into the next pixels. For `likely`, see `Shape.locate`."""
+        flat = hl.likely(hl.unsafe_promise_clamped(pixel * channels + at, 0, folding.pixels * channels - 1))
+        along = flat % shape.row
+        return reduction.take(source[along % channels, along / channels, flat / shape.row, batch])
+
+    def join(parts: list[hl.Expr], values: int) -> hl.Expr:
+        return reduction.combine(lambda index: parts[index], len(parts), values, unrolled=True)
+
+    def reduce(term: Term, count: int, each: int = 1, together: int = UNROLLED_TERMS) -> list[hl.Expr]:
+        """Parts to join, for `count` terms that stand for `each` bytes."""
+        turns = count // together if count > UNROLLED_TURNS * (together - 1) + 1 else 0
+        peeled = count - turns * together
+
+        def turn(index: int | hl.RVar) -> hl.Expr:
+            return join([term(peeled + index * together + one) for one in range(together)], together * each)
+
+        looped = [reduction.combine(turn, turns, count * each, unrolled=False)] if turns else []
+        return [term(one) for one in range(peeled)] + looped
+
+    def reduce_chunk(at: hl.Expr | hl.Var, which: hl.Var | hl.RVar | int) -> hl.Expr:
+        return join(reduce(lambda index: read(at, (which * depth + index) * group), depth), depth)
+
+    partial, pooled = hl.funcs("partial pooled")
+
+    def fold(which: int | hl.RVar) -> hl.Expr:
+        if folding.by_channel:
+            return reduce_chunk(channel, which)
+        return join(reduce(lambda one: partial[channel + one * channels, which, batch], group, depth, 4), group * depth)
+
+    if not folding.by_channel:
+        r = hl.RDom([(0, width), (0, folding.vectors)], "run")
+        at = hl.min(r.y * width, folding.run - width) + r.x
+        value = reduce_chunk(at, chunk)
+        partial[position, chunk, batch] = hl.undef(value.type())
+        keep_in_order(partial, machine)
+        partial[at, chunk, batch] = value
+        last_update(partial).allow_race_conditions().vectorize(r.x)
+
+    reduced = folding.pixels - folding.left_over
+    rest = reduce(lambda one: read(channel, reduced + one), folding.left_over)
+    parts = reduce(fold, chunks, group * depth, 1) + ([join(rest, folding.left_over)] if rest else [])
+    pooled[channel, batch] = reduction.finish(join(parts, folding.pixels), hl.Expr(0))
+    output[channel, x, y, batch] = pooled[channel, batch]
+
+    lane = hl.Var("lane")
+    output.split(channel, channel, lane, machine.lanes_within(channels), hl.TailStrategy.ShiftInwards).vectorize(lane)
+    if machine.hvx and channels < width:
+        pooled.compute_at(output, batch).bound(channel, 0, width).vectorize(channel)
+    if folding.by_channel:
+        _share_channels(source, output, folding)
+    else:
+        _share_chunks(source, output, partial, folding)
+
+
+def _share_channels(source: Tensor, output: hl.Func, folding: Folding) -> None:
+    shape, machine, piece = folding.shape, folding.machine, hl.Var("piece")
+    # One fetch takes the same few vectors of every pixel.
+    fetched = PREFETCH_BYTES // (folding.pixels * machine.vector_bytes)
+    vectors = max(min(folding.vectors // folding.pieces, fetched), 1)
+    output.split(channel, piece, channel, vectors, hl.TailStrategy.GuardWithIf)
+    output.reorder(channel, x, y, piece, batch).fuse(piece, batch, task).never_partition_all()
+    if shape.size >= PARALLEL_BYTES:
+        output.parallel(task)
+    if fetched and shape.channels <= PREFETCH_BYTES:
+        prefetch(output, source, task, 0, machine)
+    machine.place(output)
+
+
+def _share_chunks(source: Tensor, output: hl.Func, partial: hl.Func, folding: Folding) -> None:
+    shape, machine, filling = folding.shape, folding.machine, last_update(partial)
+    image, width = folding.pixels * shape.channels, machine.vector_bytes
+    size = folding.chunks * (folding.run + 2 * width) * partial.type().bytes()
+    partial.align_storage(position, width // partial.type().bytes())
+    if folding.pieces > 1:
+        partial.compute_root().store_in(scratch_memory(size * shape.batch, machine))
+        machine.place(filling.fuse(chunk, batch, task).parallel(task))
+        machine.place(output)
+    else:
+        share(output, batch, shape.batch, image, [source], machine, parallel=shape.size >= PARALLEL_BYTES)
+        partial.compute_at(output, batch).hoist_storage(output, task).store_in(scratch_memory(size, machine))
+    if (folding.pieces > 1 or image > PREFETCH_BYTES) and folding.depth * folding.run + 2 * shape.row <= PREFETCH_BYTES:
+        prefetch(filling, source, task if folding.pieces > 1 else chunk, 0, machine)
