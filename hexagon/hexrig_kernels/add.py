@@ -24,6 +24,8 @@ MAX_SHIFT = 7
 MAX_RATIO = 1024
 # What a task streams from each input. All three streams of four threads fit the L2 cache.
 TASK_BYTES = 32 * 1024
+# LLVM pipelines a loop of one vector well at some lengths only.
+UNROLLED_VECTORS = 4
 # A value costs as much as this many bytes of a plain stream.
 COST = 4
 
@@ -91,18 +93,26 @@ def add(a: Tensor, b: Tensor, output: hl.Func, shape: Shape, addition: Addition,
     at = channel, x, y, batch
     output[at] = add_values(a[at], b[at], addition)
 
-    # Each image is one flat run, so vectors are full whatever the shape.
+    # Images are flat runs, so vectors are full whatever the shape. Small ones run on into each other, but a prefetch
+    # then takes in whole images.
     image = shape.row * shape.height
-    lanes = machine.vector_bytes if image >= machine.vector_bytes else 1
-    vectors = ceil_div(image, lanes)
+    joined = image <= TASK_BYTES // 2
+    run, runs = (shape.size, 1) if joined else (image, shape.batch)
+    lanes = machine.vector_bytes if run >= machine.vector_bytes else 1
     parallel = COST * shape.size >= PARALLEL_BYTES
-    pieces = ceil_div(HVX_THREADS, shape.batch) if parallel else 1
-    pieces *= ceil_div(image, pieces * TASK_BYTES)
+    pieces = ceil_div(HVX_THREADS, runs) if parallel else 1
+    pieces *= ceil_div(run, pieces * TASK_BYTES)
     vector, lane, piece = hl.vars("vector lane piece")
     output.fuse(channel, x, position).fuse(position, y, position)
+    if joined:
+        output.fuse(position, batch, position)
     output.split(position, vector, lane, lanes, hl.TailStrategy.ShiftInwards).vectorize(lane)
-    output.split(vector, piece, vector, ceil_div(vectors, pieces), hl.TailStrategy.ShiftInwards)
-    output.fuse(piece, batch, task).never_partition([task])
+    output.split(vector, task if joined else piece, vector, ceil_div(run, lanes * pieces), hl.TailStrategy.ShiftInwards)
+    if not joined:
+        output.fuse(piece, batch, task)
+    output.never_partition([task])
+    if run > pieces * UNROLLED_VECTORS * lanes:
+        output.unroll(vector, UNROLLED_VECTORS, hl.TailStrategy.GuardWithIf)
     if parallel:
         output.parallel(task)
     for source in a, b:
