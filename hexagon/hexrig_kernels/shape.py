@@ -31,6 +31,10 @@ class Shape:
         return self.channels * self.width
 
     @property
+    def pixels(self) -> int:
+        return self.width * self.height * self.batch
+
+    @property
     def size(self) -> int:
         return self.row * self.height * self.batch
 

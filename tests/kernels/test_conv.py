@@ -7,6 +7,7 @@ from hexrig_kernels.convolution.choice import Overrides, Tasks, choose_tiling
 from hexrig_kernels.convolution.packing import pack
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.reference import accumulators
+from hexrig_kernels.convolution.stretches import Stretches
 from hexrig_kernels.requantize import Rescale, Residual, requantize_reference
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
@@ -22,19 +23,30 @@ SAME = Window.square(3, 1, 1)
 
 # Each takes one path of the kernel, and says how to tell that it does.
 PATHS = {
-    "one value": (Convolution(Shape(1, 1, 1), 1), lambda t: t.piece == 1),
+    "one value": (Convolution(Shape(1, 1, 1), 1), lambda t: Stretches(t).piece == 1),
     "folded": (Convolution(Shape(3, 32, 9), 16, Window.square(7, 2, 3)), lambda t: t.fold > 1),
     "padded channels": (Convolution(Shape(3, 33, 5), 64, SAME), lambda t: t.pixel_bytes == 4),
-    "closed up": (Convolution(Shape(40, 13, 3), 46, SAME, 2), lambda t: t.closes_up),
-    "unused lanes": (Convolution(Shape(24, 12, 5), 144), lambda t: t.stored < t.block and not t.is_dense),
-    "overlapping rows": (Convolution(Shape(64, 37, 11), 16), lambda t: 37 * 11 % t.input.width),
+    "closed up": (Convolution(Shape(40, 13, 3), 46, SAME, 2), lambda t: Stretches(t).closes_up),
+    "a column in pieces": (Convolution(Shape(96, 14, 6), 576), lambda t: t.blocks > 1 and Stretches(t).pieces > 1),
+    "a column hangs over": (Convolution(Shape(3, 47, 5), 64, Window.square(3, 2)), lambda t: Stretches(t).overhang),
+    "bands of padded channels": (
+        Convolution(Shape(130, 467, 3, 2), 31, Window.square(1, 2, 1)),
+        lambda t: t.bands > 1 and t.reach % t.pixel_bytes,
+    ),
+    "bands in place": (Convolution(Shape(64, 700, 4), 32, Window.square(3)), lambda t: t.bands > 1 and not t.is_staged),
+    "slabs in and out": (
+        Convolution(Shape(70, 13, 6, 2), 100, SAME, 1, True, True),
+        lambda t: t.slabs == 3 and Stretches(t).count > 1,
+    ),
+    "groups of slabs": (Convolution(Shape(240, 9, 5), 144, SAME, 6, True, True), lambda t: 1 < t.slabs < t.all_slabs),
+    "overlapping rows": (Convolution(Shape(16, 37, 31), 8), lambda t: t.fold > 1 and 37 * 31 % t.input.width),
     "tasks by block": (Convolution(Shape(256, 5, 5), 200, SAME), lambda t: Tasks.of(t).by_block),
     "several blocks to a task": (Convolution(Shape(128, 18, 6), 256, SAME), lambda t: t.blocks > 1 and t.is_staged),
     "skipped pixels": (Convolution(Shape(70, 23, 9, 2), 128, Window.square(1, 2)), lambda t: t.copies_pixels),
-    "one lane over": (Convolution(Shape(131, 1, 1), 33), lambda t: t.pieces == 2),
+    "one lane over": (Convolution(Shape(131, 1, 1), 33), lambda t: Stretches(t).pieces == 2),
     "one long row": (
         Convolution(Shape(32, 999, 1), 64, Window(Axis(5, 1, 2, 2))),
-        lambda t: Tasks.of(t).segments > 1,
+        lambda t: t.bands >= 4,
     ),
     "windows in the padding": (Convolution(Shape(8, 2, 2, 2), 32, Window.square(1, 3, 4)), lambda t: t.is_staged),
 }
@@ -65,6 +77,13 @@ def test_each_path(path):
 @pytest.mark.parametrize("target", ["arm", "host", "offload", "hexagon-hvx_v62"])
 def test_padded_channels_groups_and_a_residual_on_every_target(target):
     check(Convolution(Shape(3, 9, 12), 99, Window.square(5, 1, 1), 3), residual=Residual(0.7, 9), target=target)
+
+
+@pytest.mark.parametrize("target", ["arm-arm_dot_prod", "host", "offload"])
+def test_bands_slabs_and_a_residual_on_every_target(target):
+    conv = Convolution(Shape(40, 601, 3), 50, SAME, blocked_input=True, blocked_output=True)
+    assert choose_tiling(conv, DotProduct.of(hexrig.Target.parse(target))).bands > 1
+    check(conv, residual=Residual(0.7, 9), target=target)
 
 
 def test_shared_preparation_is_offloaded_too():
@@ -130,7 +149,7 @@ def test_a_users_layer_is_used(tmp_path):
         ({"input_zero": 256}, "input_zero must be from 0 to 255"),
         ({"output_min": 252}, r"output_min \(252\) is above output_max"),
         ({"residual_ratio": 3.5}, "at most 3 times the output's"),
-        ({"fold": 4}, "fold=4 does not suit this shape"),
+        ({"fold": 8}, "fold=8 does not suit this shape"),
         ({"channels": 20_000, "out_channels": 20_000, "width": 3, "height": 3}, "filter would hold"),
     ],
 )

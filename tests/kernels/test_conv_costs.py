@@ -52,20 +52,23 @@ def test_other_shapes_are_fast_and_spill_nothing(arguments, times_the_limit):
 @settings(max_examples=150)
 @given(
     st.integers(8, 512),
-    st.integers(7, 60),
+    st.one_of(st.integers(7, 60), st.integers(61, 4000)),
+    st.integers(1, 60),
     st.integers(64, 1024),
     st.sampled_from([1, 3]),
     st.sampled_from([1, 2]),
+    st.booleans(),
 )
-def test_large_work_has_four_tasks_whose_tiles_fit_the_cache(channels, size, out_channels, filter, stride):
-    conv = Convolution(Shape(channels, size, size), out_channels, Window.square(filter, stride, filter // 2))
+def test_large_work_has_four_tasks_whose_tiles_fit_the_cache(channels, width, height, out, filter, stride, blocked):
+    window = Window.square(filter, stride, filter // 2)
+    conv = Convolution(Shape(channels, width, height), out, window, blocked_input=blocked, blocked_output=blocked)
     tiling = choose_tiling(conv, DotProduct.of(hexrig.Target.parse("hexagon")))
     tasks, blocks = Tasks.of(tiling), tiling.blocks
     if conv.multiply_adds > 4_000_000:
         assert tasks.parallel
-        assert ceil_div(tiling.rows, tasks.rows) * tasks.segments * (blocks if tasks.by_block else 1) >= 4
+        assert ceil_div(tiling.rows, tasks.rows) * tiling.images * (blocks if tasks.by_block else 1) >= 4
     weights = tiling.block * tiling.depth * (1 if tasks.by_block else blocks)
-    assert weights + conv.window.y.reach(tasks.rows) * tiling.reach <= L2
+    assert weights + 4 * window.y.reach(tasks.rows) * tiling.reach * tiling.slabs <= L2
 
 
 @pytest.mark.parametrize(

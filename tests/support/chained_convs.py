@@ -23,7 +23,7 @@ class ChainedConvs:
     input = hl.InputBuffer(hl.UInt(8), 4)
     weights0, weights1 = hl.InputBuffer(hl.UInt(8), 2), hl.InputBuffer(hl.UInt(8), 2)
     offsets0, offsets1 = hl.InputBuffer(hl.Int(32), 3), hl.InputBuffer(hl.Int(32), 3)
-    multipliers0, multipliers1 = hl.InputBuffer(hl.Int(16), 2), hl.InputBuffer(hl.Int(16), 2)
+    multipliers0, multipliers1 = hl.InputBuffer(hl.Int(16), 3), hl.InputBuffer(hl.Int(16), 3)
     output = hl.OutputBuffer(hl.UInt(8), 4)
 
     def generate(g):

@@ -4,6 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import hexrig
+from hexrig_kernels.blocked import from_blocked
 from hexrig_kernels.convolution.choice import BY_RULE
 from hexrig_kernels.convolution.generators import Conv, conv_params
 from hexrig_kernels.convolution.problem import Convolution
@@ -14,6 +15,7 @@ from hexrig_kernels.workloads.layer_data import LayerData, layer_workload
 from support.operators import axes, bytes_, channels, extreme_tensor, output_of, steps_off, window_values
 
 clamps = st.one_of(st.just(OutputRange()), st.builds(OutputRange, bytes_, st.integers(0, 40), st.integers(200, 255)))
+layouts = st.sampled_from([False, False, True])
 residuals = st.one_of(st.none(), st.none(), st.builds(Residual, st.sampled_from([0.02, 0.7, 3.0]), bytes_))
 
 
@@ -23,7 +25,7 @@ def convolutions(draw):
     each = channels if groups == 1 else st.integers(1, 100 // groups)
     shape = Shape(groups * draw(each), draw(st.integers(1, 33)), draw(st.integers(1, 9)), draw(st.integers(1, 2)))
     window = Window() if draw(st.integers(0, 3)) == 3 else Window(draw(axes(shape.width)), draw(axes(shape.height)))
-    return Convolution(shape, groups * draw(each), window, groups)
+    return Convolution(shape, groups * draw(each), window, groups, draw(layouts), draw(layouts))
 
 
 def extreme_layer(conv, zero):
@@ -48,10 +50,14 @@ def real_result(conv, data, images, output):
 def check(conv, zero=255, output=None, residual=None, target="hexagon", overrides=BY_RULE):
     """The kernel equals the integer reference, and both are within a step of the real-valued result."""
     output = output or OutputRange(128, 2, 250)
-    data, images = extreme_layer(conv, zero), extreme_tensor(conv.input)
+    data, images = extreme_layer(conv, zero), extreme_tensor(conv.source)
     params = conv_params(conv, output, overrides) | {"with_residual": residual is not None}
     workload = layer_workload(Conv, params, conv, data, output, hexrig.Target.parse(target), overrides, residual)
-    real = real_result(conv, data, images, output)
+
+    def dense(array):
+        return from_blocked(array, conv.out_channels) if conv.blocked_output else array
+
+    real = real_result(conv, data, from_blocked(images, conv.input.channels) if conv.blocked_input else images, output)
     if residual:
-        real += (workload.inputs["residual"] - float(residual.zero)) * residual.ratio
-    assert steps_off(output_of(workload, target, input=images), real, output.low, output.high) < 0.75
+        real += (dense(workload.inputs["residual"]) - float(residual.zero)) * residual.ratio
+    assert steps_off(dense(output_of(workload, target, input=images)), real, output.low, output.high) < 0.75

@@ -1,11 +1,13 @@
 """Chooses a tiling by a small cost model, and shares it among threads. Costs are in HVX packets."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
+from operator import itemgetter
 
 import hexrig
 from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
+from hexrig_kernels.convolution.stretches import Stretches
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.machine import HVX_THREADS, ceil_div
 from hexrig_kernels.window import require_addressable, require_at_least
@@ -18,6 +20,8 @@ MOST_ACCUMULATORS = 24
 MOST_PIXELS = 14
 # A pointwise row is at most this many tiles, so that its window sums fit the stack.
 MOST_TILES = 32
+# A band is at least this many times as wide as the filter and the padding, so that most of it is its own.
+BAND_MARGINS = 2
 
 # Shares of a 512 KiB L2 cache: the weights that all four threads read, and each thread's strip of input.
 WEIGHT_BYTES = 300 * 1024
@@ -31,7 +35,7 @@ RUN_COST = 3
 ROW_COST = 25
 ACCUMULATOR_COST = 1.5  # to start it, and to requantise it
 PARTIAL_STORE_COST = 3
-UNALIGNED_TABLE_COST = 5
+CLOSING_COST = 2
 
 
 @dataclass(frozen=True)
@@ -48,46 +52,62 @@ class Overrides:
 
 
 BY_RULE = Overrides()
+Rank = tuple[int, bool, float]
 
 
 @cache
 def choose_tiling(conv: Convolution, dot: DotProduct, overrides: Overrides = BY_RULE) -> Tiling:
-    best = min(_candidates(conv, dot, overrides), key=_rank, default=None)
-    if best is None:
-        choices = ", ".join(map(str, folds(conv)))
+    tiles = sorted(_tiles(conv, dot, overrides), key=_least_cost)
+    if not tiles:
+        choices = ", ".join(map(str, folds(conv, dot)))
         raise hexrig.UsageError(f"fold={overrides.fold} does not suit this shape. Choose from: {choices}.")
+    ranked: list[tuple[Rank, Tiling]] = []
+    for whole in tiles:
+        if ranked and ranked[0][0] <= (0, False, _least_cost(whole)):
+            break
+        cut = (replace(whole, columns=length) for length in _row_lengths(whole))
+        ranked = [min([*ranked, *((_rank(each), each) for each in cut)], key=itemgetter(0))]
+    ((_, best),) = ranked
     require_addressable(filter=best.blocks * best.block * best.depth)
     return best
 
 
-def folds(conv: Convolution) -> list[int]:
+def folds(conv: Convolution, dot: DotProduct) -> list[int]:
     """Those that suit the shape."""
     pixels = _row_pixels(conv)
-    # The last pointwise row moves back by whole pixels, and must still start on a word.
-    may_overlap = conv.is_pointwise and conv.input.channels % WORD == 0
-    fitting = [fold for fold in FOLDS if pixels % fold == 0 or (may_overlap and fold < pixels)]
+    if conv.is_pointwise:
+        # The last row moves back by whole pixels, and must still start on a word.
+        most_uneven = max(FOLDS) if conv.source.channels % WORD == 0 else 0
+    else:
+        # Only a tile of whole columns can hang over the end of a row.
+        most_uneven = MOST_VECTORS * dot.lanes // conv.result.channels
+    fitting = [fold for fold in FOLDS if pixels % fold == 0 or fold <= min(most_uneven, pixels)]
     return fitting if conv.groups == 1 else [1]
 
 
 def _row_pixels(conv: Convolution) -> int:
-    return conv.output_pixels if conv.is_pointwise else conv.output.width
+    return conv.output.pixels if conv.is_pointwise else conv.output.width
 
 
-def _candidates(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator[Tiling]:
-    for fold in folds(conv):
+def _tiles(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator[Tiling]:
+    """Each with rows of full length."""
+    channels = conv.result.size // conv.output.pixels
+    for fold in folds(conv, dot):
         if overrides.fold not in (0, fold):
             continue
-        columns = _row_pixels(conv) // fold
-        most_vectors = min(ceil_div(fold * conv.out_channels, dot.lanes), MOST_VECTORS)
-        for vectors in _wanted(overrides.tile_vectors, 1, most_vectors):
+        columns = _row_pixels(conv) // fold if conv.is_pointwise else ceil_div(_row_pixels(conv), fold)
+        most_vectors = min(ceil_div(fold * channels, dot.lanes), MOST_VECTORS)
+        widths = (Tiling(conv, dot, fold, vectors, 1, columns) for vectors in range(1, most_vectors + 1))
+        counts = [tiling.vectors for tiling in widths if Stretches(tiling).is_possible]
+        for vectors in _nearest(overrides.tile_vectors, counts):
             most_pixels = max(min(_fitting_pixels(dot, vectors), columns), 1)
-            for pixels in _wanted(overrides.tile_pixels, ceil_div(most_pixels, 2), most_pixels):
-                for length in _row_lengths(columns, pixels) if conv.is_pointwise else [columns]:
-                    yield Tiling(conv, dot, fold, vectors, pixels, length, overrides.strip)
+            fewest_pixels = 1 if overrides.tile_pixels else ceil_div(most_pixels, 2)
+            for pixels in _nearest(overrides.tile_pixels, range(fewest_pixels, most_pixels + 1)):
+                yield Tiling(conv, dot, fold, vectors, pixels, columns, overrides.strip)
 
 
-def _wanted(override: int, least: int, most: int) -> Iterable[int]:
-    return [min(override, most)] if override else range(least, most + 1)
+def _nearest(override: int, possible: Sequence[int]) -> Sequence[int]:
+    return sorted(possible, key=lambda count: abs(count - override))[:1] if override else possible
 
 
 def _fitting_pixels(dot: DotProduct, vectors: int) -> int:
@@ -96,46 +116,61 @@ def _fitting_pixels(dot: DotProduct, vectors: int) -> int:
     return min((dot.registers - spare) // vectors - 1, MOST_ACCUMULATORS // vectors, MOST_PIXELS)
 
 
-def _row_lengths(columns: int, pixels: int) -> set[int]:
-    return {min(tiles * pixels, columns) for tiles in range(1, MOST_TILES + 1)}
+def _row_lengths(whole: Tiling) -> set[int]:
+    """Any, for a list of pixels. A map is cut into the fewest bands that fit the cache, or that busy all threads."""
+    if whole.conv.is_pointwise:
+        return {min(tiles * whole.pixels, whole.columns) for tiles in range(1, MOST_TILES + 1)}
+    across, down = whole.window.x, whole.window.y
+    fitting = ceil_div(down.span * whole.row_bytes, STRIP_BYTES)
+    margins = across.span + across.before + across.after
+    fewest_tiles = ceil_div(BAND_MARGINS * margins, whole.pixels * whole.fold * across.stride)
+    counts = fitting, max(fitting, ceil_div(HVX_THREADS, whole.rows * whole.images))
+    return {min(max(ceil_div(whole.tiles, bands), fewest_tiles) * whole.pixels, whole.columns) for bands in counts}
 
 
-def _rank(tiling: Tiling) -> tuple[int, bool, float]:
+def _rank(tiling: Tiling) -> Rank:
     """What the hardware needs comes before the count of packets."""
     overflow = max(tiling.block * tiling.depth - WEIGHT_BYTES, 0)
     if tiling.conv.is_pointwise and tiling.conv.out_channels * tiling.conv.depth <= WEIGHT_BYTES:
-        overflow += max(tiling.source_row - STRIP_BYTES, 0)
-    tasks = tiling.rows * tiling.input.batch * tiling.blocks
-    starved = tiling.conv.is_pointwise and tasks < HVX_THREADS and cost(tiling) >= PARALLEL_COST
+        overflow += max(tiling.row_bytes - STRIP_BYTES, 0)
+    starved = tiling.rows * tiling.images * tiling.blocks < HVX_THREADS and cost(tiling) >= PARALLEL_COST
     return overflow, starved, cost(tiling)
 
 
-def cost(tiling: Tiling) -> float:
+def _least_cost(whole: Tiling) -> float:
+    """However the rows are cut."""
+    return _tile_cost(whole) * whole.blocks * whole.columns / whole.pixels * whole.rows * whole.images
+
+
+def _tile_cost(tiling: Tiling) -> float:
     """A packet holds two multiplies and two loads, of which one may be a vector."""
     vectors, pixels, vector = tiling.vectors, tiling.pixels, tiling.dot.machine.vector_bytes
-    taps_down = tiling.window.y.filter
-    # Loads that fill every slot leave none for the addresses, and L2 delivers a vector every other packet.
-    step = max(vectors * pixels / 2, (vectors + pixels + 2) / 2, 2 * vectors)
+    lines, stretches = tiling.window.y.filter * tiling.slabs, Stretches(tiling)
+    # With one vector, every product waits for a load of its own. L2 delivers a vector every other packet.
+    step = max(vectors * pixels / 2, (pixels + 1.5) / 2, 2 * vectors)
     has_gaps = vectors * pixels < 18 or tiling.unrolling == 1
     multiply = tiling.depth // WORD * (step + GAP_COST * has_gaps / tiling.unrolling)
-    tile = multiply + TILE_COST + RUN_COST * taps_down * tiling.runs + ACCUMULATOR_COST * vectors * pixels
+    tile = multiply + TILE_COST + RUN_COST * lines * tiling.runs + ACCUMULATOR_COST * vectors * pixels
     # Part of a vector is stored in masked pieces, one for each power of two, whose masks crowd the registers.
-    tile += tiling.pieces * (tiling.piece % vector).bit_count() ** 2 * PARTIAL_STORE_COST
-    if (pixels * tiling.stored if tiling.is_dense else tiling.channels) % vector:
-        tile += tiling.pieces * ceil_div(tiling.piece, vector)
-    if tiling.closes_up:
-        tile += vectors * pixels + tiling.pieces * UNALIGNED_TABLE_COST
+    pieces = stretches.count * stretches.pieces
+    tile += pieces * (stretches.piece % vector).bit_count() ** 2 * PARTIAL_STORE_COST
+    return tile + CLOSING_COST * (pixels + pieces) * stretches.closes_up
 
+
+def cost(tiling: Tiling) -> float:
+    stretches = Stretches(tiling)
+    tile = _tile_cost(tiling) + stretches.count * stretches.pieces * (not stretches.is_aligned)
     sums = min(tiling.sum_costs.values())
     row = ROW_COST + tiling.tiles * tiling.blocks * tile + sums
     if tiling.copies_pixels:
-        row += tiling.input.width * (3 + 2 * ceil_div(tiling.pixel_bytes, vector)) * tiling.window.y.stride
-    return row * tiling.rows * tiling.input.batch
+        copied = tiling.input.width / tiling.bands * tiling.window.y.stride
+        row += copied * (3 + 2 * ceil_div(tiling.pixel_bytes, tiling.dot.machine.vector_bytes))
+    return row * tiling.rows * tiling.images
 
 
 @dataclass(frozen=True)
 class Tasks:
-    """A task is a strip of `rows` rows, or one of `segments` parts of such a strip.
+    """A task is a strip of `rows` rows of one band.
 
     With `by_block` a task computes one block of channels, and neighbouring tasks share its weights in the cache. The
     input is then prepared once, before all tasks. Otherwise a task prepares its own strip and computes every block.
@@ -144,19 +179,17 @@ class Tasks:
     parallel: bool
     by_block: bool
     rows: int
-    segments: int
 
     @classmethod
     def of(cls, tiling: Tiling) -> "Tasks":
         parallel = cost(tiling) >= PARALLEL_COST
-        images, down = tiling.input.batch, tiling.window.y
+        images, down = tiling.images, tiling.window.y
         few_rows = parallel and tiling.rows * images < HVX_THREADS
         by_block = few_rows or tiling.blocks * tiling.block * tiling.depth > WEIGHT_BYTES
-        fitting = max((STRIP_BYTES // max(tiling.reach, tiling.source_row) - down.span) // down.stride + 1, 1)
+        fitting = max((STRIP_BYTES // tiling.row_bytes - down.span) // down.stride + 1, 1)
         least = ceil_div(HVX_THREADS, images) if parallel else 1
         strips = ceil_div(ceil_div(tiling.rows, fitting), least) * least
         rows = ceil_div(tiling.rows, strips)
         if ceil_div(tiling.rows, rows) < least:
             rows = max(tiling.rows // least, 1)
-        segments = ceil_div(HVX_THREADS, tiling.rows * images * tiling.blocks) if few_rows else 1
-        return cls(parallel, by_block, min(tiling.strip or rows, tiling.rows), min(segments, tiling.tiles))
+        return cls(parallel, by_block, min(tiling.strip or rows, tiling.rows))

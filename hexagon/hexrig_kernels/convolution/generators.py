@@ -1,6 +1,7 @@
 """The generators of `conv` and `matmul`, and their parameters."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import halide as hl
 
@@ -17,6 +18,7 @@ from hexrig_kernels.requantize import OutputRange
 def conv_params(conv: Convolution, output: OutputRange, overrides: Overrides = BY_RULE) -> dict[str, int]:
     """The parameters of `Conv`."""
     sizes = {"out_channels": conv.out_channels, "groups": conv.groups}
+    sizes |= {"blocked_input": conv.blocked_input, "blocked_output": conv.blocked_output}
     return window_params(conv.input, conv.window) | sizes | _shared_params(output, overrides)
 
 
@@ -42,7 +44,7 @@ def _declare(g: hl.Generator, dimensions: int, with_residual: bool) -> None:
     g.add_input("input", hl.InputBuffer(hl.UInt(8), dimensions))
     g.add_input("packed_weights", hl.InputBuffer(hl.UInt(8), 2))
     g.add_input("packed_offsets", hl.InputBuffer(hl.Int(32), 3))
-    g.add_input("packed_multipliers", hl.InputBuffer(hl.Int(16), 2))
+    g.add_input("packed_multipliers", hl.InputBuffer(hl.Int(16), 3))
     g.add_input("input_zero", hl.InputScalar(hl.UInt(8)))
     if with_residual:
         g.add_input("residual", hl.InputBuffer(hl.UInt(8), dimensions))
@@ -51,7 +53,7 @@ def _declare(g: hl.Generator, dimensions: int, with_residual: bool) -> None:
     g.add_output("output", hl.OutputBuffer(hl.UInt(8), dimensions))
 
 
-def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs: Sequence[int], result: Flat) -> None:
     overrides = Overrides(g.fold, g.tile_vectors, g.tile_pixels, g.strip)
     tiling = choose_tiling(conv, DotProduct.of(g.target()), overrides)
     residual = None
@@ -61,7 +63,7 @@ def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs
     constants = Constants(g.packed_weights, g.packed_offsets, g.packed_multipliers, hl.Expr(g.input_zero))
     convolve(
         Flat(g.input, inputs),
-        Flat(g.output, outputs),
+        result,
         tiling,
         constants,
         g.clamp(),
@@ -70,21 +72,27 @@ def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs
     )
     require_dense(g.input, inputs)
     constants.require_layout(tiling)
-    require_dense(g.output.output_buffer(), outputs)
+    require_dense(g.output.output_buffer(), result.extents)
 
 
 @hl.generator(name="conv")
 class Conv(Windowed, _Tiled):
     out_channels = hl.GeneratorParam(1)
     groups = hl.GeneratorParam(1)
+    blocked_input = hl.GeneratorParam(False)
+    blocked_output = hl.GeneratorParam(False)
+    # Images of the output's buffer that are left as they are. Blocked, they are the other channels of a wider tensor.
+    images_before, images_after = hl.GeneratorParam(0), hl.GeneratorParam(0)
     with_residual = hl.GeneratorParam(False)
 
     def configure(g: hl.Generator) -> None:
         _declare(g, 4, g.with_residual)
 
     def generate(g: hl.Generator) -> None:
-        conv = Convolution(g.shape(), g.out_channels, g.window(), g.groups)
-        _generate(g, conv, conv.input.extents, conv.output.extents)
+        conv = Convolution(g.shape(), g.out_channels, g.window(), g.groups, g.blocked_input, g.blocked_output)
+        whole = replace(conv.result, batch=g.images_before + conv.result.batch + g.images_after)
+        result = Flat(g.output, whole.extents, g.images_before * whole.size // whole.batch)
+        _generate(g, conv, conv.source.extents, conv.result.extents, result)
 
 
 @hl.generator(name="matmul")
@@ -98,4 +106,5 @@ class Matmul(_Tiled):
         _declare(g, 2, with_residual=False)
 
     def generate(g: hl.Generator) -> None:
-        _generate(g, Convolution.matmul(g.rows, g.depth, g.columns), (g.depth, g.rows), (g.columns, g.rows))
+        conv, outputs = Convolution.matmul(g.rows, g.depth, g.columns), (g.columns, g.rows)
+        _generate(g, conv, (g.depth, g.rows), outputs, Flat(g.output, outputs))

@@ -6,6 +6,7 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.convolution.problem import WEIGHT_OFFSET
+from hexrig_kernels.convolution.stretches import Stretches
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.requantize import Rescale
 
@@ -16,7 +17,7 @@ BIAS, SHIFT, ZERO = range(3)
 class Packed(NamedTuple):
     weights: hexrig.Array  # uint8 (block and step, lane and byte); where the target takes signed weights, their bits
     offsets: hexrig.Array  # int32 (block, BIAS | SHIFT | ZERO, lane)
-    multipliers: hexrig.Array  # int16 (block, lane)
+    multipliers: hexrig.Array  # int16 (block, one of `Stretches.pairs`, lane)
 
 
 def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Rescale, input_zero: int) -> Packed:
@@ -31,32 +32,42 @@ def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Res
     rescale.require_fits(np.abs(flat).sum(axis=1) * max(input_zero, 255 - input_zero) + np.abs(bias))
     start = bias - input_zero * flat.sum(axis=1) + rescale.half
 
-    channels = tiling.first_channels[:, None] + np.arange(tiling.table_width) % tiling.stored
-    own = channels % conv.out_channels
+    slab, rest = np.divmod(tiling.first_channels[:, None] + np.arange(tiling.block), tiling.column_bytes)
+    pixel, within = np.divmod(rest, tiling.output.channels)
+    # Spare lanes get the zeros that follow the last channel.
+    own = np.minimum(slab * tiling.output.channels + within, conv.out_channels)
+    start, shift, multiplier = (np.pad(values, (0, 1))[own] for values in (start, rescale.shift, rescale.multiplier))
+    paired = multiplier.reshape(tiling.blocks, tiling.vectors, -1)[:, Stretches(tiling).pairs[0]]
     return Packed(
         np.concatenate(
-            [
-                _pack_block(tiling, weights, row[: tiling.block], at)
-                for row, at in zip(channels, tiling.run_starts, strict=True)
-            ]
+            [_pack_block(tiling, weights, *each) for each in zip(pixel, own, tiling.first_inputs, strict=True)]
         ),
-        np.stack([start[own], rescale.shift[own], np.zeros_like(own)], axis=1).astype(np.int32),
-        rescale.multiplier[own],
+        np.stack([start, shift, np.zeros_like(own)], axis=1).astype(np.int32),
+        np.ascontiguousarray(paired.reshape(tiling.blocks, -1, 2 * tiling.dot.lanes)),
     )
 
 
-def _pack_block(tiling: Tiling, weights: hexrig.Array, channels: hexrig.Array, run_start: int) -> hexrig.Array:
-    """Spread each channel's filter over the runs that the block reads, with zeros for the other bytes."""
-    conv, across = tiling.conv, tiling.window.x
-    pixel, own = np.divmod(channels, conv.out_channels)
-    starts = pixel * across.stride * tiling.pixel_bytes + tiling.group_start(own) - run_start
+def _pack_block(
+    tiling: Tiling, weights: hexrig.Array, pixels: hexrig.Array, channels: hexrig.Array, first_input: int
+) -> hexrig.Array:
+    """Spread each lane's filter over the runs that the block reads, with zeros for the other bytes."""
+    conv, across, width = tiling.conv, tiling.window.x, tiling.pixel_bytes
+    places, exists = (
+        np.stack([pixels, tiling.group_start(channels) - first_input], axis=1),
+        channels < conv.out_channels,
+    )
 
-    runs = np.zeros((tiling.block, conv.window.y.filter, tiling.runs, tiling.run), np.int8)
-    for start in np.unique(starts):
-        lanes = np.flatnonzero(starts == start)
-        for tap in range(across.filter):
-            run, at = (0, start + tap * tiling.run_step) if tiling.taps_are_adjacent else (tap, start)
-            runs[lanes, :, run, at : at + weights.shape[3]] = weights[own[lanes], :, tap]
+    runs = np.zeros((tiling.block, tiling.slabs, conv.window.y.filter, tiling.runs, tiling.run), np.int8)
+    for pixel, first in np.unique(places[exists], axis=0):
+        lanes, end = np.flatnonzero(exists & (places == (pixel, first)).all(axis=1)), first + weights.shape[3]
+        for slab in range(first // width, (end - 1) // width + 1):
+            low, high = max(first, slab * width), min(end, (slab + 1) * width)
+            for tap in range(across.filter):
+                run, at = (0, tap * tiling.run_step) if tiling.taps_are_adjacent else (tap, 0)
+                at += (pixel * across.stride - slab) * width
+                runs[lanes, slab, :, run, at + low : at + high] = weights[
+                    channels[lanes], :, tap, low - first : high - first
+                ]
 
     steps = runs.view(np.uint8).reshape(tiling.block, -1, tiling.dot.width).swapaxes(0, 1)
     packed: hexrig.Array = steps.reshape(len(steps), -1) ^ np.uint8(WEIGHT_OFFSET * tiling.dot.unsigned_weights)

@@ -6,6 +6,7 @@ from functools import cached_property
 import halide as hl
 
 import hexrig
+from hexrig_kernels.blocked import stored_shape
 from hexrig_kernels.machine import Machine
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window, require_addressable, require_at_least
@@ -18,12 +19,17 @@ WEIGHT_OFFSET = 128
 
 @dataclass(frozen=True)
 class Convolution:
-    """Weights are (out_channels, filter y, filter x, channels / groups), in NumPy's order."""
+    """Weights are (out_channels, filter y, filter x, channels / groups), in NumPy's order.
+
+    The input and the output are each dense or blocked. A residual has the output's layout.
+    """
 
     input: Shape
     out_channels: int
     window: Window = field(default_factory=Window)
     groups: int = 1
+    blocked_input: bool = False
+    blocked_output: bool = False
 
     def __post_init__(self) -> None:
         require_at_least(1, out_channels=self.out_channels, groups=self.groups)
@@ -32,7 +38,8 @@ class Convolution:
                 raise hexrig.UsageError(f"groups ({self.groups}) must divide {name} ({count}).")
         across, down = self.window.x, self.window.y
         padded = across.reach(self.output.width) * down.reach(self.output.height) * self.input.batch
-        require_addressable(filter=self.out_channels * self.depth, image=padded * (self.input.channels + WORD - 1))
+        pixel = self.source.size // self.input.pixels + WORD - 1
+        require_addressable(filter=self.out_channels * self.depth, image=padded * pixel)
 
     @classmethod
     def matmul(cls, rows: int, depth: int, columns: int) -> "Convolution":
@@ -42,6 +49,16 @@ class Convolution:
     @cached_property
     def output(self) -> Shape:
         return Shape(self.out_channels, *self.window.outputs(self.input.width, self.input.height), self.input.batch)
+
+    @cached_property
+    def source(self) -> Shape:
+        """Of the buffer that holds the input."""
+        return stored_shape(self.input, self.blocked_input)
+
+    @cached_property
+    def result(self) -> Shape:
+        """Of the buffer that holds the output."""
+        return stored_shape(self.output, self.blocked_output)
 
     @property
     def weights_shape(self) -> tuple[int, int, int, int]:
@@ -53,22 +70,21 @@ class Convolution:
         return self.window.taps * self.input.channels // self.groups
 
     @property
-    def output_pixels(self) -> int:
-        return self.output.size // self.out_channels
-
-    @property
     def multiply_adds(self) -> int:
         return self.output.size * self.depth
 
-    @property
+    @cached_property
     def is_pointwise(self) -> bool:
         """Whether each result reads one pixel, so that those pixels may be taken as one long list."""
+        # A slab's pixels are too short to repay copying them one by one.
+        if self.blocked_input and self.output.pixels != self.input.pixels:
+            return False
         return all((axis.filter, axis.before, axis.after) == (1, 0, 0) for axis in (self.window.x, self.window.y))
 
     @property
     def skips_pixels(self) -> bool:
         """Whether that list leaves some of the input out."""
-        return self.is_pointwise and self.output_pixels < self.input.size // self.input.channels
+        return self.is_pointwise and self.output.pixels < self.input.pixels
 
     def listed_pixel(self, index: hl.Expr) -> hl.Expr:
         """Which of the input's pixels has this place in the list."""

@@ -1,6 +1,7 @@
 """How a convolution is walked: rows of columns, each column a few runs of adjacent bytes.
 
-A tile is `vectors` registers of output channels by `pixels` columns.
+A tile is `vectors` registers of output channels by `pixels` columns. A dense tensor counts as one slab of all its
+channels.
 """
 
 import math
@@ -12,6 +13,7 @@ import halide as hl
 import numpy as np
 
 import hexrig
+from hexrig_kernels.blocked import SLAB
 from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
 from hexrig_kernels.machine import ceil_div, round_up
 from hexrig_kernels.shape import Shape
@@ -19,7 +21,7 @@ from hexrig_kernels.window import Window
 
 # LLVM pipelines a loop of about this many products with no gap. Shorter and longer ones lose a packet a turn.
 LOOP_PRODUCTS = 50
-# With more scalar loads in a loop, LLVM stops sharing one address register among them.
+# With more scalar loads in a loop over a window, LLVM stops sharing one address register among them.
 MOST_LOADS = 24
 
 
@@ -32,27 +34,46 @@ class Tiling:
     vectors: int
     pixels: int
     columns: int
-    """In a row. A pointwise convolution cuts its pixels into rows of any length."""
+    """In a row. A pointwise convolution cuts its pixels into rows of any length, and others a wide map into bands."""
     strip: int = 0
     """The rows of a task, or 0 to leave it to the rule."""
 
     @cached_property
     def input(self) -> Shape:
-        """The input as it is walked."""
-        shape = self.conv.input
+        """One slab of the input, as it is walked."""
+        shape, channels = self.conv.input, self.conv.source.channels
         if not self.conv.is_pointwise:
-            return shape
+            return Shape(channels, shape.width, shape.height, shape.batch)
         width = self.columns * self.fold
-        return Shape(shape.channels, width, ceil_div(self.conv.output_pixels, width))
+        return Shape(channels, width, ceil_div(self.conv.output.pixels, width))
 
     @cached_property
     def window(self) -> Window:
         """Over that input."""
         return Window() if self.conv.is_pointwise else self.conv.window
 
+    @cached_property
+    def output(self) -> Shape:
+        """One slab of the output, as it is walked."""
+        return Shape(self.conv.result.channels, *self.input.after(self.window).extents[1:])
+
     @property
     def rows(self) -> int:
-        return self.input.height if self.conv.is_pointwise else self.conv.output.height
+        return self.output.height
+
+    @property
+    def all_columns(self) -> int:
+        """In all bands. The last may hang over the end of the output's row."""
+        return ceil_div(self.output.width, self.fold)
+
+    @property
+    def bands(self) -> int:
+        return ceil_div(self.all_columns, self.columns)
+
+    @property
+    def images(self) -> int:
+        """Each band of each image is walked as an image of its own."""
+        return self.input.batch * self.bands
 
     @property
     def tiles(self) -> int:
@@ -60,9 +81,14 @@ class Tiling:
         return ceil_div(self.columns, self.pixels)
 
     @property
+    def column_bytes(self) -> int:
+        """Of one slab of the output."""
+        return self.fold * self.output.channels
+
+    @property
     def channels(self) -> int:
-        """Of a column."""
-        return self.fold * self.conv.out_channels
+        """Of a column, slab after slab."""
+        return self.column_bytes * self.conv.result.batch // self.conv.output.batch
 
     @property
     def block(self) -> int:
@@ -79,14 +105,23 @@ class Tiling:
         return ceil_div(self.channels, self.block)
 
     @property
+    def first_channels(self) -> hexrig.Array:
+        """Of every block."""
+        return np.minimum(np.arange(self.blocks) * self.block, self.channels - self.stored)
+
+    @property
     def taps_are_adjacent(self) -> bool:
         """Whether one run holds a whole row of the filter. Zero weights cover any gaps in it."""
-        return self.conv.groups == 1 and (self.window.x.dilation == 1 or self.fold > 1)
+        return not self.reads_part_of_a_pixel and (self.window.x.dilation == 1 or self.fold > 1)
+
+    @property
+    def reads_part_of_a_pixel(self) -> bool:
+        return self.conv.groups > 1 and not self.conv.blocked_input
 
     @cached_property
     def pixel_bytes(self) -> int:
         """Channels are padded where a run would otherwise start inside a word."""
-        channels = self.conv.input.channels
+        channels = self.input.channels
         between_runs = self.fold * self.window.x.stride * channels if self.taps_are_adjacent else channels
         return round_up(channels, WORD) if between_runs % WORD else channels
 
@@ -106,92 +141,96 @@ class Tiling:
 
     @cached_property
     def run(self) -> int:
-        """In bytes. With groups it holds the input channels that one block needs."""
-        conv = self.conv
+        """In bytes."""
         if self.taps_are_adjacent:
             return round_up(self.window.x.reach(self.fold) * self.pixel_bytes, WORD)
-        ends = self.group_start(self.first_channels + self.stored - 1) + conv.input.channels // conv.groups
-        return round_up(int(np.max(ends - self.group_start(self.first_channels) // WORD * WORD)), WORD)
+        return self.pixel_bytes if self.conv.blocked_input else self.inputs_read
 
     @property
-    def first_channels(self) -> hexrig.Array:
-        """Of every block."""
-        return np.minimum(np.arange(self.blocks) * self.block, self.channels - self.stored)
+    def all_slabs(self) -> int:
+        """Of the input."""
+        return self.conv.source.batch // self.conv.input.batch
+
+    @property
+    def slabs(self) -> int:
+        """Those that one block reads."""
+        return self.inputs_read // SLAB if self.conv.blocked_input else 1
+
+    @property
+    def _grain(self) -> int:
+        """A block reads the input channels of its groups, in whole words or whole slabs."""
+        return SLAB if self.conv.blocked_input else WORD
 
     @cached_property
-    def run_starts(self) -> hexrig.Array:
-        """The first input channel that each block reads."""
-        words: hexrig.Array = self.group_start(self.first_channels) // WORD * WORD
-        return np.minimum(words, max(self.pixel_bytes - self.run, 0))
+    def inputs_read(self) -> int:
+        """The input channels that one block reads."""
+        conv, firsts = self.conv, self.first_channels
+        if conv.groups == 1:
+            return round_up(conv.input.channels, self._grain)
+        last = np.minimum(firsts + self.stored, conv.out_channels) - 1
+        first = self.group_start(np.minimum(firsts, last)) // self._grain * self._grain
+        return round_up(int(np.max(self.group_start(last) - first)) + conv.weights_shape[-1], self._grain)
 
     def group_start(self, channel: Any) -> Any:
         """The first input channel of an output channel's group, for arrays and Exprs alike."""
         conv = self.conv
         return channel // (conv.out_channels // conv.groups) * (conv.input.channels // conv.groups)
 
+    @cached_property
+    def first_inputs(self) -> hexrig.Array:
+        """The first input channel that each block reads."""
+        return np.asarray(self._first_input(self.first_channels, np.minimum))
+
+    def first_input(self, block: hl.Expr) -> tuple[hl.Expr, hl.Expr]:
+        """That channel as a byte of a pixel, and a slab."""
+        none, first = hl.Expr(0), self._first_input(self.first_channel(block), hl.min)
+        if self.conv.groups == 1:
+            return none, none
+        return (none, first // SLAB) if self.conv.blocked_input else (first, none)
+
+    def _first_input(self, channel: Any, least: Any) -> Any:
+        last = ceil_div(self.conv.input.channels - self.inputs_read, self._grain)
+        return least(self.group_start(channel) // self._grain, last) * self._grain
+
     @property
     def depth(self) -> int:
         """The bytes that a column reads for one block."""
-        return self.window.y.filter * self.runs * self.run
+        return self.slabs * self.window.y.filter * self.runs * self.run
+
+    def reach_of(self, columns: int) -> int:
+        """The bytes that so many columns read from a padded row of a slab."""
+        last_run = self.run if self.taps_are_adjacent else self.pixel_bytes
+        return (columns - 1) * self.step + (self.runs - 1) * self.run_step + last_run
 
     @property
     def reach(self) -> int:
-        """The bytes that a row of columns reads from a padded row."""
-        last_run = self.run if self.taps_are_adjacent else self.pixel_bytes
-        return (self.columns - 1) * self.step + (self.runs - 1) * self.run_step + last_run
+        return self.reach_of(self.columns)
 
     @cached_property
     def is_staged(self) -> bool:
         """Whether the rows must be copied, to pad them or to start each on a word."""
         shape, across, down = self.input, self.window.x, self.window.y
-        padded = across.before or down.before or self.reach > shape.row or down.reach(self.rows) > shape.height
-        return bool(padded or self.copies_pixels or shape.row % WORD)
+        beyond = self.reach_of(self.all_columns) > shape.row or down.reach(self.rows) > shape.height
+        return bool(across.before or down.before or beyond or self.copies_pixels or shape.row % WORD)
 
     @property
     def copies_pixels(self) -> bool:
         """Whether they are copied a pixel at a time."""
-        return self.pixel_bytes != self.conv.input.channels or self.conv.skips_pixels
+        return self.pixel_bytes != self.input.channels or self.conv.skips_pixels
 
     @property
     def source_row(self) -> int:
-        """The bytes of the input that one row of the walk spans."""
-        return self.conv.input.size // (self.input.height * self.input.batch)
+        """The bytes of a slab of the input from one row of the walk to the next."""
+        return self.conv.input.pixels * self.input.channels // (self.input.height * self.input.batch)
+
+    @property
+    def row_bytes(self) -> int:
+        """What one row of the walk brings into the cache."""
+        return self.all_slabs * (max(self.reach, self.source_row) if self.bands == 1 else self.reach)
 
     @property
     def weights_extents(self) -> tuple[int, int]:
         return self.dot.width * self.block, self.depth // self.dot.width * self.blocks
-
-    @property
-    def is_dense(self) -> bool:
-        """Whether a tile's results are adjacent in the output, so that a vector may hold several columns."""
-        return self.block == self.channels or self.closes_up
-
-    @property
-    def closes_up(self) -> bool:
-        """Whether the gaps that unused lanes leave between columns are removed, to spare many short stores."""
-        is_short = self.channels < self.dot.machine.vector_bytes or self.channels % self.dot.lanes == 1
-        return self.channels < self.block and is_short
-
-    @property
-    def piece(self) -> int:
-        """The bytes of output that a tile stores at once."""
-        size = min(self.dot.machine.vector_bytes, self.pixels * self.stored) if self.is_dense else self.stored
-        # Halide 21 cannot cut a vector into whole registers and one lane.
-        return size - (size % self.dot.lanes == 1 < size)
-
-    @property
-    def pieces(self) -> int:
-        return ceil_div(self.pixels * self.stored, self.piece) if self.is_dense else self.pixels
-
-    def piece_start(self, piece: hl.Expr) -> hl.Expr:
-        """Counted in the tile's results, column after column."""
-        return _start(piece, self.piece, self.pixels * self.stored) if self.is_dense else piece * self.block
-
-    @property
-    def table_width(self) -> int:
-        """A row of per-channel constants repeats itself, for the pieces that run on into the next column."""
-        vector = self.dot.machine.vector_bytes
-        return round_up(self.block, vector) + (vector if self.is_dense else 0)
 
     @property
     def unrolling(self) -> int:
@@ -200,22 +239,24 @@ class Tiling:
         # Unrolled whole, a short run lets overlapping windows share their loads.
         if steps * self.vectors + products < self.dot.registers and steps * products <= 3 * LOOP_PRODUCTS:
             return steps
-        factors = [factor for factor in (1, 2, 3, 4) if steps % factor == 0 and factor * self.pixels <= MOST_LOADS]
+        most = 4 if self.conv.is_pointwise else MOST_LOADS // self.pixels
+        factors = [factor for factor in (1, 2, 3, 4) if steps % factor == 0 and factor <= most]
         return min(factors, key=lambda factor: abs(factor * products - LOOP_PRODUCTS))
 
     @cached_property
     def sum_costs(self) -> dict[int, float]:
         """The packets that a row's window sums take, by `sum_unit`."""
-        vector, taps_down = self.dot.machine.vector_bytes, self.window.y.filter
-        loads = taps_down * self.runs * ceil_div(self.run, vector)
+        vector, lines = self.dot.machine.vector_bytes, self.window.y.filter * self.slabs
+        loads = lines * self.runs * ceil_div(self.run, vector)
         own_sums = self.blocks if self.conv.groups > 1 else 1
         costs = {0: round_up(self.columns, self.dot.lanes) * (loads + 2.5) * own_sums}
         if self.dot.machine.hvx:
-            starts = [*self.run_starts.tolist(), (self.runs > 1) * self.run_step]
-            unit = math.gcd(self.step, self.run, vector // 2, *starts)
+            starts = self.first_inputs.tolist() if self.reads_part_of_a_pixel else []
+            unit = math.gcd(self.step, self.run, vector // 2, (self.runs > 1) * self.run_step, *starts)
             vectors = round_up(self.reach, unit * self.dot.lanes) // vector
             slides = ceil_div(self.columns * self.step // unit, self.dot.lanes)
-            costs[unit] = vectors * (taps_down + 1.0) + slides * (self.runs * self.run // unit + 1)
+            cost = vectors * (lines + 1.0) + slides * (self.runs * self.run // unit + 1)
+            costs[unit] = cost if self.reads_part_of_a_pixel else cost * own_sums
         return costs
 
     @property
@@ -224,28 +265,32 @@ class Tiling:
         return min(self.sum_costs, key=self.sum_costs.__getitem__)
 
     def first_channel(self, block: hl.Expr) -> hl.Expr:
-        return _start(block, self.stored, self.channels)
+        return start_of(block, self.stored, self.channels)
 
     def first_column(self, tile: hl.Expr) -> hl.Expr:
-        return _start(tile, self.pixels, self.columns)
+        """Within its band."""
+        return start_of(tile, self.pixels, self.columns)
 
-    def input_offset(self, row: hl.Expr, image: hl.Expr, pixel: hl.Expr | int = 0) -> hl.Expr:
-        """Where a pixel of a row lies in the input."""
-        shape = self.input
-        if not self.conv.is_pointwise:
-            return ((image * shape.height + row) * shape.width + pixel) * shape.channels
-        return self.conv.listed_pixel(_start(row, shape.width, self.conv.output_pixels) + pixel) * shape.channels
+    def band_start(self, image: hl.Expr) -> hl.Expr:
+        """The band's first column."""
+        return start_of(image % self.bands, self.columns, self.all_columns)
+
+    def input_offset(self, row: hl.Expr, slab: hl.Expr, image: hl.Expr, pixel: hl.Expr | int = 0) -> hl.Expr:
+        """Where a pixel of a whole row lies in the input."""
+        conv, shape = self.conv, self.input
+        if conv.is_pointwise:
+            place = conv.listed_pixel(start_of(row, shape.width, conv.output.pixels) + pixel)
+        else:
+            place = (image // self.bands * shape.height + row) * shape.width + pixel
+        return (slab * conv.input.pixels + place) * shape.channels
 
     def output_row(self, row: hl.Expr, image: hl.Expr) -> hl.Expr:
-        return _start(image * self.rows + row, self.columns * self.channels, self.conv.output.size)
-
-    def run_start(self, block: hl.Expr) -> hl.Expr:
-        """`run_starts`, for a loop."""
-        if self.conv.groups == 1:
-            return hl.Expr(0)
-        return hl.min(self.group_start(self.first_channel(block)) // WORD, (self.pixel_bytes - self.run) // WORD) * WORD
+        """Where a band's row lies in a slab of the output."""
+        shape = self.output
+        start = start_of(image // self.bands * self.rows + row, shape.row, self.conv.output.pixels * shape.channels)
+        return start + self.band_start(image) * self.column_bytes
 
 
-def _start(index: hl.Expr, length: int, total: int) -> hl.Expr:
+def start_of(index: hl.Expr, length: int, total: int) -> hl.Expr:
     """Where one of the pieces that cover `total` starts. The last moves back to end with it."""
     return index * length if total % length == 0 else hl.min(index * length, total - length)

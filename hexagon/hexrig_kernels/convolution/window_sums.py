@@ -29,9 +29,10 @@ class WindowSums:
         self._shift = hl.u32(zero + WEIGHT_OFFSET.bit_length() - 1)
         self._name, self._rows, self._tiling = name, rows, tiling
         self.func = hl.Func(f"{name}_window_sums")
-        own_sums = tiling.blocks if tiling.conv.groups > 1 else 1
-        windows = tiling.reach // tiling.sum_unit if tiling.sum_unit else tiling.columns * own_sums
-        self.row_bytes = WORD * round_up(windows, tiling.dot.lanes)
+        # Blocks that read different bytes of a pixel find their sums at different places of one sliding row.
+        self._by_block = tiling.conv.groups > 1 and not (tiling.sum_unit and tiling.reads_part_of_a_pixel)
+        windows = tiling.reach // tiling.sum_unit if tiling.sum_unit else tiling.columns
+        self.row_bytes = WORD * round_up(windows, tiling.dot.lanes) * (tiling.blocks if self._by_block else 1)
         if tiling.sum_unit:
             self._slide(tiling.sum_unit)
         else:
@@ -41,8 +42,8 @@ class WindowSums:
         at, down, batch, which = index
         tiling = self._tiling
         if size := tiling.sum_unit:
-            return self.func[at * (tiling.step // size) + tiling.run_start(which) / size, down, batch, 0]
-        return self.func[at, down, batch, which if tiling.conv.groups > 1 else 0]
+            at = at * (tiling.step // size) + tiling.first_input(which)[0] / size
+        return self.func[at, down, batch, which if self._by_block else 0]
 
     def _slide(self, size: int) -> None:
         """Sum the row in units of `size` bytes, and then slide the window along the units, a vector at a time."""
@@ -50,22 +51,22 @@ class WindowSums:
         unit_words = size // WORD
         # A chunk is one vector of units. What lies beyond the row only fills unused lanes.
         start = hl.min(chunk * unit_words + vector, (tiling.reach - 1) // (lanes * WORD)) * lanes * WORD
-        words = self._sum_words("word_sums", [lane, vector, chunk, row, image], start + lane * WORD)
+        words = self._sum_words("word_sums", [lane, vector, chunk, row, image, block], start + lane * WORD)
 
         def running_on(index: hl.Expr) -> hl.Expr:
             return hl.unsafe_promise_clamped(index, 0, lanes - 1)
 
-        where = unit, chunk, row, image
+        where = unit, chunk, row, image, block
         units, scaled = hl.Func(f"{self._name}_unit_sums"), hl.Func(f"{self._name}_scaled_sums")
         r = hl.RDom([(0, unit_words)], "across")
         units[where] = hl.u32(0)
-        units[where] += words[running_on(unit * unit_words + r.x), 0, chunk, row, image]
+        units[where] += words[running_on(unit * unit_words + r.x), 0, chunk, row, image, block]
         scaled[where] = hl.i32(units[where] << self._shift)
         offsets = [
             (run * tiling.run_step + at) // size for run in range(tiling.runs) for at in range(0, tiling.run, size)
         ]
         self.func[column, row, image, block] = sum(
-            hl.u32(scaled[running_on(column + at), 0, row, image]) for at in offsets
+            hl.u32(scaled[running_on(column + at), 0, row, image, block]) for at in offsets
         )
 
         self.func.split(column, chunk, column, lanes, hl.TailStrategy.RoundUp).vectorize(column)
@@ -87,7 +88,7 @@ class WindowSums:
         lanes = tiling.dot.lanes if tiling.dot.machine.hvx else math.gcd(words, tiling.dot.lanes)
         whole, rest = divmod(words, lanes)
         where = [lane, column, row, image, block]
-        start = hl.min(column, tiling.columns - 1) * tiling.step + tiling.run_start(block) + lane * WORD
+        start = hl.min(column, tiling.columns - 1) * tiling.step + tiling.first_input(block)[0] + lane * WORD
         parts = [self._sum_words("word_sums", where, start, tiling.runs, whole, lanes)] if whole else []
         total = sum(part[*where] for part in parts)
         if rest:
@@ -112,18 +113,19 @@ class WindowSums:
     def _sum_words(
         self, name: str, where: list[hl.Var], start: hl.Expr, runs: int = 1, vectors: int = 1, lanes: int = 0
     ) -> hl.Func:
-        """For each lane, the sum of its word in `vectors` adjacent vectors of each run, all down the filter."""
+        """For each lane, the sum of its word in `vectors` adjacent vectors of each run, in all rows and slabs."""
         tiling, down = self._tiling, self._tiling.window.y
         sums = hl.Func(f"{self._name}_{name}")
-        r = hl.RDom([(0, WORD), (0, vectors), (0, runs), (0, down.filter)], "word")
+        r = hl.RDom([(0, WORD), (0, vectors), (0, runs), (0, down.filter), (0, tiling.slabs)], "word")
+        slab = tiling.first_input(block)[1] + r[4]
         along = start + r.z * tiling.run_step + r.y * lanes * WORD + r.x
         sums[*where] = hl.u32(0)
-        sums[*where] += hl.u32(self._rows[along, row * down.stride + r.w * down.dilation, image])
+        sums[*where] += hl.u32(self._rows[along, slab, row * down.stride + r.w * down.dilation, image])
 
         sums.vectorize(lane).store_in(hl.MemoryType.Register)
-        stage = sums.update().reorder(r.x, lane, r.y, r.z, r.w).atomic().vectorize(r.x).vectorize(lane)
+        stage = sums.update().reorder(r.x, lane, r.y, r.z, r.w, r[4]).atomic().vectorize(r.x).vectorize(lane)
         loads = 1
-        for loop, extent in (r.y, vectors), (r.z, runs), (r.w, down.filter):
+        for loop, extent in (r.y, vectors), (r.z, runs), (r.w, down.filter), (r[4], tiling.slabs):
             if (loads := loads * extent) <= MOST_UNROLLED_LOADS:
                 stage.unroll(loop)
         return sums

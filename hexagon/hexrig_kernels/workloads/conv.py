@@ -26,6 +26,8 @@ def conv(
     pad_height: int | None = None,
     dilation: int = 1,
     groups: int = 1,
+    blocked_input: bool = False,
+    blocked_output: bool = False,
     input_zero: int = 119,
     output_zero: int = 125,
     output_min: int = 3,
@@ -44,7 +46,9 @@ def conv(
     tall = filter if filter_height is None else filter_height
     above = pad if pad_height is None else pad_height
     window = Window(Axis(filter, stride, pad, pad, dilation), Axis(tall, stride, above, above, dilation))
-    problem = Convolution(Shape(channels, width, height, batch), out_channels, window, groups)
+    problem = Convolution(
+        Shape(channels, width, height, batch), out_channels, window, groups, blocked_input, blocked_output
+    )
     output = OutputRange(output_zero, output_min, output_max)
     overrides = Overrides(fold, tile_vectors, tile_pixels, strip)
     residual = Residual(residual_ratio, residual_zero) if residual_ratio else None

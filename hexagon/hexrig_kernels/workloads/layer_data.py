@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import hexrig
+from hexrig_kernels.blocked import fill_slabs, from_blocked, to_blocked
 from hexrig_kernels.convolution.choice import MOST_PIXELS, MOST_VECTORS, Overrides, choose_tiling, folds
 from hexrig_kernels.convolution.packing import pack
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
@@ -79,20 +80,25 @@ def layer_workload(
     rescale = Rescale.of(data.multipliers, with_residual=residual is not None)
     tiling = choose_tiling(conv, DotProduct.of(target), overrides)
     packed = pack(tiling, data.weights, data.bias, rescale, data.input_zero)
-    images = random_tensor(conv.input)
-    result = (conv.output.height, conv.out_channels) if as_matrix else conv.output.extents[::-1]
+    images = random_tensor(conv.source)
+    result = (conv.output.height, conv.out_channels) if as_matrix else conv.result.extents[::-1]
     inputs: dict[str, hexrig.Array | int] = {
         "input": images[0, :, 0] if as_matrix else images,
         **{f"packed_{name}": array for name, array in packed._asdict().items()},
         "input_zero": data.input_zero,
     }
     if residual:
-        inputs["residual"] = random_tensor(conv.output, seed=2)
+        inputs["residual"] = random_tensor(conv.result, seed=2)
         inputs |= {"residual_multiplier": residual.multiplier, "residual_offset": residual.offset(output)}
 
     def expected(input: hexrig.Array, added: tuple[Residual, hexrig.Array] | None) -> hexrig.Array:
-        total = accumulators(conv, input.reshape(images.shape), data.input_zero, data.weights, data.bias)
-        return requantize_reference(total, rescale, output, added).reshape(result)
+        dense = from_blocked(input, conv.input.channels) if conv.blocked_input else input.reshape(images.shape)
+        total = accumulators(conv, dense, data.input_zero, data.weights, data.bias)
+        if not conv.blocked_output:
+            return requantize_reference(total, rescale, output, added).reshape(result)
+        scales = Rescale(fill_slabs(rescale.shift), fill_slabs(rescale.multiplier))
+        added = added and (added[0], from_blocked(added[1], len(scales.shift)))
+        return to_blocked(requantize_reference(fill_slabs(total), scales, output, added))
 
     def plain(input: hexrig.Array) -> hexrig.Array:
         return expected(input, None)
@@ -110,7 +116,7 @@ def layer_workload(
         assets={name: array.tobytes() for name, array in packed._asdict().items()},
         limit=max(ceil_div(conv.multiply_adds, MULTIPLY_ADDS_A_PACKET), ceil_div(data.weights.size, HVX_BYTES)),
         search={
-            "fold": (0, *folds(conv)),
+            "fold": (0, *folds(conv, tiling.dot)),
             "tile_vectors": range(min(ceil_div(tiling.channels, tiling.dot.lanes), MOST_VECTORS) + 1),
             "tile_pixels": range(MOST_PIXELS + 1),
             **STRIPS,

@@ -1,0 +1,67 @@
+"""From a tile's accumulators to its scaled results, in the order of the output."""
+
+import halide as hl
+
+from hexrig_kernels.convolution.accumulator import Constants, tile
+from hexrig_kernels.convolution.packing import SHIFT
+from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.views import block, image, lane, row
+from hexrig_kernels.gather import choose
+from hexrig_kernels.machine import ceil_div
+from hexrig_kernels.requantize import scale
+
+half, vector = hl.vars("half vector")
+TILE = tile, row, image, block
+
+
+class Scaled:
+    """int16, indexed by a position in the tile's stretches and then by `TILE`. Compute `funcs` for each tile."""
+
+    def __init__(self, name: str, accumulator: hl.Func, constants: Constants, stretches: Stretches) -> None:
+        tiling = stretches.tiling
+        self._stretches, self._lanes = stretches, 2 * tiling.dot.lanes
+        self.funcs: list[hl.Func] = []
+        lanes, order = tiling.dot.lanes, stretches.order
+        own_block = block + constants.nothing(tile + row + block)
+
+        index = choose(vector * 2 + half, order.ravel().tolist())
+        channel = index % tiling.vectors * lanes + lane
+        shifted = hl.Func(f"{name}_shifted")
+        total = accumulator[hl.unsafe_promise_clamped(channel, 0, tiling.block - 1), index // tiling.vectors, *TILE]
+        shifted[lane, half, vector, *TILE] = hl.i32(total) >> constants.offsets[channel, SHIFT, own_block]
+        self._keep(shifted, lanes, 2, len(order))
+
+        scaled = hl.Func(f"{name}_scaled")
+        narrowed = hl.i16_sat(shifted[hl.unsafe_promise_clamped(lane, 0, lanes - 1), 0, vector, *TILE])
+        pair = choose(vector, stretches.pairs[1].tolist())
+        scaled[lane, vector, *TILE] = scale(narrowed, constants.multipliers[lane, pair, own_block])
+        self._keep(scaled, self._lanes, len(order))
+        if stretches.closes_up:
+            self._close_up(name)
+
+    def __getitem__(self, index: tuple[hl.Expr, ...]) -> hl.Expr:
+        position, *where = index
+        return self.funcs[-1][hl.unsafe_promise_clamped(position, 0, self._lanes - 1), 0, *where]
+
+    def _keep(self, func: hl.Func, *extents: int) -> None:
+        """Compute so many of its first dimensions whole: one vector, and the others unrolled."""
+        func.bound(lane, 0, extents[0]).vectorize(lane)
+        for variable, extent in zip(func.args()[1:], extents[1:], strict=False):
+            func.bound(variable, 0, extent).unroll(variable)
+        self.funcs.append(func)
+
+    def _close_up(self, name: str) -> None:
+        """Drop the lanes that hold no channel. A vector is put together from the columns that it spans."""
+        tiling, lanes, length = self._stretches.tiling, self._lanes, self._stretches.length
+        vectors = []
+        for start in range(0, length, lanes):
+            columns = range(start // tiling.stored, ceil_div(min(start + lanes, length), tiling.stored))
+            first, *others = (self[start + column * (tiling.block - tiling.stored) + lane, *TILE] for column in columns)
+            for column, other in zip(columns[1:], others, strict=True):
+                first = hl.select(hl.i16(lane) < column * tiling.stored - start, first, other)
+            vectors.append(first)
+        # The last of those loads reaches into the next vector.
+        self.funcs[-1].bound_storage(vector, len(self._stretches.order) + 1)
+        closed = hl.Func(f"{name}_closed_up")
+        closed[lane, vector, *TILE] = choose(vector, vectors)
+        self._keep(closed, lanes, len(vectors))
