@@ -46,7 +46,7 @@ def rescale(graph: Graph, layer: Layer) -> Rescale:
 
 def depthwise_filters(graph: Graph, layer: Layer) -> Filters | None:
     """For the layers that the depthwise operator takes. It has an arithmetic of its own."""
-    if not isinstance(layer.op, ops.Conv) or layer.weights.shape[:2] != (layer.op.groups, 1) or layer.op.groups == 1:
+    if not layer.is_depthwise:
         return None
     zero = graph.quantization(layer.inputs[0]).zero
     return Filters.of(layer.weights[:, 0], layer.bias, multipliers(graph, layer), zero, output_range(graph, layer))

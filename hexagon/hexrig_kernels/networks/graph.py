@@ -13,6 +13,8 @@ from hexrig_kernels.window import Window
 Shape = tuple[int, ...]
 # The axes of an NCHW tensor as NHWC.
 CHANNELS_LAST = (0, 2, 3, 1)
+# Of the tensors between a quantised network's layers.
+Layout = Literal["auto", "dense", "blocked"]
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,10 @@ class Layer:
     @property
     def is_clamped(self) -> bool:
         return self.low > -math.inf or self.high < math.inf
+
+    @property
+    def is_depthwise(self) -> bool:
+        return isinstance(self.op, Conv) and self.op.groups > 1 and self.weights.shape[:2] == (self.op.groups, 1)
 
     @property
     def only_moves(self) -> bool:

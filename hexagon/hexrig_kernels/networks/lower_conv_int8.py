@@ -15,8 +15,8 @@ from hexrig_kernels.depthwise.kernel import Depthwise
 from hexrig_kernels.generating import window_params
 from hexrig_kernels.networks import fixed_point
 from hexrig_kernels.networks import graph as ops
-from hexrig_kernels.networks.graph import CHANNELS_LAST, Layer
-from hexrig_kernels.networks.lowering import Lowering
+from hexrig_kernels.networks.graph import Graph, Layer
+from hexrig_kernels.networks.lowering import BLOCKED, Lowering
 from hexrig_kernels.networks.plan import Buffer
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
@@ -24,19 +24,37 @@ from hexrig_kernels.window import Axis, Window
 
 def lower(lowering: Lowering, layer: Layer) -> None:
     if isinstance(layer.op, ops.Conv):
-        source, *residuals = (lowering.read(tensor, CHANNELS_LAST) for tensor in layer.inputs)
-        conv = Convolution(Shape(*source.shape[::-1]), len(layer.weights), layer.op.window, layer.op.groups)
+        source, *residuals = (lowering.read(tensor, lowering.image_order(tensor)) for tensor in layer.inputs)
+        conv = convolution(lowering.graph, layer, lowering.blocked)
         if not residuals:
             conv = _without_unread(lowering, layer, conv)
-        output = lowering.write(layer.output, CHANNELS_LAST)
+        output, place = _destination(lowering, layer.output)
     else:
-        residuals, ((source,), output) = [], lowering.in_plain_order(layer)
+        residuals, place, ((source,), output) = [], {}, lowering.in_plain_order(layer)
         columns, depth = layer.weights.shape
         conv = Convolution.matmul(lowering.graph.tensors[layer.output].size // columns, depth, columns)
         source, output = source.reshape(*conv.input.extents[::-1]), output.reshape(*conv.output.extents[::-1])
     filters = fixed_point.depthwise_filters(lowering.graph, layer)
     part, arguments = _depthwise(lowering, layer, conv, filters) if filters else _conv(lowering, layer, conv, residuals)
-    lowering.plan.call(layer.name, part, source, *arguments, output)
+    lowering.plan.call(layer.name, replace(part, params={**part.params, **place}), source, *arguments, output)
+
+
+def convolution(graph: Graph, layer: Layer, blocked: set[str]) -> Convolution:
+    assert isinstance(layer.op, ops.Conv)
+    batch, channels, height, width = graph.shape(layer.inputs[0])
+    layouts = layer.inputs[0] in blocked, layer.output in blocked
+    return Convolution(
+        Shape(channels, width, height, batch), len(layer.weights), layer.op.window, layer.op.groups, *layouts
+    )
+
+
+def _destination(lowering: Lowering, tensor: str) -> tuple[Buffer, dict[str, int]]:
+    """The buffer to write, and `Conv`'s parameters for the tensor's place in it."""
+    if (concat := lowering.homes.get(tensor)) is None:
+        return lowering.write(tensor, lowering.image_order(tensor)), {}
+    whole = (lowering.read if concat.output in lowering.stored else lowering.write)(concat.output, BLOCKED)
+    images, index = [lowering.stored_shape(name, BLOCKED)[0] for name in concat.inputs], concat.inputs.index(tensor)
+    return whole, {"images_before": sum(images[:index]), "images_after": sum(images[index + 1 :])}
 
 
 def _without_unread(lowering: Lowering, layer: Layer, conv: Convolution) -> Convolution:
@@ -79,7 +97,11 @@ def _depthwise(
     lowering: Lowering, layer: Layer, conv: Convolution, filters: Filters
 ) -> tuple[Part, list[Buffer | np.generic]]:
     zero, output = lowering.graph.quantization(layer.inputs[0]).zero, filters.output
-    packed = depthwise.pack(depthwise.Layout(conv.input, conv.window, DotProduct.of(lowering.target).machine), filters)
+    layout = depthwise.Layout(conv.input, conv.window, DotProduct.of(lowering.target).machine, conv.blocked_input)
+    packed = depthwise.pack(layout, filters)
     clamp = {"output_zero": output.zero, "output_min": output.low, "output_max": output.high}
-    part = Part(Depthwise, window_params(conv.input, conv.window) | clamp | {"narrow": filters.narrow})
+    part = Part(
+        Depthwise,
+        window_params(conv.input, conv.window) | clamp | {"narrow": filters.narrow, "blocked": layout.blocked},
+    )
     return part, [*map(lowering.plan.constant, packed), np.uint8(zero)]

@@ -1,5 +1,7 @@
 """The kernels for a quantised graph's arithmetic."""
 
+import math
+
 import numpy as np
 
 from hexrig import Part
@@ -8,7 +10,7 @@ from hexrig_kernels.generating import window_params
 from hexrig_kernels.networks import fixed_point, lower_conv_int8
 from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.fixed_point import FixedPoint
-from hexrig_kernels.networks.graph import CHANNELS_LAST, Layer
+from hexrig_kernels.networks.graph import Layer
 from hexrig_kernels.networks.kernels import elementwise, reductions, scores
 from hexrig_kernels.networks.lowering import Lowering
 from hexrig_kernels.pooling.kernel import AveragePool, MaxPool
@@ -52,7 +54,8 @@ def _scores(lowering: Lowering, layer: Layer) -> None:
 
 
 def _pool(lowering: Lowering, layer: Layer, pool: ops.Pool) -> None:
-    source, output = lowering.read(layer.inputs[0], CHANNELS_LAST), lowering.write(layer.output, CHANNELS_LAST)
+    order = lowering.image_order(layer.output)
+    source, output = lowering.read(layer.inputs[0], order), lowering.write(layer.output, order)
     params = window_params(Shape(*source.shape[::-1]), pool.window)
     if pool.kind == "max":
         part = Part(MaxPool, params)
@@ -71,7 +74,8 @@ def _matmul(lowering: Lowering, layer: Layer) -> None:
 
 def _binary(lowering: Lowering, layer: Layer, binary: ops.Binary) -> None:
     if addition := fixed_point.addition(lowering.graph, layer):
-        order, size = lowering.natural(layer.inputs[0]), lowering.graph.tensors[layer.output].size
+        order = lowering.natural(layer.inputs[0])
+        size = math.prod(lowering.stored_shape(layer.output, order))
         buffers = [*(lowering.read(tensor, order) for tensor in layer.inputs), lowering.write(layer.output, order)]
         part = Part(Add, {"channels": size, **vars(addition)})
         lowering.plan.call(layer.name, part, *(buffer.reshape(1, 1, 1, size) for buffer in buffers))

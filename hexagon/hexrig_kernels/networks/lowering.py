@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hexrig import Array, Target
+from hexrig_kernels.blocked import SLAB, slabs
 from hexrig_kernels.machine import HVX_BYTES, ceil_div
 from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.graph import Graph, Layer, Shape
@@ -17,6 +18,8 @@ from hexrig_kernels.networks.plan import Block, Buffer, Plan
 
 # A tensor's axes as they are stored, from the outermost to the innermost.
 Order = tuple[int, ...]
+# Stands for the blocked layout. A tensor that has it is stored in no other way.
+BLOCKED: Order = (-1,)
 
 
 @dataclass
@@ -25,6 +28,9 @@ class Lowering:
     target: Target
     plan: Plan = field(default_factory=Plan)
     stored: dict[str, dict[Order, Buffer]] = field(default_factory=dict)
+    blocked: set[str] = field(default_factory=set)
+    homes: dict[str, Layer] = field(default_factory=dict)
+    """For each tensor that is written straight into its slabs of a Concat's result, that Concat."""
 
     def dtype(self, tensor: str) -> np.dtype[Any]:
         is_bytes = self.graph.quantized and self.graph.tensors[tensor].quantization
@@ -37,7 +43,14 @@ class Lowering:
         """The order in which the tensor was made."""
         return next(iter(self.stored[tensor]))
 
+    def image_order(self, tensor: str) -> Order:
+        """How the quantised operators read or write the tensor."""
+        return BLOCKED if tensor in self.blocked else ops.CHANNELS_LAST
+
     def stored_shape(self, tensor: str, order: Order) -> Shape:
+        if order == BLOCKED:
+            batch, channels, height, width = self.graph.shape(tensor)
+            return slabs(channels) * batch, height, width, SLAB
         return tuple(self.graph.shape(tensor)[axis] for axis in order)
 
     def write(self, tensor: str, order: Order) -> Buffer:
@@ -49,6 +62,8 @@ class Lowering:
 
     def read(self, tensor: str, order: Order) -> Buffer:
         """The tensor in this order. It is transposed if it has to be, and only once."""
+        if order == BLOCKED:
+            return self.stored[tensor][order]
         shape = self.graph.shape(tensor)
         wanted = [axis for axis in order if shape[axis] > 1]
         for have, buffer in self.stored[tensor].items():
@@ -118,9 +133,11 @@ class Lowering:
                 self._reshape(layer.inputs[0], layer.output)
             case ops.Select() as select:
                 self._select(layer, select)
+            case ops.Concat() if layer.inputs[0] in self.homes:
+                pass
             case ops.Concat(axis):
                 order = self.natural(layer.inputs[0])
-                rows = math.prod(self.stored_shape(layer.output, order)[: order.index(axis)])
+                rows = 1 if order == BLOCKED else math.prod(self.stored_shape(layer.output, order)[: order.index(axis)])
                 buffers = [*(self.read(name, order) for name in layer.inputs), self.write(layer.output, order)]
                 self.call(layer.name, moves.Join(), *(b.reshape(rows, math.prod(b.shape) // rows) for b in buffers))
             case _:

@@ -10,7 +10,7 @@ import hexrig
 from hexrig import Array, Review, Target, Tolerance
 from hexrig_kernels.networks import float_reference, program
 from hexrig_kernels.networks.distance import float_tolerances, judge_distance
-from hexrig_kernels.networks.graph import Graph, Shape
+from hexrig_kernels.networks.graph import Graph, Layout, Shape
 
 Precision = Literal["int8", "float32"]
 Arrays = Mapping[str, Array]
@@ -37,6 +37,7 @@ def network_workload(
     precision: Precision,
     *,
     stacked: bool = True,
+    layout: Layout = "auto",
     calibration: Calibration | None = None,
     tolerance: Tolerance | None = None,
     review: Callable[[Graph, Arrays], Review] = lambda *_: Review(),
@@ -54,11 +55,13 @@ def network_workload(
         expected, tolerance = cache(lambda: integer_reference.evaluate(built, given)), Tolerance()
     elif calibration:
         raise hexrig.UsageError("calibration is for precision=int8, and this run is float32.")
+    elif layout == "blocked":
+        raise hexrig.UsageError("layout=blocked is for precision=int8, and this run is float32.")
     else:
         built, notes, given, expected = graph, [], dict(inputs), exact
     shapes = {name: _shown(graph.shape(tensor), stacked) for name, tensor in {**graph.inputs, **graph.outputs}.items()}
     with hexrig.progress("Packing the weights"):
-        lowered = program.lower(built, target, shapes)
+        lowered = program.lower(built, target, shapes, layout)
 
     def shaped(arrays: Arrays) -> dict[str, Array]:
         return {name: array.reshape(array.shape[:stacked] + shapes[name]) for name, array in arrays.items()}
