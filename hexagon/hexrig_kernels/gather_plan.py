@@ -1,5 +1,6 @@
 """The cheapest way to fill a row of HVX vectors from short runs of other rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,16 +12,15 @@ from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div
 # Costs are in HVX packets. An unaligned load or store fills a packet, and a table lookup takes about six.
 LOOKUP_COST = 6
 LOOP_COST = 2
-ADDRESS_COST = 2  # to start each row, for each unaligned load
+# Dense loads are cheaper than a lookup up to its cost, but each needs a mask. So fewer are tried too.
+FEW_SHIFTS = 2
 # The most values that one lookup chooses from.
 TABLE_BYTES = 256
 # Unrolled code is compiled in time that grows with its loads.
 MOST_UNROLLED = 72
 # Masks stay in registers: a few in the predicate registers, or more as vectors.
 PREDICATE_MASKS = 3
-VECTOR_MASKS = 24
-# Each load of unknown alignment keeps its own address in a register.
-MOST_UNALIGNED = 21
+VECTOR_REGISTERS = 26
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Runs:
     step: int
     loads: int = 1  # the vector loads behind each vector of a run
     aligned: bool = True  # whether the source rows are whole vectors apart
+    sections: int = 1  # how many such rows lie side by side
 
     @property
     def record(self) -> int:
@@ -60,6 +61,7 @@ class Plan(NamedTuple):
 
     cost: int
     group: int
+    shifts: int = 0  # the most dense loads that stand in for one lookup
 
 
 def copying_cost(runs: Runs, lanes: int) -> int:
@@ -74,18 +76,22 @@ def best_plan(runs: Runs, machine: Machine, *, overshoot: bool = False) -> Plan:
     plans = [Plan(copying_cost(runs, machine.vector_bytes if overshoot else machine.lanes_within(runs.length)), 0)]
     if not machine.hvx or runs.length % HVX_BYTES == 0 or runs.records * runs.count == 1:
         return plans[0]
+    for shifts in LOOKUP_COST, FEW_SHIFTS:
+        plans += _assembling_plans(runs, shifts)
+    return min(plans, key=lambda plan: plan[:2])
+
+
+def _assembling_plans(runs: Runs, shifts: int) -> Iterator[Plan]:
     for group in _groups(runs):
-        vectors = pieces_of(runs, group)
+        vectors = pieces_of(runs, group, shifts)
         loads = runs.loads * sum(1 if piece.dense else LOOKUP_COST for pieces in vectors for piece in pieces)
         if loads > MOST_UNROLLED:
             break
         aligned = reads_aligned(runs, group)
-        if count_constants(vectors) <= VECTOR_MASKS and (aligned or sum(map(len, vectors)) <= MOST_UNALIGNED):
+        if _registers(vectors) <= VECTOR_REGISTERS:
             whole = group * runs.record % HVX_BYTES == 0 and runs.records * runs.record % HVX_BYTES == 0
             stores = 0 if aligned and whole else len(vectors)
-            start = 0 if aligned else ADDRESS_COST * loads
-            plans.append(Plan(start + ceil_div(runs.records, group) * (loads + stores + LOOP_COST), group))
-    return min(plans)
+            yield Plan(ceil_div(runs.records, group) * (loads + stores + LOOP_COST), group, shifts)
 
 
 def needs_partial_vectors(runs: Runs, machine: Machine) -> bool:
@@ -98,16 +104,22 @@ def reads_aligned(runs: Runs, group: int) -> bool:
     return runs.aligned and (group == runs.records or group * runs.step % HVX_BYTES == 0)
 
 
-def pieces_of(runs: Runs, group: int) -> list[list[Piece]]:
+def pieces_of(runs: Runs, group: int, shifts: int) -> list[list[Piece]]:
     """For each vector of a group. The last moves back to end with it."""
     length = group * runs.record
-    return [_pieces(runs, min(start, length - HVX_BYTES)) for start in range(0, length, HVX_BYTES)]
+    return [_pieces(runs, min(start, length - HVX_BYTES), shifts) for start in range(0, length, HVX_BYTES)]
 
 
 def count_constants(vectors: list[list[Piece]]) -> int:
     """How many different masks and lookup tables these vectors need."""
     masks = {piece.lanes.tobytes() for pieces in vectors for piece in pieces[1:]}
     return len(masks) + sum(not piece.dense for pieces in vectors for piece in pieces)
+
+
+def _registers(vectors: list[list[Piece]]) -> int:
+    """The constants, two more for each lookup's widened indices, and the loads that LLVM starts early."""
+    pieces = [piece for each in vectors for piece in each]
+    return count_constants(vectors) + 2 * sum(not piece.dense for piece in pieces) + len(pieces) // 4
 
 
 def _groups(runs: Runs) -> list[int]:
@@ -117,7 +129,7 @@ def _groups(runs: Runs) -> list[int]:
     return sorted(group for group in fitting if HVX_BYTES <= group * runs.record <= MOST_UNROLLED * HVX_BYTES)
 
 
-def _pieces(runs: Runs, start: int) -> list[Piece]:
+def _pieces(runs: Runs, start: int, most_shifts: int) -> list[Piece]:
     """The loads that make up the vector at `start`."""
     lane = np.arange(HVX_BYTES)
     record, within = np.divmod(start + lane, runs.record)
@@ -127,7 +139,7 @@ def _pieces(runs: Runs, start: int) -> list[Piece]:
         mine = run == each
         shifts = np.unique((offsets - lane)[mine])
         tables = (offsets - offsets[mine].min()) // TABLE_BYTES
-        if len(shifts) > LOOKUP_COST * len(np.unique(tables[mine])):
+        if len(shifts) > most_shifts * len(np.unique(tables[mine])):
             chosen = [mine & (tables == table) for table in np.unique(tables[mine])]
             pieces += [Piece(each, lanes, np.where(lanes, offsets, offsets[lanes][0]), False) for lanes in chosen]
         else:

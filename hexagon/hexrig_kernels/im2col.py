@@ -7,9 +7,10 @@ import halide as hl
 from hexrig_kernels.gather_plan import Runs, best_plan, copying_cost
 from hexrig_kernels.generating import Shaped
 from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div, require_dense
-from hexrig_kernels.rows import PaddedRows, write_rows
+from hexrig_kernels.rows import PaddedRows, write_rows, write_sections
+from hexrig_kernels.sections import Sections
 from hexrig_kernels.shape import Shape, Tensor, batch, y
-from hexrig_kernels.strips import keep_for_strip, prefetch_strip, split_into_strips, strip_height
+from hexrig_kernels.strips import images_in_strip, keep_for_strip, prefetch_strip, split_into_strips, strip_height
 from hexrig_kernels.window import Axis, Window
 
 # The packets that padding the windows at one edge of an output row takes, besides copying them.
@@ -95,35 +96,39 @@ class _Unfolding:
 
         runs = self._runs_in_place(windows)
         stage = write_rows(self.output, self.result, runs, load, self.machine, start=windows.start, exact=True)
-        rows = self._split(stage, windows, down.stride * shape.row, max(down.filter - down.stride, 0) * shape.row)
+        overlap = max(down.filter - down.stride, 0) * shape.row
+        rows, _ = self._split(stage, self.result, windows, down.stride * shape.row, overlap)
         prefetch_strip(stage, [stage], self.source, down.reach(rows), shape.row, self.machine)
 
     def through_padded_rows(self, windows: range) -> None:
         shape, machine, across, down = self.shape, self.machine, self.window.x, self.window.y
         first = across.source(windows.start, 0)
         skipped, before = max(first, 0), max(-first, 0)
-        rest = replace(shape, width=shape.width - skipped)
         # Rows that a long stride steps over are never copied, nor are the pixels between windows that are one wide.
         kept = min(down.stride, down.filter)
+        rest, across = replace(shape, width=shape.width - skipped), replace(across, before=before)
+        sections = Sections.of(rest, across, len(windows), shape.channels * down.filter)
         if across.filter == 1:
-            padded, step = PaddedRows("padded", rest, replace(across, before=before), len(windows), machine), 1
+            padded, step = PaddedRows("padded", sections.crop, across, sections.windows, machine), 1
         else:
-            padded = PaddedRows("padded", rest, Axis(before=before), across.reach(len(windows)), machine)
+            padded = PaddedRows("padded", sections.crop, Axis(before=before), across.reach(sections.windows), machine)
             step = across.stride
         row = y / kept * down.stride + y % kept - down.before
 
         def copy(along: hl.Expr) -> hl.Expr:
-            at = shape.locate(skipped * shape.channels + along, overshoot=machine.hvx)
-            return self.source[*at, hl.clamp(row, 0, shape.height - 1), batch]
+            start, image = sections.origin(batch)
+            at = shape.locate(skipped * shape.channels + start + along, overshoot=machine.hvx)
+            return self.source[*at, hl.clamp(row, 0, shape.height - 1), image]
 
-        def load(along: hl.Expr, run: hl.Expr) -> hl.Expr:
-            return padded.func[padded.tap(0) + along, y * kept + run, batch]
+        def load(along: hl.Expr, run: hl.Expr, image: hl.Expr) -> hl.Expr:
+            return padded.func[padded.tap(0) + along, y * kept + run, image]
 
         padded.define(copy, self.fill, present=(row >= 0) & (row < shape.height))
-        stage = write_rows(self.output, self.result, self._runs(len(windows), step), load, machine, start=windows.start)
+        runs = self._runs(sections.kept, step)
+        stage, loop = write_sections(self.output, self.result, sections, runs, load, machine, windows.start)
         overlap = (down.filter - kept) * padded.pitch
-        rows = self._split(stage, windows, kept * padded.pitch, overlap)
-        keep_for_strip(padded.func, self.output, rows * kept * padded.pitch + overlap, machine)
+        rows, images = self._split(stage, sections.heights(self.result), windows, kept * padded.pitch, overlap, loop)
+        keep_for_strip(padded.func, self.output, images * (rows * kept * padded.pitch + overlap), machine)
         prefetch_strip(stage, padded.copies, self.source, down.reach(rows), shape.row, machine)
 
     def _runs(self, windows: int, step: int) -> Runs:
@@ -133,11 +138,16 @@ class _Unfolding:
     def _runs_in_place(self, windows: range) -> Runs:
         return replace(self._runs(len(windows), self.window.x.stride), aligned=self.shape.row % HVX_BYTES == 0)
 
-    def _split(self, stage: hl.Stage, windows: range, bytes_per_row: int, overlap: int) -> int:
+    def _split(
+        self, stage: hl.Stage, tiled: Shape, windows: range, per_row: int, overlap: int, sections: hl.RVar | None = None
+    ) -> tuple[int, int]:
+        """Returns the rows and the images of a task."""
         work = (self.shape.size + self.result.size) * len(windows) // self.result.width
-        rows = self.rows or strip_height(self.result, work, bytes_per_row, overlap)
-        split_into_strips(stage, rows, work, self.machine)
-        return rows
+        rows = self.rows or strip_height(tiled, work, per_row, overlap)
+        image = max(tiled.height * per_row + overlap, self.shape.row * self.shape.height)
+        images = images_in_strip(tiled, rows, work, image) if sections is None else 1
+        split_into_strips(stage, rows, work, self.machine, images, sections)
+        return rows, images
 
 
 @hl.generator(name="im2col")

@@ -1,6 +1,7 @@
 """Terms that are zero, and that steer Halide and LLVM away from harmful rewrites of HVX loads."""
 
 import halide as hl
+import numpy as np
 
 from hexrig_kernels.machine import HVX_BYTES
 from hexrig_kernels.shape import y
@@ -29,3 +30,8 @@ def not_carried(loop: hl.Expr) -> hl.Expr:
     LLVM 21's software pipeliner miscompiles some of the chains of copies that result.
     """
     return _full_words(loop) * HVX_BYTES
+
+
+def unseen_zero() -> hl.Expr:
+    """LLVM would turn neighbouring stores of a plain zero into a call of memset, which takes 50 packets."""
+    return hl.Buffer(np.zeros(1, np.uint8)).copy()[hl.Expr(0)]

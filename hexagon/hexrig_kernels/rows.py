@@ -1,14 +1,19 @@
 """A tensor as flat rows of channels x width values, in which a vector is full whatever the number of channels."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import halide as hl
 
-from hexrig_kernels.gather import Load, choose, gather
+from hexrig_kernels.gather import choose, gather
 from hexrig_kernels.gather_plan import Runs
 from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div, round_up
+from hexrig_kernels.sections import Sections
 from hexrig_kernels.shape import Shape, batch, channel, position, x, y
 from hexrig_kernels.window import Axis
+
+RowLoad = Callable[[hl.Expr, hl.Expr], hl.Expr]  # (position in a source row, which run) -> value
+CropLoad = Callable[[hl.Expr, hl.Expr, hl.Expr], hl.Expr]  # (position in a crop's row, which run, which crop) -> value
 
 
 def last_update(func: hl.Func) -> hl.Stage:
@@ -25,17 +30,40 @@ def keep_in_order(func: hl.Func, machine: Machine) -> None:
 
 
 def write_rows(
-    output: hl.Func, shape: Shape, runs: Runs, load: Load, machine: Machine, *, start: int = 0, exact: bool = False
+    output: hl.Func, shape: Shape, runs: Runs, load: RowLoad, machine: Machine, *, start: int = 0, exact: bool = False
 ) -> hl.Stage:
     """Define each row of `output` from pixel `start` on, as `gather` does. `load` may use `y` and `batch`."""
 
     def store(along_row: hl.Expr, value: hl.Expr, _: hl.RDom) -> hl.Stage:
-        output[*shape.locate(start * shape.channels + along_row), y, batch] = value
-        return last_update(output)
+        return _store_in_row(output, shape, start * shape.channels + along_row, value)
 
+    return gather(runs, lambda along_row, run, _: load(along_row, run), store, machine, exact=exact)
+
+
+def write_sections(
+    output: hl.Func, shape: Shape, sections: Sections, runs: Runs, load: CropLoad, machine: Machine, start: int = 0
+) -> tuple[hl.Stage, hl.RVar | None]:
+    """As `write_rows`, where `runs` has the windows that a section keeps. Also returns any loop over sections."""
+    loops = []
+
+    def load_crop(along_row: hl.Expr, run: hl.Expr, r: hl.RDom) -> hl.Expr:
+        section = hl.Expr(r[r.dimensions() - 1])
+        return load(sections.skipped(section) * runs.step + along_row, run, sections.image(section))
+
+    def store(along_row: hl.Expr, value: hl.Expr, r: hl.RDom) -> hl.Stage:
+        loops.append(r[r.dimensions() - 1])
+        first = start + sections.first_kept(hl.Expr(loops[0]))
+        return _store_in_row(output, shape, first * shape.channels + along_row, value)
+
+    stage = gather(replace(runs, sections=sections.count), load_crop, store, machine)
+    return stage, loops[0] if sections.count > 1 else None
+
+
+def _store_in_row(output: hl.Func, shape: Shape, along_row: hl.Expr, value: hl.Expr) -> hl.Stage:
     if not output.defined():
         output[channel, x, y, batch] = hl.undef(hl.UInt(8))
-    return gather(runs, load, store, machine, exact=exact)
+    output[*shape.locate(along_row), y, batch] = value
+    return last_update(output)
 
 
 class PaddedRows:
@@ -119,5 +147,5 @@ class PaddedRows:
 
         runs = Runs(len(inside), 1, channels, axis.stride * channels, loads, self._shape.row % HVX_BYTES == 0)
         return gather(
-            runs, lambda along_row, _: load(source + along_row), store, self._machine, overshoot=self._machine.hvx
+            runs, lambda along_row, *_: load(source + along_row), store, self._machine, overshoot=self._machine.hvx
         )

@@ -28,11 +28,29 @@ def strip_height(output: Shape, work: int, scratch_per_row: int, shared_scratch:
     return ceil_div(output.height, strips)
 
 
-def split_into_strips(stage: hl.Stage, rows: int, work: int, machine: Machine) -> None:
-    """Make `task`, one strip of one image, the stage's outermost loop."""
-    stage.split(y, strip, y, rows, hl.TailStrategy.GuardWithIf).fuse(strip, batch, task).never_partition([y, task])
+def images_in_strip(output: Shape, rows: int, work: int, image_bytes: int) -> int:
+    """How many small images share the cost of starting a task, if each needs `image_bytes` of the cache."""
+    tasks = HVX_THREADS if work >= PARALLEL_BYTES else 1
+    most = max(min(output.batch // tasks, PREFETCH_BYTES // image_bytes), 1)
+    return ceil_div(output.batch, ceil_div(output.batch, most)) if rows >= output.height else 1
+
+
+def split_into_strips(
+    stage: hl.Stage, rows: int, work: int, machine: Machine, images: int = 1, sections: hl.RVar | None = None
+) -> None:
+    """Make `task` the stage's outermost loop: one strip of some `images`, or of one turn of a loop over `sections`."""
+    outer: hl.Var | hl.RVar = task
+    group = hl.Var("images")
+    stage.split(y, strip, y, rows, hl.TailStrategy.GuardWithIf)
+    stage.split(batch, group, batch, images, hl.TailStrategy.GuardWithIf).reorder(batch, strip)
+    if sections is None:
+        stage.fuse(strip, group, task)
+    else:
+        outer = hl.RVar(task.name())
+        stage.reorder(y, batch, strip, sections).fuse(strip, sections, outer).fuse(outer, group, outer)
+    stage.never_partition([y, batch, outer])
     if work >= PARALLEL_BYTES:
-        stage.parallel(task)
+        stage.parallel(outer)
     machine.place(stage)
 
 

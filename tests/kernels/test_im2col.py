@@ -24,7 +24,7 @@ def arguments(draw):
     }
 
 
-@settings(max_examples=24)
+@settings(max_examples=23)
 @given(arguments())
 @example(vars(Shape(1, 1, 1)) | {"pad_width": 0, "pad_height": 0, "filter_width": 1, "filter_height": 1})
 @example(vars(Shape(1, 60, 5)) | {"byte_zero": 7})  # runs so short that they are looked up
@@ -32,6 +32,7 @@ def arguments(draw):
 @example(vars(Shape(3, 224, 9)) | {"stride": 2, "pad_width": 3, "filter_width": 7, "filter_height": 7})
 @example(vars(Shape(160, 45, 5)) | {"stride": 2, "byte_zero": 7})  # read in place between padded edges
 @example(vars(Shape(70, 9, 3)) | {"pad_width": 0, "pad_height": 0, "filter_width": 1, "filter_height": 1})
+@example(vars(Shape(24, 1999, 2, 2)) | {"stride": 2, "byte_zero": 7})  # rows cut into sections
 def test_any_shape_is_exact_on_hexagon(given_arguments):
     passing("im2col", given_arguments)
 

@@ -42,7 +42,7 @@ def test_every_peer_target_is_met(shared):
 
 @pytest.mark.parametrize(
     ("name", "packets_a_vector"),
-    [("im2col", 3.2), ("add", 6), ("max_pool", 32), ("average_pool", 27), ("depthwise", 24), ("softmax", 165)],
+    [("im2col", 2.9), ("add", 4.8), ("max_pool", 24), ("average_pool", 16), ("depthwise", 24), ("softmax", 88)],
 )
 def test_other_shapes_are_as_fast(name, packets_a_vector):
     run = profiled(name)
@@ -58,9 +58,25 @@ def test_no_hot_loop_spills_and_memory_is_small(name):
     assert result.heap_bytes < L2_SHARE
 
 
-def test_three_channels_are_shuffled_in_vectors():
-    run = passing("max_pool", {"channels": 3, "width": 224, "height": 224, "filter": 2})
-    assert run.result.packets < 10 * run.result.limit
+@pytest.mark.parametrize(
+    ("name", "arguments", "times_the_limit"),
+    [
+        ("max_pool", {"channels": 3, "width": 224, "height": 224, "filter": 2}, 7.5),
+        ("im2col", {"channels": 3, "width": 100, "height": 20}, 55),
+        ("softmax", {"classes": 21, "rows": 1000}, 70),
+        ("average_pool", {"channels": 48, "width": 45, "height": 45, "filter": 45}, 1.6),
+        ("average_pool", {"channels": 32, "batch": 64}, 2.9),
+        ("add", {"channels": 32, "width": 7, "height": 7, "batch": 64}, 2.3),
+    ],
+)
+def test_narrow_pixels_and_small_images_share_vectors(name, arguments, times_the_limit):
+    result = passing(name, arguments).result
+    assert result.packets < times_the_limit * result.limit
+
+
+@pytest.mark.parametrize(("name", "window"), [("im2col", {}), ("average_pool", {"filter": 3, "pad": 1})])
+def test_a_wide_row_is_cut_to_fit_the_cache(name, window):
+    assert passing(name, {"channels": 64, "width": 3000, "height": 3} | window).result.heap_bytes < L2_SHARE
 
 
 def test_a_large_depthwise_filter_does_not_spill():

@@ -39,12 +39,14 @@ def check_average(shape, window, averaging, target="hexagon"):
     assert steps_off(output, exact_average(images, window, averaging)) < 1
 
 
-@settings(max_examples=14)
+@settings(max_examples=12)
 @given(windowed_shapes())
 @example((Shape(1, 1, 1), Window()))
 @example((Shape(8, 28, 28), Window.square(2, 2)))
 @example((Shape(300, 20, 20, 2), Window.square(20)))
 @example((Shape(64, 25, 2), Window(Axis(5, 1, 6, 10, 3), Axis(4, 3, 2))))  # loads that recur for many turns
+@example((Shape(32, 7, 7, 41), Window.square(3, 1, 1)))  # several images to a task
+@example((Shape(48, 1501, 3, 2), Window.square(3, 2, 1)))  # rows cut into sections
 def test_any_maximum(case):
     check_maximum(*case)
 
@@ -59,6 +61,7 @@ def test_any_maximum(case):
 @example((Shape(128, 7, 7, 2), Window.square(7)), Averaging(40.0, 120, 128))
 @example((Shape(32, 7, 7, 90), Window.square(7)), Averaging())  # the threads share images
 @example((Shape(160, 33, 33), Window.square(33)), Averaging())  # and here the pixels of one
+@example((Shape(65, 700, 2), Window.square(5, 1, 2)), Averaging())  # each section divides by its own counts
 def test_any_average(case, averaging):
     check_average(*case, averaging)
 

@@ -5,15 +5,18 @@ from dataclasses import replace
 
 import halide as hl
 
-from hexrig_kernels.gather_plan import Runs, needs_partial_vectors
+from hexrig_kernels.gather_plan import Runs, best_plan, needs_partial_vectors
 from hexrig_kernels.generating import Windowed
 from hexrig_kernels.machine import Machine, require_dense
+from hexrig_kernels.opaque import unseen_zero
 from hexrig_kernels.pooling.arithmetic import Averaging, Division, window_counts
 from hexrig_kernels.pooling.reductions import Average, Maximum, Reduction
 from hexrig_kernels.pooling.whole_image import pool_whole_image
-from hexrig_kernels.rows import PaddedRows, write_rows
+from hexrig_kernels.rows import PaddedRows, write_sections
+from hexrig_kernels.sections import Sections
 from hexrig_kernels.shape import Shape, Tensor, batch, y
 from hexrig_kernels.strips import (
+    images_in_strip,
     keep_for_strip,
     prefetch_strip,
     split_into_strips,
@@ -26,7 +29,7 @@ UNROLLED_TAPS = 8
 # Where a vector spans more strided pixels than this, every window is computed and the wanted ones are picked after.
 MOST_PIXELS = 4
 
-Row = Callable[[hl.Expr], hl.Expr]  # position -> value
+Row = Callable[[hl.Expr, hl.Expr], hl.Expr]  # (position, which crop) -> value
 
 
 def pool(
@@ -34,59 +37,67 @@ def pool(
 ) -> None:
     """Define and schedule `output`. `rows` overrides the height of a strip."""
     result, (counts_across, counts_down) = shape.after(window), window_counts(shape, window)
-    across, down = window.x, window.y
-    padded_across, padded_down = counts_across.min() < across.filter, counts_down.min() < down.filter
+    across, down, channels = window.x, window.y, shape.channels
     covering = (counts_across[0], counts_down[0]) == (shape.width, shape.height)
     if covering and result.width == result.height == 1 and shape.row * shape.height >= 2 * machine.vector_bytes:
         pool_whole_image(source, output, shape, reduction, machine)
         return
 
-    def read(along: hl.Expr, tap: int | hl.RVar) -> hl.Expr:
-        row = down.source(y, tap)
-        value = source[*shape.locate(along, overshoot=machine.hvx), hl.clamp(row, 0, shape.height - 1), batch]
+    padded_across, padded_down = counts_across.min() < across.filter, counts_down.min() < down.filter
+    sections = Sections.of(shape, across, result.width, channels * (reduction.bytes(down.filter) + down.stride))
+    crop, reduction = sections.crop, reduction.cropped(sections.crop)
+
+    def read(along: hl.Expr, image: hl.Expr, tap: int | hl.RVar) -> hl.Expr:
+        row, (start, whole) = down.source(y, tap), sections.origin(image)
+        value = source[*shape.locate(start + along, overshoot=machine.hvx), hl.clamp(row, 0, shape.height - 1), whole]
         masked = padded_down and not (reduction.idempotent and down.dilation == 1)
         return reduction.take(value, (row >= 0) & (row < shape.height) if masked else None)
 
-    def reduce_down(along: hl.Expr) -> hl.Expr:
+    def reduce_down(along: hl.Expr, image: hl.Expr) -> hl.Expr:
         unrolled = down.filter <= UNROLLED_TAPS
-        return reduction.combine(lambda tap: read(along, tap), down.filter, down.filter, unrolled=unrolled)
+        return reduction.combine(lambda tap: read(along, image, tap), down.filter, down.filter, unrolled=unrolled)
 
     scratch: list[PaddedRows] = []
 
     def keep(name: str, load: Row, width: int, before: int, pixels: int) -> Row:
-        rows = PaddedRows(name, Shape(shape.channels, width, result.height), Axis(before=before), pixels, machine)
-        rows.define(load, hl.cast(load(hl.Expr(0)).type(), 0))
+        rows = PaddedRows(name, Shape(channels, width, result.height), Axis(before=before), pixels, machine)
+        fill = hl.cast(load(hl.Expr(0), hl.Expr(0)).type(), unseen_zero())
+        rows.define(lambda along: load(along, hl.Expr(batch)), fill)
         scratch.append(rows)
-        return lambda along: rows.func[rows.tap(0) + along, y, batch]
+        return lambda along, image: rows.func[rows.tap(0) + along, y, image]
 
     # Windows that neither overlap nor need padding along x are read where they lie.
     column: Row = reduce_down
     loads = window.taps
     if padded_across or across.stride < across.span or window.taps > 2 * UNROLLED_TAPS:
-        column, loads = keep("columns", column, shape.width, across.before, across.reach(result.width)), across.filter
+        column = keep("columns", column, crop.width, across.before, across.reach(sections.windows))
+        loads = across.filter
 
-    def reduce_across(along: hl.Expr) -> hl.Expr:
-        step, unrolled = across.dilation * shape.channels, across.filter <= UNROLLED_TAPS
+    def reduce_across(along: hl.Expr, image: hl.Expr) -> hl.Expr:
+        step, unrolled = across.dilation * channels, across.filter <= UNROLLED_TAPS
         combined = reduction.combine(
-            lambda tap: column(along + tap * step), across.filter, window.taps, unrolled=unrolled
+            lambda tap: column(along + tap * step, image), across.filter, window.taps, unrolled=unrolled
         )
         return reduction.finish(combined, along)
 
     pooled: Row = reduce_across
     aligned = bool(scratch) or shape.row % machine.vector_bytes == 0
-    runs = Runs(result.width, 1, shape.channels, across.stride * shape.channels, loads, aligned)
-    many_pixels = across.stride > 1 and shape.channels * MOST_PIXELS < machine.vector_bytes
-    if many_pixels or needs_partial_vectors(runs, machine):
-        places = (result.width - 1) * across.stride + 1
+    runs = Runs(sections.kept, 1, channels, across.stride * channels, loads, aligned)
+    many_pixels = across.stride > 1 and channels * MOST_PIXELS < machine.vector_bytes
+    # A vector made of pieces would repeat an average's arithmetic for each, and run out of registers.
+    repeats_sums = reduction.bytes(1) > 1 and best_plan(runs, machine).group > 0
+    if many_pixels or repeats_sums or needs_partial_vectors(runs, machine):
+        places = (sections.windows - 1) * across.stride + 1
         pooled, runs = keep("windows", pooled, places, 0, places), replace(runs, loads=1, aligned=True)
-    stage = write_rows(output, result, runs, lambda along, _: pooled(along), machine)
+    stage, loop = write_sections(output, result, sections, runs, lambda along, _, image: pooled(along, image), machine)
 
     row_bytes = [each.pitch * each.func.type().bytes() for each in scratch]
-    work = 3 * shape.size  # read, kept and read again
-    rows = rows or strip_height(result, work, sum(row_bytes) + down.stride * shape.row)
-    split_into_strips(stage, rows, work, machine)
+    work, held = 3 * shape.size, sum(row_bytes) + down.stride * crop.row  # read, kept and read again
+    rows = rows or strip_height(sections.heights(result), work, held)
+    images = images_in_strip(result, rows, work, result.height * held) if loop is None else 1
+    split_into_strips(stage, rows, work, machine, images, loop)
     for each, size in zip(scratch, row_bytes, strict=True):
-        keep_for_strip(each.func, output, rows * size, machine)
+        keep_for_strip(each.func, output, images * rows * size, machine)
     prefetch_strip(stage, scratch[0].copies if scratch else [stage], source, down.reach(rows), shape.row, machine)
 
 

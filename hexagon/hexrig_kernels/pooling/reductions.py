@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import halide as hl
@@ -19,6 +19,14 @@ Term = Callable[[int | hl.RVar], hl.Expr]
 class Maximum:
     # Reading the nearest row twice changes nothing.
     idempotent = True
+
+    def cropped(self, shape: Shape) -> "Maximum":
+        """The same reduction, for an image of another width."""
+        return self
+
+    def bytes(self, values: int) -> int:
+        """The size of what this many values combine to."""
+        return 1
 
     def take(self, value: hl.Expr, present: hl.Expr | None = None) -> hl.Expr:
         """One byte of the input as a term. If it is not `present`, the term has no effect."""
@@ -43,13 +51,19 @@ class Average:
     division: Division
     idempotent = False
 
+    def cropped(self, shape: Shape) -> "Average":
+        return replace(self, shape=shape)
+
+    def bytes(self, values: int) -> int:
+        return 2 if 255 * values << self._early_lift < 2**15 else 4
+
     def take(self, value: hl.Expr, present: hl.Expr | None = None) -> hl.Expr:
         # HVX multiplies and adds two vectors in one instruction, so the weight costs nothing.
         weight = hl.i8(1 << self._early_lift)
         return hl.widening_mul(value, weight if present is None else hl.select(present, weight, hl.i8(0)))
 
     def combine(self, term: Term, count: int, values: int, *, unrolled: bool) -> hl.Expr:
-        wide = hl.Int(16 if 255 * values << self._early_lift < 2**15 else 32)
+        wide = hl.Int(8 * self.bytes(values))
         if unrolled:
             return reduce(operator.add, (hl.cast(wide, term(index)) for index in range(count)))
         r = hl.RDom([(0, count)])
@@ -75,7 +89,7 @@ class Average:
         heights, kinds = np.unique(down, return_inverse=True)
         counts = np.outer(heights, across.repeat(self.window.x.stride * self.shape.channels))
         # The last vector of a row may run past it.
-        counts = np.pad(counts, [(0, 0), (0, HVX_BYTES)], "edge")
+        counts = np.pad(counts, [(0, 0), (0, HVX_BYTES + -counts.shape[1] % HVX_BYTES)], "edge")
         table = hl.Buffer(self.division.multiplier(counts).astype(f"int{self.division.bits + 1}")).copy()
         kind = hl.Buffer(kinds.astype(np.uint16)).copy()[y]
         return lambda along: table[along, hl.min(kind, len(heights) - 1)]
