@@ -33,5 +33,5 @@ def not_carried(loop: hl.Expr) -> hl.Expr:
 
 
 def unseen_zero() -> hl.Expr:
-    """LLVM would turn neighbouring stores of a plain zero into a call of memset, which takes 50 packets."""
+    """Stored, or xored with what is copied, this keeps LLVM from calling memset or memcpy, which are scalar."""
     return hl.Buffer(np.zeros(1, np.uint8)).copy()[hl.Expr(0)]

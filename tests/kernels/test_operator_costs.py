@@ -63,7 +63,7 @@ def test_no_hot_loop_spills_and_memory_is_small(name):
     [
         ("max_pool", {"channels": 3, "width": 224, "height": 224, "filter": 2}, 7.5),
         ("im2col", {"channels": 3, "width": 100, "height": 20}, 55),
-        ("softmax", {"classes": 21, "rows": 1000}, 70),
+        ("softmax", {"classes": 21, "rows": 1000}, 78),
         ("average_pool", {"channels": 48, "width": 45, "height": 45, "filter": 45}, 1.6),
         ("average_pool", {"channels": 32, "batch": 64}, 2.9),
         ("add", {"channels": 32, "width": 7, "height": 7, "batch": 64}, 2.3),

@@ -8,6 +8,7 @@ processor has to look up a table or divide.
 import math
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -68,10 +69,10 @@ class Logits:
 def softmax_reference(values: hexrig.Array, input_scale: float) -> hexrig.Array:
     """Along the last axis."""
 
-    def multiply(a: hexrig.Array, b: hexrig.Array | int) -> hexrig.Array:
+    def multiply(a: Any, b: Any) -> Any:
         return a * b + (1 << BITS - 1) >> BITS
 
-    def polynomial(coefficients: tuple[int, ...], f: hexrig.Array) -> hexrig.Array:
+    def polynomial(coefficients: tuple[int, ...], f: hexrig.Array) -> Any:
         return ONE - reduce(lambda value, each: multiply(value + each, f), coefficients, np.zeros_like(f))
 
     logits = Logits(values.shape[-1], 1, input_scale)
@@ -84,4 +85,5 @@ def softmax_reference(values: hexrig.Array, input_scale: float) -> hexrig.Array:
     total = high.sum(axis=-1, keepdims=True) + dropped + 1
     excess = np.frexp(total)[1] - 1 - BITS
     scaled = multiply(high, polynomial(INVERSE, total >> excess & ONE) >> excess)
-    return np.minimum(scaled + (1 << RECIPROCAL_FRACTION - 1) >> RECIPROCAL_FRACTION, 255).astype(np.uint8)
+    result: hexrig.Array = np.minimum(scaled + (1 << RECIPROCAL_FRACTION - 1) >> RECIPROCAL_FRACTION, 255)
+    return result.astype(np.uint8)

@@ -3,6 +3,7 @@
 import halide as hl
 
 from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, require_dense, round_up
+from hexrig_kernels.opaque import unseen_zero
 from hexrig_kernels.shape import Tensor
 from hexrig_kernels.softmax.algorithm import Probabilities, block, half, index, lane, row
 from hexrig_kernels.softmax.arithmetic import Logits
@@ -41,8 +42,9 @@ def _classes_in_lanes(source: Tensor, output: hl.Func, logits: Logits, machine: 
             return source[hl.unsafe_promise_clamped(at, 0, classes - 1), row]
         return source[hl.min(hl.likely(at), classes - 1), row]
 
+    zero = unseen_zero()
     parts, group = Probabilities(logit, logits, lanes), hl.Var("group")
-    output[index, row] = parts.result[index, row, 0]
+    output[index, row] = parts.result[index, row, 0] ^ zero
 
     held = ROW_COPIES * round_up(classes, lanes)
     most = max(min(logits.rows // (HVX_THREADS if parallel else 1), MOST_ROWS, SCRATCH_BYTES // held), 1)
@@ -71,7 +73,7 @@ def _classes_in_lanes(source: Tensor, output: hl.Func, logits: Logits, machine: 
 def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Transposition, *, parallel: bool) -> None:
     machine, classes, rows = turning.machine, logits.classes, min(turning.rows, logits.rows)
     width, blocks, size = machine.vector_bytes, ceil_div(logits.rows, rows), rows * classes
-    incoming, outgoing = two_sided("incoming"), two_sided("outgoing")
+    incoming, outgoing, zero = two_sided("incoming"), two_sided("outgoing"), unseen_zero()
 
     def flat(r: hl.RDom, which: hl.Var | hl.RVar) -> tuple[hl.Expr, list[hl.Expr]]:
         """A position in a block, and its class and row. The last vector and the last block move back to fit."""
@@ -83,7 +85,7 @@ def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Tra
     vectors = [(0, moved), (0, ceil_div(size, moved))]
     r = hl.RDom(vectors, "reading")
     at, logit = flat(r, block)
-    store(incoming, at, 0, source[*logit]).vectorize(r.x)
+    store(incoming, at, 0, source[*logit] ^ zero).vectorize(r.x)
     turning.to_columns(incoming)
 
     parts = Probabilities(lambda at: turning.result(incoming, at * turning.rows + row), logits, 1)
@@ -95,7 +97,7 @@ def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Tra
     r = hl.RDom([*vectors, (0, blocks)], "writing")
     at, logit = flat(r, r.z)
     output[index, row] = hl.undef(hl.UInt(8))
-    output[*logit] = turning.result(outgoing, at, r.z)
+    output[*logit] = turning.result(outgoing, at, r.z) ^ zero
     stage = output.update().allow_race_conditions().vectorize(r.x)
     task = share(stage, r.z, blocks, size, [source], machine, parallel=parallel)
 
