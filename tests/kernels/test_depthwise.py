@@ -8,7 +8,8 @@ import hexrig
 from hexrig_kernels.blocked import SLAB, from_blocked, to_blocked
 from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.kernel import Depthwise
-from hexrig_kernels.depthwise.layout import Layout, pack
+from hexrig_kernels.depthwise.layout import Layout
+from hexrig_kernels.depthwise.packing import pack
 from hexrig_kernels.generating import window_params
 from hexrig_kernels.machine import Machine
 from hexrig_kernels.requantize import OutputRange
@@ -18,18 +19,19 @@ from hexrig_kernels.workloads.depthwise import expected
 from hexrig_kernels.workloads.tensors import taps
 from support.operators import bytes_, extreme_tensor, output_of, passing, steps_off, window_values, windowed_shapes
 
+L2_SHARE = 512 * 1024 // 4
+
 clamps = st.builds(OutputRange, bytes_, st.integers(0, 40), st.integers(200, 255))
-# On both sides of what 16 bits can take.
-largest_multipliers = st.sampled_from([0.002, 0.007, 0.015, 0.031, 0.06, 0.9])
+largest_multipliers = st.sampled_from([0.002, 0.015, 0.06, 0.9])
 
 
 class Layer:
     """Some channels have only the largest weights, to meet the inputs that `extreme_tensor` pins."""
 
-    def __init__(self, shape, window, largest, zero, clamp, lowest_weight=-127):
+    def __init__(self, shape, window, largest, zero, clamp):
         random, each = np.random.default_rng(2), shape.channels
-        weights = random.integers(-127, 128, (each, window.y.filter, window.x.filter), np.int8)
-        weights[1::4], weights[2::4] = 127, lowest_weight
+        weights = random.integers(-128, 128, (each, window.y.filter, window.x.filter), np.int8)
+        weights[1::4], weights[2::4] = 127, -128
         real = largest * 2 ** random.uniform(-5, 0, each)
         real[0] = largest
         flat = weights.reshape(each, -1).astype(np.int64)
@@ -61,13 +63,16 @@ class Layer:
         assert np.all(output[..., channels:] == np.clip(clamp.zero, clamp.low, clamp.high))
 
 
-@settings(max_examples=18)
+@settings(max_examples=12)
 @given(windowed_shapes(), largest_multipliers, bytes_, clamps)
 @example((Shape(1, 1, 1), Window()), 0.9, 0, OutputRange())
-@example((Shape(48, 9, 7), Window.square(5, 1, 2)), 0.007, 255, OutputRange(128))
-@example((Shape(11, 3, 3), Window.square(3, 1, 1)), 0.06, 3, OutputRange(128))
-@example((Shape(520, 7, 7), Window.square(5, 1, 2)), 0.007, 9, OutputRange(128))  # the threads share columns
-@example((Shape(144, 9, 5), Window.square(3, 2, 1)), 0.015, 9, OutputRange(128))
+@example((Shape(48, 9, 7), Window.square(5, 1, 2)), 0.007, 255, OutputRange(128))  # a quarter at a time
+@example((Shape(24, 9, 4), Window.square(9, 1, 4)), 0.002, 9, OutputRange(128))  # and a word at a time
+@example((Shape(11, 3, 3), Window.square(3, 1, 1)), 0.06, 3, OutputRange(128))  # rows shorter than a vector
+@example((Shape(160, 33, 5), Window.square(3, 1, 1)), 0.015, 9, OutputRange(125, 3, 251))  # a last row by itself
+@example((Shape(384, 14, 4), Window.square(3, 1, 1)), 0.06, 9, OutputRange(125, 3, 251))  # four halves in a turn
+@example((Shape(144, 9, 5), Window.square(3, 2, 1)), 0.015, 9, OutputRange(128))  # a first column of one quarter
+@example((Shape(48, 13, 5), Window.square(3, 2, 1)), 0.015, 9, OutputRange(128))  # pixels widened to quarters
 def test_any_layer(case, largest, zero, clamp):
     Layer(*case, largest, zero, clamp).check()
 
@@ -88,22 +93,24 @@ def test_any_layer_on_a_cpu(target, case, largest, zero, clamp, blocked):
 
 
 @settings(max_examples=150)
-@given(st.sampled_from([1, 2, 3, 4, 5, 7]), st.floats(-9, -3), bytes_, clamps)
+@given(st.sampled_from([1, 2, 3, 4, 5, 7]), st.floats(-9, 0), bytes_, clamps)
 def test_the_arithmetic_is_within_a_step(filter, power, zero, clamp):
     layer = Layer(Shape(64, 14, 14), Window.square(filter), 2**power, zero, clamp)
     assert steps_off(layer.reference(layer.images), layer.exact) < 1
 
 
-def test_sixteen_bits_are_used_only_where_they_are_enough():
-    def layer(largest, lowest_weight=-127):
-        return Layer(Shape(64, 8, 8), Window.square(3), largest, 128, OutputRange(128), lowest_weight)
+@pytest.mark.parametrize(("channels", "stride"), [(64, 1), (48, 2)])
+def test_wide_rows_are_cut_into_tiles_that_fit_the_cache(channels, stride):
+    arguments = {"channels": channels, "width": 1501, "height": 8, "stride": stride, "pad": 1}
+    assert passing("depthwise", arguments, threads=4).result.heap_bytes < L2_SHARE
 
-    assert layer(0.031).filters.narrow
-    assert not layer(0.032).filters.narrow
-    # Two products of -128 and -128 would overflow them.
-    overflowing = layer(0.002, lowest_weight=-128)
-    assert not overflowing.filters.narrow
-    overflowing.check()
+
+def test_the_cost_does_not_depend_on_the_multipliers(tmp_path):
+    arguments = {"channels": 96, "width": 28, "height": 28, "pad": 1, "blocked": True}
+    np.save(tmp_path / "large.npy", np.geomspace(0.001, 0.5, 96))
+    made_up = passing("depthwise", arguments).result.packets
+    assert passing("depthwise", arguments | {"multipliers": str(tmp_path / "large.npy")}).result.packets == made_up
+    assert made_up < 21 * 96 * 28 * 28 / 128
 
 
 def test_a_users_weights_are_used(tmp_path):

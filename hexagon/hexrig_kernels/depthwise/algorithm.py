@@ -1,106 +1,145 @@
-"""The depthwise algorithm, the same for every target."""
+"""The depthwise algorithm: dot products over the words, and requantisation."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import halide as hl
 
-from hexrig_kernels.depthwise.arithmetic import FRACTION_BITS, SIGN_OFFSET, halving_sum
-from hexrig_kernels.depthwise.layout import Layout
-from hexrig_kernels.opaque import not_carried, unrelated
-from hexrig_kernels.requantize import OutputRange, requantize
-from hexrig_kernels.rows import PaddedRows
-from hexrig_kernels.shape import Tensor, batch, y
+from hexrig_kernels.depthwise.layout import QUARTERS, WORD
+from hexrig_kernels.depthwise.packing import BIAS, MULTIPLIER, SHIFT
+from hexrig_kernels.depthwise.tiling import Tiling
+from hexrig_kernels.depthwise.words import first_input, first_output, lane, tile
+from hexrig_kernels.opaque import not_carried
+from hexrig_kernels.requantize import OutputRange, scale, to_byte
+from hexrig_kernels.shape import Tensor, batch
 
-# A large filter is summed in passes, so that each one's weights and addresses stay in registers.
-PASS_TAPS = 16
-LAST_PASS_TAPS = 12
-
-lane, step, column = hl.vars("lane step column")
-AT = lane, step, column, y, batch
-
-
-def pad_and_sign(source: Tensor, input_zero: hl.Expr, layout: Layout) -> PaddedRows:
-    shape, machine = layout.source, layout.machine
-
-    def load(along: hl.Expr) -> hl.Expr:
-        value = source[*shape.locate(along, overshoot=machine.hvx), hl.clamp(y, 0, shape.height - 1), batch]
-        return hl.i8(value ^ SIGN_OFFSET)
-
-    across = replace(layout.window.x, stride=layout.window.x.stride // layout.skip)
-    padded = PaddedRows("padded", shape, across, (layout.result.width - 1) * layout.skip + 1, machine)
-    padded.define(load, hl.i8(input_zero ^ SIGN_OFFSET), present=(y >= 0) & (y < shape.height))
-    return padded
+# `part` is a quarter of a vector where values have 32 bits, and a half where they have 16. `row` is within a band.
+part, row, step, band, column, word = hl.vars("part row step band column word")
+AT = row, step, band, column, tile, batch
+HERE = lane, part, *AT
 
 
-def place(layout: Layout, lane: hl.Expr, step: hl.Expr, column: hl.Expr, skip: int = 1) -> hl.Expr:
-    """The position in an output row, or with `Layout.skip` in a padded row."""
-    within = hl.min(column * layout.lanes, layout.last_column)
-    return hl.min(step * layout.step, layout.result.row - layout.step) * skip + within + lane
+def first_pixel(tiling: Tiling, step: hl.Expr, tile: hl.Expr) -> hl.Expr:
+    """The output pixel at which a step starts."""
+    within = step * tiling.pixels
+    if tiling.steps * tiling.pixels > tiling.tile:
+        # Steps that are unrolled move back together, so that they still share loads.
+        moved = tiling.unrolled if tiling.unrolled * tiling.pixels <= tiling.tile else 1
+        within = hl.min(step / moved * moved * tiling.pixels, tiling.tile - moved * tiling.pixels)
+        within += step % moved * tiling.pixels
+    return first_output(tiling, tile) + within
 
 
-@dataclass(frozen=True)
+def first_lane(tiling: Tiling, column: hl.Expr) -> hl.Expr:
+    """Where a column starts in its step."""
+    return hl.max(column * tiling.layout.lanes - tiling.overlap, 0)
+
+
 class Filtering:
-    """Results at `AT`, from the tables of `Packed`. They read the sums in `passes`, each with its own weights."""
+    """`result` is indexed by a lane and `AT`.
 
-    layout: Layout
-    padded: PaddedRows
-    weights: Tensor
-    scales: Tensor
-    clamp: OutputRange
-    passes: list[hl.Func] = field(default_factory=list)
+    Where a vector's weights overflow the registers, its parts are summed first, into `kept`. `registers` are the Funcs
+    that live for one turn of the last loop, and `kept_registers` for one turn of those before it.
+    """
 
-    @property
-    def _table(self) -> hl.Expr:
-        return batch / self.layout.input.batch * self.layout.columns + column
+    def __init__(self, tiling: Tiling, words: hl.Func, weights: Tensor, scales: Tensor, clamp: OutputRange) -> None:
+        self._tiling, self._layout = tiling, tiling.layout
+        self._words, self._weights, self._scales = words, weights, scales
+        self._table = batch / self._layout.input.batch * tiling.columns + column
+        # LLVM would set up constants that it knows again in every turn of a loop. Where a quarter's weights need all
+        # the registers, they are set up for each column, after its sums.
+        nothing = scales[0, MULTIPLIER, self._table if self._layout.together < 2 else 0] >> 16
+        self.result, self.kept = hl.Func("filtered"), hl.Func("kept")
+        self.passes = hl.RDom([(0, 1 if self._layout.together else self._layout.words)], "passes")
+        self.kept_registers: list[hl.Func] = []
+        self.registers: list[hl.Func] = []
 
-    def in_16_bits(self) -> hl.Expr:
-        # HVX widens bytes into even and odd lanes. Constants that are widened from bytes too need no shuffle to match.
-        multiplier, offset = (
-            hl.i16(self.scales[lane, low, self._table]) | hl.i16(self.scales[lane, low + 1, self._table]) << 8
-            for low in (0, 2)
-        )
-        window = self.layout.window
-        products = [self._product(*divmod(tap, window.x.filter)) for tap in range(window.taps)]
-        scaled = hl.rounding_mul_shift_right(halving_sum(products, hl.halving_add, self._keep), multiplier, 15)
-        return hl.clamp(hl.u8_sat(hl.saturating_add(scaled, offset) >> FRACTION_BITS), self.clamp.low, self.clamp.high)
+        self._zero = hl.i16(clamp.zero + nothing) if clamp.zero else None
+        scaled, half = self._in_registers("scaled", self._halves()), self._layout.lanes // 2
+        self.result[lane, *AT] = to_byte(scaled[lane % half, lane / half, *AT], replace(clamp, zero=0), nothing=nothing)
 
-    def in_32_bits(self) -> hl.Expr:
-        """Halide makes each four products one dot product, where the target has those."""
-        window, total = self.layout.window, hl.Func("total")
-        width, bias = window.x.filter, self.scales[lane, 1, self._table]
-        if window.taps <= LAST_PASS_TAPS:
-            total[AT] = sum((hl.i32(self._product(*divmod(tap, width))) for tap in range(window.taps)), bias)
+    def _halves(self) -> hl.Expr:
+        """The 16-bit results at `HERE`."""
+        layout, bias = self._layout, self._scale(BIAS)
+        if layout.together == QUARTERS:
+            return self._scaled(self._sum(bias, layout.words)[HERE])
+        if layout.together < 2:
+            return self._scaled(self._kept_quarters(bias))
+        self._keep(self._scaled(self._sum(bias, layout.words)[HERE]), 2 * part)
+        if not self._tiling.finishes_half:
+            return self.kept[HERE]
+        first = self._in_registers("first", self._scaled(self._sum(bias, layout.words)[HERE]))
+        second = hl.select(self._wanted(hl.Expr(2)), self.kept[lane, 1, *AT], first[lane, 0, *AT])
+        return hl.mux(part, [first[lane, 0, *AT], second])
+
+    def _kept_quarters(self, bias: hl.Expr) -> hl.Expr:
+        if self._layout.together:
+            self._keep(hl.i32(self._sum(bias, self._layout.words)[HERE]), part)
         else:
-            r = hl.RDom([(0, window.y.filter)], "filter_rows")
-            total[AT] = bias
-            total[AT] += sum(hl.i32(self._product(r.x, tap)) for tap in range(width))
-            total.update().reorder(lane, step, y, r.x).vectorize(lane).never_partition_all()
-        self.passes.append(total)
-        return requantize(
-            total[AT], self.scales[lane, 2, self._table], hl.i16(self.scales[lane, 0, self._table]), self.clamp
-        )
+            self._keep(hl.i32(self._sum(hl.select(word == 0, bias, 0), 1, word)[*HERE, self.passes.x]), part)
+        return self.kept[HERE]
 
-    def _keep(self, partial: hl.Expr, taps: int) -> hl.Expr:
-        # Each unaligned tap needs an address register of its own.
-        most = PASS_TAPS if self.layout.is_aligned(self.layout.step) else PASS_TAPS // 2
-        left = self.layout.window.taps - most * len(self.passes)
-        if not most // 2 < taps <= most or left <= LAST_PASS_TAPS:
-            return partial
-        kept = hl.Func("partial")
-        kept[AT] = partial
-        self.passes.append(kept)
-        return kept[AT]
+    def _keep(self, value: hl.Expr, quarter: hl.Expr) -> None:
+        """Define `kept` as the sum of `value` over the passes."""
+        self.kept[HERE] = hl.undef(value.type())
+        self.passes.where(self._wanted(quarter))
+        self.kept[HERE] = hl.select(self.passes.x == 0, value, self.kept[HERE] + value)
+        self.kept_registers, self.registers = self.registers, []
 
-    def _product(self, tap_y: int | hl.Expr, tap_x: int) -> hl.Expr:
-        layout, across, down = self.layout, self.layout.window.x, self.layout.window.y
-        along, tap = (
-            place(layout, lane, step, column, layout.skip) + self.padded.tap(tap_x),
-            tap_y * across.filter + tap_x,
-        )
+    def _in_registers(self, name: str, value: hl.Expr) -> hl.Func:
+        func = hl.Func(name)
+        func[HERE] = value
+        self.registers.append(func)
+        return func
+
+    def _wanted(self, quarter: hl.Expr) -> hl.Expr:
+        """False for a quarter of the first column that the second covers."""
+        covered = self._tiling.overlap // self._layout.quarter
+        return (quarter < QUARTERS - covered) | hl.likely(column > 0) if covered else hl.cast(hl.Bool(), 1)
+
+    def _scale(self, which: int) -> hl.Expr:
+        return self._scales[part % self._layout.distinct * self._layout.quarter + lane, which, self._table]
+
+    def _scaled(self, total: hl.Expr) -> hl.Expr:
+        """The 16-bit half at `part`, from the sums of two quarters."""
+        quarter, shifted = self._layout.quarter, self._in_registers("shifted", total >> self._scale(SHIFT))
+        multiplier = self._scales[2 * part % self._layout.distinct * quarter + lane, MULTIPLIER, self._table]
+        scaled = scale(hl.i16_sat(shifted[lane % quarter, 2 * part + lane / quarter, *AT]), hl.i16(multiplier))
+        # The zero point is added here, because LLVM's pipeliner can lose the loads of a pair that is added at once.
+        # Not with +: Halide 21 takes a stored sum of a vector and a scalar for one whose lanes are dealt out.
+        return scaled if self._zero is None else hl.saturating_add(scaled, self._zero)
+
+    def _sum(self, start: hl.Expr, words: int, *first_word: hl.Var) -> hl.Func:
+        """`start` and the dot products with this many words, at `HERE` and `first_word`."""
+        taps, index = self._layout.window.x.filter, (*HERE, *first_word)
+        # A dot product that accumulates takes both of HVX's multipliers. One with a separate addition takes one, and
+        # Halide keeps them apart in an unsigned sum. A mix fills the packets best, unless loads fill them already.
+        loads_fill = self._layout.together == 2 and self._layout.band == 1
+        apart = words * taps * 2 // 3 if self._layout.machine.hvx and not loads_fill else 0
+        for kind, dots in (hl.UInt(32), range(apart)), (hl.Int(32), range(apart, words * taps)):
+            if dots:
+                total, r = hl.Func("total"), hl.RDom([(0, WORD), (dots.start, len(dots))], "dot")
+                r.where(self._wanted(part))
+                total[index] = hl.cast(kind, start)
+                total[index] += hl.cast(kind, self._product(r.x, sum(first_word, r.y / taps), r.y % taps))
+                stage = total.update().atomic().reorder(r.x, lane, row, r.y).vectorize(r.x).vectorize(lane)
+                stage.unroll(row).unroll(r.y).unroll(part)
+                self.registers.append(total)
+                start = total[index]
+        return total
+
+    def _product(self, byte: hl.Expr, word: hl.Expr, tap: hl.Expr) -> hl.Expr:
+        tiling, layout, across = self._tiling, self._layout, self._layout.window.x
+        pixel = across.source(first_pixel(tiling, step, tile), tap) - first_input(tiling, tile)
+        within = first_lane(tiling, column) + part * layout.quarter
+        if tiling.pixels > 1:
+            within += within / layout.pixel * layout.skipped
+        first = tiling.origin + pixel * layout.source.channels + within
         if layout.machine.hvx:
-            along += not_carried(step if layout.steps > 1 else y)
-            if not layout.is_aligned(layout.step):
-                along += unrelated(tap)
+            # A load that is not aligned is cheaper, and needs fewer registers, if Halide cannot tell by how much.
+            hidden = not_carried(step if tiling.along_rows else band)
+            first += hl.select(first % layout.quarter == 0, hidden, hidden / layout.lanes)
+        dot = part % layout.distinct * layout.dots + (word * layout.band + row) * across.filter + tap
         return hl.widening_mul(
-            self.padded.func[along, down.source(y, tap_y), batch], self.weights[lane, tap, self._table]
+            self._words[(first + lane) * WORD + byte, layout.word_row(band, word), tile, batch],
+            self._weights[lane * WORD + byte, dot, self._table],
         )

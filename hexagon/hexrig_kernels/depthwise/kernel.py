@@ -1,27 +1,36 @@
 """The depthwise schedule and generator."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import halide as hl
 
-from hexrig_kernels.depthwise.algorithm import AT, Filtering, lane, pad_and_sign, place
-from hexrig_kernels.depthwise.layout import Layout
+from hexrig_kernels.depthwise.algorithm import Filtering, band, first_lane, first_pixel, part, row, step
+from hexrig_kernels.depthwise.layout import WORD, Layout
+from hexrig_kernels.depthwise.packing import packed_extents
+from hexrig_kernels.depthwise.tiling import Tiling, choose_tiling
+from hexrig_kernels.depthwise.words import lane, make_words
 from hexrig_kernels.gather_plan import Runs
 from hexrig_kernels.generating import Clamped, Windowed
-from hexrig_kernels.machine import HVX_THREADS, Machine, require_dense
+from hexrig_kernels.machine import Machine, ceil_div, require_dense
 from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.rows import last_update, write_rows
-from hexrig_kernels.shape import Tensor, batch, channel, x, y
-from hexrig_kernels.strips import (
-    PARALLEL_BYTES,
-    SCRATCH_BYTES,
-    keep_for_strip,
-    prefetch_strip,
-    split_into_strips,
-    strip_height,
-    task,
-)
+from hexrig_kernels.shape import Tensor, batch, channel, position, x, y
+from hexrig_kernels.strips import PARALLEL_BYTES, prefetch, scratch_memory, share
 
-# Strips this short mostly copy each other's rows and load the same weights.
-SHORT_STRIP = 3
+Loop = hl.Var | hl.RVar
+
+
+class Stores(NamedTuple):
+    """The Func that takes the computed vectors, and its loops from the inside out."""
+
+    func: hl.Func
+    lane: Loop
+    row: Loop
+    step: Loop
+    band: Loop
+    column: Loop
+    tile: Loop
 
 
 def depthwise(
@@ -33,68 +42,119 @@ def depthwise(
     layout: Layout,
     clamp: OutputRange,
     *,
-    narrow: bool,
     rows: int = 0,
 ) -> None:
     """Define and schedule `output`, from the tables of `Packed`. `rows` overrides the height of a strip."""
-    result, machine, down = layout.result, layout.machine, layout.window.y
-    short_rows = result.row < layout.lanes
-    padded = pad_and_sign(source, input_zero, layout)
-    filtering, filtered = Filtering(layout, padded, weights, scales, clamp), hl.Func("filtered")
-    filtered[AT] = filtering.in_16_bits() if narrow else filtering.in_32_bits()
+    tiling, machine = choose_tiling(layout), layout.machine
+    if rows:
+        tiling = replace(tiling, strip=min(ceil_div(rows, layout.band), layout.bands))
+    words = make_words(source, input_zero, tiling)
+    filtering = Filtering(tiling, words, weights, scales, clamp)
+    stores, strips = (_store_directly if layout.direct else _store_through_scratch)(filtering.result, output, tiling)
 
-    r = hl.RDom([(0, layout.lanes), (0, layout.steps), (0, layout.columns)], "vectors")
-    if short_rows:
-        whole_row = Runs(1, 1, result.row, 0)
-        stage = write_rows(output, result, whole_row, lambda along, _: filtered[along, 0, 0, y, batch], machine)
-        filtered.compute_at(output, y).bound(lane, 0, layout.lanes).vectorize(lane)
-    else:
-        output[channel, x, y, batch] = hl.undef(hl.UInt(8))
-        output[*result.locate(place(layout, r.x, r.y, r.z)), y, batch] = filtered[r.x, r.y, r.z, y, batch]
-        stage = last_update(output).allow_race_conditions().vectorize(r.x).never_partition([r.y, r.z])
+    reads = layout.window.y.reach(tiling.strip * layout.band) * layout.source.row
+    count, parallel = tiling.strips * layout.result.batch, tiling.work >= PARALLEL_BYTES
+    task = share(last_update(output), strips, count, reads, [], machine, parallel=parallel)
 
-    work, overlap = result.size * layout.window.taps, max(down.span - down.stride, 0) * padded.pitch
-    pass_bytes = [layout.steps * layout.lanes * each.type().bytes() for each in filtering.passes]
-    fitting = strip_height(result, work, down.stride * padded.pitch + sum(pass_bytes), overlap)
-    small_map = fitting <= SHORT_STRIP and down.reach(result.height) * padded.pitch <= 2 * SCRATCH_BYTES
-    if not rows and small_map and layout.columns >= HVX_THREADS and work >= PARALLEL_BYTES:
-        # The threads share the columns of one padded image.
-        rows, thread = result.height, hl.RVar("share")
-        stage.rename(batch, task).reorder(r.x, r.y, y, r.z)
-        stage.split(r.z, thread, r.z, layout.columns // HVX_THREADS, hl.TailStrategy.GuardWithIf).parallel(thread)
-        machine.place(stage.never_partition([y, thread, task]))
-    else:
-        rows, thread = rows or fitting, task
-        split_into_strips(stage, rows, work, machine)
-        if not short_rows:
-            stage.reorder(r.x, r.y, y, r.z)
-    keep_for_strip(padded.func, output, down.reach(rows) * padded.pitch, machine)
-    prefetch_strip(stage, padded.copies, source, down.reach(rows), layout.source.row, machine)
-    for each, size in zip(filtering.passes, pass_bytes, strict=True):
-        keep_for_strip(each, output, rows * size, machine)
-        each.compute_at(output, task if short_rows else r.z).hoist_storage(output, thread)
-        each.vectorize(lane).never_partition_all()
+    def keep(scratch: hl.Func, consumer: hl.Func, loop: Loop, rows: hl.Var, height: int, row_bytes: int) -> None:
+        scratch.compute_at(consumer, loop).hoist_storage(output, task).bound_storage(rows, height)
+        scratch.store_in(scratch_memory(height * row_bytes, machine))
+
+    keep(words, stores.func, stores.tile, y, layout.word_rows(tiling.strip), tiling.pitch * WORD)
+    if not layout.direct:
+        keep(stores.func, output, strips, y, tiling.strip, tiling.computed_pitch)
+    if tiling.kept_bytes:
+        keep(filtering.kept, stores.func, stores.column, band, tiling.strip, tiling.kept_bytes)
+        _schedule_passes(filtering, tiling)
+    stage = last_update(stores.func).vectorize(stores.lane).unroll(stores.row)
+    stage.never_partition_all().partition(stores.column, hl.Partition.Auto)
+    prefetch(stage, source, stores.tile, 0, machine)
+    _in_registers(filtering.registers, hl.LoopLevel(stores.func, stores.step))
+
+
+def _store_directly(filtered: hl.Func, output: hl.Func, tiling: Tiling) -> tuple[Stores, Loop]:
+    """Also returns the loop over the strips of all images."""
+    layout, result = tiling.layout, tiling.layout.result
+    # Halide cannot tell that these loops may be reordered, so they are made in their final order.
+    turns = tiling.steps // tiling.unrolled
+    inner = [turns, tiling.strip] if tiling.along_rows else [tiling.strip, turns]
+    extents = [layout.lanes, layout.band, tiling.unrolled, *inner, tiling.columns, tiling.tiles, tiling.strips]
+    r = hl.RDom([(0, extent) for extent in [*extents, result.batch]], "vectors")
+    lanes, rows, steps, inner, outer, columns, tiles, strips, images = (r[index] for index in range(r.dimensions()))
+    turn, bands = (inner, outer) if tiling.along_rows else (outer, inner)
+    which_step, which_band = turn * tiling.unrolled + steps, strips * tiling.strip + bands
+    if layout.bands % tiling.strip:
+        r.where(which_band < layout.bands)
+        which_band = hl.min(which_band, layout.bands - 1)
+    # From the bottom up: a last row that is alone in its band is stored twice, and rightly the second time.
+    which_row = layout.band - 1 - rows
+    down = which_band * layout.band + which_row
+    if result.height % layout.band:
+        down = hl.min(down, result.height - 1)
+    along = first_pixel(tiling, which_step, tiles) * layout.pixel + first_lane(tiling, columns) + lanes
+    output[channel, x, y, batch] = hl.undef(hl.UInt(8))
+    output[*result.locate(along), down, images] = filtered[
+        lanes, which_row, which_step, which_band, columns, tiles, images
+    ]
+    fused = hl.RVar("strip")
+    last_update(output).allow_race_conditions().unroll(steps).fuse(strips, images, fused)
+    return Stores(output, lanes, rows, steps, bands, columns, tiles), fused
+
+
+def _store_through_scratch(filtered: hl.Func, output: hl.Func, tiling: Tiling) -> tuple[Stores, Loop]:
+    """For rows that are shorter than a vector, or have lanes between their pixels."""
+    layout, computed = tiling.layout, hl.Func("computed")
+    extents = layout.lanes, 1, tiling.unrolled, tiling.steps // tiling.unrolled, tiling.columns, tiling.tiles
+    r = hl.RDom([(0, extent) for extent in extents], "vectors")
+    lanes, rows, steps, turn, columns, tiles = (r[index] for index in range(r.dimensions()))
+    which_step = turn * tiling.unrolled + steps
+    along = first_pixel(tiling, which_step, tiles) * layout.pixel + first_lane(tiling, columns) + lanes
+    computed[position, y, batch] = hl.undef(hl.UInt(8))
+    computed[layout.lanes + along, y, batch] = filtered[lanes, rows, which_step, y, columns, tiles, batch]
+    computed.bound(position, 0, tiling.computed_pitch)
+    loops = (turn, y) if tiling.along_rows else (y, turn)
+    last_update(computed).allow_race_conditions().reorder(lanes, rows, steps, *loops, columns, tiles).unroll(steps)
+
+    runs, strip = Runs(layout.result.width, 1, layout.result.channels, layout.pixel), hl.Var("strip")
+    stage = write_rows(output, layout.result, runs, lambda at, _: computed[layout.lanes + at, y, batch], layout.machine)
+    stage.split(y, strip, y, tiling.strip, hl.TailStrategy.GuardWithIf).fuse(strip, batch, strip).never_partition([y])
+    return Stores(computed, lanes, rows, steps, y, columns, tiles), strip
+
+
+def _schedule_passes(filtering: Filtering, tiling: Tiling) -> None:
+    layout, kept, turn = tiling.layout, filtering.kept, hl.Var("turn")
+    loops = (turn, band) if tiling.along_rows else (band, turn)
+    kept.reorder_storage(lane, part, row, *((step, band) if tiling.along_rows else (band, step)))
+    stage = kept.update().split(step, turn, step, tiling.unrolled, hl.TailStrategy.RoundUp)
+    stage.reorder(lane, row, step, *loops, filtering.passes.x, part)
+    if layout.together == 2:
+        stage.unroll(part)
+    stage.vectorize(lane).unroll(row).unroll(step).never_partition_all()
+    _in_registers(filtering.kept_registers, hl.LoopLevel(kept, step))
+
+
+def _in_registers(funcs: list[hl.Func], level: hl.LoopLevel) -> None:
+    for each in funcs:
+        each.compute_at(level).store_in(hl.MemoryType.Register).vectorize(lane).unroll(part).unroll(row)
 
 
 @hl.generator(name="depthwise")
 class Depthwise(Windowed, Clamped):
     """Its inputs are `input`, the two tables of `Packed`, and the scalar `input_zero`."""
 
-    narrow = hl.GeneratorParam(False)
     blocked = hl.GeneratorParam(False)
 
-    def configure(g: hl.Generator) -> None:
-        g.add_input("input", hl.InputBuffer(hl.UInt(8), 4))
-        g.add_input("packed_weights", hl.InputBuffer(hl.Int(8), 3))
-        g.add_input("packed_scales", hl.InputBuffer(hl.UInt(8) if g.narrow else hl.Int(32), 3))
-        g.add_input("input_zero", hl.InputScalar(hl.UInt(8)))
-        g.add_output("output", hl.OutputBuffer(hl.UInt(8), 4))
+    input = hl.InputBuffer(hl.UInt(8), 4)
+    packed_weights = hl.InputBuffer(hl.Int(8), 3)
+    packed_scales = hl.InputBuffer(hl.Int(32), 3)
+    input_zero = hl.InputScalar(hl.UInt(8))
+    output = hl.OutputBuffer(hl.UInt(8), 4)
 
     def generate(g: hl.Generator) -> None:
         layout = Layout(g.shape(), g.window(), Machine.of(g.target()), g.blocked)
         inputs = g.input, g.packed_weights, g.packed_scales, hl.Expr(g.input_zero)
-        depthwise(*inputs, g.output, layout, g.clamp(), narrow=g.narrow, rows=g.strip)
+        depthwise(*inputs, g.output, layout, g.clamp(), rows=g.strip)
         require_dense(g.input, layout.source.extents)
-        require_dense(g.packed_weights, (layout.lanes, layout.window.taps, layout.slabs * layout.columns))
-        require_dense(g.packed_scales, (layout.lanes, 4 if g.narrow else 3, layout.slabs * layout.columns))
+        for table, extents in zip((g.packed_weights, g.packed_scales), packed_extents(layout), strict=True):
+            require_dense(table, extents)
         require_dense(g.output.output_buffer(), layout.result.extents)

@@ -1,31 +1,29 @@
-"""How a depthwise layer's rows are cut into vectors, and its constants in that order."""
+"""How a depthwise layer maps onto dot products, whatever the size of its tiles.
 
+A word is one channel of one pixel in four rows, so one dot product sums a column of the filter. An output row is
+computed flat, pixel after pixel, and each vector of it comes from four quarters of 32-bit sums.
+"""
+
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
-import numpy as np
-
-import hexrig
 from hexrig_kernels.blocked import stored_shape
-from hexrig_kernels.depthwise.arithmetic import Filters
-from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div
+from hexrig_kernels.machine import Machine, ceil_div, round_up
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
 
-# In units of one output vector: loading a column's constants, and starting its loop along a row.
-COLUMN_COST = 1.5
-ROW_COST = 0.6
-UNALIGNED_COST = 1.1
+WORD = 4
+QUARTERS = 4
+# The vectors of weights that can stay in registers through a loop, and through one that only sums a quarter.
+HELD_WEIGHTS = 12
+HELD_FOR_A_QUARTER = 20
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A flat output row is cut into steps of whole pixels, and a step into columns of one vector each.
-
-    A column has the same channels in every step, so its weights stay in registers. The last step of a row and the last
-    column of a step move back to end with them.
-    """
+    """`input` and `output` are the layer's own shapes, and `source` and `result` those of its buffers."""
 
     input: Shape
     window: Window
@@ -38,12 +36,10 @@ class Layout:
 
     @cached_property
     def source(self) -> Shape:
-        """The shape of the input's buffer."""
         return stored_shape(self.input, self.blocked)
 
     @cached_property
     def result(self) -> Shape:
-        """The shape of the output's buffer."""
         return self.source.after(self.window)
 
     @property
@@ -55,58 +51,81 @@ class Layout:
         return self.machine.vector_bytes
 
     @property
-    def skip(self) -> int:
-        """The input pixels to an output pixel. Where a vector spans pixels, they are dealt into planes to make it 1."""
-        return self.window.x.stride if self.source.channels >= self.lanes else 1
+    def quarter(self) -> int:
+        return self.lanes // QUARTERS
+
+    @property
+    def signed(self) -> bool:
+        """Whether the words are made signed: ARM's dot product cannot mix signs."""
+        return self.machine.arm
+
+    @property
+    def words(self) -> int:
+        """The words under one column of the filter."""
+        return ceil_div(self.window.y.filter, WORD)
 
     @cached_property
-    def step(self) -> int:
-        """The values in a step: enough to fill its columns, and few enough to repay loading their constants."""
-        rows, row, channels = ceil_div(self.result.height, HVX_THREADS), self.result.row, self.source.channels
+    def band(self) -> int:
+        """The output rows that share their words: two, where the filter has room to move down within them."""
+        down = self.window.y
+        room = down.dilation == 1 and down.filter + down.stride <= self.words * WORD
+        return 2 if room and self.direct and self.result.height > 1 and 2 * self.window.x.filter <= HELD_WEIGHTS else 1
 
-        def cost(step: int) -> float:
-            vector = 1 if self.is_aligned(step) else UNALIGNED_COST
-            return ceil_div(step, self.lanes) * (COLUMN_COST + rows * (ROW_COST + ceil_div(row, step) * vector))
+    @property
+    def bands(self) -> int:
+        return ceil_div(self.result.height, self.band)
 
-        if self.skip > 1:
-            return channels
-        steps = range(channels, min(row, channels * self.lanes) + 1, channels)
-        return min((step for step in steps if step >= self.lanes), key=cost, default=row)
+    @cached_property
+    def spacing(self) -> int:
+        """The input rows from one row of words to the next."""
+        down = self.window.y
+        return math.gcd(self.band * down.stride, WORD * down.dilation if self.words > 1 else 0)
 
-    def is_aligned(self, step: int) -> bool:
-        """Whether the taps are whole vectors, or pieces of the same few."""
+    def word_row(self, band: Any, word: Any) -> Any:
+        """Where a band finds one of its words, for integers and Exprs alike."""
+        down = self.window.y
+        return band * (self.band * down.stride // self.spacing) + word * (WORD * down.dilation // self.spacing)
+
+    def word_rows(self, bands: int) -> int:
+        """How many rows of words this many neighbouring bands cover."""
+        return int(self.word_row(bands - 1, self.words - 1)) + 1
+
+    @cached_property
+    def pixel(self) -> int:
+        """The lanes that are computed for an output pixel.
+
+        With a stride, a quarter that spanned two pixels would need two loads. So a pixel of under a vector is either
+        widened to whole quarters, or computed with the pixels that the stride skips.
+        """
         channels = self.source.channels
-        taps_share_vectors = channels % self.lanes == 0 or 2 * channels <= self.lanes
-        return taps_share_vectors and step % self.lanes == 0 and self.result.row % self.lanes == 0
+        if channels >= self.lanes:
+            return channels
+        return min(round_up(channels, self.quarter), channels * self.window.x.stride)
 
     @property
-    def last_column(self) -> int:
-        """Where it starts in its step. In a row shorter than a vector, it runs past the end."""
-        return max(self.step - self.lanes, 0)
+    def skipped(self) -> int:
+        """The words that lie between the lanes of one output pixel and those of the next."""
+        return self.source.channels * self.window.x.stride - self.pixel
 
     @property
-    def steps(self) -> int:
-        return ceil_div(self.result.row, self.step)
+    def direct(self) -> bool:
+        """Whether the computed vectors can be stored straight into the output."""
+        return self.pixel == self.source.channels and self.result.row >= self.lanes
 
     @property
-    def columns(self) -> int:
-        return ceil_div(self.step, self.lanes)
+    def distinct(self) -> int:
+        """How many quarters of a vector have weights of their own."""
+        return ceil_div(self.pixel, self.quarter) if self.lanes % self.pixel == 0 else QUARTERS
 
+    @property
+    def dots(self) -> int:
+        """The dot products for a quarter of a band, each with its own weights."""
+        return self.words * self.band * self.window.x.filter
 
-class Packed(NamedTuple):
-    weights: hexrig.Array  # int8 (column, tap, lane)
-    scales: hexrig.Array  # uint8 (column, byte of `Filters.scales`, lane) if narrow, else int32 (column, row, lane)
-
-
-def pack(layout: Layout, filters: Filters) -> Packed:
-    if filters.weights.shape != (shape := (layout.window.taps, layout.input.channels)):
-        raise hexrig.UsageError(f"The layer takes {shape} weights by tap and channel, not {filters.weights.shape}.")
-    starts = np.minimum(np.arange(layout.columns) * layout.lanes, layout.last_column)
-    within = (starts[:, None] + np.arange(layout.lanes)) % layout.source.channels
-    channels = np.concatenate([slab * layout.source.channels + within for slab in range(layout.slabs)])
-    filters = filters.with_channels(layout.slabs * layout.source.channels)
-    scales = filters.scales
-    if filters.narrow:
-        scales = np.stack([half for row in scales for half in (row, row >> 8)]).astype(np.uint8)
-    tables = filters.weights, scales
-    return Packed(*(np.ascontiguousarray(table[:, channels].swapaxes(0, 1)) for table in tables))
+    @property
+    def together(self) -> int:
+        """The quarters that one loop can sum with its weights in registers. With 0, it takes one word at a time."""
+        if self.dots * min(self.distinct, 2) > HELD_WEIGHTS:
+            return int(self.dots <= HELD_FOR_A_QUARTER)
+        # A whole vector needs more sums, biases and shifts.
+        return QUARTERS if self.distinct == 1 or self.dots * self.distinct <= HELD_WEIGHTS // 2 else 2

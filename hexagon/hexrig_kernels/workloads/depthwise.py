@@ -3,14 +3,14 @@
 from pathlib import Path
 
 import halide as hl
-import numpy as np
 
 import hexrig
 from hexrig_kernels.blocked import SLAB, from_blocked, to_blocked
 from hexrig_kernels.convolution.problem import Convolution
 from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.kernel import Depthwise
-from hexrig_kernels.depthwise.layout import Layout, pack
+from hexrig_kernels.depthwise.layout import Layout
+from hexrig_kernels.depthwise.packing import pack
 from hexrig_kernels.generating import window_params
 from hexrig_kernels.machine import Machine, ceil_div
 from hexrig_kernels.requantize import OutputRange
@@ -58,10 +58,8 @@ def depthwise(
     layout = Layout(shape, window, Machine.of(hl.Target(str(target))), blocked)
     conv = Convolution(shape, channels, window, groups=channels)
     data = LayerData.load(conv, input_zero, weights, bias, multipliers)
-    # Symmetric quantisation never gives -128, so made-up weights leave it out.
-    symmetric = data.weights if weights else np.maximum(data.weights, -127)
     output = OutputRange(output_zero, output_min, output_max)
-    filters = Filters.of(symmetric[..., 0], data.bias, data.multipliers, input_zero, output)
+    filters = Filters.of(data.weights[..., 0], data.bias, data.multipliers, input_zero, output)
     packed = pack(layout, filters)
     return hexrig.Workload(
         Depthwise,

@@ -1,0 +1,166 @@
+"""How a depthwise layer is cut into strips, tiles and vectors, and the cost model that chooses."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+from hexrig_kernels.depthwise.layout import QUARTERS, WORD, Layout
+from hexrig_kernels.machine import ceil_div, round_up
+from hexrig_kernels.strips import SCRATCH_BYTES, strip_height
+
+# Costs are in HVX packets.
+TILE_COST = 60
+WORD_ROW_COST = 12
+INTERLEAVE_COST = 6  # for a vector of each of four rows
+LOOP_COST = 10
+DOT_COST = 0.6
+REQUANTIZE_COST = 6
+# Two steps in one turn of a loop share its address arithmetic, and fill its packets better.
+PAIRED = 0.88
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The words of `strip` bands by `tile` output pixels are in scratch at once.
+
+    A tile's row is cut into steps of `pixels`, and a step into columns of one vector each. A column has the same
+    channels in every step, so its weights stay in registers. The last tile and the last step move back to end with the
+    row. The columns end with their step, and the first computes only the quarters that the second leaves out.
+    """
+
+    layout: Layout
+    tile: int
+    strip: int
+    pixels: int
+    unrolled: int = 1  # steps
+
+    @property
+    def tiles(self) -> int:
+        return ceil_div(self.layout.result.width, self.tile)
+
+    @property
+    def strips(self) -> int:
+        return ceil_div(self.layout.bands, self.strip)
+
+    @property
+    def steps(self) -> int:
+        return round_up(ceil_div(self.tile, self.pixels), self.unrolled)
+
+    @property
+    def columns(self) -> int:
+        return ceil_div(self.pixels * self.layout.pixel, self.layout.lanes)
+
+    @property
+    def overlap(self) -> int:
+        """The lanes that the first two columns have in common."""
+        return -self.pixels * self.layout.pixel % self.layout.lanes
+
+    @property
+    def along_rows(self) -> bool:
+        """Whether the innermost loop runs along a row. The longer way has fewer starts."""
+        return self.steps // self.unrolled >= self.strip
+
+    @property
+    def copied(self) -> int:
+        """The input pixels in a row of words."""
+        return min(self.layout.window.x.reach(self.tile), self.layout.source.width)
+
+    @property
+    def origin(self) -> int:
+        """Where the first of them is, after the padding."""
+        return round_up(self.layout.window.x.before * self.layout.source.channels, self.layout.quarter)
+
+    @property
+    def margin(self) -> int:
+        """The words of padding after the last."""
+        across, source = self.layout.window.x, self.layout.source
+        reach = across.reach(max(self.layout.result.width, self.tile))
+        return max(reach - across.before - source.width, 0) * source.channels
+
+    @property
+    def pitch(self) -> int:
+        """The words in a row, with room for whole vectors to run past its end."""
+        layout, length = self.layout, self.copied * self.layout.source.channels
+        end = max(round_up(length, layout.lanes), length + self.margin + layout.quarter)
+        return self.origin + round_up(end, layout.quarter)
+
+    @property
+    def finishes_half(self) -> bool:
+        """Whether the last loop has the registers to sum half of each vector itself."""
+        return self.layout.together == 2 and self.layout.band * self.unrolled <= 2
+
+    @property
+    def kept_bytes(self) -> int:
+        """What one column of a band leaves in scratch between its loops."""
+        layout = self.layout
+        each = 1 if self.finishes_half else {QUARTERS: 0, 2: 2}.get(layout.together, 4)
+        return each * layout.lanes * layout.band * self.steps
+
+    @property
+    def computed_pitch(self) -> int:
+        """The bytes of a row that is computed into scratch. The vector at each end takes the loads that overshoot."""
+        layout = self.layout
+        row = round_up(max(layout.result.width, self.tile) * layout.pixel, layout.lanes) + 2 * layout.lanes
+        return 0 if layout.direct else row
+
+    @property
+    def scratch_bytes(self) -> int:
+        # Narrower tiles cannot shrink the rows that are computed into scratch.
+        computed = min(self.strip * self.computed_pitch, SCRATCH_BYTES // 2)
+        return self.layout.word_rows(self.strip) * self.pitch * WORD + self.strip * self.kept_bytes + computed
+
+    @property
+    def work(self) -> int:
+        return self.layout.result.size * self.layout.window.taps
+
+    def cost(self) -> float:
+        layout = self.layout
+        rows = layout.word_rows(layout.bands) + (self.strips - 1) * max(layout.word_rows(0), 0)
+        words = rows * (WORD_ROW_COST + INTERLEAVE_COST * ceil_div(self.copied * layout.source.channels, layout.lanes))
+        columns = self.columns - self.overlap // layout.quarter / (QUARTERS + 1)
+        vector = layout.band * REQUANTIZE_COST + QUARTERS * layout.dots * DOT_COST
+        vectors = columns * self.steps * layout.bands * vector * (PAIRED if self.unrolled > 1 else 1)
+        passes = (
+            1
+            if layout.together == QUARTERS
+            else (not self.finishes_half) + QUARTERS // (layout.together or 1 / layout.words)
+        )
+        loops = layout.bands if self.along_rows else self.strips * self.steps // self.unrolled
+        constants = self.strips * (layout.distinct * (layout.dots + 3) + passes * LOOP_COST)
+        starts = self.columns * (constants + loops * passes * LOOP_COST)
+        return self.tiles * (self.strips * TILE_COST + words + vectors + starts)
+
+
+@cache
+def choose_tiling(layout: Layout) -> Tiling:
+    """The cheapest that fits the cache, or else the smallest."""
+    tilings = (_tallest(each) for tile in _tiles(layout) for each in _with_any_step(layout, tile))
+    return min(tilings, key=lambda each: (max(each.scratch_bytes, SCRATCH_BYTES), each.cost()))
+
+
+def _tiles(layout: Layout) -> set[int]:
+    """Widths that share a row evenly, and fill a vector."""
+    width, least = layout.result.width, ceil_div(layout.lanes, layout.pixel)
+    counts = {factor << power for power in range(width.bit_length()) for factor in (1, 3)}
+    return {max(ceil_div(width, count), least) for count in counts}
+
+
+def _with_any_step(layout: Layout, tile: int) -> Iterator[Tiling]:
+    one_pixel = layout.skipped and layout.pixel % layout.quarter
+    most = 1 if one_pixel else min(tile, layout.lanes)
+    for pixels in range(ceil_div(layout.lanes, layout.pixel), most + 1):
+        yield Tiling(layout, tile, 1, pixels)
+        # Four halves in a turn fit the registers only if they share their loads.
+        if (
+            layout.machine.hvx
+            and layout.together >= 2
+            and (1 in (layout.band, layout.distinct) or (layout.together == 2 and pixels == 1 and tile % 2 == 0))
+        ):
+            yield Tiling(layout, tile, 1, pixels, unrolled=2)
+
+
+def _tallest(tiling: Tiling) -> Tiling:
+    layout, row = tiling.layout, tiling.pitch * WORD
+    each = layout.word_row(1, 0) * row + tiling.kept_bytes + tiling.computed_pitch
+    bands = replace(layout.result, height=layout.bands)
+    return replace(tiling, strip=strip_height(bands, tiling.work, each, layout.word_rows(0) * row))
