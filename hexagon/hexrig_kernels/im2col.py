@@ -10,7 +10,15 @@ from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div, require_dense
 from hexrig_kernels.rows import PaddedRows, write_rows, write_sections
 from hexrig_kernels.sections import Sections
 from hexrig_kernels.shape import Shape, Tensor, batch, y
-from hexrig_kernels.strips import images_in_strip, keep_for_strip, prefetch_strip, split_into_strips, strip_height
+from hexrig_kernels.strips import (
+    PREFETCH_BYTES,
+    images_in_strip,
+    keep_for_strip,
+    prefetch,
+    prefetch_strip,
+    split_into_strips,
+    strip_height,
+)
 from hexrig_kernels.window import Axis, Window
 
 # The packets that padding the windows at one edge of an output row takes, besides copying them.
@@ -129,7 +137,10 @@ class _Unfolding:
         overlap = (down.filter - kept) * padded.pitch
         rows, images = self._split(stage, sections.heights(self.result), windows, kept * padded.pitch, overlap, loop)
         keep_for_strip(padded.func, self.output, images * (rows * kept * padded.pitch + overlap), machine)
-        prefetch_strip(stage, padded.copies, self.source, down.reach(rows), shape.row, machine)
+        if shape.row > PREFETCH_BYTES >= sections.crop.row and padded.copies:
+            prefetch(padded.copies[0], self.source, y, 1, machine)
+        else:
+            prefetch_strip(stage, padded.copies, self.source, down.reach(rows), shape.row, machine)
 
     def _runs(self, windows: int, step: int) -> Runs:
         channels = self.shape.channels

@@ -12,9 +12,9 @@ from hexrig_kernels.strips import PARALLEL_BYTES, PREFETCH_BYTES, prefetch, scra
 
 # The bytes that a 16-bit sum holds.
 MOST_DEPTH = 128
-# The loads in each turn of a loop, and about the most turns that are unrolled instead.
+# The loads in each turn of a loop, and the most bytes of each lane that are reduced without one.
 UNROLLED_TERMS = 12
-UNROLLED_TURNS = 5
+UNROLLED_BYTES = 56
 # Runs of up to this many vectors are tried, to fill their lanes.
 RUN_VECTORS = 4
 # In HVX packets: to start and store a partial result, and to fold one into the total.
@@ -64,8 +64,6 @@ class Folding:
     @property
     def chunks(self) -> int:
         groups = self.pixels // self.group
-        if self.by_channel:
-            return max(groups // MOST_DEPTH, 1)
         # A prefetch takes in whole rows.
         fetched = max(PREFETCH_BYTES - 2 * self.shape.row, PREFETCH_BYTES // 2)
         chunks = max(ceil_div(groups, MOST_DEPTH), ceil_div(groups * self.run, fetched))
@@ -73,7 +71,7 @@ class Folding:
 
     @property
     def depth(self) -> int:
-        return min(self.pixels // (self.group * self.chunks), MOST_DEPTH)
+        return self.pixels // (self.group * self.chunks)
 
     @property
     def left_over(self) -> int:
@@ -89,62 +87,72 @@ class Folding:
 
 def pool_whole_image(source: Tensor, output: hl.Func, shape: Shape, reduction: Reduction, machine: Machine) -> None:
     """Define and schedule `output`, for images of at least two vectors."""
-    folding, width, channels = Folding.best(shape, machine), machine.vector_bytes, shape.channels
-    group, depth, chunks = folding.group, folding.depth, folding.chunks
+    folding, pooled, partial = Folding.best(shape, machine), hl.Func("pooled"), hl.Func("partial")
 
-    def read(at: hl.Expr | hl.Var, pixel: hl.Expr | int) -> hl.Expr:
-        """`at` runs on into the next pixels. For `likely`, see `Shape.locate`."""
-        flat = hl.likely(hl.unsafe_promise_clamped(pixel * channels + at, 0, folding.pixels * channels - 1))
-        along = flat % shape.row
-        return reduction.take(source[along % channels, along / channels, flat / shape.row, batch])
+    def reduce_row(row: int | hl.Expr) -> hl.Expr:
+        return _reduce(reduction, lambda column: reduction.take(source[channel, column, row, batch]), shape.width)
 
-    def join(parts: list[hl.Expr], values: int) -> hl.Expr:
-        return reduction.combine(lambda index: parts[index], len(parts), values, unrolled=True)
-
-    def reduce(term: Term, count: int, each: int = 1, together: int = UNROLLED_TERMS) -> list[hl.Expr]:
-        """Parts to join, for `count` terms that stand for `each` bytes."""
-        turns = count // together if count > UNROLLED_TURNS * (together - 1) + 1 else 0
-        peeled = count - turns * together
-
-        def turn(index: int | hl.RVar) -> hl.Expr:
-            return join([term(peeled + index * together + one) for one in range(together)], together * each)
-
-        looped = [reduction.combine(turn, turns, count * each, unrolled=False)] if turns else []
-        return [term(one) for one in range(peeled)] + looped
-
-    def reduce_chunk(at: hl.Expr | hl.Var, which: hl.Var | hl.RVar | int) -> hl.Expr:
-        return join(reduce(lambda index: read(at, (which * depth + index) * group), depth), depth)
-
-    partial, pooled = hl.funcs("partial pooled")
-
-    def fold(which: int | hl.RVar) -> hl.Expr:
-        if folding.by_channel:
-            return reduce_chunk(channel, which)
-        return join(reduce(lambda one: partial[channel + one * channels, which, batch], group, depth, 4), group * depth)
-
-    if not folding.by_channel:
-        r = hl.RDom([(0, width), (0, folding.vectors)], "run")
-        at = hl.min(r.y * width, folding.run - width) + r.x
-        value = reduce_chunk(at, chunk)
-        partial[position, chunk, batch] = hl.undef(value.type())
-        keep_in_order(partial, machine)
-        partial[at, chunk, batch] = value
-        last_update(partial).allow_race_conditions().vectorize(r.x)
-
-    reduced = folding.pixels - folding.left_over
-    rest = reduce(lambda one: read(channel, reduced + one), folding.left_over)
-    parts = reduce(fold, chunks, group * depth, 1) + ([join(rest, folding.left_over)] if rest else [])
-    pooled[channel, batch] = reduction.finish(join(parts, folding.pixels), hl.Expr(0))
+    if folding.by_channel:
+        total = _reduce(reduction, reduce_row, shape.height, shape.width, max(UNROLLED_TERMS // shape.width, 1))
+    else:
+        total = _fold(source, partial, folding, reduction)
+    pooled[channel, batch] = reduction.finish(total, hl.Expr(0))
     output[channel, x, y, batch] = pooled[channel, batch]
 
-    lane = hl.Var("lane")
-    output.split(channel, channel, lane, machine.lanes_within(channels), hl.TailStrategy.ShiftInwards).vectorize(lane)
-    if machine.hvx and channels < width:
-        pooled.compute_at(output, batch).bound(channel, 0, width).vectorize(channel)
+    lane, lanes = hl.Var("lane"), machine.lanes_within(shape.channels)
+    output.split(channel, channel, lane, lanes, hl.TailStrategy.ShiftInwards).vectorize(lane)
+    if machine.hvx and lanes < machine.vector_bytes:
+        pooled.compute_at(output, batch).bound(channel, 0, machine.vector_bytes).vectorize(channel)
     if folding.by_channel:
         _share_channels(source, output, folding)
     else:
         _share_chunks(source, output, partial, folding)
+
+
+def _join(reduction: Reduction, parts: list[hl.Expr], values: int) -> hl.Expr:
+    return reduction.combine(lambda index: parts[index], len(parts), values, unrolled=True)
+
+
+def _reduce(reduction: Reduction, term: Term, count: int, each: int = 1, together: int = UNROLLED_TERMS) -> hl.Expr:
+    """Of `count` terms that stand for `each` bytes. A loop takes them `together`."""
+    turns = count // together if count * each > UNROLLED_BYTES and count >= 2 * together else 0
+    peeled = count - turns * together
+
+    def turn(index: int | hl.RVar) -> hl.Expr:
+        return _join(reduction, [term(peeled + index * together + one) for one in range(together)], together * each)
+
+    looped = [reduction.combine(turn, turns, count * each, unrolled=False)] if turns else []
+    return _join(reduction, [term(one) for one in range(peeled)] + looped, count * each)
+
+
+def _fold(source: Tensor, partial: hl.Func, folding: Folding, reduction: Reduction) -> hl.Expr:
+    """Define `partial`, and return each channel's total."""
+    shape, width, group, depth = folding.shape, folding.machine.vector_bytes, folding.group, folding.depth
+
+    def read(at: hl.Expr | hl.Var, pixel: hl.Expr | int) -> hl.Expr:
+        """`at` runs on into the next pixels. For `likely`, see `Shape.locate`."""
+        flat = hl.likely(hl.unsafe_promise_clamped(pixel * shape.channels + at, 0, shape.row * shape.height - 1))
+        along = flat % shape.row
+        return reduction.take(source[along % shape.channels, along / shape.channels, flat / shape.row, batch])
+
+    r = hl.RDom([(0, width), (0, folding.vectors)], "run")
+    at = hl.min(r.y * width, folding.run - width) + r.x
+    value = _reduce(reduction, lambda index: read(at, (chunk * depth + index) * group), depth)
+    partial[position, chunk, batch] = hl.undef(value.type())
+    keep_in_order(partial, folding.machine)
+    partial[at, chunk, batch] = value
+    last_update(partial).allow_race_conditions().vectorize(r.x)
+
+    def fold_chunk(which: int | hl.Expr) -> hl.Expr:
+        return _reduce(reduction, lambda one: partial[channel + one * shape.channels, which, batch], group, depth)
+
+    parts, reduced = (
+        [_reduce(reduction, fold_chunk, folding.chunks, group * depth, 1)],
+        folding.pixels - folding.left_over,
+    )
+    if folding.left_over:
+        parts.append(_reduce(reduction, lambda one: read(channel, reduced + one), folding.left_over))
+    return _join(reduction, parts, folding.pixels)
 
 
 def _share_channels(source: Tensor, output: hl.Func, folding: Folding) -> None:
