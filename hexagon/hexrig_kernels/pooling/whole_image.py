@@ -146,10 +146,8 @@ def _fold(source: Tensor, partial: hl.Func, folding: Folding, reduction: Reducti
     def fold_chunk(which: int | hl.Expr) -> hl.Expr:
         return _reduce(reduction, lambda one: partial[channel + one * shape.channels, which, batch], group, depth)
 
-    parts, reduced = (
-        [_reduce(reduction, fold_chunk, folding.chunks, group * depth, 1)],
-        folding.pixels - folding.left_over,
-    )
+    parts = [_reduce(reduction, fold_chunk, folding.chunks, group * depth, 1)]
+    reduced = folding.pixels - folding.left_over
     if folding.left_over:
         parts.append(_reduce(reduction, lambda one: read(channel, reduced + one), folding.left_over))
     return _join(reduction, parts, folding.pixels)
