@@ -59,24 +59,25 @@ class Filtering:
 
     def _halves(self) -> hl.Expr:
         """The 16-bit results at `HERE`."""
-        layout, bias = self._layout, self._scale(BIAS)
+        layout = self._layout
         if layout.together == QUARTERS:
-            return self._scaled(self._sum(bias, layout.words)[HERE])
-        if layout.together < 2:
-            return self._scaled(self._kept_quarters(bias))
-        self._keep(self._scaled(self._sum(bias, layout.words)[HERE]), 2 * part)
+            return self._scaled(self._quarters())
+        if layout.together == 1:
+            self._keep(self._quarters(), part)
+            return self._scaled(self.kept[HERE])
+        if layout.together == 0:
+            start = hl.select(word == 0, self._scale(BIAS), 0)
+            self._keep(hl.i32(self._sum(start, 1, word)[*HERE, self.passes.x]), part)
+            return self._scaled(self.kept[HERE] >> self._scale(SHIFT))
+        self._keep(self._scaled(self._quarters()), 2 * part)
         if not self._tiling.finishes_half:
             return self.kept[HERE]
-        first = self._in_registers("first", self._scaled(self._sum(bias, layout.words)[HERE]))
-        second = hl.select(self._wanted(hl.Expr(2)), self.kept[lane, 1, *AT], first[lane, 0, *AT])
-        return hl.mux(part, [first[lane, 0, *AT], second])
+        first = self._in_registers("first", self._scaled(self._quarters()))[lane, 0, *AT]
+        return hl.mux(part, [first, hl.select(self._wanted(hl.Expr(2)), self.kept[lane, 1, *AT], first)])
 
-    def _kept_quarters(self, bias: hl.Expr) -> hl.Expr:
-        if self._layout.together:
-            self._keep(hl.i32(self._sum(bias, self._layout.words)[HERE]), part)
-        else:
-            self._keep(hl.i32(self._sum(hl.select(word == 0, bias, 0), 1, word)[*HERE, self.passes.x]), part)
-        return self.kept[HERE]
+    def _quarters(self) -> hl.Expr:
+        """The whole sums at `HERE`, shifted."""
+        return self._sum(self._scale(BIAS), self._layout.words)[HERE] >> self._scale(SHIFT)
 
     def _keep(self, value: hl.Expr, quarter: hl.Expr) -> None:
         """Define `kept` as the sum of `value` over the passes."""
@@ -99,9 +100,9 @@ class Filtering:
     def _scale(self, which: int) -> hl.Expr:
         return self._scales[part % self._layout.distinct * self._layout.quarter + lane, which, self._table]
 
-    def _scaled(self, total: hl.Expr) -> hl.Expr:
-        """The 16-bit half at `part`, from the sums of two quarters."""
-        quarter, shifted = self._layout.quarter, self._in_registers("shifted", total >> self._scale(SHIFT))
+    def _scaled(self, quarters: hl.Expr) -> hl.Expr:
+        """The 16-bit half at `part`, from two quarters."""
+        quarter, shifted = self._layout.quarter, self._in_registers("shifted", quarters)
         multiplier = self._scales[2 * part % self._layout.distinct * quarter + lane, MULTIPLIER, self._table]
         scaled = scale(hl.i16_sat(shifted[lane % quarter, 2 * part + lane / quarter, *AT]), hl.i16(multiplier))
         # The zero point is added here, because LLVM's pipeliner can lose the loads of a pair that is added at once.

@@ -62,7 +62,7 @@ def depthwise(
 
     keep(words, stores.func, stores.tile, y, layout.word_rows(tiling.strip), tiling.pitch * WORD)
     if not layout.direct:
-        keep(stores.func, output, strips, y, tiling.strip, tiling.computed_pitch)
+        keep(stores.func, output, strips, y, tiling.strip, layout.band * tiling.computed_pitch)
     if tiling.kept_bytes:
         keep(filtering.kept, stores.func, stores.column, band, tiling.strip, tiling.kept_bytes)
         _schedule_passes(filtering, tiling)
@@ -104,20 +104,22 @@ def _store_directly(filtered: hl.Func, output: hl.Func, tiling: Tiling) -> tuple
 def _store_through_scratch(filtered: hl.Func, output: hl.Func, tiling: Tiling) -> tuple[Stores, Loop]:
     """For rows that are shorter than a vector, or have lanes between their pixels."""
     layout, computed = tiling.layout, hl.Func("computed")
-    extents = layout.lanes, 1, tiling.unrolled, tiling.steps // tiling.unrolled, tiling.columns, tiling.tiles
+    extents = layout.lanes, layout.band, tiling.unrolled, tiling.steps // tiling.unrolled, tiling.columns, tiling.tiles
     r = hl.RDom([(0, extent) for extent in extents], "vectors")
     lanes, rows, steps, turn, columns, tiles = (r[index] for index in range(r.dimensions()))
     which_step = turn * tiling.unrolled + steps
     along = first_pixel(tiling, which_step, tiles) * layout.pixel + first_lane(tiling, columns) + lanes
-    computed[position, y, batch] = hl.undef(hl.UInt(8))
-    computed[layout.lanes + along, y, batch] = filtered[lanes, rows, which_step, y, columns, tiles, batch]
-    computed.bound(position, 0, tiling.computed_pitch)
+    computed[position, row, y, batch] = hl.undef(hl.UInt(8))
+    computed[layout.lanes + along, rows, y, batch] = filtered[lanes, rows, which_step, y, columns, tiles, batch]
+    computed.bound(position, 0, tiling.computed_pitch).bound(row, 0, layout.band)
     loops = (turn, y) if tiling.along_rows else (y, turn)
     last_update(computed).allow_race_conditions().reorder(lanes, rows, steps, *loops, columns, tiles).unroll(steps)
 
     runs, strip = Runs(layout.result.width, 1, layout.result.channels, layout.pixel), hl.Var("strip")
-    stage = write_rows(output, layout.result, runs, lambda at, _: computed[layout.lanes + at, y, batch], layout.machine)
-    stage.split(y, strip, y, tiling.strip, hl.TailStrategy.GuardWithIf).fuse(strip, batch, strip).never_partition([y])
+    where = y % layout.band, y / layout.band, batch
+    stage = write_rows(output, layout.result, runs, lambda at, _: computed[layout.lanes + at, *where], layout.machine)
+    stage.split(y, strip, y, tiling.strip * layout.band, hl.TailStrategy.GuardWithIf)
+    stage.fuse(strip, batch, strip).never_partition([y])
     return Stores(computed, lanes, rows, steps, y, columns, tiles), strip
 
 

@@ -69,7 +69,7 @@ class Layout:
         """The output rows that share their words: two, where the filter has room to move down within them."""
         down = self.window.y
         room = down.dilation == 1 and down.filter + down.stride <= self.words * WORD
-        return 2 if room and self.direct and self.result.height > 1 and 2 * self.window.x.filter <= HELD_WEIGHTS else 1
+        return 2 if room and self.result.height > 1 and 2 * self.window.x.filter <= HELD_WEIGHTS else 1
 
     @property
     def bands(self) -> int:

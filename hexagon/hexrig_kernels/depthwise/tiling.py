@@ -17,6 +17,8 @@ DOT_COST = 0.6
 REQUANTIZE_COST = 6
 # Two steps in one turn of a loop share its address arithmetic, and fill its packets better.
 PAIRED = 0.88
+# Where the last step moves back, every turn works out its addresses afresh.
+MOVED_BACK = 1.1
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,14 @@ class Tiling:
         return self.layout.together == 2 and self.layout.band * self.unrolled <= 2
 
     @property
+    def loops(self) -> int:
+        """How many loops a column takes."""
+        together = self.layout.together
+        if together == QUARTERS or self.finishes_half:
+            return QUARTERS // together
+        return 1 + (QUARTERS // together if together else QUARTERS * self.layout.words)
+
+    @property
     def kept_bytes(self) -> int:
         """What one column of a band leaves in scratch between its loops."""
         layout = self.layout
@@ -106,7 +116,7 @@ class Tiling:
     @property
     def scratch_bytes(self) -> int:
         # Narrower tiles cannot shrink the rows that are computed into scratch.
-        computed = min(self.strip * self.computed_pitch, SCRATCH_BYTES // 2)
+        computed = min(self.strip * self.layout.band * self.computed_pitch, SCRATCH_BYTES // 2)
         return self.layout.word_rows(self.strip) * self.pitch * WORD + self.strip * self.kept_bytes + computed
 
     @property
@@ -120,14 +130,11 @@ class Tiling:
         columns = self.columns - self.overlap // layout.quarter / (QUARTERS + 1)
         vector = layout.band * REQUANTIZE_COST + QUARTERS * layout.dots * DOT_COST
         vectors = columns * self.steps * layout.bands * vector * (PAIRED if self.unrolled > 1 else 1)
-        passes = (
-            1
-            if layout.together == QUARTERS
-            else (not self.finishes_half) + QUARTERS // (layout.together or 1 / layout.words)
-        )
-        loops = layout.bands if self.along_rows else self.strips * self.steps // self.unrolled
-        constants = self.strips * (layout.distinct * (layout.dots + 3) + passes * LOOP_COST)
-        starts = self.columns * (constants + loops * passes * LOOP_COST)
+        if self.along_rows and self.steps > self.unrolled and self.steps * self.pixels > self.tile:
+            vectors *= MOVED_BACK
+        runs = layout.bands if self.along_rows else self.strips * self.steps // self.unrolled
+        constants = self.strips * (layout.distinct * (layout.dots + 3) + self.loops * LOOP_COST)
+        starts = self.columns * (constants + runs * self.loops * LOOP_COST)
         return self.tiles * (self.strips * TILE_COST + words + vectors + starts)
 
 
@@ -150,17 +157,20 @@ def _with_any_step(layout: Layout, tile: int) -> Iterator[Tiling]:
     most = 1 if one_pixel else min(tile, layout.lanes)
     for pixels in range(ceil_div(layout.lanes, layout.pixel), most + 1):
         yield Tiling(layout, tile, 1, pixels)
-        # Four halves in a turn fit the registers only if they share their loads.
-        if (
-            layout.machine.hvx
-            and layout.together >= 2
-            and (1 in (layout.band, layout.distinct) or (layout.together == 2 and pixels == 1 and tile % 2 == 0))
-        ):
+        if _can_pair(layout, tile, pixels):
             yield Tiling(layout, tile, 1, pixels, unrolled=2)
+
+
+def _can_pair(layout: Layout, tile: int, pixels: int) -> bool:
+    """Whether two steps in a turn fit the registers."""
+    if not layout.machine.hvx or layout.together < 2:
+        return False
+    shares_whole_vectors = pixels == 1 and tile % 2 == 0 and layout.pixel % layout.lanes == 0
+    return layout.band == 1 or layout.distinct == 1 or shares_whole_vectors
 
 
 def _tallest(tiling: Tiling) -> Tiling:
     layout, row = tiling.layout, tiling.pitch * WORD
-    each = layout.word_row(1, 0) * row + tiling.kept_bytes + tiling.computed_pitch
+    each = layout.word_row(1, 0) * row + tiling.kept_bytes + layout.band * tiling.computed_pitch
     bands = replace(layout.result, height=layout.bands)
     return replace(tiling, strip=strip_height(bands, tiling.work, each, layout.word_rows(0) * row))
