@@ -1,7 +1,7 @@
 """The depthwise schedule and generator."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import halide as hl
 
@@ -18,7 +18,7 @@ from hexrig_kernels.rows import last_update, write_rows
 from hexrig_kernels.shape import Tensor, batch, channel, position, x, y
 from hexrig_kernels.strips import PARALLEL_BYTES, prefetch, scratch_memory, share
 
-Loop = hl.Var | hl.RVar
+Loop: TypeAlias = hl.Var | hl.RVar
 
 
 class Stores(NamedTuple):
