@@ -7,6 +7,7 @@ from operator import itemgetter
 
 import hexrig
 from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
+from hexrig_kernels.convolution.reduction import Reduction
 from hexrig_kernels.convolution.stretches import Stretches
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.machine import HVX_THREADS, ceil_div
@@ -92,8 +93,9 @@ def _row_pixels(conv: Convolution) -> int:
 def _tiles(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator[Tiling]:
     """Each with rows of full length."""
     channels = conv.result.size // conv.output.pixels
+    fills_words_and_lanes = conv.source.channels % WORD == 0 and conv.result.channels % dot.lanes == 0
     for fold in folds(conv, dot):
-        if overrides.fold not in (0, fold):
+        if fold != (overrides.fold or (1 if fills_words_and_lanes else fold)):
             continue
         columns = _row_pixels(conv) // fold if conv.is_pointwise else ceil_div(_row_pixels(conv), fold)
         most_vectors = min(ceil_div(fold * channels, dot.lanes), MOST_VECTORS)
@@ -144,13 +146,14 @@ def _least_cost(whole: Tiling) -> float:
 
 def _tile_cost(tiling: Tiling) -> float:
     """A packet holds two multiplies and two loads, of which one may be a vector."""
-    vectors, pixels, vector = tiling.vectors, tiling.pixels, tiling.dot.machine.vector_bytes
-    lines, stretches = tiling.window.y.filter * tiling.slabs, Stretches(tiling)
-    # With one vector, every product waits for a load of its own. L2 delivers a vector every other packet.
-    step = max(vectors * pixels / 2, (pixels + 1.5) / 2, 2 * vectors)
-    has_gaps = vectors * pixels < 18 or tiling.unrolling == 1
-    multiply = tiling.depth // WORD * (step + GAP_COST * has_gaps / tiling.unrolling)
-    tile = multiply + TILE_COST + RUN_COST * lines * tiling.runs + ACCUMULATOR_COST * vectors * pixels
+    pixels, vector = tiling.pixels, tiling.dot.machine.vector_bytes
+    runs, stretches = tiling.window.y.filter * tiling.slabs * tiling.runs, Stretches(tiling)
+    tile = TILE_COST + ACCUMULATOR_COST * tiling.vectors * pixels
+    for steps, unrolling, vectors in Reduction(tiling).stages:
+        # With one vector, every product waits for a load of its own. L2 delivers a vector every other packet.
+        step = max(vectors * pixels / 2, (pixels + 1.5) / 2, 2 * vectors)
+        step += GAP_COST * (vectors * pixels < 18 or unrolling == 1) / unrolling
+        tile += runs * (RUN_COST + len(steps) * tiling.dot.width / WORD * step)
     # Part of a vector is stored in masked pieces, one for each power of two, whose masks crowd the registers.
     pieces = stretches.count * stretches.pieces
     tile += pieces * (stretches.piece % vector).bit_count() ** 2 * PARTIAL_STORE_COST
@@ -160,7 +163,7 @@ def _tile_cost(tiling: Tiling) -> float:
 def cost(tiling: Tiling) -> float:
     stretches = Stretches(tiling)
     tile = _tile_cost(tiling) + stretches.count * stretches.pieces * (not stretches.is_aligned)
-    sums = min(tiling.sum_costs.values())
+    sums = min(Reduction(tiling).sum_costs.values())
     row = ROW_COST + tiling.tiles * tiling.blocks * tile + sums
     if tiling.copies_pixels:
         copied = tiling.input.width / tiling.bands * tiling.window.y.stride

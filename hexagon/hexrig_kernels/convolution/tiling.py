@@ -4,7 +4,6 @@ A tile is `vectors` registers of output channels by `pixels` columns. A dense te
 channels.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,11 +17,6 @@ from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
 from hexrig_kernels.machine import ceil_div, round_up
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
-
-# LLVM pipelines a loop of about this many products with no gap. Shorter and longer ones lose a packet a turn.
-LOOP_PRODUCTS = 50
-# With more scalar loads in a loop over a window, LLVM stops sharing one address register among them.
-MOST_LOADS = 24
 
 
 @dataclass(frozen=True)
@@ -231,38 +225,6 @@ class Tiling:
     @property
     def weights_extents(self) -> tuple[int, int]:
         return self.dot.width * self.block, self.depth // self.dot.width * self.blocks
-
-    @property
-    def unrolling(self) -> int:
-        """The steps in one turn of the innermost loop."""
-        steps, products = self.run // self.dot.width, self.vectors * self.pixels
-        # Unrolled whole, a short run lets overlapping windows share their loads.
-        if steps * self.vectors + products < self.dot.registers and steps * products <= 3 * LOOP_PRODUCTS:
-            return steps
-        most = 4 if self.conv.is_pointwise else MOST_LOADS // self.pixels
-        factors = [factor for factor in (1, 2, 3, 4) if steps % factor == 0 and factor <= most]
-        return min(factors, key=lambda factor: abs(factor * products - LOOP_PRODUCTS))
-
-    @cached_property
-    def sum_costs(self) -> dict[int, float]:
-        """The packets that a row's window sums take, by `sum_unit`."""
-        vector, lines = self.dot.machine.vector_bytes, self.window.y.filter * self.slabs
-        loads = lines * self.runs * ceil_div(self.run, vector)
-        own_sums = self.blocks if self.conv.groups > 1 else 1
-        costs = {0: round_up(self.columns, self.dot.lanes) * (loads + 2.5) * own_sums}
-        if self.dot.machine.hvx:
-            starts = self.first_inputs.tolist() if self.reads_part_of_a_pixel else []
-            unit = math.gcd(self.step, self.run, vector // 2, (self.runs > 1) * self.run_step, *starts)
-            vectors = round_up(self.reach, unit * self.dot.lanes) // vector
-            slides = ceil_div(self.columns * self.step // unit, self.dot.lanes)
-            cost = vectors * (lines + 1.0) + slides * (self.runs * self.run // unit + 1)
-            costs[unit] = cost if self.reads_part_of_a_pixel else cost * own_sums
-        return costs
-
-    @property
-    def sum_unit(self) -> int:
-        """The bytes in the partial sums that neighbouring windows share, or 0 if each window is summed alone."""
-        return min(self.sum_costs, key=self.sum_costs.__getitem__)
 
     def first_channel(self, block: hl.Expr) -> hl.Expr:
         return start_of(block, self.stored, self.channels)

@@ -5,20 +5,22 @@ import math
 import halide as hl
 
 from hexrig_kernels.convolution.problem import WEIGHT_OFFSET, WORD
+from hexrig_kernels.convolution.reduction import Reduction
 from hexrig_kernels.convolution.staging import Rows
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import block, column, image, lane, row
+from hexrig_kernels.gather import choose
 from hexrig_kernels.machine import ceil_div, round_up
 from hexrig_kernels.strips import STACK_BYTES
 
-unit, vector, chunk = hl.vars("unit vector chunk")
+unit, vector, chunk, length = hl.vars("unit vector chunk length")
 
 # LLVM shares the halves of unaligned loads among many of them, and then spills.
 MOST_UNROLLED_LOADS = 8
 
 
 class WindowSums:
-    """Indexed by column, row, image and block, and already multiplied by the weights' offset.
+    """Indexed by column, vector of the tile, row, image and block, and already multiplied by the weights' offset.
 
     Its scratch in memory is int32, because Halide reuses freed stack for the same type. Accumulators that shared it
     would have to be stored, and so would hold their registers long after they were done.
@@ -29,21 +31,25 @@ class WindowSums:
         self._shift = hl.u32(zero + WEIGHT_OFFSET.bit_length() - 1)
         self._name, self._rows, self._tiling = name, rows, tiling
         self.func = hl.Func(f"{name}_window_sums")
+        self._reduction = reduction = Reduction(tiling)
         # Blocks that read different bytes of a pixel find their sums at different places of one sliding row.
-        self._by_block = tiling.conv.groups > 1 and not (tiling.sum_unit and tiling.reads_part_of_a_pixel)
-        windows = tiling.reach // tiling.sum_unit if tiling.sum_unit else tiling.columns
-        self.row_bytes = WORD * round_up(windows, tiling.dot.lanes) * (tiling.blocks if self._by_block else 1)
-        if tiling.sum_unit:
-            self._slide(tiling.sum_unit)
+        self._by_block = tiling.conv.groups > 1 and not (reduction.sum_unit and tiling.reads_part_of_a_pixel)
+        windows = tiling.reach // reduction.sum_unit if reduction.sum_unit else tiling.columns
+        kinds = len(reduction.lengths) * (tiling.blocks if self._by_block else 1)
+        self.row_bytes = WORD * round_up(windows, tiling.dot.lanes) * kinds
+        if reduction.sum_unit:
+            self._slide(reduction.sum_unit)
         else:
             self._sum_each_window()
 
-    def __getitem__(self, index: tuple[hl.Expr, hl.Expr, hl.Expr, hl.Expr]) -> hl.Expr:
-        at, down, batch, which = index
-        tiling = self._tiling
-        if size := tiling.sum_unit:
+    def __getitem__(self, index: tuple[hl.Expr, ...]) -> hl.Expr:
+        at, own_vector, down, batch, which = index
+        tiling, reduction, width = self._tiling, self._reduction, self._tiling.dot.width
+        own_length = choose(own_vector, [reduction.lengths.index(len(span) * width) for span in reduction.spans])
+        if size := reduction.sum_unit:
             at = at * (tiling.step // size) + tiling.first_input(which)[0] / size
-        return self.func[at, down, batch, which if self._by_block else 0]
+            at += choose(own_vector, [span.start * width // size for span in reduction.spans])
+        return self.func[at, own_length, down, batch, which if self._by_block else 0]
 
     def _slide(self, size: int) -> None:
         """Sum the row in units of `size` bytes, and then slide the window along the units, a vector at a time."""
@@ -62,14 +68,15 @@ class WindowSums:
         units[where] = hl.u32(0)
         units[where] += words[running_on(unit * unit_words + r.x), 0, chunk, row, image, block]
         scaled[where] = hl.i32(units[where] << self._shift)
-        offsets = [
-            (run * tiling.run_step + at) // size for run in range(tiling.runs) for at in range(0, tiling.run, size)
-        ]
-        self.func[column, row, image, block] = sum(
-            hl.u32(scaled[running_on(column + at), 0, row, image, block]) for at in offsets
-        )
 
+        def window(bytes_of_run: int) -> hl.Expr:
+            offsets = (run * tiling.run_step + at for run in range(tiling.runs) for at in range(0, bytes_of_run, size))
+            return sum(hl.u32(scaled[running_on(column + at // size), 0, row, image, block]) for at in offsets)
+
+        lengths = self._reduction.lengths
+        self.func[column, length, row, image, block] = choose(length, list(map(window, lengths)))
         self.func.split(column, chunk, column, lanes, hl.TailStrategy.RoundUp).vectorize(column)
+        self.func.bound(length, 0, len(lengths)).reorder(column, length, chunk).unroll(length)
         chunks = ceil_div(tiling.reach, size * lanes)
         scaled.compute_at(self.func, row).bound(unit, 0, lanes).bound(chunk, 0, chunks)
         # The last windows' vectors hang over the end, which LLVM does not allow even for unused lanes.
@@ -98,8 +105,8 @@ class WindowSums:
         partial[*where] = hl.i32(total << self._shift)
 
         r = hl.RDom([(0, lanes)], "across")
-        self.func[column, row, image, block] = hl.u32(0)
-        self.func[column, row, image, block] += hl.u32(partial[r.x, column, row, image, block])
+        self.func[column, length, row, image, block] = hl.u32(0)
+        self.func[column, length, row, image, block] += hl.u32(partial[r.x, column, row, image, block])
 
         summed = self.func
         self.func = summed.in_()
