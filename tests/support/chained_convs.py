@@ -2,7 +2,7 @@
 
 import halide as hl
 
-from hexrig_kernels.convolution.accumulator import Constants
+from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.choice import choose_tiling
 from hexrig_kernels.convolution.kernel import ResidualInput, convolve
 from hexrig_kernels.convolution.problem import Convolution, DotProduct

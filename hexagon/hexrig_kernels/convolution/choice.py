@@ -1,4 +1,4 @@
-"""Chooses a tiling by a small cost model, and shares it among threads. Costs are in HVX packets."""
+"""Chooses a tiling by a small cost model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,10 +6,11 @@ from functools import cache
 from operator import itemgetter
 
 import hexrig
+from hexrig_kernels.convolution.costs import cost, least_cost
 from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
-from hexrig_kernels.convolution.reduction import Reduction
 from hexrig_kernels.convolution.stretches import Stretches
-from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.convolution.tasks import PARALLEL_COST, strip_bytes
+from hexrig_kernels.convolution.tiling import STRIP_BYTES, WEIGHT_BYTES, Tiling
 from hexrig_kernels.machine import HVX_THREADS, ceil_div
 from hexrig_kernels.window import require_addressable, require_at_least
 
@@ -23,20 +24,6 @@ MOST_PIXELS = 14
 MOST_TILES = 32
 # A band is at least this many times as wide as the filter and the padding, so that most of it is its own.
 BAND_MARGINS = 2
-
-# Shares of a 512 KiB L2 cache: the weights that all four threads read, and each thread's strip of input.
-WEIGHT_BYTES = 300 * 1024
-STRIP_BYTES = 52 * 1024
-# Below this cost, waking the other threads takes longer than the work.
-PARALLEL_COST = 8_000
-
-GAP_COST = 0.7  # the chance that a small tile's loop has an empty packet
-TILE_COST = 9
-RUN_COST = 3
-ROW_COST = 25
-ACCUMULATOR_COST = 1.5  # to start it, and to requantise it
-PARTIAL_STORE_COST = 3
-CLOSING_COST = 2
 
 
 @dataclass(frozen=True)
@@ -58,18 +45,18 @@ Rank = tuple[int, bool, float]
 
 @cache
 def choose_tiling(conv: Convolution, dot: DotProduct, overrides: Overrides = BY_RULE) -> Tiling:
-    tiles = sorted(_tiles(conv, dot, overrides), key=_least_cost)
+    tiles = sorted(_tiles(conv, dot, overrides), key=least_cost)
     if not tiles:
         choices = ", ".join(map(str, folds(conv, dot)))
         raise hexrig.UsageError(f"fold={overrides.fold} does not suit this shape. Choose from: {choices}.")
     ranked: list[tuple[Rank, Tiling]] = []
     for whole in tiles:
-        if ranked and ranked[0][0] <= (0, False, _least_cost(whole)):
+        if ranked and ranked[0][0] <= (0, False, least_cost(whole)):
             break
         cut = (replace(whole, columns=length) for length in _row_lengths(whole))
         ranked = [min([*ranked, *((_rank(each), each) for each in cut)], key=itemgetter(0))]
     ((_, best),) = ranked
-    require_addressable(filter=best.blocks * best.block * best.depth)
+    require_addressable(filter=best.blocks * best.block_bytes)
     return best
 
 
@@ -122,8 +109,8 @@ def _row_lengths(whole: Tiling) -> set[int]:
     """Any, for a list of pixels. A map is cut into the fewest bands that fit the cache, or that busy all threads."""
     if whole.conv.is_pointwise:
         return {min(tiles * whole.pixels, whole.columns) for tiles in range(1, MOST_TILES + 1)}
-    across, down = whole.window.x, whole.window.y
-    fitting = ceil_div(down.span * whole.row_bytes, STRIP_BYTES)
+    across = whole.window.x
+    fitting = ceil_div(strip_bytes(whole, 1), STRIP_BYTES)
     margins = across.span + across.before + across.after
     fewest_tiles = ceil_div(BAND_MARGINS * margins, whole.pixels * whole.fold * across.stride)
     counts = fitting, max(fitting, ceil_div(HVX_THREADS, whole.rows * whole.images))
@@ -132,67 +119,8 @@ def _row_lengths(whole: Tiling) -> set[int]:
 
 def _rank(tiling: Tiling) -> Rank:
     """What the hardware needs comes before the count of packets."""
-    overflow = max(tiling.block * tiling.depth - WEIGHT_BYTES, 0)
-    if tiling.conv.is_pointwise and tiling.conv.out_channels * tiling.conv.depth <= WEIGHT_BYTES:
-        overflow += max(tiling.row_bytes - STRIP_BYTES, 0)
+    # Where all weights stay in the cache, or where passes share it, the rows must leave them room.
+    is_bounded = tiling.conv.is_pointwise and tiling.conv.out_channels * tiling.conv.depth <= WEIGHT_BYTES
+    overflow = max(strip_bytes(tiling, 1) - STRIP_BYTES, 0) if is_bounded or tiling.is_deep else 0
     starved = tiling.rows * tiling.images * tiling.blocks < HVX_THREADS and cost(tiling) >= PARALLEL_COST
     return overflow, starved, cost(tiling)
-
-
-def _least_cost(whole: Tiling) -> float:
-    """However the rows are cut."""
-    return _tile_cost(whole) * whole.blocks * whole.columns / whole.pixels * whole.rows * whole.images
-
-
-def _tile_cost(tiling: Tiling) -> float:
-    """A packet holds two multiplies and two loads, of which one may be a vector."""
-    pixels, vector = tiling.pixels, tiling.dot.machine.vector_bytes
-    runs, stretches = tiling.window.y.filter * tiling.slabs * tiling.runs, Stretches(tiling)
-    tile = TILE_COST + ACCUMULATOR_COST * tiling.vectors * pixels
-    for steps, unrolling, vectors in Reduction(tiling).stages:
-        # With one vector, every product waits for a load of its own. L2 delivers a vector every other packet.
-        step = max(vectors * pixels / 2, (pixels + 1.5) / 2, 2 * vectors)
-        step += GAP_COST * (vectors * pixels < 18 or unrolling == 1) / unrolling
-        tile += runs * (RUN_COST + len(steps) * tiling.dot.width / WORD * step)
-    # Part of a vector is stored in masked pieces, one for each power of two, whose masks crowd the registers.
-    pieces = stretches.count * stretches.pieces
-    tile += pieces * (stretches.piece % vector).bit_count() ** 2 * PARTIAL_STORE_COST
-    return tile + CLOSING_COST * (pixels + pieces) * stretches.closes_up
-
-
-def cost(tiling: Tiling) -> float:
-    stretches = Stretches(tiling)
-    tile = _tile_cost(tiling) + stretches.count * stretches.pieces * (not stretches.is_aligned)
-    sums = min(Reduction(tiling).sum_costs.values())
-    row = ROW_COST + tiling.tiles * tiling.blocks * tile + sums
-    if tiling.copies_pixels:
-        copied = tiling.input.width / tiling.bands * tiling.window.y.stride
-        row += copied * (3 + 2 * ceil_div(tiling.pixel_bytes, tiling.dot.machine.vector_bytes))
-    return row * tiling.rows * tiling.images
-
-
-@dataclass(frozen=True)
-class Tasks:
-    """A task is a strip of `rows` rows of one band.
-
-    With `by_block` a task computes one block of channels, and neighbouring tasks share its weights in the cache. The
-    input is then prepared once, before all tasks. Otherwise a task prepares its own strip and computes every block.
-    """
-
-    parallel: bool
-    by_block: bool
-    rows: int
-
-    @classmethod
-    def of(cls, tiling: Tiling) -> "Tasks":
-        parallel = cost(tiling) >= PARALLEL_COST
-        images, down = tiling.images, tiling.window.y
-        few_rows = parallel and tiling.rows * images < HVX_THREADS
-        by_block = few_rows or tiling.blocks * tiling.block * tiling.depth > WEIGHT_BYTES
-        fitting = max((STRIP_BYTES // tiling.row_bytes - down.span) // down.stride + 1, 1)
-        least = ceil_div(HVX_THREADS, images) if parallel else 1
-        strips = ceil_div(ceil_div(tiling.rows, fitting), least) * least
-        rows = ceil_div(tiling.rows, strips)
-        if ceil_div(tiling.rows, rows) < least:
-            rows = max(tiling.rows // least, 1)
-        return cls(parallel, by_block, min(tiling.strip or rows, tiling.rows))

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import halide as hl
 
-from hexrig_kernels.convolution.accumulator import Constants
 from hexrig_kernels.convolution.choice import BY_RULE, Overrides, choose_tiling
+from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.kernel import ResidualInput, convolve
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.views import Flat

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import halide as hl
 
-from hexrig_kernels.convolution.accumulator import Constants, accumulate
-from hexrig_kernels.convolution.choice import Tasks
+from hexrig_kernels.convolution.accumulator import Sums
+from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.loops import Loops
 from hexrig_kernels.convolution.prefetching import prefetch
 from hexrig_kernels.convolution.scaling import Scaled
 from hexrig_kernels.convolution.staging import Rows
 from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.tasks import Tasks
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import Flat, row
 from hexrig_kernels.convolution.window_sums import WindowSums
@@ -44,9 +45,9 @@ def convolve(
     output, name, tasks = result.tensor, result.tensor.name(), Tasks.of(tiling)
     rows = Rows(f"{name}_padded", source, tiling, constants.input_zero)
     sums = WindowSums(name, rows, tiling, constants.zero) if tiling.dot.unsigned_weights else None
-    accumulator = accumulate(name, rows, sums, constants, tiling)
+    totals = Sums(name, rows, sums, constants, tiling)
     stretches = Stretches(tiling)
-    results = Scaled(name, accumulator, constants, stretches)
+    results = Scaled(name, totals.func, constants, stretches)
 
     loops = Loops(stretches, tasks)
     where = loops["tile"], loops.row, loops["image"], loops["block"]
@@ -63,8 +64,10 @@ def convolve(
     output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
 
     _schedule_tasks(output.update(), loops, tiling, tasks)
-    for func in accumulator, *results.funcs:
+    for func in totals.func, *results.funcs:
         func.compute_at(output, loops["tile" if tasks.by_block else "block"])
+    if tiling.is_deep:
+        totals.func.compute_at(output, loops["task"])
     # Unrolled, a residual's arithmetic, or a different mask for each store, would need more registers than are left.
     if not residual and not stretches.needs_many_masks:
         output.update().unroll(loops["piece"]).unroll(loops["stretch"])

@@ -2,8 +2,8 @@
 
 import halide as hl
 
-from hexrig_kernels.convolution.choice import Tasks
 from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.tasks import Tasks
 from hexrig_kernels.machine import ceil_div
 
 

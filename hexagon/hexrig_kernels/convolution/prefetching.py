@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import halide as hl
 
-from hexrig_kernels.convolution.accumulator import Constants
-from hexrig_kernels.convolution.choice import WEIGHT_BYTES, Tasks
+from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.loops import Loops
+from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.stretches import Stretches
-from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.convolution.tasks import Tasks
+from hexrig_kernels.convolution.tiling import WEIGHT_BYTES, Tiling
 from hexrig_kernels.convolution.views import Flat, block, image
 from hexrig_kernels.machine import HVX_BYTES
 
@@ -39,10 +40,11 @@ def prefetch(
     tasks: Tasks,
 ) -> hl.Expr:
     """Each task first asks for its weights and its strip. Returns a 0 that the output must use."""
-    weights, block_bytes = Flat(constants.weights, tiling.weights_extents), tiling.block * tiling.depth
+    weights, block_bytes = Flat(constants.weights, tiling.weights_extents), tiling.block_bytes
     if tasks.by_block:
         wanted = {"input": Fetch(source, hl.Expr(0), WEIGHT_BYTES, level="whole")}
-        wanted["weights"] = Fetch(weights, block * block_bytes, block_bytes)
+        if not tiling.is_deep:
+            wanted["weights"] = Fetch(weights, block * block_bytes, block_bytes)
     else:
         wanted = {"input": _input_strip(source, tiling, tasks)}
         wanted["weights"] = Fetch(weights, hl.Expr(0), tiling.blocks * block_bytes, level="whole")
@@ -55,6 +57,12 @@ def prefetch(
         own = loops["strip"], loops["image"], loops["block"] if tasks.by_block else 0
         total += hint[0, *(own if fetch.level == "task" else (0, 0, 0))]
     return total
+
+
+def weights_fetcher(name: str, constants: Constants, tiling: Tiling) -> hl.Func:
+    """A hint for a deep filter, whose `strip` is the pass."""
+    weights, passes = Flat(constants.weights, tiling.weights_extents), Passes(tiling)
+    return _hint(name, Fetch(weights, block * tiling.block_bytes + passes.start(strip), passes.size), constants.zero)
 
 
 def _input_strip(source: Flat, tiling: Tiling, tasks: Tasks) -> Fetch:

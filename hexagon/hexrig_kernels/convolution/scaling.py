@@ -2,7 +2,8 @@
 
 import halide as hl
 
-from hexrig_kernels.convolution.accumulator import Constants, tile
+from hexrig_kernels.convolution.accumulator import COUNTER, tile
+from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.packing import SHIFT
 from hexrig_kernels.convolution.stretches import Stretches
 from hexrig_kernels.convolution.views import block, image, lane, row
@@ -22,12 +23,12 @@ class Scaled:
         self._stretches, self._lanes = stretches, 2 * tiling.dot.lanes
         self.funcs: list[hl.Func] = []
         lanes, order = tiling.dot.lanes, stretches.order
-        own_block = block + constants.nothing(tile + row + block)
+        own_block = block + constants.nothing(COUNTER)
 
         index = choose(vector * 2 + half, order.ravel().tolist())
         channel = index % tiling.vectors * lanes + lane
         shifted = hl.Func(f"{name}_shifted")
-        total = accumulator[hl.unsafe_promise_clamped(channel, 0, tiling.block - 1), index // tiling.vectors, *TILE]
+        total = accumulator[hl.unsafe_promise_clamped(channel, 0, tiling.block - 1), index // tiling.vectors, *TILE, 0]
         shifted[lane, half, vector, *TILE] = hl.i32(total) >> constants.offsets[channel, SHIFT, own_block]
         self._keep(shifted, lanes, 2, len(order))
 

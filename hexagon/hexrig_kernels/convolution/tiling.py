@@ -18,6 +18,10 @@ from hexrig_kernels.machine import ceil_div, round_up
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
 
+# Shares of a 512 KiB L2 cache: the weights that all four threads read, and each thread's strip of input.
+WEIGHT_BYTES = 300 * 1024
+STRIP_BYTES = 52 * 1024
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -190,6 +194,16 @@ class Tiling:
     def depth(self) -> int:
         """The bytes that a column reads for one block."""
         return self.slabs * self.window.y.filter * self.runs * self.run
+
+    @property
+    def block_bytes(self) -> int:
+        """Of weights."""
+        return self.block * self.depth
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether they are too many for the cache."""
+        return self.block_bytes > WEIGHT_BYTES
 
     def reach_of(self, columns: int) -> int:
         """The bytes that so many columns read from a padded row of a slab."""

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from hexrig import Target
 from hexrig_kernels.blocked import SLAB, slabs
-from hexrig_kernels.convolution.choice import choose_tiling, cost
+from hexrig_kernels.convolution.choice import choose_tiling
+from hexrig_kernels.convolution.costs import cost
 from hexrig_kernels.convolution.problem import DotProduct
 from hexrig_kernels.gather_plan import Runs, copying_cost
 from hexrig_kernels.machine import HVX_BYTES

@@ -1,0 +1,34 @@
+"""A convolution's packed constants, as a pipeline sees them."""
+
+from dataclasses import dataclass
+
+import halide as hl
+
+from hexrig_kernels.convolution.packing import ZERO
+from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.machine import require_dense
+
+
+@dataclass(frozen=True)
+class Constants:
+    """The arrays of `packing.Packed`, and the input's zero point."""
+
+    weights: hl.ImageParam
+    offsets: hl.ImageParam
+    multipliers: hl.ImageParam
+    input_zero: hl.Expr
+
+    def require_layout(self, tiling: Tiling) -> None:
+        require_dense(self.weights, tiling.weights_extents)
+        require_dense(self.offsets, (tiling.block, ZERO + 1, tiling.blocks))
+        require_dense(self.multipliers, (2 * tiling.dot.lanes, len(Stretches(tiling).pairs[0]), tiling.blocks))
+
+    @property
+    def zero(self) -> hl.Expr:
+        """A 0 that no compiler knows of."""
+        return self.offsets[0, ZERO, 0]
+
+    def nothing(self, counter: hl.Expr) -> hl.Expr:
+        """A 0 that seems to vary with `counter`. LLVM would load constants before the tile loop, and spill them."""
+        return hl.unsafe_promise_clamped(self.zero & counter, 0, 0)

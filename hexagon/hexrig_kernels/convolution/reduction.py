@@ -1,0 +1,106 @@
+"""How a tile's sums are cut into loops: the products, and the window sums that go with them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.machine import ceil_div, round_up
+
+# LLVM pipelines a loop of about this many products with no gap. Shorter and longer ones lose a packet a turn.
+LOOP_PRODUCTS = 50
+# With more scalar loads in a loop over a window, LLVM stops sharing one address register among them.
+MOST_LOADS = 24
+# Where several loops follow each other it never does, and each load takes a register.
+MOST_STAGGERED_LOADS = 18
+
+
+class Stage(NamedTuple):
+    """One loop, over some steps of every run. A step is one dot product's bytes."""
+
+    steps: range
+    unrolling: int
+    vectors: float
+    """Those that take part in a step, on average."""
+
+
+@dataclass(frozen=True)
+class Reduction:
+    tiling: Tiling
+
+    @cached_property
+    def spans(self) -> list[range]:
+        """For each vector, the steps of a run in which it has weights.
+
+        In a folded column, a vector holds only some of the pixels, and skips what only the others read.
+        """
+        tiling, width = self.tiling, self.tiling.dot.width
+        if tiling.fold == 1 or tiling.block < tiling.column_bytes or tiling.is_deep or not tiling.dot.machine.hvx:
+            return [range(tiling.run // width)] * tiling.vectors
+        spans = []
+        for lane in range(0, tiling.block, tiling.dot.lanes):
+            ends = lane, min(lane + tiling.dot.lanes, tiling.stored) - 1
+            first, last = (end % tiling.column_bytes // tiling.output.channels for end in ends)
+            start, stop = first * tiling.window.x.stride, tiling.window.x.reach(last + 1)
+            spans.append(range(start * tiling.pixel_bytes // width, ceil_div(stop * tiling.pixel_bytes, width)))
+        return spans
+
+    @property
+    def is_staggered(self) -> bool:
+        return len(set(self.spans)) > 1
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        tiling, steps = self.tiling, self.tiling.run // self.tiling.dot.width
+        weights, accumulators = sum(map(len, self.spans)), tiling.vectors * tiling.pixels
+        # Unrolled whole, a short run lets overlapping windows share their loads.
+        if weights + accumulators < tiling.dot.registers and weights * tiling.pixels <= 3 * LOOP_PRODUCTS:
+            return [Stage(range(steps), steps, weights / steps)]
+        edges = sorted({edge for span in self.spans for edge in (span.start, span.stop)})
+        stages = (self._stage(range(start, stop)) for start, stop in pairwise(edges))
+        return [stage for stage in stages if stage.vectors]
+
+    def _stage(self, steps: range) -> Stage:
+        vectors, pixels = sum(steps.start in span for span in self.spans), self.tiling.pixels
+        most = (
+            4
+            if self.tiling.conv.is_pointwise
+            else (MOST_STAGGERED_LOADS if self.is_staggered else MOST_LOADS) // pixels
+        )
+        factors = [factor for factor in (1, 2, 3, 4) if len(steps) % factor == 0 and factor <= most]
+        return Stage(steps, min(factors, key=lambda factor: abs(factor * vectors * pixels - LOOP_PRODUCTS)), vectors)
+
+    def loops(self, stage: Stage) -> tuple[int, int, int, int]:
+        """The turns of a stage's loops, from the innermost: along a run, and over the runs, the rows and the slabs."""
+        return len(stage.steps) // stage.unrolling, self.tiling.runs, self.tiling.window.y.filter, self.tiling.slabs
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        """The different lengths of the spans, in bytes. Each has window sums of its own."""
+        return sorted({len(span) * self.tiling.dot.width for span in self.spans})
+
+    @cached_property
+    def sum_costs(self) -> dict[int, float]:
+        """The packets that a row's window sums take, by `sum_unit`."""
+        tiling, lanes, vector = self.tiling, self.tiling.dot.lanes, self.tiling.dot.machine.vector_bytes
+        lines, own_sums = tiling.window.y.filter * tiling.slabs, tiling.blocks if tiling.conv.groups > 1 else 1
+        costs = {}
+        if not self.is_staggered:
+            loads = lines * tiling.runs * ceil_div(tiling.run, vector)
+            costs[0] = round_up(tiling.columns, lanes) * (loads + 2.5) * own_sums
+        if tiling.dot.machine.hvx:
+            starts = [span.start * tiling.dot.width for span in self.spans]
+            starts += tiling.first_inputs.tolist() if tiling.reads_part_of_a_pixel else []
+            unit = math.gcd(tiling.step, vector // 2, (tiling.runs > 1) * tiling.run_step, *self.lengths, *starts)
+            vectors = round_up(tiling.reach, unit * lanes) // vector
+            slides = ceil_div(tiling.columns * tiling.step // unit, lanes)
+            cost = vectors * (lines + 1.0) + slides * sum(tiling.runs * length // unit + 1 for length in self.lengths)
+            costs[unit] = cost if tiling.reads_part_of_a_pixel else cost * own_sums
+        return costs
+
+    @property
+    def sum_unit(self) -> int:
+        """The bytes in the partial sums that neighbouring windows share, or 0 if each window is summed alone."""
+        return min(self.sum_costs, key=self.sum_costs.__getitem__)

@@ -1,0 +1,46 @@
+"""Shares a convolution among threads."""
+
+from dataclasses import dataclass
+
+from hexrig_kernels.convolution.costs import cost
+from hexrig_kernels.convolution.passes import Passes
+from hexrig_kernels.convolution.problem import WORD
+from hexrig_kernels.convolution.tiling import STRIP_BYTES, WEIGHT_BYTES, Tiling
+from hexrig_kernels.machine import HVX_THREADS, ceil_div
+
+# Below this cost, waking the other threads takes longer than the work.
+PARALLEL_COST = 8_000
+
+
+def strip_bytes(tiling: Tiling, rows: int) -> int:
+    """What a task of so many rows keeps in the cache: its input, or in passes a part of it and the sums so far."""
+    passes = Passes(tiling).count
+    sums = WORD * tiling.block * tiling.tiles * tiling.pixels if passes > 1 else 0
+    return tiling.window.y.reach(rows) * tiling.row_bytes // passes + rows * sums
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """A task is a strip of `rows` rows of one band.
+
+    With `by_block` a task computes one block of channels, and neighbouring tasks share its weights in the cache. The
+    input is then prepared once, before all tasks. Otherwise a task prepares its own strip and computes every block.
+    """
+
+    parallel: bool
+    by_block: bool
+    rows: int
+
+    @classmethod
+    def of(cls, tiling: Tiling) -> "Tasks":
+        parallel = cost(tiling) >= PARALLEL_COST
+        images, first = tiling.images, strip_bytes(tiling, 1)
+        few_rows = parallel and tiling.rows * images < HVX_THREADS
+        by_block = few_rows or tiling.blocks * tiling.block_bytes > WEIGHT_BYTES
+        fitting = max(STRIP_BYTES - first, 0) // max(strip_bytes(tiling, 2) - first, 1) + 1
+        least = ceil_div(HVX_THREADS, images) if parallel else 1
+        strips = ceil_div(ceil_div(tiling.rows, fitting), least) * least
+        rows = ceil_div(tiling.rows, strips)
+        if ceil_div(tiling.rows, rows) < least:
+            rows = max(tiling.rows // least, 1)
+        return cls(parallel, by_block, min(tiling.strip or rows, tiling.rows))
