@@ -3,11 +3,14 @@ import pytest
 from hypothesis import given, settings
 
 import hexrig
-from hexrig_kernels.convolution.choice import Overrides, Tasks, choose_tiling
+from hexrig_kernels.convolution.choice import Overrides, choose_tiling
 from hexrig_kernels.convolution.packing import pack
+from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.convolution.reduction import Reduction
 from hexrig_kernels.convolution.reference import accumulators
 from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.tasks import Tasks
 from hexrig_kernels.requantize import Rescale, Residual, requantize_reference
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
@@ -21,6 +24,12 @@ from support.operators import bytes_, passing
 HVX = DotProduct.of(hexrig.Target.parse("hexagon"))
 SAME = Window.square(3, 1, 1)
 
+
+def staggered(tiling):
+    """The loops of a tile whose vectors skip steps."""
+    return Reduction(tiling).is_staggered and len(Reduction(tiling).stages)
+
+
 # Each takes one path of the kernel, and says how to tell that it does.
 PATHS = {
     "one value": (Convolution(Shape(1, 1, 1), 1), lambda t: Stretches(t).piece == 1),
@@ -29,6 +38,10 @@ PATHS = {
     "closed up": (Convolution(Shape(40, 13, 3), 46, SAME, 2), lambda t: Stretches(t).closes_up),
     "a column in pieces": (Convolution(Shape(96, 14, 6), 576), lambda t: t.blocks > 1 and Stretches(t).pieces > 1),
     "a column hangs over": (Convolution(Shape(3, 47, 5), 64, Window.square(3, 2)), lambda t: Stretches(t).overhang),
+    "staggered in one loop": (Convolution(Shape(3, 46, 5), 32, Window.square(3, 2, 1)), lambda t: staggered(t) == 1),
+    "staggered loops": (Convolution(Shape(48, 23, 4), 48, Window.square(5, 1, 2)), lambda t: staggered(t) > 1),
+    "passes along a run": (Convolution.matmul(9, 10_007, 70), lambda t: t.is_deep and t.run > Passes(t).size / t.block),
+    "passes over slabs": (Convolution(Shape(1190, 5, 4), 40, SAME, blocked_input=True), lambda t: t.is_deep),
     "bands of padded channels": (
         Convolution(Shape(130, 467, 3, 2), 31, Window.square(1, 2, 1)),
         lambda t: t.bands > 1 and t.reach % t.pixel_bytes,
@@ -86,8 +99,16 @@ def test_bands_slabs_and_a_residual_on_every_target(target):
     check(conv, residual=Residual(0.7, 9), target=target)
 
 
-def test_shared_preparation_is_offloaded_too():
-    check(PATHS["tasks by block"][0], target="offload")
+@pytest.mark.parametrize("path", ["tasks by block", "passes over slabs"])
+def test_shared_preparation_is_offloaded_too(path):
+    check(PATHS[path][0], target="offload")
+
+
+@pytest.mark.parametrize("target", ["arm-arm_dot_prod", "host"])
+def test_a_cpu_takes_passes_too(target):
+    conv = Convolution.matmul(5, 77_777, 16)
+    assert choose_tiling(conv, DotProduct.of(hexrig.Target.parse(target))).is_deep
+    check(conv, zero=128, target=target)
 
 
 def test_a_residual_on_part_of_a_vector():

@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hexrig
-from hexrig_kernels.convolution.choice import Tasks, choose_tiling
+from hexrig_kernels.convolution.choice import choose_tiling
+from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.convolution.tasks import Tasks
 from hexrig_kernels.machine import ceil_div
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
@@ -34,7 +36,9 @@ def test_every_peer_target_is_met(shared):
     [
         (square(160, 45, 160, 3, stride=2), 1.15),
         (square(96, 10, 192, 5), 1.1),
-        (square(48, 33, 48, 3), 1.6),
+        (square(48, 33, 48, 3), 1.45),
+        (square(160, 33, 160, 5), 1.15),
+        (square(64, 33, 144, 1), 1.75),
         (square(192, 33, 384, 1, residual_ratio=0.8), 1.3),
     ],
 )
@@ -51,11 +55,11 @@ def test_other_shapes_are_fast_and_spill_nothing(arguments, times_the_limit):
 
 @settings(max_examples=150)
 @given(
-    st.integers(8, 512),
-    st.one_of(st.integers(7, 60), st.integers(61, 4000)),
+    st.one_of(st.integers(8, 512), st.integers(513, 4096)),
+    st.one_of(st.integers(7, 60), st.integers(61, 3000)),
     st.integers(1, 60),
     st.integers(64, 1024),
-    st.sampled_from([1, 3]),
+    st.sampled_from([1, 3, 5]),
     st.sampled_from([1, 2]),
     st.booleans(),
 )
@@ -67,8 +71,11 @@ def test_large_work_has_four_tasks_whose_tiles_fit_the_cache(channels, width, he
     if conv.multiply_adds > 4_000_000:
         assert tasks.parallel
         assert ceil_div(tiling.rows, tasks.rows) * tiling.images * (blocks if tasks.by_block else 1) >= 4
-    weights = tiling.block * tiling.depth * (1 if tasks.by_block else blocks)
-    assert weights + 4 * window.y.reach(tasks.rows) * tiling.reach * tiling.slabs <= L2
+    passes = Passes(tiling)
+    weights = passes.size * (1 if tasks.by_block else blocks)
+    rows = window.y.reach(tasks.rows) * tiling.slabs * tiling.reach // passes.count
+    sums = 4 * tiling.block * tiling.columns * tasks.rows if tiling.is_deep else 0
+    assert weights + 4 * (rows + sums) <= L2
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 import halide as hl
 
-from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.choice import choose_tiling
+from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.kernel import ResidualInput, convolve
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.views import Flat

@@ -9,7 +9,7 @@ from hexrig_kernels.convolution.packing import BIAS
 from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.prefetching import weights_fetcher
 from hexrig_kernels.convolution.problem import WORD
-from hexrig_kernels.convolution.reduction import MOST_LOADS, Reduction, Stage
+from hexrig_kernels.convolution.reduction import Reduction, Stage
 from hexrig_kernels.convolution.staging import Rows
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import block, image, lane, row
@@ -77,7 +77,7 @@ class Sums:
         first_byte, first_slab = tiling.first_input(block)
         along = (tiling.first_column(tile) + pixel) * tiling.step + first_byte + run * tiling.run_step
         along = along + within * dot.width + byte
-        is_nested = tiling.blocks * tiling.slabs > 1 if loops[0] > 1 else stage.unrolling * tiling.pixels > MOST_LOADS
+        is_nested = tiling.blocks * tiling.slabs > 1 if loops[0] > 1 else reduction.is_staggered
         if dot.machine.hvx and is_nested and not tiling.conv.is_pointwise:
             # If it can follow the addresses through many loops, LLVM gives each load an address register of its own.
             along += constants.nothing(slab + tap + run + COUNTER) * WORD

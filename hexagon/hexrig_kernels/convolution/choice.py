@@ -9,7 +9,7 @@ import hexrig
 from hexrig_kernels.convolution.costs import cost, least_cost
 from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
 from hexrig_kernels.convolution.stretches import Stretches
-from hexrig_kernels.convolution.tasks import PARALLEL_COST, strip_bytes
+from hexrig_kernels.convolution.tasks import PARALLEL_COST, cache_bytes, strip_bytes
 from hexrig_kernels.convolution.tiling import STRIP_BYTES, WEIGHT_BYTES, Tiling
 from hexrig_kernels.machine import HVX_THREADS, ceil_div
 from hexrig_kernels.window import require_addressable, require_at_least
@@ -106,21 +106,20 @@ def _fitting_pixels(dot: DotProduct, vectors: int) -> int:
 
 
 def _row_lengths(whole: Tiling) -> set[int]:
-    """Any, for a list of pixels. A map is cut into the fewest bands that fit the cache, or that busy all threads."""
+    """Any, for a list of pixels. A map is cut into bands only to fit the cache, or to busy all threads."""
     if whole.conv.is_pointwise:
         return {min(tiles * whole.pixels, whole.columns) for tiles in range(1, MOST_TILES + 1)}
     across = whole.window.x
     fitting = ceil_div(strip_bytes(whole, 1), STRIP_BYTES)
     margins = across.span + across.before + across.after
     fewest_tiles = ceil_div(BAND_MARGINS * margins, whole.pixels * whole.fold * across.stride)
-    counts = fitting, max(fitting, ceil_div(HVX_THREADS, whole.rows * whole.images))
+    # Narrower bands make up for the columns that they share.
+    counts = fitting, *[fitting + 1, 2 * fitting] * (fitting > 1), ceil_div(HVX_THREADS, whole.rows * whole.images)
     return {min(max(ceil_div(whole.tiles, bands), fewest_tiles) * whole.pixels, whole.columns) for bands in counts}
 
 
 def _rank(tiling: Tiling) -> Rank:
     """What the hardware needs comes before the count of packets."""
-    # Where all weights stay in the cache, or where passes share it, the rows must leave them room.
-    is_bounded = tiling.conv.is_pointwise and tiling.conv.out_channels * tiling.conv.depth <= WEIGHT_BYTES
-    overflow = max(strip_bytes(tiling, 1) - STRIP_BYTES, 0) if is_bounded or tiling.is_deep else 0
+    overflow = max(cache_bytes(tiling, 1) - WEIGHT_BYTES - HVX_THREADS * STRIP_BYTES, 0)
     starved = tiling.rows * tiling.images * tiling.blocks < HVX_THREADS and cost(tiling) >= PARALLEL_COST
     return overflow, starved, cost(tiling)

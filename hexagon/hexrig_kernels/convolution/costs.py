@@ -31,7 +31,7 @@ def cost(tiling: Tiling) -> float:
 
 def least_cost(whole: Tiling) -> float:
     """However the rows are cut."""
-    return _tile_cost(whole) * whole.blocks * whole.columns / whole.pixels * whole.rows * whole.images
+    return _tile_cost(whole) * whole.blocks * whole.conv.output.pixels / (whole.fold * whole.pixels)
 
 
 def _tile_cost(tiling: Tiling) -> float:

@@ -14,9 +14,15 @@ PARALLEL_COST = 8_000
 
 def strip_bytes(tiling: Tiling, rows: int) -> int:
     """What a task of so many rows keeps in the cache: its input, or in passes a part of it and the sums so far."""
-    passes = Passes(tiling).count
+    passes, down = Passes(tiling).count, tiling.window.y
     sums = WORD * tiling.block * tiling.tiles * tiling.pixels if passes > 1 else 0
-    return tiling.window.y.reach(rows) * tiling.row_bytes // passes + rows * sums
+    return min(down.reach(rows), down.filter * rows) * tiling.row_bytes // passes + rows * sums
+
+
+def cache_bytes(tiling: Tiling, rows: int) -> int:
+    """What all threads keep there."""
+    weights = tiling.blocks * tiling.block_bytes
+    return (weights if weights <= WEIGHT_BYTES else Passes(tiling).size) + HVX_THREADS * strip_bytes(tiling, rows)
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,10 @@ class Tasks:
         parallel = cost(tiling) >= PARALLEL_COST
         images, first = tiling.images, strip_bytes(tiling, 1)
         few_rows = parallel and tiling.rows * images < HVX_THREADS
-        by_block = few_rows or tiling.blocks * tiling.block_bytes > WEIGHT_BYTES
+        # Under a dilated filter, a task would copy far more rows than it reads.
+        down = tiling.window.y
+        sparse = tiling.is_staged and down.dilation > 1 and down.span * tiling.row_bytes > STRIP_BYTES
+        by_block = few_rows or sparse or tiling.blocks * tiling.block_bytes > WEIGHT_BYTES
         fitting = max(STRIP_BYTES - first, 0) // max(strip_bytes(tiling, 2) - first, 1) + 1
         least = ceil_div(HVX_THREADS, images) if parallel else 1
         strips = ceil_div(ceil_div(tiling.rows, fitting), least) * least
