@@ -125,7 +125,7 @@ def to_byte(
 ) -> hl.Expr:
     """`nothing` is added to every constant. A 0 that seems to vary keeps them from holding registers through a loop."""
     if residual:
-        added = scale(hl.i16(residual.value) << hl.u16(RESIDUAL_SHIFT + nothing), residual.multiplier)
+        added = scale(hl.i16(hl.widening_mul(residual.value, hl.u8((1 << RESIDUAL_SHIFT) + nothing))), residual.multiplier)
         total = hl.saturating_add(scaled, added + hl.i16(residual.offset + nothing))
         # Not a shift: Halide 21 miscompiles one that narrows less than a whole pair of HVX vectors.
         scaled = scale(total, hl.i16(2 ** (15 - SUM_FRACTION_BITS) + nothing))

@@ -7,7 +7,7 @@ import halide as hl
 from hexrig_kernels.convolution.packing import ZERO
 from hexrig_kernels.convolution.stretches import Stretches
 from hexrig_kernels.convolution.tiling import Tiling
-from hexrig_kernels.machine import require_dense
+from hexrig_kernels.machine import require_dense, round_up
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class Constants:
     def require_layout(self, tiling: Tiling) -> None:
         require_dense(self.weights, tiling.weights_extents)
         require_dense(self.offsets, (tiling.block, ZERO + 1, tiling.blocks))
-        require_dense(self.multipliers, (2 * tiling.dot.lanes, len(Stretches(tiling).pairs[0]), tiling.blocks))
+        mixes, together = Stretches(tiling).mixes[0].shape
+        require_dense(self.multipliers, (round_up(together, 2) * tiling.dot.lanes, mixes, tiling.blocks))
 
     @property
     def zero(self) -> hl.Expr:

@@ -15,7 +15,7 @@ from hexrig_kernels.convolution.tasks import Tasks
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import Flat, row
 from hexrig_kernels.convolution.window_sums import WindowSums
-from hexrig_kernels.machine import HVX_THREADS, ceil_div
+from hexrig_kernels.machine import HVX_BYTES, HVX_THREADS, ceil_div
 from hexrig_kernels.requantize import OutputRange, ResidualTerm, to_byte
 from hexrig_kernels.strips import STACK_BYTES
 
@@ -57,7 +57,11 @@ def convolve(
     # Small work lies in the cache already, or would not wait for long.
     if tiling.dot.machine.hvx and tasks.parallel:
         counter += prefetch(output, loops, source, residual.values if residual else None, constants, tiling, tasks)
-    scaled = results[loops["stretch"] * stretches.length + within, *where]
+    place = loops["stretch"] * stretches.scaled_length + within
+    if residual and tiling.dot.machine.hvx:
+        # Through memory: beside the accumulators, a residual's arithmetic would need more registers than are left.
+        place += constants.nothing(counter) * HVX_BYTES
+    scaled = results[place, *where]
     term = ResidualTerm(residual.values[offset], residual.multiplier, residual.offset) if residual else None
     value = to_byte(scaled, output_range, term, nothing=constants.nothing(counter))
     output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(hl.UInt(8))
@@ -68,8 +72,8 @@ def convolve(
         func.compute_at(output, loops["tile" if tasks.by_block else "block"])
     if tiling.is_deep:
         totals.func.compute_at(output, loops["task"])
-    # Unrolled, a residual's arithmetic, or a different mask for each store, would need more registers than are left.
-    if not residual and not stretches.needs_many_masks:
+    # Unrolled, a residual's unaligned loads, or a different mask for each store, would spill registers.
+    if not stretches.needs_many_masks and (stretches.is_aligned or not residual):
         output.update().unroll(loops["piece"]).unroll(loops["stretch"])
     _schedule_preparation(output, loops, rows, sums, tiling, tasks)
     for operand in [source, residual.values] if residual else [source]:

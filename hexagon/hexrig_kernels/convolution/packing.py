@@ -17,7 +17,7 @@ BIAS, SHIFT, ZERO = range(3)
 class Packed(NamedTuple):
     weights: hexrig.Array  # uint8 (block and step, lane and byte); where the target takes signed weights, their bits
     offsets: hexrig.Array  # int32 (block, BIAS | SHIFT | ZERO, lane)
-    multipliers: hexrig.Array  # int16 (block, one of `Stretches.pairs`, lane)
+    multipliers: hexrig.Array  # int16 (block, one of `Stretches.mixes`, lane)
 
 
 def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Rescale, input_zero: int) -> Packed:
@@ -37,13 +37,14 @@ def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Res
     # Spare lanes get the zeros that follow the last channel.
     own = np.minimum(slab * tiling.output.channels + within, conv.out_channels)
     start, shift, multiplier = (np.pad(values, (0, 1))[own] for values in (start, rescale.shift, rescale.multiplier))
-    paired = multiplier.reshape(tiling.blocks, tiling.vectors, -1)[:, Stretches(tiling).pairs[0]]
+    mixed = multiplier.reshape(tiling.blocks, tiling.vectors, -1)[:, Stretches(tiling).mixes[0]]
+    mixed = mixed.reshape(*mixed.shape[:2], -1)
     return Packed(
         np.concatenate(
             [_pack_block(tiling, weights, *each) for each in zip(pixel, own, tiling.first_inputs, strict=True)]
         ),
         np.stack([start, shift, np.zeros_like(own)], axis=1).astype(np.int32),
-        np.ascontiguousarray(paired.reshape(tiling.blocks, -1, 2 * tiling.dot.lanes)),
+        np.ascontiguousarray(np.pad(mixed, [(0, 0), (0, 0), (0, -mixed.shape[2] % (2 * tiling.dot.lanes))])),
     )
 
 

@@ -11,7 +11,7 @@ from hexrig_kernels.gather import choose
 from hexrig_kernels.machine import ceil_div
 from hexrig_kernels.requantize import scale
 
-half, vector = hl.vars("half vector")
+member, vector = hl.vars("member vector")
 TILE = tile, row, image, block
 
 
@@ -19,24 +19,24 @@ class Scaled:
     """int16, indexed by a position in the tile's stretches and then by `TILE`. Compute `funcs` for each tile."""
 
     def __init__(self, name: str, accumulator: hl.Func, constants: Constants, stretches: Stretches) -> None:
-        tiling = stretches.tiling
-        self._stretches, self._lanes = stretches, 2 * tiling.dot.lanes
+        tiling, order = stretches.tiling, stretches.order
+        lanes, together = tiling.dot.lanes, order.shape[1]
+        self._stretches, self._lanes = stretches, together * tiling.dot.lanes
         self.funcs: list[hl.Func] = []
-        lanes, order = tiling.dot.lanes, stretches.order
         own_block = block + constants.nothing(COUNTER)
 
-        index = choose(vector * 2 + half, order.ravel().tolist())
+        index = choose(vector * together + member, order.ravel().tolist())
         channel = index % tiling.vectors * lanes + lane
         shifted = hl.Func(f"{name}_shifted")
         total = accumulator[hl.unsafe_promise_clamped(channel, 0, tiling.block - 1), index // tiling.vectors, *TILE, 0]
-        shifted[lane, half, vector, *TILE] = hl.i32(total) >> constants.offsets[channel, SHIFT, own_block]
-        self._keep(shifted, lanes, 2, len(order))
+        shifted[lane, member, vector, *TILE] = hl.i32(total) >> constants.offsets[channel, SHIFT, own_block]
+        self._keep(shifted, lanes, together, len(order))
 
         scaled = hl.Func(f"{name}_scaled")
         narrowed = hl.i16_sat(shifted[hl.unsafe_promise_clamped(lane, 0, lanes - 1), 0, vector, *TILE])
-        pair = choose(vector, stretches.pairs[1].tolist())
-        scaled[lane, vector, *TILE] = scale(narrowed, constants.multipliers[lane, pair, own_block])
-        self._keep(scaled, self._lanes, len(order))
+        mix = choose(vector, stretches.mixes[1].tolist())
+        scaled[lane, vector, *TILE] = scale(narrowed, constants.multipliers[lane, mix, own_block])
+        self._keep(scaled.align_storage(lane, 2 * lanes), self._lanes, len(order))
         if stretches.closes_up:
             self._close_up(name)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.convolution.tiling import Tiling, start_of
-from hexrig_kernels.machine import HVX_BYTES, ceil_div
+from hexrig_kernels.machine import HVX_BYTES, ceil_div, round_up
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,7 @@ class Stretches:
     @property
     def needs_many_masks(self) -> bool:
         """HVX stores part of a vector through a mask, which differs with its place in the vector."""
-        is_part = self.tiling.dot.machine.hvx and self.piece < HVX_BYTES
-        return is_part and not self.whole_columns and self.tiling.column_bytes % HVX_BYTES != 0
+        return self._is_short and self.tiling.column_bytes % HVX_BYTES != 0
 
     @property
     def pieces(self) -> int:
@@ -97,14 +96,25 @@ class Stretches:
 
     @cached_property
     def order(self) -> hexrig.Array:
-        """The accumulators in the output's order, as pixel x vectors + vector. Two narrow into one vector."""
-        slabs = self.count if self.whole_columns else 1
-        order = np.arange(self.tiling.pixels * self.tiling.vectors).reshape(self.tiling.pixels, slabs, -1)
-        flat = order.swapaxes(0, 1).ravel()
-        return np.append(flat, flat[len(flat) - len(flat) % 2 :]).reshape(-1, 2)
+        """The accumulators in the output's order, as pixel x vectors + vector. Those of a row narrow into one vector."""
+        tiling, slabs = self.tiling, self.count if self.whole_columns else 1
+        order = np.arange(tiling.pixels * tiling.vectors).reshape(tiling.pixels, slabs, -1).swapaxes(0, 1).ravel()
+        # LLVM would take a short stretch out of a longer vector in words.
+        together = tiling.vectors if self._is_short else 2
+        return np.pad(order, (0, -len(order) % together), "edge").reshape(-1, together)
+
+    @property
+    def scaled_length(self) -> int:
+        """From one stretch to the next, among those vectors."""
+        return round_up(self.length, 2 * self.tiling.dot.lanes) if self._is_short else self.length
+
+    @property
+    def _is_short(self) -> bool:
+        """Whether the stretches are columns, and each less than an HVX vector."""
+        return self.tiling.dot.machine.hvx and not self.whole_columns and self.length < HVX_BYTES
 
     @cached_property
-    def pairs(self) -> tuple[hexrig.Array, hexrig.Array]:
-        """The different pairs of a block's vectors that meet in `order`, and which of them each of its rows is."""
-        pairs, which = np.unique(self.order % self.tiling.vectors, axis=0, return_inverse=True)
-        return pairs, which.ravel()
+    def mixes(self) -> tuple[hexrig.Array, hexrig.Array]:
+        """The different rows of `order`, as vectors of the block, and which of them each row is."""
+        mixes, which = np.unique(self.order % self.tiling.vectors, axis=0, return_inverse=True)
+        return mixes, which.ravel()
