@@ -30,13 +30,14 @@ class Scaled:
         shifted = hl.Func(f"{name}_shifted")
         total = accumulator[hl.unsafe_promise_clamped(channel, 0, tiling.block - 1), index // tiling.vectors, *TILE, 0]
         shifted[lane, member, vector, *TILE] = hl.i32(total) >> constants.offsets[channel, SHIFT, own_block]
-        self._keep(shifted, lanes, together, len(order))
+        shifted.bound(lane, 0, lanes).bound(member, 0, together).vectorize(lane).unroll(member)
 
         scaled = hl.Func(f"{name}_scaled")
         narrowed = hl.i16_sat(shifted[hl.unsafe_promise_clamped(lane, 0, lanes - 1), 0, vector, *TILE])
         mix = choose(vector, stretches.mixes[1].tolist())
         scaled[lane, vector, *TILE] = scale(narrowed, constants.multipliers[lane, mix, own_block])
-        self._keep(scaled.align_storage(lane, 2 * lanes), self._lanes, len(order))
+        self._keep(scaled.align_storage(lane, 2 * lanes), len(order))
+        shifted.compute_at(scaled, vector).store_in(hl.MemoryType.Register)
         if stretches.closes_up:
             self._close_up(name)
 
@@ -44,11 +45,8 @@ class Scaled:
         position, *where = index
         return self.funcs[-1][hl.unsafe_promise_clamped(position, 0, self._lanes - 1), 0, *where]
 
-    def _keep(self, func: hl.Func, *extents: int) -> None:
-        """Compute so many of its first dimensions whole: one vector, and the others unrolled."""
-        func.bound(lane, 0, extents[0]).vectorize(lane)
-        for variable, extent in zip(func.args()[1:], extents[1:], strict=False):
-            func.bound(variable, 0, extent).unroll(variable)
+    def _keep(self, func: hl.Func, vectors: int) -> None:
+        func.bound(lane, 0, self._lanes).bound(vector, 0, vectors).vectorize(lane).unroll(vector)
         self.funcs.append(func)
 
     def _close_up(self, name: str) -> None:
@@ -65,4 +63,4 @@ class Scaled:
         self.funcs[-1].bound_storage(vector, len(self._stretches.order) + 1)
         closed = hl.Func(f"{name}_closed_up")
         closed[lane, vector, *TILE] = choose(vector, vectors)
-        self._keep(closed, lanes, len(vectors))
+        self._keep(closed, len(vectors))
