@@ -21,6 +21,12 @@ from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
 SUFFIXES = (".py", *cpp_generators.SUFFIXES)
+_HVX_FLAGS = (
+    # The pass that realigns vector accesses gives different code from one build to the next.
+    "-hvc-va=false",
+    # Under QEMU 7.2 a load sometimes misses the store that it follows in a :mem_noshuf packet.
+    "-slot1-store-slot0-load=false",
+)
 # Two of LLVM's passes lead to an abort on some valid HVX loops. Without them the code is only slower.
 _NO_PIPELINER, _NO_BIT_SIMPLIFIER = "-enable-pipeliner=false", "-hexagon-bit=false"
 _WAYS_ROUND_AN_ABORT = ((), (_NO_PIPELINER,), (_NO_BIT_SIMPLIFIER,), (_NO_PIPELINER, _NO_BIT_SIMPLIFIER))
@@ -104,9 +110,8 @@ def _processor() -> str:
 
 
 def _llvm_flags(target: Target | None) -> list[str]:
-    # The pass that realigns vector accesses gives different code from one build to the next. The user's flags win.
-    repeatable = ["-hvc-va=false"] if target and target.hvx else []
-    return [*repeatable, *os.environ.get("HL_LLVM_ARGS", "").split()]
+    """The user's flags come last, and win."""
+    return [*(_HVX_FLAGS if target and target.hvx else []), *os.environ.get("HL_LLVM_ARGS", "").split()]
 
 
 def halide_key(target: Target | None) -> object:
