@@ -176,3 +176,13 @@ def test_a_missing_cpp_compiler_gives_the_install_command(generators, monkeypatc
     )
     with pytest.raises(hexrig.BuildError, match=r"apt-get install g\+\+"):
         hexrig.run(generators / "mixer.cpp")
+
+
+def test_hvx_code_has_none_of_the_packets_that_old_qemus_run_wrongly(tmp_path, monkeypatch):
+    def count(folder):
+        hexrig.build("conv", {"channels": 128, "out_channels": 128, "groups": 32}, target="hexagon", output=folder)
+        return (folder / "conv.s").read_text().count(":mem_noshuf")
+
+    assert count(tmp_path / "ours") == 0
+    monkeypatch.setenv("HL_LLVM_ARGS", "-slot1-store-slot0-load=true")
+    assert count(tmp_path / "plain") > 0

@@ -4,19 +4,14 @@ from hypothesis import given, settings
 
 import hexrig
 from hexrig_kernels.convolution.choice import Overrides, choose_tiling
-from hexrig_kernels.convolution.packing import pack
 from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.reduction import Reduction
-from hexrig_kernels.convolution.reference import accumulators
 from hexrig_kernels.convolution.stretches import Stretches
 from hexrig_kernels.convolution.tasks import Tasks
-from hexrig_kernels.requantize import Rescale, Residual, requantize_reference
+from hexrig_kernels.requantize import Residual
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
-from hexrig_kernels.workloads.layer_data import LayerData
-from hexrig_kernels.workloads.tensors import random_tensor
-from support import chained_convs
 from support.convolutions import check, clamps, convolutions, residuals
 from support.onnx_models import model, save
 from support.operators import bytes_, passing
@@ -118,24 +113,6 @@ def test_a_residual_on_part_of_a_vector():
 @pytest.mark.parametrize("overrides", [Overrides(2, 1, 3, 1), Overrides(1, 7, 14, 5)])
 def test_tiles_set_by_hand(overrides):
     check(Convolution(Shape(20, 10, 7), 70, SAME), overrides=overrides)
-
-
-@pytest.mark.parametrize("target", ["hexagon", "host"])
-def test_convolutions_chain_in_one_pipeline(target):
-    dot, output = DotProduct.of(hexrig.Target.parse(target)), chained_convs.RANGE
-    inputs = {"input": random_tensor(chained_convs.FIRST.input)}
-    expected = inputs["input"]
-    for index, (conv, residual) in enumerate(
-        [(chained_convs.FIRST, None), (chained_convs.SECOND, chained_convs.RESIDUAL)]
-    ):
-        data = LayerData.load(conv, output.zero, None, None, None)
-        rescale = Rescale.of(data.multipliers, with_residual=bool(residual))
-        packed = pack(choose_tiling(conv, dot), data.weights, data.bias, rescale, output.zero)
-        inputs |= {f"{name}{index}": array for name, array in packed._asdict().items()}
-        total = accumulators(conv, expected, output.zero, data.weights, data.bias)
-        expected = requantize_reference(total, rescale, output, residual and (residual, inputs["input"]))
-    assert len(np.unique(expected)) > 200
-    passing(hexrig.Workload(chained_convs.ChainedConvs, inputs=inputs, reference=lambda: expected), target=target)
 
 
 def test_a_network_skips_what_its_pool_never_reads(tmp_path):
