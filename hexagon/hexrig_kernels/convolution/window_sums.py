@@ -130,7 +130,9 @@ class WindowSums:
         sums[*where] += hl.u32(self._rows[along, slab, row * down.stride + r.w * down.dilation, image])
 
         sums.vectorize(lane).store_in(hl.MemoryType.Register)
-        stage = sums.update().reorder(r.x, lane, r.y, r.z, r.w, r[4]).atomic().vectorize(r.x).vectorize(lane)
+        # A chunk's vectors are summed side by side, so that none waits for the last.
+        beside = [each for each in where if each is vector]
+        stage = sums.update().reorder(r.x, lane, r.y, r.z, r.w, *beside, r[4]).atomic().vectorize(r.x).vectorize(lane)
         loads = 1
         for loop, extent in (r.y, vectors), (r.z, runs), (r.w, down.filter), (r[4], tiling.slabs):
             if (loads := loads * extent) <= MOST_UNROLLED_LOADS:

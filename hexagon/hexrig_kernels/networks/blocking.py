@@ -11,6 +11,8 @@ from hexrig_kernels.blocked import SLAB, slabs
 from hexrig_kernels.convolution.choice import choose_tiling
 from hexrig_kernels.convolution.costs import cost
 from hexrig_kernels.convolution.problem import DotProduct
+from hexrig_kernels.depthwise import layout as depthwise
+from hexrig_kernels.depthwise import tiling as depthwise_tiling
 from hexrig_kernels.gather_plan import Runs, copying_cost
 from hexrig_kernels.machine import HVX_BYTES
 from hexrig_kernels.networks import fixed_point
@@ -18,7 +20,7 @@ from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.graph import Graph, Layer, Layout
 from hexrig_kernels.networks.lower_conv_int8 import convolution
 
-# The packets that a pool or a depthwise layer takes to start a row. Each slab has rows of its own.
+# The packets that a pool takes to start a row. Each slab has rows of its own.
 ROW_COST = 40
 
 
@@ -48,18 +50,29 @@ def regions(graph: Graph) -> Iterator[set[str]]:
 
 
 def _pays(graph: Graph, region: set[str], blocked: set[str], dot: DotProduct) -> bool:
-    """Whether the copies that its Concats are spared outweigh what the other layers lose."""
+    """Only Concats and depthwise layers gain by slabs, so other regions are not worth the time to weigh."""
     layers = [layer for layer in graph.layers if not region.isdisjoint([*layer.inputs, layer.output])]
-    gain = float(sum(_copying_cost(graph, layer, dot) for layer in layers if _joins_in_place(graph, layer)))
-    for layer in layers if gain else []:
-        if _is_convolution(layer):
-            tilings = (choose_tiling(convolution(graph, layer, each), dot) for each in (blocked, blocked | region))
-            before, after = map(cost, tilings)
-            gain += before - after
-        elif isinstance(layer.op, ops.Conv | ops.Pool):
+    if not any(layer.is_depthwise or _joins_in_place(graph, layer) for layer in layers):
+        return False
+    return sum(_cost(graph, layer, blocked | region, dot) - _cost(graph, layer, blocked, dot) for layer in layers) < 0
+
+
+def _cost(graph: Graph, layer: Layer, blocked: set[str], dot: DotProduct) -> float:
+    """The layer's packets, as far as they depend on the layout."""
+    is_blocked = layer.output in blocked
+    match layer.op:
+        case ops.Conv() if layer.is_depthwise:
+            conv = convolution(graph, layer, blocked)
+            layout = depthwise.Layout(conv.input, conv.window, dot.machine, is_blocked)
+            return depthwise_tiling.choose_tiling(layout).cost() * layout.result.batch
+        case ops.Conv():
+            return cost(choose_tiling(convolution(graph, layer, blocked), dot))
+        case ops.Pool() if is_blocked:
             batch, channels, height, _ = graph.shape(layer.inputs[0])
-            gain -= ROW_COST * (slabs(channels) - 1) * height * batch
-    return gain > 0
+            return ROW_COST * (slabs(channels) - 1) * height * batch
+        case ops.Concat() if not is_blocked and _joins_in_place(graph, layer):
+            return _copying_cost(graph, layer, dot)
+    return 0
 
 
 def _copying_cost(graph: Graph, concat: Layer, dot: DotProduct) -> int:
