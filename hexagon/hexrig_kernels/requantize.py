@@ -108,12 +108,7 @@ class Rescale:
 
 def requantize(accumulator: hl.Expr, shift: hl.Expr, multiplier: hl.Expr, output: OutputRange) -> hl.Expr:
     """The uint8 result. `accumulator` holds the bias and `Rescale.half`; `shift` is int32 and `multiplier` int16."""
-    return to_byte(scale(narrow(accumulator, shift), multiplier), output)
-
-
-def narrow(accumulator: hl.Expr, shift: hl.Expr) -> hl.Expr:
-    """The first of `requantize`'s three steps, for a schedule that computes them apart."""
-    return hl.i16_sat(accumulator >> shift)
+    return to_byte(scale(hl.i16_sat(accumulator >> shift), multiplier), output)
 
 
 def scale(narrowed: hl.Expr, multiplier: hl.Expr) -> hl.Expr:
@@ -125,7 +120,9 @@ def to_byte(
 ) -> hl.Expr:
     """`nothing` is added to every constant. A 0 that seems to vary keeps them from holding registers through a loop."""
     if residual:
-        added = scale(hl.i16(hl.widening_mul(residual.value, hl.u8((1 << RESIDUAL_SHIFT) + nothing))), residual.multiplier)
+        # On HVX, one multiplication widens and shifts.
+        lifted = hl.widening_mul(residual.value, hl.u8((1 << RESIDUAL_SHIFT) + nothing))
+        added = scale(hl.i16(lifted), residual.multiplier)
         total = hl.saturating_add(scaled, added + hl.i16(residual.offset + nothing))
         # Not a shift: Halide 21 miscompiles one that narrows less than a whole pair of HVX vectors.
         scaled = scale(total, hl.i16(2 ** (15 - SUM_FRACTION_BITS) + nothing))

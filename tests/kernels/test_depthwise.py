@@ -10,11 +10,12 @@ from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.kernel import Depthwise
 from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.depthwise.packing import pack
+from hexrig_kernels.depthwise.tiling import choose_tiling
 from hexrig_kernels.generating import window_params
 from hexrig_kernels.machine import Machine
 from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.shape import Shape
-from hexrig_kernels.window import Window
+from hexrig_kernels.window import Axis, Window
 from hexrig_kernels.workloads.depthwise import expected
 from hexrig_kernels.workloads.tensors import taps
 from support.operators import bytes_, extreme_tensor, output_of, passing, steps_off, window_values, windowed_shapes
@@ -103,6 +104,16 @@ def test_the_arithmetic_is_within_a_step(filter, power, zero, clamp):
 def test_wide_rows_are_cut_into_tiles_that_fit_the_cache(channels, stride):
     arguments = {"channels": channels, "width": 1501, "height": 8, "stride": stride, "pad": 1}
     assert passing("depthwise", arguments, threads=4).result.heap_bytes < L2_SHARE
+
+
+@pytest.mark.parametrize(("target", "threads"), [("hexagon", 4), ("offload", None), ("host", None)])
+def test_threads_share_the_tiles_of_one_long_row(target, threads):
+    layout = Layout(
+        Shape(96, 999, 1), Window(Axis(5, 1, 2, 2)), Machine.of(hl.Target(str(hexrig.Target.parse(target))))
+    )
+    assert choose_tiling(layout).tasks >= 4
+    arguments = {"channels": 96, "width": 999, "height": 1, "filter": 5, "filter_height": 1, "pad": 2, "pad_height": 0}
+    passing("depthwise", arguments, target, threads=threads)
 
 
 def test_the_cost_does_not_depend_on_the_multipliers(tmp_path):

@@ -96,7 +96,7 @@ class Stretches:
 
     @cached_property
     def order(self) -> hexrig.Array:
-        """The accumulators in the output's order, as pixel x vectors + vector. Those of a row narrow into one vector."""
+        """The accumulators in the output's order, as pixel x vectors + vector. A row narrows into one vector."""
         tiling, slabs = self.tiling, self.count if self.whole_columns else 1
         order = np.arange(tiling.pixels * tiling.vectors).reshape(tiling.pixels, slabs, -1).swapaxes(0, 1).ravel()
         # LLVM would take a short stretch out of a longer vector in words.

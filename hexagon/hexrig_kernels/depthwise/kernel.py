@@ -16,7 +16,7 @@ from hexrig_kernels.machine import Machine, ceil_div, require_dense
 from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.rows import last_update, write_rows
 from hexrig_kernels.shape import Tensor, batch, channel, position, x, y
-from hexrig_kernels.strips import PARALLEL_BYTES, prefetch, scratch_memory, share
+from hexrig_kernels.strips import prefetch, scratch_memory, share
 
 Loop: TypeAlias = hl.Var | hl.RVar
 
@@ -53,8 +53,7 @@ def depthwise(
     stores, strips = (_store_directly if layout.direct else _store_through_scratch)(filtering.result, output, tiling)
 
     reads = layout.window.y.reach(tiling.strip * layout.band) * layout.source.row
-    count, parallel = tiling.strips * layout.result.batch, tiling.work >= PARALLEL_BYTES
-    task = share(last_update(output), strips, count, reads, [], machine, parallel=parallel)
+    task = share(last_update(output), strips, tiling.tasks, reads, [], machine, parallel=tiling.is_parallel)
 
     def keep(scratch: hl.Func, consumer: hl.Func, loop: Loop, rows: hl.Var, height: int, row_bytes: int) -> None:
         scratch.compute_at(consumer, loop).hoist_storage(output, task).bound_storage(rows, height)
@@ -98,6 +97,9 @@ def _store_directly(filtered: hl.Func, output: hl.Func, tiling: Tiling) -> tuple
     ]
     fused = hl.RVar("strip")
     last_update(output).allow_race_conditions().unroll(steps).fuse(strips, images, fused)
+    if tiling.shares_tiles:
+        last_update(output).fuse(tiles, fused, fused)
+        tiles = fused
     return Stores(output, lanes, rows, steps, bands, columns, tiles), fused
 
 

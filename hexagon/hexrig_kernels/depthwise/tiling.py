@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from hexrig_kernels.depthwise.layout import QUARTERS, WORD, Layout
-from hexrig_kernels.machine import ceil_div, round_up
-from hexrig_kernels.strips import SCRATCH_BYTES, strip_height
+from hexrig_kernels.machine import HVX_THREADS, ceil_div, round_up
+from hexrig_kernels.strips import PARALLEL_BYTES, SCRATCH_BYTES, strip_height
 
 # Costs are in HVX packets.
 TILE_COST = 60
@@ -18,7 +18,9 @@ REQUANTIZE_COST = 6
 # Two steps in one turn of a loop share its address arithmetic, and fill its packets better.
 PAIRED = 0.88
 # Where the last step moves back, every turn works out its addresses afresh.
-MOVED_BACK = 1.1
+MOVED_BACK_COST = 3
+# The multiply-adds from which idle threads cost more than narrow tiles do.
+STARVED_WORK = 3 * PARALLEL_BYTES
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,15 @@ class Tiling:
     @property
     def strips(self) -> int:
         return ceil_div(self.layout.bands, self.strip)
+
+    @property
+    def shares_tiles(self) -> bool:
+        """Whether the strips alone are too few for the threads."""
+        return self.layout.direct and self.strips * self.layout.result.batch < HVX_THREADS and self.is_parallel
+
+    @property
+    def tasks(self) -> int:
+        return self.strips * self.layout.result.batch * (self.tiles if self.shares_tiles else 1)
 
     @property
     def steps(self) -> int:
@@ -123,6 +134,10 @@ class Tiling:
     def work(self) -> int:
         return self.layout.result.size * self.layout.window.taps
 
+    @property
+    def is_parallel(self) -> bool:
+        return self.work >= PARALLEL_BYTES
+
     def cost(self) -> float:
         layout = self.layout
         rows = layout.word_rows(layout.bands) + (self.strips - 1) * max(layout.word_rows(0), 0)
@@ -131,7 +146,7 @@ class Tiling:
         vector = layout.band * REQUANTIZE_COST + QUARTERS * layout.dots * DOT_COST
         vectors = columns * self.steps * layout.bands * vector * (PAIRED if self.unrolled > 1 else 1)
         if self.along_rows and self.steps > self.unrolled and self.steps * self.pixels > self.tile:
-            vectors *= MOVED_BACK
+            vectors += columns * self.steps * layout.bands * MOVED_BACK_COST
         runs = layout.bands if self.along_rows else self.strips * self.steps // self.unrolled
         constants = self.strips * (layout.distinct * (layout.dots + 3) + self.loops * LOOP_COST)
         starts = self.columns * (constants + runs * self.loops * LOOP_COST)
@@ -140,9 +155,14 @@ class Tiling:
 
 @cache
 def choose_tiling(layout: Layout) -> Tiling:
-    """The cheapest that fits the cache, or else the smallest."""
+    """The cheapest that fits the cache and busies every thread, or else the nearest to that."""
     tilings = (_tallest(each) for tile in _tiles(layout) for each in _with_any_step(layout, tile))
-    return min(tilings, key=lambda each: (max(each.scratch_bytes, SCRATCH_BYTES), each.cost()))
+    return min(tilings, key=_rank)
+
+
+def _rank(tiling: Tiling) -> tuple[int, bool, float]:
+    starved = tiling.tasks < HVX_THREADS and tiling.work >= STARVED_WORK
+    return max(tiling.scratch_bytes, SCRATCH_BYTES), starved, tiling.cost()
 
 
 def _tiles(layout: Layout) -> set[int]:
