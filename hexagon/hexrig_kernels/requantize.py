@@ -120,9 +120,8 @@ def to_byte(
 ) -> hl.Expr:
     """`nothing` is added to every constant. A 0 that seems to vary keeps them from holding registers through a loop."""
     if residual:
-        # On HVX, one multiplication widens and shifts.
-        lifted = hl.widening_mul(residual.value, hl.u8((1 << RESIDUAL_SHIFT) + nothing))
-        added = scale(hl.i16(lifted), residual.multiplier)
+        # Not a widening product, which Halide 21 miscompiles on part of an HVX vector.
+        added = scale(hl.i16(residual.value) << hl.u16(RESIDUAL_SHIFT + nothing), residual.multiplier)
         total = hl.saturating_add(scaled, added + hl.i16(residual.offset + nothing))
         # Not a shift: Halide 21 miscompiles one that narrows less than a whole pair of HVX vectors.
         scaled = scale(total, hl.i16(2 ** (15 - SUM_FRACTION_BITS) + nothing))

@@ -106,8 +106,15 @@ def test_a_cpu_takes_passes_too(target):
     check(conv, zero=128, target=target)
 
 
-def test_a_residual_on_part_of_a_vector():
-    check(Convolution(Shape(96, 12, 2), 164, Window.square(2, 3, 2)), residual=Residual(3.0, 255))
+@pytest.mark.parametrize(
+    "conv",
+    [
+        Convolution(Shape(96, 12, 2), 164, Window.square(2, 3, 2)),
+        Convolution(Shape(8, 1, 10), 31, Window.square(2, 1, 1)),
+    ],
+)
+def test_a_residual_on_part_of_a_vector(conv):
+    check(conv, residual=Residual(3.0, 255))
 
 
 @pytest.mark.parametrize("overrides", [Overrides(2, 1, 3, 1), Overrides(1, 7, 14, 5)])
