@@ -35,6 +35,8 @@ def command(source: str, file_type: str, funcs: tuple[str, ...], output: Path) -
     from hexrig.traces.summary import summary_lines
     from hexrig_toolchain.errors import UsageError
 
+    if source == "-" and sys.stdin is None:
+        raise UsageError("-i - reads the standard input, which is closed.")
     with showing_progress():
         trace = read_trace(sys.stdin.buffer if source == "-" else source, funcs, allow_truncated=True)
         written = dump_trace(trace, file_type, output, keep=Path(source))
