@@ -56,6 +56,11 @@ def test_the_firmware_answers(call, options, answer):
     assert call(**options).startswith(answer)
 
 
+@pytest.mark.parametrize("method", [10, 11], ids=["predicates", "packets"])
+def test_a_long_call_is_not_disturbed_by_its_counting(call, method):
+    assert call(method) == "0"
+
+
 def test_the_firmware_has_every_function_that_the_linker_allows(call, tmp_path):
     table = "".join(f"char {name}(); void *uses_{name} = {name};\n" for name in sorted(skels.FIRMWARE_FUNCTIONS))
     (tmp_path / "all.c").write_text(table)

@@ -24,12 +24,25 @@ static void fold(thread *self, const uint32_t now[3]) {
     }
 }
 
-// The registers have 32 bits, so the CPU has this run once a second during a long call.
-void fold_counters(int number, void *information, void *context) {
-    uint32_t now[3];
+__attribute__((noinline)) static void fold_if_needed(void) {
+    uint32_t now[3], after[3];
     counters_skip(now);
     thread *self = this_thread();
-    if (self->counting && now[1] - self->registers[1] > 1 << 30) fold(self, now);
+    uint32_t *registers = self->counting ? self->registers : (uint32_t[3]){};
+    if (self->counting && now[1] - registers[1] > 1 << 30) fold(self, now);
+    counters_skip(after);
+    // The signal is no part of the call.
+#pragma clang loop unroll(full)
+    for (int i = 0; i < 3; i++) registers[i] += after[i] - now[i] + self->signal_overhead[i];
+}
+
+// The registers have 32 bits, so the CPU has this run once a second during a long call.
+void fold_counters(int number, void *information, void *context) {
+    // QEMU 7.2 does not restore the predicate registers after a signal.
+    uint32_t predicates;
+    __asm__ volatile("%0 = p3:0" : "=r"(predicates) : : "memory");
+    fold_if_needed();
+    __asm__ volatile("p3:0 = %0" : : "r"(predicates) : "p0", "p1", "p2", "p3", "memory");
 }
 
 static void record_run(thread *self) {
@@ -67,7 +80,19 @@ __attribute__((noinline)) uint64_t HAP_perf_get_pcycles(void) {
     return self->cycles;
 }
 
+__attribute__((noinline)) static void count_signal(long id, long number) {
+    HAP_perf_get_pcycles();
+    syscall(SYS_TKILL, id, number);
+    HAP_perf_get_pcycles();
+}
+
 void calibrate_cycles(thread *self) {
+    long id = syscall(SYS_GETTID);
+    int64_t quiet[3];
+    count_signal(id, 0);
+    memcpy(quiet, self->counted, sizeof quiet);
+    count_signal(id, SIGNAL_VTALRM);
+    for (int i = 0; i < 3; i++) self->signal_overhead[i] = self->counted[i] - quiet[i];
     HAP_perf_get_pcycles();
     HAP_perf_get_pcycles();
     memcpy(self->overhead, self->counted, sizeof self->overhead);

@@ -33,7 +33,7 @@ typedef struct thread {
     int priority;
     // A thread that takes calls counts between each two readings of the cycle counter.
     bool takes_calls, counting;
-    uint32_t registers[3];
+    uint32_t registers[3], signal_overhead[3];
     int64_t counted[3], overhead[3], cycles;
 } thread;
 
