@@ -7,6 +7,8 @@ import halide as hl
 
 HVX_BYTES = 128
 HVX_THREADS = 4
+# The bytes that one lane of a dot-product instruction takes, and the alignment of a scalar load of them.
+WORD = 4
 
 # Every device allocates buffers on an HVX vector's boundary, so one signature serves all targets.
 ALIGNMENT = HVX_BYTES

@@ -8,13 +8,13 @@ from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.packing import BIAS
 from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.prefetching import weights_fetcher
-from hexrig_kernels.convolution.problem import WORD
 from hexrig_kernels.convolution.reduction import Reduction, Stage
 from hexrig_kernels.convolution.staging import Rows
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import block, image, lane, row
 from hexrig_kernels.convolution.window_sums import WindowSums
 from hexrig_kernels.gather import choose
+from hexrig_kernels.machine import WORD
 from hexrig_kernels.rows import last_update
 
 channel, pixel, tile, part = hl.vars("channel pixel tile part")

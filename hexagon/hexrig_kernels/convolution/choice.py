@@ -7,11 +7,11 @@ from operator import itemgetter
 
 import hexrig
 from hexrig_kernels.convolution.costs import cost, least_cost
-from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
+from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.stretches import Stretches
 from hexrig_kernels.convolution.tasks import PARALLEL_COST, cache_bytes, strip_bytes
 from hexrig_kernels.convolution.tiling import STRIP_BYTES, WEIGHT_BYTES, Tiling
-from hexrig_kernels.machine import HVX_THREADS, ceil_div
+from hexrig_kernels.machine import HVX_THREADS, WORD, ceil_div
 from hexrig_kernels.window import require_addressable, require_at_least
 
 FOLDS = (1, 2, 4, 8)

@@ -1,11 +1,10 @@
 """A small model of what a tiling costs, in HVX packets."""
 
 from hexrig_kernels.convolution.passes import Passes
-from hexrig_kernels.convolution.problem import WORD
 from hexrig_kernels.convolution.reduction import Reduction
 from hexrig_kernels.convolution.stretches import Stretches
 from hexrig_kernels.convolution.tiling import Tiling
-from hexrig_kernels.machine import ceil_div
+from hexrig_kernels.machine import WORD, ceil_div
 
 GAP_COST = 0.7  # the chance that a small tile's loop has an empty packet
 TILE_COST = 9

@@ -7,12 +7,10 @@ import halide as hl
 
 import hexrig
 from hexrig_kernels.blocked import stored_shape
-from hexrig_kernels.machine import Machine
+from hexrig_kernels.machine import WORD, Machine
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window, require_addressable, require_at_least
 
-# The bytes that one lane of a dot-product instruction takes, and the alignment of a scalar load of them.
-WORD = 4
 # Added to weights to make them unsigned.
 WEIGHT_OFFSET = 128
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from hexrig_kernels.convolution.costs import cost
 from hexrig_kernels.convolution.passes import Passes
-from hexrig_kernels.convolution.problem import WORD
 from hexrig_kernels.convolution.tiling import STRIP_BYTES, WEIGHT_BYTES, Tiling
-from hexrig_kernels.machine import HVX_THREADS, ceil_div
+from hexrig_kernels.machine import HVX_THREADS, WORD, ceil_div
 
 # Below this cost, waking the other threads takes longer than the work.
 PARALLEL_COST = 8_000

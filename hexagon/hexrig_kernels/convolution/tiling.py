@@ -13,8 +13,8 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.blocked import SLAB
-from hexrig_kernels.convolution.problem import WORD, Convolution, DotProduct
-from hexrig_kernels.machine import ceil_div, round_up
+from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.machine import WORD, ceil_div, round_up
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
 

@@ -4,13 +4,13 @@ import math
 
 import halide as hl
 
-from hexrig_kernels.convolution.problem import WEIGHT_OFFSET, WORD
+from hexrig_kernels.convolution.problem import WEIGHT_OFFSET
 from hexrig_kernels.convolution.reduction import Reduction
 from hexrig_kernels.convolution.staging import Rows
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import block, column, image, lane, row
 from hexrig_kernels.gather import choose
-from hexrig_kernels.machine import ceil_div, round_up
+from hexrig_kernels.machine import WORD, ceil_div, round_up
 from hexrig_kernels.strips import STACK_BYTES
 
 unit, vector, chunk, length = hl.vars("unit vector chunk length")

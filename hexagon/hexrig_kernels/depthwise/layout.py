@@ -10,11 +10,10 @@ from functools import cached_property
 from typing import Any
 
 from hexrig_kernels.blocked import stored_shape
-from hexrig_kernels.machine import Machine, ceil_div, round_up
+from hexrig_kernels.machine import WORD, Machine, ceil_div, round_up
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
 
-WORD = 4
 QUARTERS = 4
 # The vectors of weights that can stay in registers through a loop, and through one that only sums a quarter.
 HELD_WEIGHTS = 12
@@ -128,4 +127,4 @@ class Layout:
         if self.dots * min(self.distinct, 2) > HELD_WEIGHTS:
             return int(self.dots <= HELD_FOR_A_QUARTER)
         # A whole vector needs more sums, biases and shifts.
-        return QUARTERS if self.distinct == 1 or self.dots * self.distinct <= HELD_WEIGHTS // 2 else 2
+        return QUARTERS if self.dots * self.distinct <= HELD_WEIGHTS // 2 else 2

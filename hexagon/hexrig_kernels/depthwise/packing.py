@@ -6,8 +6,9 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.depthwise.arithmetic import MIDDLE, Filters
-from hexrig_kernels.depthwise.layout import WORD, Layout
+from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.depthwise.tiling import choose_tiling
+from hexrig_kernels.machine import WORD
 
 BIAS, SHIFT, MULTIPLIER = SCALES = range(3)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
-from hexrig_kernels.depthwise.layout import QUARTERS, WORD, Layout
-from hexrig_kernels.machine import HVX_THREADS, ceil_div, round_up
+from hexrig_kernels.depthwise.layout import HELD_WEIGHTS, QUARTERS, Layout
+from hexrig_kernels.machine import HVX_THREADS, WORD, ceil_div, round_up
 from hexrig_kernels.strips import PARALLEL_BYTES, SCRATCH_BYTES, strip_height
 
 # Costs are in HVX packets.
@@ -183,7 +183,7 @@ def _with_any_step(layout: Layout, tile: int) -> Iterator[Tiling]:
 
 def _can_pair(layout: Layout, tile: int, pixels: int) -> bool:
     """Whether two steps in a turn fit the registers."""
-    if not layout.machine.hvx or layout.together < 2:
+    if not layout.machine.hvx or layout.together < 2 or 2 * layout.dots > HELD_WEIGHTS:
         return False
     shares_whole_vectors = pixels == 1 and tile % 2 == 0 and layout.pixel % layout.lanes == 0
     return layout.band == 1 or layout.distinct == 1 or shares_whole_vectors

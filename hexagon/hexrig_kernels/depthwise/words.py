@@ -3,9 +3,8 @@
 import halide as hl
 
 from hexrig_kernels.depthwise.arithmetic import MIDDLE
-from hexrig_kernels.depthwise.layout import WORD
 from hexrig_kernels.depthwise.tiling import Tiling
-from hexrig_kernels.machine import ceil_div, round_up
+from hexrig_kernels.machine import WORD, ceil_div, round_up
 from hexrig_kernels.rows import last_update
 from hexrig_kernels.shape import Tensor, batch, position, y
 

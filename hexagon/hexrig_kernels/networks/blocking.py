@@ -17,14 +17,14 @@ from hexrig_kernels.gather_plan import Runs, copying_cost
 from hexrig_kernels.machine import HVX_BYTES
 from hexrig_kernels.networks import fixed_point
 from hexrig_kernels.networks import graph as ops
-from hexrig_kernels.networks.graph import Graph, Layer, Layout
+from hexrig_kernels.networks.graph import Graph, Layer, LayoutChoice
 from hexrig_kernels.networks.lower_conv_int8 import convolution
 
 # The packets that a pool takes to start a row. Each slab has rows of its own.
 ROW_COST = 40
 
 
-def choose(graph: Graph, target: Target, layout: Layout) -> tuple[set[str], dict[str, Layer]]:
+def choose(graph: Graph, target: Target, layout: LayoutChoice) -> tuple[set[str], dict[str, Layer]]:
     """`Lowering.blocked` and `Lowering.homes`."""
     dot = DotProduct.of(target)
     blocked: set[str] = set()

@@ -14,7 +14,7 @@ Shape = tuple[int, ...]
 # The axes of an NCHW tensor as NHWC.
 CHANNELS_LAST = (0, 2, 3, 1)
 # Of the tensors between a quantised network's layers.
-Layout = Literal["auto", "dense", "blocked"]
+LayoutChoice = Literal["auto", "dense", "blocked"]
 
 
 @dataclass(frozen=True)

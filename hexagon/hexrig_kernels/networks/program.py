@@ -18,7 +18,7 @@ from hexrig import Array, Part, Target
 from hexrig_kernels.machine import ALIGNMENT
 from hexrig_kernels.networks import lower_float
 from hexrig_kernels.networks.entry import Network
-from hexrig_kernels.networks.graph import Graph, Layout, Shape
+from hexrig_kernels.networks.graph import Graph, LayoutChoice, Shape
 from hexrig_kernels.networks.kernels import elementwise, moves
 from hexrig_kernels.networks.lowering import Lowering
 from hexrig_kernels.networks.plan import Buffer
@@ -38,7 +38,7 @@ class Program:
     arena_bytes: int
 
 
-def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape], layout: Layout) -> Program:
+def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape], layout: LayoutChoice) -> Program:
     """`shapes` has the shape that each input and output buffer shows; it only has to have the tensor's size."""
     if "user_context" in target.features:
         raise hexrig.UsageError("A network's layers take no user context. Leave user_context out of the target.")

@@ -10,7 +10,7 @@ import hexrig
 from hexrig import Array, Review, Target, Tolerance
 from hexrig_kernels.networks import float_reference, program
 from hexrig_kernels.networks.distance import float_tolerances, judge_distance
-from hexrig_kernels.networks.graph import Graph, Layout, Shape
+from hexrig_kernels.networks.graph import Graph, LayoutChoice, Shape
 
 Precision = Literal["int8", "float32"]
 Arrays = Mapping[str, Array]
@@ -37,7 +37,7 @@ def network_workload(
     precision: Precision,
     *,
     stacked: bool = True,
-    layout: Layout = "auto",
+    layout: LayoutChoice = "auto",
     calibration: Calibration | None = None,
     tolerance: Tolerance | None = None,
     review: Callable[[Graph, Arrays], Review] = lambda *_: Review(),

@@ -72,6 +72,7 @@ def depthwise(
         },
         outputs={"output": layout.result.extents},
         reference=lambda input: expected(layout, filters, input, input_zero),
+        assets={name: array.tobytes() for name, array in packed._asdict().items()},
         limit=ceil_div(conv.multiply_adds, MULTIPLY_ADDS_A_PACKET),
         search=STRIPS,
     )

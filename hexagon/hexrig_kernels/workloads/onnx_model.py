@@ -10,7 +10,7 @@ import hexrig
 from hexrig import Array, Review, UsageError
 from hexrig_kernels.networks import float_reference
 from hexrig_kernels.networks.describing import describe
-from hexrig_kernels.networks.graph import Graph, Layout
+from hexrig_kernels.networks.graph import Graph, LayoutChoice
 from hexrig_kernels.networks.onnx_binding import Binding, bind, find_input, model_inputs
 from hexrig_kernels.networks.onnx_files import Model, read_model
 from hexrig_kernels.networks.onnx_import import require_supported
@@ -31,7 +31,7 @@ def onnx_model(
     count: int | None = None,
     precision: Precision | None = None,
     calibration: Path | None = None,
-    layout: Layout = "auto",
+    layout: LayoutChoice = "auto",
     normalize: Literal["unit", "imagenet"] = "unit",
     **files: Source,
 ) -> hexrig.Workload:

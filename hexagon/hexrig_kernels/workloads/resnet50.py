@@ -8,7 +8,7 @@ import numpy as np
 import hexrig
 from hexrig import Array, Review, UsageError
 from hexrig_kernels.networks import photographs, weight_files
-from hexrig_kernels.networks.graph import Graph, Layout
+from hexrig_kernels.networks.graph import Graph, LayoutChoice
 from hexrig_kernels.networks.resnet import SIDE, resnet50_graph
 from hexrig_kernels.networks.workload import Arrays, Calibration, Precision, default_precision, network_workload
 
@@ -24,7 +24,7 @@ def resnet50(
     images: Path | None = None,
     precision: Precision | None = None,
     calibration: Path | None = None,
-    layout: Layout = "auto",
+    layout: LayoutChoice = "auto",
     raw_output: Path | None = None,
 ) -> hexrig.Workload:
     """ResNet-50 v1.5, from a 224x224 image to the probabilities of ImageNet's 1,000 classes."""
