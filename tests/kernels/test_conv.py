@@ -110,6 +110,7 @@ def test_a_cpu_takes_passes_too(target):
     "conv",
     [
         Convolution(Shape(96, 12, 2), 164, Window.square(2, 3, 2)),
+        Convolution(Shape(128, 14, 3), 128, Window.square(3, 1, 2, 2), 4),
         Convolution(Shape(8, 1, 10), 31, Window.square(2, 1, 1)),
     ],
 )

@@ -116,6 +116,14 @@ def test_threads_share_the_tiles_of_one_long_row(target, threads):
     passing("depthwise", arguments, target, threads=threads)
 
 
+def test_a_library_comes_with_its_packed_constants(tmp_path):
+    arguments = {"channels": 40, "width": 9, "height": 6, "blocked": True}
+    hexrig.build("depthwise", arguments, target="hexagon", output=tmp_path)
+    inputs = passing("depthwise", arguments).inputs
+    for name in "weights", "scales":
+        assert (tmp_path / f"depthwise.{name}").read_bytes() == inputs[f"packed_{name}"].tobytes()
+
+
 def test_the_cost_does_not_depend_on_the_multipliers(tmp_path):
     arguments = {"channels": 96, "width": 28, "height": 28, "pad": 1, "blocked": True}
     np.save(tmp_path / "large.npy", np.geomspace(0.001, 0.5, 96))

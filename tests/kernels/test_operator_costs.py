@@ -106,3 +106,12 @@ def test_every_target_gives_the_same_bytes(name, target):
     assert np.array_equal(run.outputs["output"], profiled(name).outputs["output"])
     if target == "offload":
         assert run.result.hvx_instructions
+
+
+def test_a_long_softmax_row_is_shared_and_prefetched(tmp_path):
+    arguments = {"classes": 50_257}
+    assert {loop.vector_spills for loop in hexrig.profile("softmax", arguments).result.profile.loops} == {0}
+    hexrig.build("softmax", arguments, target="hexagon", output=tmp_path)
+    assembly = (tmp_path / "softmax.s").read_text()
+    assert "l2fetch" in assembly
+    assert re.search(r"call .*halide_do_par_for", assembly)

@@ -26,6 +26,7 @@ def exact(logits, scale):
 @example(21, 700, 0.02)
 @example(48, 100, 0.05)
 @example(180, 130, 0.1)  # too many classes to keep their exponentials
+@example(19_777, 2, 0.3)  # a row is cut into tasks
 def test_any_shape(classes, rows, scale):
     workload = softmax(classes, rows, scale)
     logits = workload.inputs["input"].copy()

@@ -76,5 +76,5 @@ class Probabilities:
         result[index, row, block] = hl.u8_sat(hl.rounding_shift_right(scaled, RECIPROCAL_FRACTION))
 
         self.reductions = (lane_largest, largest, across.x), (lane_sums, sums, across_pairs.x)
-        self.lane_sums, self.pairs, self.sums = lane_sums, pairs, sums
+        self.along, self.lane_sums, self.pairs, self.sums = along, lane_sums, pairs, sums
         self.terms, self.reciprocal, self.result = terms, reciprocal, result

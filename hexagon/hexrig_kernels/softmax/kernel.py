@@ -8,7 +8,7 @@ from hexrig_kernels.shape import Tensor
 from hexrig_kernels.softmax.algorithm import Probabilities, block, half, index, lane, row
 from hexrig_kernels.softmax.arithmetic import Logits
 from hexrig_kernels.softmax.transpose import Transposition, store, two_sided
-from hexrig_kernels.strips import PARALLEL_BYTES, SCRATCH_BYTES, scratch_memory, share
+from hexrig_kernels.strips import PARALLEL_BYTES, SCRATCH_BYTES, prefetch, scratch_memory, share, task
 
 # In HVX packets: a vector of logits as it lies and transposed, and what each row or block adds.
 VECTOR_COST, ROW_COST = 30, 110
@@ -47,27 +47,62 @@ def _classes_in_lanes(source: Tensor, output: hl.Func, logits: Logits, machine: 
     output[index, row] = parts.result[index, row, 0] ^ zero
 
     held = ROW_COPIES * round_up(classes, lanes)
+    output.vectorize(index, stored, hl.TailStrategy.ShiftInwards)
+    if held > SCRATCH_BYTES:
+        _share_each_row(source, output, parts, classes, machine)
+        return
     most = max(min(logits.rows // (HVX_THREADS if parallel else 1), MOST_ROWS, SCRATCH_BYTES // held), 1)
     groups = ceil_div(logits.rows, most)
     rows = ceil_div(logits.rows, groups)
-    output.vectorize(index, stored, hl.TailStrategy.ShiftInwards)
     output.split(row, group, row, rows, hl.TailStrategy.ShiftInwards)
-    task = share(output, group, groups, rows * classes, [source], machine, parallel=parallel)
+    outermost = share(output, group, groups, rows * classes, [source], machine, parallel=parallel)
+    _reduce_rows(parts, output, group)
+    _add_pairs(parts.lane_sums, parts.pairs.x, parts.pairs.y)
+    for each in parts.terms, parts.result:
+        each.compute_at(output, group).hoist_storage(output, outermost).store_in(scratch_memory(rows * held, machine))
+        each.split(index, index, lane, lanes, hl.TailStrategy.RoundUp).vectorize(lane)
+        if machine.hvx:
+            each.fuse(index, row, index)
+    parts.terms.reorder(lane, half, index).unroll(half)
+
+
+def _reduce_rows(parts: Probabilities, output: hl.Func, loop: hl.Var) -> None:
     for in_lanes, whole, across in parts.reductions:
         in_lanes.compute_at(whole, row).vectorize(lane).update().vectorize(lane)
-        whole.compute_at(output, group).update().atomic().vectorize(across)
-    adding = parts.lane_sums.unroll(half).update().reorder(parts.pairs.x, lane, half, parts.pairs.y)
-    adding.atomic().vectorize(parts.pairs.x).unroll(half)
+        whole.compute_at(output, loop).update().atomic().vectorize(across)
     parts.sums.reorder(half, row).update().reorder(half, row).unroll(half)
-    parts.reciprocal.compute_at(output, group)
-    # Where the exponentials do not fit, they are computed twice.
-    if held <= SCRATCH_BYTES:
-        for each in parts.terms, parts.result:
-            each.compute_at(output, group).hoist_storage(output, task).store_in(scratch_memory(rows * held, machine))
-            each.split(index, index, lane, lanes, hl.TailStrategy.RoundUp).vectorize(lane)
-            if machine.hvx:
-                each.fuse(index, row, index)
-        parts.terms.reorder(lane, half, index).unroll(half)
+    parts.reciprocal.compute_at(output, loop)
+
+
+def _add_pairs(sums: hl.Func, pair: hl.RVar, along: hl.RVar) -> None:
+    sums.unroll(half).update().reorder(pair, lane, half, along).atomic().vectorize(pair).unroll(half)
+
+
+def _share_each_row(source: Tensor, output: hl.Func, parts: Probabilities, classes: int, machine: Machine) -> None:
+    """A row whose exponentials overflow the scratch is cut into tasks, and they are computed twice."""
+    width, outer, inner = machine.vector_bytes, hl.RVar("outer"), hl.RVar("inner")
+    tasks = round_up(ceil_div(ROW_COPIES * classes, SCRATCH_BYTES), HVX_THREADS)
+    vectors = ceil_div(classes, width * tasks)
+
+    def by_task(func: hl.Func, along: hl.RVar) -> tuple[hl.Func, hl.Func]:
+        """A task's own reduction, and the Func that collects them. In one Func, the sums would be atomic."""
+        own = func.update().split(along, outer, inner, vectors).rfactor(outer, task)
+        shared = own.in_().compute_at(func, row).vectorize(lane).parallel(task).never_partition([task])
+        own.compute_at(shared, task).vectorize(lane).update().vectorize(lane)
+        return own, shared
+
+    _, largest = by_task(parts.reductions[0][0], parts.along.x)
+    prefetch(largest, source, task, 0, machine)
+    sums, all_sums = by_task(parts.lane_sums, parts.pairs.y)
+    _add_pairs(sums, parts.pairs.x, inner)
+    _reduce_rows(parts, output, row)
+    parts.lane_sums.reorder(lane, half, row).update().reorder(lane, half, outer, row)
+    terms = parts.terms.in_(sums).compute_at(all_sums, task)
+    terms.store_in(scratch_memory(4 * vectors * width, machine))
+    terms.split(index, index, lane, 2 * width, hl.TailStrategy.ShiftInwards).reorder(lane, half, index)
+    terms.vectorize(lane).unroll(half)
+    output.split(index, task, index, vectors, hl.TailStrategy.ShiftInwards).parallel(task).never_partition([task])
+    machine.place(output.unroll(index, 2, hl.TailStrategy.ShiftInwards))
 
 
 def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Transposition, *, parallel: bool) -> None:
@@ -99,7 +134,7 @@ def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Tra
     output[index, row] = hl.undef(hl.UInt(8))
     output[*logit] = turning.result(outgoing, at, r.z) ^ zero
     stage = output.update().allow_race_conditions().vectorize(r.x)
-    task = share(stage, r.z, blocks, size, [source], machine, parallel=parallel)
+    outermost = share(stage, r.z, blocks, size, [source], machine, parallel=parallel)
 
     for each in (func for stages in parts.reductions for func in stages[:2]):
         each.compute_at(outgoing, per_vector).vectorize(row).update().vectorize(row)
@@ -113,7 +148,7 @@ def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Tra
         parts.terms.reorder_storage(row, index).reorder(row, half, index).vectorize(row).unroll(half)
         scratch.append(parts.terms.compute_at(outgoing, per_vector))
     for each in scratch:
-        each.hoist_storage(output, task).store_in(scratch_memory(held + terms, machine))
+        each.hoist_storage(output, outermost).store_in(scratch_memory(held + terms, machine))
 
 
 @hl.generator(name="softmax")
