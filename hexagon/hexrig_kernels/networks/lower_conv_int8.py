@@ -12,7 +12,7 @@ from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.depthwise import packing as depthwise
 from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.kernel import Depthwise
-from hexrig_kernels.depthwise.layout import LayoutChoice
+from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.generating import window_params
 from hexrig_kernels.networks import fixed_point
 from hexrig_kernels.networks import graph as ops
@@ -98,7 +98,7 @@ def _depthwise(
     lowering: Lowering, layer: Layer, conv: Convolution, filters: Filters
 ) -> tuple[Part, list[Buffer | np.generic]]:
     zero, output = lowering.graph.quantization(layer.inputs[0]).zero, filters.output
-    layout = LayoutChoice(conv.input, conv.window, DotProduct.of(lowering.target).machine, conv.blocked_input)
+    layout = Layout(conv.input, conv.window, DotProduct.of(lowering.target).machine, conv.blocked_input)
     packed = depthwise.pack(layout, filters)
     clamp = {"output_zero": output.zero, "output_min": output.low, "output_max": output.high}
     part = Part(Depthwise, window_params(conv.input, conv.window) | clamp | {"blocked": layout.blocked})
