@@ -38,7 +38,7 @@ PATHS = {
     "passes along a run": (Convolution.matmul(9, 10_007, 70), lambda t: t.is_deep and t.run > Passes(t).size / t.block),
     "passes over slabs": (Convolution(Shape(1190, 5, 4), 40, SAME, blocked_input=True), lambda t: t.is_deep),
     "bands of padded channels": (
-        Convolution(Shape(130, 467, 3, 2), 31, Window.square(1, 2, 1)),
+        Convolution(Shape(130, 1201, 3), 31, Window.square(1, 2, 1)),
         lambda t: t.bands > 1 and t.reach % t.pixel_bytes,
     ),
     "bands in place": (Convolution(Shape(64, 700, 4), 32, Window.square(3)), lambda t: t.bands > 1 and not t.is_staged),

@@ -39,7 +39,7 @@ class Scaled:
         self._keep(scaled.align_storage(lane, 2 * lanes), len(order))
         shifted.compute_at(scaled, vector).store_in(hl.MemoryType.Register)
         if stretches.closes_up:
-            self._close_up(name)
+            self._close_up(name, constants.nothing(COUNTER))
 
     def __getitem__(self, index: tuple[hl.Expr, ...]) -> hl.Expr:
         position, *where = index
@@ -49,15 +49,16 @@ class Scaled:
         func.bound(lane, 0, self._lanes).bound(vector, 0, vectors).vectorize(lane).unroll(vector)
         self.funcs.append(func)
 
-    def _close_up(self, name: str) -> None:
+    def _close_up(self, name: str, nothing: hl.Expr) -> None:
         """Drop the lanes that hold no channel. A vector is put together from the columns that it spans."""
         tiling, lanes, length = self._stretches.tiling, self._lanes, self._stretches.length
+        # With `nothing`, each mask is made where it is needed. LLVM would make them all first, and spill them.
         vectors = []
         for start in range(0, length, lanes):
             columns = range(start // tiling.stored, ceil_div(min(start + lanes, length), tiling.stored))
             first, *others = (self[start + column * (tiling.block - tiling.stored) + lane, *TILE] for column in columns)
             for column, other in zip(columns[1:], others, strict=True):
-                first = hl.select(hl.i16(lane) < column * tiling.stored - start, first, other)
+                first = hl.select(hl.i16(lane) < hl.i16(column * tiling.stored - start + nothing), first, other)
             vectors.append(first)
         # The last of those loads reaches into the next vector.
         self.funcs[-1].bound_storage(vector, len(self._stretches.order) + 1)
