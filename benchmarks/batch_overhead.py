@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from hexrig.arguments import parse_assignments
 from hexrig.cli.bench import command as bench
-from hexrig.devices.local import LocalSite
+from hexrig.loading.arguments import parse_assignments
+from hexrig.sites.local import LocalSite
 
 CASES = 100
 simulated = []

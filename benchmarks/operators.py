@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import hexrig
-from hexrig.arguments import parse_assignments
+from hexrig.loading.arguments import parse_assignments
 
 SUITE = Path(__file__).parent.parent / "configs" / "operators.yaml"
 IM2COL_SPEEDUP = 100

@@ -18,8 +18,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from hexrig.devices.remote import open_site
-from hexrig.devices.site import Launch
+from hexrig.sites.remote import open_site
+from hexrig.sites.site import Launch
 from support.adbd import running_adbd
 from support.remotes import Remote
 from support.sshd import running_sshd

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hexrig.catalog import shipped_names
+from hexrig.loading.catalog import shipped_names
 
 IMAGE = {"channels": 32, "width": 19, "height": 9}
 OPERATORS = {

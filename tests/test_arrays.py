@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
-from hexrig.arrays import TMP_TYPES, is_image, load_array, save_array
+from hexrig.formats.arrays import TMP_TYPES, is_image, load_array, save_array
 from hexrig_toolchain.errors import UsageError
 
 

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from hexrig.layouts import Layout, region_of
-from hexrig.validation import compare, tolerance_for, weakness
-from hexrig.workload import Tolerance
+from hexrig.checking.validation import compare, tolerance_for, weakness
+from hexrig.model.layouts import Layout, region_of
+from hexrig.model.workload import Tolerance
 
 
 @given(arrays.arrays(np.int16, arrays.array_shapes(min_dims=0, max_dims=4)), st.data())

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 import pytest
 
 from hexrig.config.model import AdbConfig, DeviceConfig
-from hexrig.devices.remote import open_site
+from hexrig.sites.remote import open_site
 from hexrig.transports import open_transport
 from hexrig.transports.adb import AdbTransport
 from hexrig.transports.base import Deadline

@@ -9,11 +9,11 @@ import pytest
 
 import hexrig as api
 from hexrig.config import load_devices
-from hexrig.devices import adding
 from hexrig.devices.device import Device
-from hexrig.devices.remote import RemoteSite
-from hexrig.devices.site import System
-from hexrig.platforms.fastrpc_dsps import Board, SimulatedDsp
+from hexrig.doctor import adding
+from hexrig.platforms.fastrpc.dsps import Board, SimulatedDsp
+from hexrig.sites.remote import RemoteSite
+from hexrig.sites.site import System
 from hexrig_toolchain.targets import Target
 from support.cli import hexrig
 from support.relay import free_port

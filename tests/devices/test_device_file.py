@@ -16,7 +16,7 @@ from hexrig.config.model import AdbConfig, DeviceConfig, SshConfig
 from hexrig.config.reading import parse_devices
 from hexrig.config.schema import json_schema
 from hexrig.config.writing import add_entry
-from hexrig.power import Vote
+from hexrig.model.power import Vote
 from hexrig_toolchain.errors import UsageError
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from hexrig.devices import remote_launch, temperatures, uploads
-from hexrig.devices.remote import RemoteSite, open_site
-from hexrig.devices.scripts import ask
-from hexrig.devices.site import Launch
+from hexrig.sites import remote_launch, temperatures, uploads
+from hexrig.sites.remote import RemoteSite, open_site
+from hexrig.sites.scripts import ask
+from hexrig.sites.site import Launch
 from hexrig.transports import open_transport
 from hexrig.transports.base import Deadline, NoAnswerError
 from hexrig_toolchain.errors import DeviceError, TransientError, UsageError
@@ -280,7 +280,7 @@ def test_a_connection_cut_during_a_transfer_is_mended(site, remote, tmp_path, di
 def test_the_run_is_stopped_when_hexrig_is(remote, tmp_path, ending):
     code = (
         "import sys; from pathlib import Path; from hexrig.config import load_devices;"
-        "from hexrig.devices.remote import open_site; from hexrig.devices.site import Launch;"
+        "from hexrig.sites.remote import open_site; from hexrig.sites.site import Launch;"
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
         "site = open_site('board', load_devices(Path(sys.argv[1]))['board']);"
         "site.launch(Launch(['sh', '-c', sys.argv[2]], {}, 600), Path())"

@@ -12,8 +12,8 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 
 from hexrig.config.model import DeviceConfig, SshConfig
-from hexrig.devices import remote
-from hexrig.devices.scripts import ask
+from hexrig.sites import remote
+from hexrig.sites.scripts import ask
 from hexrig.transports._paramiko import paramiko
 from hexrig.transports.base import Deadline
 from hexrig.transports.ssh import SshTransport

@@ -6,8 +6,8 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 import hexrig
-from hexrig.prepared import prepare
-from hexrig_toolchain import android, fastrpc, skels
+from hexrig.runs.prepared import prepare
+from hexrig_toolchain.linking import android, fastrpc, skels
 from support.dsp_devices import BRIGHTEN, PretendHardware, pretend_hardware
 
 ANDROID = hexrig.Target.parse("android")

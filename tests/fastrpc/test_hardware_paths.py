@@ -7,8 +7,8 @@ import pytest
 import hexrig
 from hexrig.config.model import DeviceConfig
 from hexrig.devices.device import device_from
-from hexrig.platforms.fastrpc_dsps import ARM_LINUX, Board, SimulatedDsp
-from hexrig.platforms.fastrpc_probe import probe_dsp
+from hexrig.platforms.fastrpc.dsps import ARM_LINUX, Board, SimulatedDsp
+from hexrig.platforms.fastrpc.probe import probe_dsp
 from hexrig_toolchain import tools
 from support.dsp_devices import BRIGHTEN, PretendHardware, pretend_hardware
 

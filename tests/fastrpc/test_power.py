@@ -5,10 +5,10 @@ import subprocess
 import pytest
 
 import hexrig
-from hexrig.platforms.fastrpc_dsps import Board
-from hexrig.platforms.fastrpc_record import read_record
-from hexrig.power import MODES
-from hexrig.running import attempt_modes
+from hexrig.model.power import MODES
+from hexrig.platforms.fastrpc.dsp_record import read_record
+from hexrig.platforms.fastrpc.dsps import Board
+from hexrig.runs.api import attempt_modes
 from support.cli import HEXRIG
 from support.dsp_devices import BRIGHTEN, CRASH, GIVEN_BACK, HANG, REFUSED, TAKEN, emulators_under, sim_board
 from support.relay import wait_until

@@ -1,11 +1,11 @@
 import pytest
 
 import hexrig
-from hexrig.platforms.fastrpc_dsps import Board
-from hexrig.platforms.fastrpc_probe import DspFacts, probe_dsp
-from hexrig.platforms.fastrpc_record import read_record
-from hexrig.prepared import prepare
-from hexrig.running import settings_for
+from hexrig.platforms.fastrpc.dsp_record import read_record
+from hexrig.platforms.fastrpc.dsps import Board
+from hexrig.platforms.fastrpc.probe import DspFacts, probe_dsp
+from hexrig.runs.api import settings_for
+from hexrig.runs.prepared import prepare
 from support.dsp_devices import BRIGHTEN, CRASH, GIVEN_BACK, PIPELINES, TAKEN, sim_board
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import hexrig
-from hexrig.platforms.fastrpc_dsps import SimulatedDsp
-from hexrig_toolchain import programs, skels, zig
+from hexrig.platforms.fastrpc.dsps import SimulatedDsp
+from hexrig_toolchain import zig
+from hexrig_toolchain.linking import programs, skels
 
 HERE, HOST = Path(__file__).parent, hexrig.Target.parse("host")
 ALIGNED = ("-z", "max-page-size=4096", "-z", "separate-loadable-segments")

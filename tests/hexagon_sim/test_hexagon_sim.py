@@ -8,7 +8,7 @@ import pytest
 import hexrig
 from hexrig.platforms.emulators import find_qemu
 from hexrig_toolchain import tools
-from hexrig_toolchain.arithmetic import dsp_arithmetic
+from hexrig_toolchain.linking.arithmetic import dsp_arithmetic
 from support.cli import hexrig as command
 
 SOURCES = Path(__file__).parent / "sdk"

@@ -4,9 +4,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import hexrig
-from hexrig_kernels.add import Addition, add_reference
+from hexrig_kernels.add.kernel import Addition, add_reference
+from hexrig_kernels.add.workload import add
 from hexrig_kernels.shape import Shape
-from hexrig_kernels.workloads.add import add
 from support.operators import bytes_, extreme_tensor, output_of, shapes, steps_off
 
 ratios = st.builds(lambda sign, power: sign * 2.0**power, st.sampled_from([1, 1, -1]), st.floats(-9, 10))

@@ -4,7 +4,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import hexrig
-from hexrig_kernels.generating import window_params
+from hexrig_kernels.hvx.generating import window_params
 from hexrig_kernels.pooling.arithmetic import Averaging
 from hexrig_kernels.pooling.kernel import AveragePool, MaxPool
 from hexrig_kernels.pooling.reference import average_pool_reference, max_pool_reference

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import hexrig
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.softmax.arithmetic import FEW_CLASSES, MAX_CLASSES, softmax_reference
-from hexrig_kernels.workloads.softmax import softmax
+from hexrig_kernels.softmax.workload import softmax
 from support.operators import extreme_tensor, output_of, passing, steps_off
 
 scales = st.floats(-8, 2).map(lambda power: 2**power)

@@ -8,7 +8,7 @@ from PIL import Image
 
 import hexrig
 from hexrig_kernels.networks.idx import read_idx
-from hexrig_kernels.workloads.onnx_model import onnx_model
+from hexrig_kernels.networks.onnx_model import onnx_model
 from support import cli
 from support.onnx_models import model, normal, onnx_runtime, save
 

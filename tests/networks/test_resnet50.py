@@ -5,8 +5,8 @@ from safetensors.numpy import save_file
 
 import hexrig
 from hexrig_kernels.networks import photographs, weight_files
+from hexrig_kernels.networks.resnet50 import DEFAULT_WEIGHTS, resnet50, seeded_input
 from hexrig_kernels.networks.weight_files import open_weights
-from hexrig_kernels.workloads.resnet50 import DEFAULT_WEIGHTS, resnet50, seeded_input
 
 FILTERS = np.random.default_rng(0).normal(size=(6, 3, 2, 5)).astype(np.float32)
 

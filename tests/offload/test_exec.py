@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import hexrig
-from hexrig.platforms.fastrpc_record import read_record
+from hexrig.platforms.fastrpc.dsp_record import read_record
 from support import cli
 from support.dsp_devices import PIPELINES, emulators_under, pretend_hardware
 from support.dsp_programs import TARGETS, compile_program

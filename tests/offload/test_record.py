@@ -2,7 +2,7 @@
 
 import struct
 
-from hexrig.platforms.fastrpc_record import read_record
+from hexrig.platforms.fastrpc.dsp_record import read_record
 
 RUN, ON, OFF, TURBO, DEFAULT = (1, 10, 20, 5), (2, 1, 0, 0), (2, 0, 0, 0), (4, 6, 0, 10), (4, 0, 1, -1)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hexrig import UsageError, write_report
-from hexrig.history import history_folder, load_history, load_results, record, save_results
+from hexrig.formats.history import history_folder, load_history, load_results, record, save_results
 from support.results import counted, profile, timed, wrong
 
 
@@ -97,7 +97,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
 
 def test_processes_share_the_history(own_history):
     script = (
-        "import sys; from hexrig import Result; from hexrig.history import record\n"
+        "import sys; from hexrig import Result; from hexrig.formats.history import record\n"
         "for n in range(20): record([Result(workload=sys.argv[1], device='d', target='t', status='passed', packets=n)])"
     )
     writers = [subprocess.Popen([sys.executable, "-c", script, name]) for name in "abc"]

@@ -1,6 +1,6 @@
 import pytest
 
-from hexrig.samples import format_seconds, summarize, timing_warnings
+from hexrig.model.samples import format_seconds, summarize, timing_warnings
 from support.results import samples
 
 

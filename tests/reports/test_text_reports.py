@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 import hexrig
 from hexrig.cli.report import command
-from hexrig.history import record
+from hexrig.formats.history import record
 from hexrig.reports.pages import to_markdown
 from hexrig.reports.rows import tabulate
 from support.results import counted, profile, timed, wrong

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import hexrig
-from hexrig.devices import remote as remote_sites
-from hexrig.devices.remote import RemoteSite
+from hexrig.sites import remote as remote_sites
+from hexrig.sites.remote import RemoteSite
 from support.remotes import sshd  # noqa: F401
 
 

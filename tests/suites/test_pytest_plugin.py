@@ -90,7 +90,8 @@ def test_a_project_that_does_not_use_it_imports_only_the_plugin():
         "import sys\n"
         "def test_imports():\n"
         "    heavy = ('hexrig', 'numpy', 'halide', 'msgspec', 'click')\n"
-        "    assert {name for name in sys.modules if name.startswith(heavy)} == {'hexrig', 'hexrig.pytest_plugin'}\n"
+        "    loaded = {name for name in sys.modules if name.startswith(heavy)}\n"
+        "    assert loaded == {'hexrig', 'hexrig.testing', 'hexrig.testing.plugin'}\n"
     )
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "hexrig"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -9,7 +9,7 @@ import pytest
 import hexrig
 from hexrig.batches import tuning
 from hexrig.batches.space import Sampler, Space, split_assignments
-from hexrig.catalog import shipped_workloads
+from hexrig.loading.catalog import shipped_workloads
 from hexrig_toolchain.fingerprints import is_installed
 from support import cli
 

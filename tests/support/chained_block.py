@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import halide as hl
 
-from hexrig_kernels.add import Addition, add
+from hexrig_kernels.add.kernel import Addition, add
 from hexrig_kernels.convolution.choice import choose_tiling
 from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.kernel import ResidualInput, convolve

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import hexrig
 from hexrig.config.model import DeviceConfig
-from hexrig.devices.local import LocalSite
-from hexrig.devices.site import System
 from hexrig.platforms import emulators
-from hexrig.platforms.fastrpc_dsps import ARM_LINUX, Board, SimulatedDsp
-from hexrig_toolchain import android, programs, zig
+from hexrig.platforms.fastrpc.dsps import ARM_LINUX, Board, SimulatedDsp
+from hexrig.sites.local import LocalSite
+from hexrig.sites.site import System
+from hexrig_toolchain import zig
+from hexrig_toolchain.linking import android, programs
 
 PIPELINES = Path(__file__).with_name("dsp_pipelines.py")
 BRIGHTEN = (f"{PIPELINES}:brighten", {"input": "random:256x64", "gain": 3})

@@ -12,8 +12,8 @@ from onnx.backend.test.case import node as node_cases
 import hexrig
 from hexrig_kernels.networks.onnx_binding import bind
 from hexrig_kernels.networks.onnx_files import upgrade
+from hexrig_kernels.networks.onnx_model import onnx_model
 from hexrig_kernels.networks.onnx_operators import CONVERTERS
-from hexrig_kernels.workloads.onnx_model import onnx_model
 
 OPERATORS = {*CONVERTERS, "Constant"} - {"QuantizeLinear", "DequantizeLinear"}
 MODULES = {"BatchNormalization": "batch_normalization"}

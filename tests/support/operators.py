@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import hexrig
-from hexrig.arguments import parse_assignments
+from hexrig.loading.arguments import parse_assignments
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
 

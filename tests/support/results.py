@@ -6,7 +6,7 @@ import random
 
 from PIL import Image
 
-from hexrig.results import Cost, Loop, Mismatch, Power, Profile, Result, Validation
+from hexrig.model.results import Cost, Loop, Mismatch, Power, Profile, Result, Validation
 
 
 def counted(packets=1000, workload="blur", power="turbo", **fields):

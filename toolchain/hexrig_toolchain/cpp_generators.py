@@ -29,9 +29,9 @@ def program(source: Path, *, cpu_only: bool, timeout: float, traced: bool = Fals
     compiler = _compiler()
     flags = ["-std=c++17", "-O0", f"-I{halide / 'include'}", *(f"-I{path}" for path in halide.glob("share/tools"))]
     if traced:
-        flags += ["-include", str(tools.C_FOLDER / "trace_hook.hpp")]
+        flags += ["-include", str(tools.C_FOLDER / "generators/trace_hook.hpp")]
     if cpu_only:
-        flags += ["-include", str(tools.C_FOLDER / "cpu_only.h")]
+        flags += ["-include", str(tools.C_FOLDER / "generators/cpu_only.h")]
     linked = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lHalide_GenGen", "-lHalide", "-lpthread", "-ldl"]
 
     def make(folder: Path) -> list[str]:

@@ -84,7 +84,7 @@ def libraries(*flags: str) -> list[Path]:
     """The static libraries that `zig cc` links for these flags. The first call builds them, which takes seconds."""
 
     def make(folder: Path) -> None:
-        done = zig("cc", *flags, "-O2", "-v", tools.C_FOLDER / "empty.c", "-o", "empty", cwd=folder)
+        done = zig("cc", *flags, "-O2", "-v", tools.C_FOLDER / "system/empty.c", "-o", "empty", cwd=folder)
         if done.status:
             raise BuildError(f"zig cannot build its libraries:\n{done.output}")
         shared = re.escape(str(cache.root() / "zig"))

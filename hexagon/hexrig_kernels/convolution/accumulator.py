@@ -13,9 +13,9 @@ from hexrig_kernels.convolution.staging import Rows
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import block, image, lane, row
 from hexrig_kernels.convolution.window_sums import WindowSums
-from hexrig_kernels.gather import choose
+from hexrig_kernels.hvx.gather import choose
+from hexrig_kernels.hvx.rows import last_update
 from hexrig_kernels.machine import WORD
-from hexrig_kernels.rows import last_update
 
 channel, pixel, tile, part = hl.vars("channel pixel tile part")
 WHERE = channel, pixel, tile, row, image, block, part

@@ -10,7 +10,7 @@ from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.kernel import ResidualInput, convolve
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.views import Flat
-from hexrig_kernels.generating import Clamped, Windowed, window_params
+from hexrig_kernels.hvx.generating import Clamped, Windowed, window_params
 from hexrig_kernels.machine import require_dense
 from hexrig_kernels.requantize import OutputRange
 

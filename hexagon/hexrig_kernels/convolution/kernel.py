@@ -15,9 +15,9 @@ from hexrig_kernels.convolution.tasks import Tasks
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import Flat, row
 from hexrig_kernels.convolution.window_sums import WindowSums
+from hexrig_kernels.hvx.strips import STACK_BYTES
 from hexrig_kernels.machine import HVX_BYTES, HVX_THREADS, ceil_div
 from hexrig_kernels.requantize import OutputRange, ResidualTerm, to_byte
-from hexrig_kernels.strips import STACK_BYTES
 
 part = hl.Var("part")
 

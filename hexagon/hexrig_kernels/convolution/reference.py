@@ -4,7 +4,7 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.convolution.problem import Convolution
-from hexrig_kernels.workloads.tensors import taps
+from hexrig_kernels.tensors import taps
 
 
 def accumulators(

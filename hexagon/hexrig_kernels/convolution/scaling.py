@@ -7,7 +7,7 @@ from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.packing import SHIFT
 from hexrig_kernels.convolution.stretches import Stretches
 from hexrig_kernels.convolution.views import block, image, lane, row
-from hexrig_kernels.gather import choose
+from hexrig_kernels.hvx.gather import choose
 from hexrig_kernels.machine import ceil_div
 from hexrig_kernels.requantize import scale
 

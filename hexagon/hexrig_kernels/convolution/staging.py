@@ -4,8 +4,8 @@ import halide as hl
 
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import Flat, image, row, slab
+from hexrig_kernels.hvx.rows import last_update
 from hexrig_kernels.machine import ceil_div, round_up
-from hexrig_kernels.rows import last_update
 from hexrig_kernels.shape import position
 
 

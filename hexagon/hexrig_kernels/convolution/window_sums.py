@@ -9,9 +9,9 @@ from hexrig_kernels.convolution.reduction import Reduction
 from hexrig_kernels.convolution.staging import Rows
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import block, column, image, lane, row
-from hexrig_kernels.gather import choose
+from hexrig_kernels.hvx.gather import choose
+from hexrig_kernels.hvx.strips import STACK_BYTES
 from hexrig_kernels.machine import WORD, ceil_div, round_up
-from hexrig_kernels.strips import STACK_BYTES
 
 unit, vector, chunk, length = hl.vars("unit vector chunk length")
 

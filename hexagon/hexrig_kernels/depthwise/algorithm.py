@@ -8,8 +8,8 @@ from hexrig_kernels.depthwise.layout import QUARTERS
 from hexrig_kernels.depthwise.packing import BIAS, MULTIPLIER, SHIFT
 from hexrig_kernels.depthwise.tiling import Tiling
 from hexrig_kernels.depthwise.words import first_input, first_output, lane, tile
+from hexrig_kernels.hvx.opaque import not_carried
 from hexrig_kernels.machine import WORD
-from hexrig_kernels.opaque import not_carried
 from hexrig_kernels.requantize import OutputRange, scale, to_byte
 from hexrig_kernels.shape import Tensor, batch
 

@@ -10,13 +10,13 @@ from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.depthwise.packing import packed_extents
 from hexrig_kernels.depthwise.tiling import Tiling, choose_tiling
 from hexrig_kernels.depthwise.words import lane, make_words
-from hexrig_kernels.gather_plan import Runs
-from hexrig_kernels.generating import Clamped, Windowed
+from hexrig_kernels.hvx.gather_plan import Runs
+from hexrig_kernels.hvx.generating import Clamped, Windowed
+from hexrig_kernels.hvx.rows import last_update, write_rows
+from hexrig_kernels.hvx.strips import prefetch, scratch_memory, share
 from hexrig_kernels.machine import WORD, Machine, ceil_div, require_dense
 from hexrig_kernels.requantize import OutputRange
-from hexrig_kernels.rows import last_update, write_rows
 from hexrig_kernels.shape import Tensor, batch, channel, position, x, y
-from hexrig_kernels.strips import prefetch, scratch_memory, share
 
 Loop: TypeAlias = hl.Var | hl.RVar
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from hexrig_kernels.depthwise.layout import HELD_WEIGHTS, QUARTERS, Layout
+from hexrig_kernels.hvx.strips import PARALLEL_BYTES, SCRATCH_BYTES, strip_height
 from hexrig_kernels.machine import HVX_THREADS, WORD, ceil_div, round_up
-from hexrig_kernels.strips import PARALLEL_BYTES, SCRATCH_BYTES, strip_height
 
 # Costs are in HVX packets.
 TILE_COST = 60

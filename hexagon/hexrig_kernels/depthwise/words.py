@@ -4,8 +4,8 @@ import halide as hl
 
 from hexrig_kernels.depthwise.arithmetic import MIDDLE
 from hexrig_kernels.depthwise.tiling import Tiling
+from hexrig_kernels.hvx.rows import last_update
 from hexrig_kernels.machine import WORD, ceil_div, round_up
-from hexrig_kernels.rows import last_update
 from hexrig_kernels.shape import Tensor, batch, position, y
 
 # Rows of up to this many vectors are interleaved, and padding is stored, without a loop.

@@ -13,7 +13,7 @@ from hexrig_kernels.convolution.costs import cost
 from hexrig_kernels.convolution.problem import DotProduct
 from hexrig_kernels.depthwise import layout as depthwise
 from hexrig_kernels.depthwise import tiling as depthwise_tiling
-from hexrig_kernels.gather_plan import Runs, copying_cost
+from hexrig_kernels.hvx.gather_plan import Runs, copying_cost
 from hexrig_kernels.machine import HVX_BYTES
 from hexrig_kernels.networks import fixed_point
 from hexrig_kernels.networks import graph as ops

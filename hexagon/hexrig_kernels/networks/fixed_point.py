@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hexrig import Array
-from hexrig_kernels.add import MAX_RATIO, Addition
+from hexrig_kernels.add.kernel import MAX_RATIO, Addition
 from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.networks import float_reference
 from hexrig_kernels.networks import graph as ops

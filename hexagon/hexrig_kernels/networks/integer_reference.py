@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from hexrig import Array
-from hexrig_kernels.add import add_reference
+from hexrig_kernels.add.kernel import add_reference
 from hexrig_kernels.networks import evaluation, fixed_point
 from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.fixed_point import FixedPoint

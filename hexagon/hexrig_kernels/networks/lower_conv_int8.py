@@ -13,7 +13,7 @@ from hexrig_kernels.depthwise import packing as depthwise
 from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.kernel import Depthwise
 from hexrig_kernels.depthwise.layout import Layout
-from hexrig_kernels.generating import window_params
+from hexrig_kernels.hvx.generating import window_params
 from hexrig_kernels.networks import fixed_point
 from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.graph import Graph, Layer

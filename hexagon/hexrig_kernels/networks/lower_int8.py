@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from hexrig import Part
-from hexrig_kernels.add import Add
-from hexrig_kernels.generating import window_params
+from hexrig_kernels.add.kernel import Add
+from hexrig_kernels.hvx.generating import window_params
 from hexrig_kernels.networks import fixed_point, lower_conv_int8
 from hexrig_kernels.networks import graph as ops
 from hexrig_kernels.networks.fixed_point import FixedPoint

@@ -5,23 +5,23 @@ from dataclasses import replace
 
 import halide as hl
 
-from hexrig_kernels.gather_plan import Runs, best_plan, needs_partial_vectors
-from hexrig_kernels.generating import Windowed
-from hexrig_kernels.machine import Machine, require_dense
-from hexrig_kernels.opaque import unseen_zero
-from hexrig_kernels.pooling.arithmetic import Averaging, Division, window_counts
-from hexrig_kernels.pooling.reductions import Average, Maximum, Reduction
-from hexrig_kernels.pooling.whole_image import pool_whole_image
-from hexrig_kernels.rows import PaddedRows, write_sections
-from hexrig_kernels.sections import Sections
-from hexrig_kernels.shape import Shape, Tensor, batch, y
-from hexrig_kernels.strips import (
+from hexrig_kernels.hvx.gather_plan import Runs, best_plan, needs_partial_vectors
+from hexrig_kernels.hvx.generating import Windowed
+from hexrig_kernels.hvx.opaque import unseen_zero
+from hexrig_kernels.hvx.rows import PaddedRows, write_sections
+from hexrig_kernels.hvx.sections import Sections
+from hexrig_kernels.hvx.strips import (
     images_in_strip,
     keep_for_strip,
     prefetch_strip,
     split_into_strips,
     strip_height,
 )
+from hexrig_kernels.machine import Machine, require_dense
+from hexrig_kernels.pooling.arithmetic import Averaging, Division, window_counts
+from hexrig_kernels.pooling.reductions import Average, Maximum, Reduction
+from hexrig_kernels.pooling.whole_image import pool_whole_image
+from hexrig_kernels.shape import Shape, Tensor, batch, y
 from hexrig_kernels.window import Axis, Window
 
 # Longer sides of a window become loops.

@@ -7,8 +7,8 @@ import numpy as np
 import hexrig
 from hexrig_kernels.pooling.arithmetic import Averaging, Division
 from hexrig_kernels.shape import Shape
+from hexrig_kernels.tensors import taps
 from hexrig_kernels.window import Window
-from hexrig_kernels.workloads.tensors import taps
 
 
 def max_pool_reference(images: hexrig.Array, window: Window) -> hexrig.Array:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import halide as hl
 
+from hexrig_kernels.hvx.rows import keep_in_order, last_update
+from hexrig_kernels.hvx.strips import PARALLEL_BYTES, PREFETCH_BYTES, prefetch, scratch_memory, share, task
 from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, round_up
 from hexrig_kernels.pooling.reductions import Reduction, Term
-from hexrig_kernels.rows import keep_in_order, last_update
 from hexrig_kernels.shape import Shape, Tensor, batch, channel, position, x, y
-from hexrig_kernels.strips import PARALLEL_BYTES, PREFETCH_BYTES, prefetch, scratch_memory, share, task
 
 # The bytes that a 16-bit sum holds.
 MOST_DEPTH = 128

@@ -2,13 +2,13 @@
 
 import halide as hl
 
+from hexrig_kernels.hvx.opaque import unseen_zero
+from hexrig_kernels.hvx.strips import PARALLEL_BYTES, SCRATCH_BYTES, prefetch, scratch_memory, share, task
 from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, require_dense, round_up
-from hexrig_kernels.opaque import unseen_zero
 from hexrig_kernels.shape import Tensor
 from hexrig_kernels.softmax.algorithm import Probabilities, block, half, index, lane, row
 from hexrig_kernels.softmax.arithmetic import Logits
 from hexrig_kernels.softmax.transpose import Transposition, store, two_sided
-from hexrig_kernels.strips import PARALLEL_BYTES, SCRATCH_BYTES, prefetch, scratch_memory, share, task
 
 # In HVX packets: a vector of logits as it lies and transposed, and what each row or block adds.
 VECTOR_COST, ROW_COST = 30, 110

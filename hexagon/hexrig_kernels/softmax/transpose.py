@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import halide as hl
 
+from hexrig_kernels.hvx.rows import last_update
 from hexrig_kernels.machine import Machine, ceil_div
-from hexrig_kernels.rows import last_update
 from hexrig_kernels.shape import position
 from hexrig_kernels.softmax.algorithm import block
 

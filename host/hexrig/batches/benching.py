@@ -8,7 +8,7 @@ from typing import Unpack
 
 from hexrig.batches.dispatch import BatchOptions, Dispatcher
 from hexrig.batches.job import Job, Outcome
-from hexrig.results import Result
+from hexrig.model.results import Result
 from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.fingerprints import digest
 

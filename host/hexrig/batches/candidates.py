@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hexrig.arguments import as_text, for_record
 from hexrig.batches.job import Job, Outcome
-from hexrig.history import write_atomically
+from hexrig.formats.history import write_atomically
+from hexrig.loading.arguments import as_text, for_record
+from hexrig.model.results import Result
 from hexrig.reports.cases import Measure, measure, place
-from hexrig.results import Result
 from hexrig_toolchain.errors import UsageError
 
 

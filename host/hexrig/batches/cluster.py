@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hexrig import provenance
 from hexrig.batches import sources
 from hexrig.batches.job import Job, Outcome, failed_outcome
 from hexrig.batches.worker import comes_with_the_worker, work
-from hexrig.cases import Case, load_case
 from hexrig.config.model import DeviceConfig
 from hexrig.devices.device import device_from
+from hexrig.loading.cases import Case, load_case
+from hexrig.runs import provenance
 from hexrig_toolchain import tools
 from hexrig_toolchain.errors import BuildError, DeviceError, HexrigError, UsageError
 from hexrig_toolchain.fingerprints import file_digest

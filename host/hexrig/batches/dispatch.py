@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
-from hexrig.arguments import as_text
 from hexrig.batches.job import Job, Outcome, name_as_written
 from hexrig.batches.journal import Entry, Journal
 from hexrig.batches.pools import Pools, members_of
 from hexrig.config import load_devices
 from hexrig.config.model import DeviceConfig
 from hexrig.devices.device import BUILT_IN
+from hexrig.loading.arguments import as_text
 from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.fingerprints import digest
 from hexrig_toolchain.processes import CORES, heed

@@ -7,13 +7,13 @@ from dataclasses import replace
 from hexrig.batches import sources
 from hexrig.batches.job import Job, Outcome, failed_outcome
 from hexrig.batches.processor import using_processor
-from hexrig.binding import bind
-from hexrig.cases import Case, load_case
+from hexrig.binding.bind import bind
 from hexrig.devices.device import Device
-from hexrig.jobs import Settings
-from hexrig.prepared import Prepared, Run, prepare
-from hexrig.runner import Runner
-from hexrig.running import settings_for
+from hexrig.devices.runner import Runner
+from hexrig.loading.cases import Case, load_case
+from hexrig.protocol.job_file import Settings
+from hexrig.runs.api import settings_for
+from hexrig.runs.prepared import Prepared, Run, prepare
 from hexrig_toolchain.errors import DeviceError, HexrigError
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from hexrig import catalog
-from hexrig.arguments import Arguments, as_text, for_record
-from hexrig.cases import Case, load_case
-from hexrig.catalog import WorkloadSource
-from hexrig.results import Result, Value
-from hexrig.running import Options, error_result
+from hexrig.loading import catalog
+from hexrig.loading.arguments import Arguments, as_text, for_record
+from hexrig.loading.cases import Case, load_case
+from hexrig.loading.catalog import WorkloadSource
+from hexrig.model.results import Result, Value
+from hexrig.runs.api import Options, error_result
 from hexrig_toolchain.errors import HexrigError, TransientError, UnsupportedError
 from hexrig_toolchain.targets import Target
 

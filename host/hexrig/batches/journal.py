@@ -7,7 +7,7 @@ import msgspec
 
 from hexrig.batches.job import Outcome
 from hexrig.batches.sources import stamp
-from hexrig.history import encode_json
+from hexrig.formats.history import encode_json
 from hexrig_toolchain import cache, tools
 from hexrig_toolchain.fingerprints import digest
 from hexrig_toolchain.generators import halide_key

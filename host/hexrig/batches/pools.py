@@ -10,7 +10,7 @@ from hexrig.batches.execution import execute
 from hexrig.batches.job import Job, Outcome, failed_outcome
 from hexrig.config.model import DeviceConfig
 from hexrig.devices.device import Device, device_from
-from hexrig.devices.site import Launch
+from hexrig.sites.site import Launch
 from hexrig_toolchain.errors import DeviceError, HexrigError, UsageError, suggest
 from hexrig_toolchain.progress import log
 

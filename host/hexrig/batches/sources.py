@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from hexrig import catalog
 from hexrig.batches.job import Job
-from hexrig.cases import Case
+from hexrig.loading import catalog
+from hexrig.loading.cases import Case
 from hexrig_toolchain import python_files, tools
 from hexrig_toolchain.fingerprints import is_installed
 from hexrig_toolchain.generators import Generator, describe

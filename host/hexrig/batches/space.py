@@ -6,8 +6,8 @@ import random
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from hexrig.arguments import Arguments, as_text
-from hexrig.workload import Scalar
+from hexrig.loading.arguments import Arguments, as_text
+from hexrig.model.workload import Scalar
 from hexrig_toolchain.errors import UsageError
 
 MOST_VALUES = 10_000

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import yaml
 from msgspec import Meta
 
-from hexrig import catalog
-from hexrig.arguments import parse_assignments
 from hexrig.batches.job import Job
 from hexrig.config.reading import Reader, compose, is_empty, read_text, scalar_text
-from hexrig.power import parse_power
+from hexrig.loading import catalog
+from hexrig.loading.arguments import parse_assignments
+from hexrig.model.power import parse_power
 from hexrig_toolchain.errors import UsageError, suggest
 from hexrig_toolchain.targets import Target
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Unpack
 
-from hexrig.arguments import as_text
 from hexrig.batches.candidates import Candidate, Tuning
 from hexrig.batches.dispatch import BatchOptions, Dispatcher
 from hexrig.batches.job import Job, Outcome
 from hexrig.batches.space import Point, Sampler, Space
+from hexrig.loading.arguments import as_text
+from hexrig.model.workload import Scalar
 from hexrig.reports.cases import measure
-from hexrig.workload import Scalar
 from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.generators import describe
 

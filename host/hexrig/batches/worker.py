@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hexrig.arguments import Arguments
 from hexrig.batches.execution import execute
 from hexrig.batches.job import Job, Outcome
 from hexrig.config.model import DeviceConfig
 from hexrig.devices.device import device_from
+from hexrig.loading.arguments import Arguments
 from hexrig_toolchain import cache, tools
 from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.fingerprints import is_installed

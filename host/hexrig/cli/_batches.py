@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from hexrig.batches.dispatch import BatchOptions
     from hexrig.batches.job import Job, Outcome
-    from hexrig.results import Result
+    from hexrig.model.results import Result
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -106,7 +106,7 @@ class Watcher:
         self._console.print(Text.assemble(f"[{self._done}/{total}] ", word, f"  {details}"), soft_wrap=True)
 
     def _save(self) -> None:
-        from hexrig.history import save_results
+        from hexrig.formats.history import save_results
 
         if self._json_file and self._results:
             started = time.monotonic()

@@ -7,7 +7,7 @@ from click.shell_completion import CompletionItem
 
 
 def _complete_workload(context: click.Context, parameter: click.Parameter, start: str) -> list[CompletionItem]:
-    from hexrig.catalog import shipped_names
+    from hexrig.loading.catalog import shipped_names
 
     names = [CompletionItem(name) for name in shipped_names() if name.startswith(start)]
     return names if names and start else [*names, CompletionItem(start, type="file")]

@@ -2,8 +2,8 @@
 
 import click
 
-from hexrig.results import Result
-from hexrig.samples import format_seconds, summarize
+from hexrig.model.results import Result
+from hexrig.model.samples import format_seconds, summarize
 
 _COLOURS = {"passed": "green", "failed": "red", "error": "red"}
 _CHECKS = {"reference": "the NumPy reference", "host": "the same generator built for the host"}

@@ -33,7 +33,7 @@ def command(
     """
     from hexrig.batches.benching import bench
     from hexrig.batches.suites import load_suite
-    from hexrig.history import record
+    from hexrig.formats.history import record
 
     jobs = [job for job in load_suite(suite, devices=devices, targets=targets, power=power) if only in str(job)]
     if not jobs:

@@ -21,9 +21,9 @@ from hexrig.cli import _options
 @_options.timeout
 def command(workload: str, assignments: tuple[str, ...], target: str, output: Path, timeout: float | None) -> None:
     """Export a library, a header and assembly for an app."""
-    from hexrig.arguments import parse_assignments
     from hexrig.cli._progress import showing_progress
-    from hexrig.exporting import build
+    from hexrig.exports.api import build
+    from hexrig.loading.arguments import parse_assignments
 
     with showing_progress():
         paths = build(workload, parse_assignments(assignments), target=target, output=output, timeout=timeout)

@@ -28,7 +28,7 @@ def command(old: Path, new: Path, threshold: float | None, fail_on_missing: bool
 
     Exits 1 where a case is slower or newly fails.
     """
-    from hexrig.history import load_results
+    from hexrig.formats.history import load_results
     from hexrig.reports.comparison import compare
     from hexrig.reports.terminal import plain_console, print_comparison
 

@@ -42,7 +42,7 @@ def command(context: click.Context, config: Path | None) -> None:
 @click.pass_obj
 def add(outer_config: Path | None, /, name: str, config: Path | None, **given: str | None) -> None:
     """Probe a device and write its entry into the device file."""
-    from hexrig.devices.adding import add_device
+    from hexrig.doctor.adding import add_device
 
     def settings(*names: str) -> dict[str, object]:
         return {name: value for name in names if (value := given[name])}

@@ -15,7 +15,7 @@ def command(device: str, target: str, config: Path | None) -> None:
 
     It stops at the first break and says what to do.
     """
-    from hexrig.doctor import diagnose
+    from hexrig.doctor.diagnosis import diagnose
 
     checks = diagnose(device, config, target)
     while True:

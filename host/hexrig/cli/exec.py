@@ -9,7 +9,7 @@ import click
 from hexrig.cli import _options
 
 if TYPE_CHECKING:
-    from hexrig.platforms.fastrpc_record import DspUsage
+    from hexrig.platforms.fastrpc.dsp_record import DspUsage
 
 # A program that switches power for every frame would otherwise fill the screen.
 _SHOWN_CALLS = 40
@@ -45,7 +45,7 @@ def command(program: tuple[str, ...], **options: Any) -> None:
     PROGRAM is built for host-hvx or arm-64-linux-hvx, ahead of time or by the JIT. Its output and its exit status
     are passed on. With -d it is an ARM program, and runs on that device.
     """
-    from hexrig.executing import execute
+    from hexrig.offload.programs import execute
 
     executed = execute(program, **options)
     if executed.status == 128 + signal.SIGPIPE:

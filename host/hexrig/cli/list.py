@@ -6,8 +6,8 @@ def command() -> None:
     """List the shipped workloads and their parameters."""
     import inspect
 
-    from hexrig.arguments import declared_parameters
-    from hexrig.catalog import shipped_workloads
+    from hexrig.loading.arguments import declared_parameters
+    from hexrig.loading.catalog import shipped_workloads
 
     for name, function in shipped_workloads().items():
         summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())

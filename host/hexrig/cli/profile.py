@@ -7,7 +7,7 @@ import click
 from hexrig.cli import _options
 
 if TYPE_CHECKING:
-    from hexrig.results import Cost, Loop
+    from hexrig.model.results import Cost, Loop
 
 _MOST_ROWS, _BAR_WIDTH = 20, 24
 
@@ -23,10 +23,10 @@ _MOST_ROWS, _BAR_WIDTH = 20, 24
 @_options.json_file
 def command(workload: str, assignments: tuple[str, ...], loops: int, json_file: Path | None, **options: Any) -> None:
     """Say which Funcs, layers and loops the cost is in."""
-    from hexrig import history
-    from hexrig.arguments import parse_assignments
     from hexrig.cli._progress import showing_progress
     from hexrig.cli._results import show_result
+    from hexrig.formats import history
+    from hexrig.loading.arguments import parse_assignments
     from hexrig.profiling.profiles import profile
 
     with showing_progress():
@@ -48,7 +48,7 @@ def _show_costs(title: str, costs: "list[Cost]", most: int) -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    from hexrig.samples import format_seconds
+    from hexrig.model.samples import format_seconds
 
     if not costs:
         return

@@ -8,7 +8,7 @@ import click
 from hexrig.cli import _options
 
 if TYPE_CHECKING:
-    from hexrig.prepared import Run
+    from hexrig.runs.prepared import Run
 
 
 @click.command()
@@ -43,10 +43,10 @@ def command(
     WORKLOAD is a shipped name, a generator file (blur.py, blur.cpp, file.py:name) or a model. NAME=VALUE sets a
     parameter, a scalar, an input (a file, or random:1920x1080) or an output's extents. @FILE reads such lines.
     """
-    from hexrig import history
-    from hexrig.arguments import parse_assignments
     from hexrig.cli._progress import showing_progress
-    from hexrig.running import attempt_modes, save_outputs
+    from hexrig.formats import history
+    from hexrig.loading.arguments import parse_assignments
+    from hexrig.runs.api import attempt_modes, save_outputs
 
     with showing_progress():
         runs = attempt_modes(workload, parse_assignments(assignments), power.split(",") if power else [None], **options)

@@ -47,10 +47,10 @@ def command(
 
     The generator needs no edit. The output is validated, and never timed.
     """
-    from hexrig.arguments import parse_assignments
-    from hexrig.catalog import name_of
     from hexrig.cli._progress import showing_progress
     from hexrig.cli._results import show_result
+    from hexrig.loading.arguments import parse_assignments
+    from hexrig.loading.catalog import name_of
     from hexrig.traces.capturing import capture_trace, writable
     from hexrig.traces.faults import find_fault
 

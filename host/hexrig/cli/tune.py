@@ -49,13 +49,13 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
     NAME=2,4,6 and NAME=1..8 are searched, and NAME=VALUE is fixed. With nothing to search, the workload's own `search`
     is used. The winner is saved for `hexrig run WORKLOAD @FILE`, and the same command resumes.
     """
-    from hexrig.arguments import parse_assignments
     from hexrig.batches.job import Job
     from hexrig.batches.space import split_assignments
     from hexrig.batches.standings import print_tuning, values_text
     from hexrig.batches.tuning import tune
-    from hexrig.catalog import split_name
-    from hexrig.history import record
+    from hexrig.formats.history import record
+    from hexrig.loading.arguments import parse_assignments
+    from hexrig.loading.catalog import split_name
     from hexrig.reports.terminal import plain_console
 
     def picked(*names: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from hexrig.power import DEFAULT_MODE, Vote
+from hexrig.model.power import DEFAULT_MODE, Vote
 
 BUILT_IN_DEVICES = {"sim": "QEMU on this computer", "sim-board": "a simulated FastRPC device on this computer"}
 

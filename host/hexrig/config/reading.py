@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hexrig.config import values
 from hexrig.config.model import BUILT_IN_DEVICES, DeviceConfig, DeviceFile
-from hexrig.power import Vote
+from hexrig.model.power import Vote
 from hexrig_toolchain.errors import UsageError, suggest
 
 LIMIT_BYTES = 1 << 20

@@ -6,7 +6,7 @@ import msgspec
 
 from hexrig.config.model import BUILT_IN_DEVICES, DeviceFile
 from hexrig.config.reading import NAME_PATTERN
-from hexrig.power import MODES
+from hexrig.model.power import MODES
 
 _WORDS = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
 # Settings that are typed in another form than they are stored in.

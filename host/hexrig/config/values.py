@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from hexrig.power import Vote, parse_power
+from hexrig.model.power import Vote, parse_power
 from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.targets import HVX_VERSIONS
 

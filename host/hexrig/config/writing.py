@@ -8,7 +8,7 @@ import yaml
 
 from hexrig.config.model import DeviceConfig
 from hexrig.config.reading import compose, parse_devices, read_text
-from hexrig.history import write_atomically
+from hexrig.formats.history import write_atomically
 from hexrig_toolchain.errors import UsageError
 
 Settings = Mapping[str, object]

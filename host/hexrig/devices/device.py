@@ -6,15 +6,15 @@ from types import TracebackType
 from typing import Self
 
 from hexrig.config.model import DeviceConfig
-from hexrig.devices.local import LocalSite
-from hexrig.devices.site import Site
 from hexrig.platforms.base import Platform
 from hexrig.platforms.cpu import Cpu
-from hexrig.platforms.fastrpc import FastRpc
-from hexrig.platforms.fastrpc_dsps import Dsp, dsp_of
+from hexrig.platforms.fastrpc.dsps import Dsp, dsp_of
+from hexrig.platforms.fastrpc.offload import Offload
+from hexrig.platforms.fastrpc.whole_pipeline import FastRpc
 from hexrig.platforms.hexagon_sim import HexagonSim
-from hexrig.platforms.offload import Offload
 from hexrig.platforms.qemu import Qemu
+from hexrig.sites.local import LocalSite
+from hexrig.sites.site import Site
 from hexrig_toolchain.errors import UnsupportedError, UsageError, suggest
 from hexrig_toolchain.targets import DEFAULT_HVX, HOST_ARCH, Target
 
@@ -108,6 +108,6 @@ def open_device(name: str = "sim", config: Path | str | None = None) -> Device:
 def device_from(name: str, config: DeviceConfig) -> Device:
     if not (config.ssh or config.adb):
         return Device(name, config, LocalSite())
-    from hexrig.devices.remote import open_site
+    from hexrig.sites.remote import open_site
 
     return Device(name, config, open_site(name, config))

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from hexrig.devices.site import Finished
-from hexrig.results import Result
-from hexrig.runner_report import Report
+from hexrig.model.results import Result
+from hexrig.protocol.report import Report
+from hexrig.sites.site import Finished
 from hexrig_toolchain.pipelines import Pipeline
 
 

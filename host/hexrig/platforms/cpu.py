@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hexrig.devices.site import Finished
+from hexrig.model.results import Result
 from hexrig.platforms.base import Program
-from hexrig.results import Result
-from hexrig.runner_report import Report
-from hexrig_toolchain import programs
+from hexrig.protocol.report import Report
+from hexrig.sites.site import Finished
+from hexrig_toolchain.linking import programs
 from hexrig_toolchain.pipelines import Pipeline
 from hexrig_toolchain.targets import Target
 

@@ -4,8 +4,8 @@ import shutil
 from functools import cache as memoize
 from pathlib import Path
 
-from hexrig.devices.site import Finished
 from hexrig.platforms import system_packages
+from hexrig.sites.site import Finished
 from hexrig_toolchain import cache, processes
 from hexrig_toolchain.fingerprints import fingerprint
 

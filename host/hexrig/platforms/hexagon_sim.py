@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hexrig.config.model import DeviceConfig
-from hexrig.devices.site import Finished, Launch, Site
+from hexrig.model.results import Result
 from hexrig.platforms.base import Program
 from hexrig.platforms.sdk import SIMULATOR_FILES, find_tools
-from hexrig.results import Result
-from hexrig.runner_report import Report
-from hexrig_toolchain import cache, programs, tools, zig
+from hexrig.protocol.report import Report
+from hexrig.sites.site import Finished, Launch, Site
+from hexrig_toolchain import cache, tools, zig
 from hexrig_toolchain.errors import BuildError, DeviceError
 from hexrig_toolchain.fingerprints import file_digest
+from hexrig_toolchain.linking import programs
 from hexrig_toolchain.pipelines import Pipeline, halide_runtime
 from hexrig_toolchain.targets import Target
 
@@ -35,12 +36,12 @@ class HexagonSim:
         self._tools = find_tools(self.site, self.config.sdk, SIMULATOR_FILES)
         # Standalone mode has no QuRT, so parallel loops run on one hardware thread.
         runtime = halide_runtime(replace(self.target, os="noos"))
-        self._support = [*zig.compile_all((*programs.RUNNER, "main.c"), self.target), runtime]
+        self._support = [*zig.compile_all((*programs.RUNNER, "runner/main.c"), self.target), runtime]
 
     def program(self, pipeline: Pipeline) -> Program:
         objects = {f"{number}.o": path for number, path in enumerate([*pipeline.objects, *self._support])}
-        sources = {name: tools.C_FOLDER / name for name in ("runner.h", "job.h")}
-        sources["port.c"] = tools.C_FOLDER / "hexagon_sim" / "port.c"
+        sources = {name: tools.C_FOLDER / "runner" / name for name in ("runner.h", "job.h")}
+        sources["port.c"] = tools.C_FOLDER / "ports" / "hexagon_sim.c"
         sources["HalideRuntime.h"] = tools.package_folder("halide") / "include" / "HalideRuntime.h"
         core = f"-mv{self.target.hvx}"
         flags = [core, "-mhvx", "-mhvx-length=128B", "-G0", "-O2", "-I.", *_MEMORY]

@@ -4,13 +4,13 @@ import signal
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hexrig.devices.site import Finished
+from hexrig.model.results import Result
 from hexrig.platforms import emulators
 from hexrig.platforms.base import Program
-from hexrig.results import Result
-from hexrig.runner_report import Report
-from hexrig_toolchain import programs
+from hexrig.protocol.report import Report
+from hexrig.sites.site import Finished
 from hexrig_toolchain.errors import DeviceError
+from hexrig_toolchain.linking import programs
 from hexrig_toolchain.pipelines import Pipeline
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.targets import Target

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from hexrig.devices.site import Launch, Site
+from hexrig.sites.site import Launch, Site
 from hexrig_toolchain.errors import DeviceError
 
 SIMULATOR_FILES = ("bin/hexagon-sim", "bin/hexagon-clang", "lib/iss", "target/hexagon/lib")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hexrig.profiling.listing import Packet
-from hexrig_toolchain.symbols import Function, Symbols
+from hexrig_toolchain.linking.symbols import Function, Symbols
 
 # Bits 15 and 14 of an instruction are 11 at the end of a packet, and 00 in a duplex, which also ends one.
 _ENDS_PACKET = (0b11, 0b00)

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from hexrig.jobs import MAX_ITERATIONS, Settings
-from hexrig.prepared import Prepared
-from hexrig.results import Cost, Profile
-from hexrig.runner import Runner
+from hexrig.devices.runner import Runner
+from hexrig.model.results import Cost, Profile
+from hexrig.protocol.job_file import MAX_ITERATIONS, Settings
+from hexrig.runs.prepared import Prepared
 from hexrig_toolchain import tools
 from hexrig_toolchain.errors import DeviceError
 from hexrig_toolchain.pipelines import FUNCTION
@@ -21,7 +21,7 @@ _SAMPLING_SECONDS = 1.0
 def profile_time(prepared: Prepared, settings: Settings, seconds: Sequence[float]) -> Profile:
     """The profiler slows the pipeline, so it gives only the shares; `seconds` are the plain build's samples."""
     plain, sources = prepared.runner, prepared.case.sources
-    sampled = replace(sources, c_files=[*sources.c_files, tools.C_FOLDER / "profile.c"])
+    sampled = replace(sources, c_files=[*sources.c_files, tools.C_FOLDER / "runner/profile.c"])
     runner = Runner(sampled, plain.target.with_features("profile"), plain.device)
     median = statistics.median(seconds)
     iterations = settings.iterations or min(math.ceil(_SAMPLING_SECONDS / median), MAX_ITERATIONS)

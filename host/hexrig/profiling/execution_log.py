@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hexrig.jobs import Call, Settings
+from hexrig.devices.runner import Runner
 from hexrig.profiling.addresses import Place
-from hexrig.runner import Runner
+from hexrig.protocol.job_file import Call, Settings
 from hexrig_toolchain.errors import DeviceError
 from hexrig_toolchain.pipelines import FUNCTION
 from hexrig_toolchain.processes import gather

@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from hexrig.jobs import Settings
-from hexrig.prepared import Prepared
+from hexrig.model.results import Cost, Loop, Profile
 from hexrig.profiling.addresses import Place, place_packets
 from hexrig.profiling.execution_log import Executed, log_one_call
 from hexrig.profiling.listing import Packet, read_listing
 from hexrig.profiling.loops import describe_loop
-from hexrig.results import Cost, Loop, Profile
+from hexrig.protocol.job_file import Settings
+from hexrig.runs.prepared import Prepared
 from hexrig_toolchain.pipelines import FUNCTION, compile_pipeline
 from hexrig_toolchain.progress import progress
 

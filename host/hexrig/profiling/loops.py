@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from hexrig.model.results import Loop
 from hexrig.profiling.listing import Packet
-from hexrig.results import Loop
 
 SLOTS = 4
 _HVX = re.compile(r"\b[vq]\d+\b|\bvmemu?\(")

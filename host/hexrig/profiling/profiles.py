@@ -2,14 +2,14 @@
 
 from typing import Unpack
 
-from hexrig.arguments import Arguments
-from hexrig.catalog import WorkloadSource
 from hexrig.config.model import DeviceConfig
 from hexrig.devices.device import Device, device_from
-from hexrig.prepared import Run, prepare
+from hexrig.loading.arguments import Arguments
+from hexrig.loading.catalog import WorkloadSource
 from hexrig.profiling.cpu import profile_time
 from hexrig.profiling.hexagon import profile_packets
-from hexrig.running import Options, settings_for, using_device
+from hexrig.runs.api import Options, settings_for, using_device
+from hexrig.runs.prepared import Run, prepare
 from hexrig_toolchain.errors import UnsupportedError
 
 

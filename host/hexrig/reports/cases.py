@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from hexrig.results import Result, Value
-from hexrig.samples import format_seconds
+from hexrig.model.results import Result, Value
+from hexrig.model.samples import format_seconds
 
 Unit = Literal["packets", "seconds", "cycles"]
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from hexrig.model.results import Result
+from hexrig.model.samples import timing_warnings
 from hexrig.reports.cases import CaseKey, case_key, latest, measure, place, title
-from hexrig.results import Result
-from hexrig.samples import timing_warnings
 from hexrig_toolchain.errors import UsageError
 
 # Counts are exact, so this only says how much growth is welcome.

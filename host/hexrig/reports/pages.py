@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from hexrig.model.samples import format_seconds
 from hexrig.reports.cases import measure, place, title
 from hexrig.reports.rows import Table
-from hexrig.samples import format_seconds
 
 if TYPE_CHECKING:
     import jinja2

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from hexrig.model.results import Result
+from hexrig.model.samples import summarize, timing_warnings
 from hexrig.reports.cases import (
     CaseKey,
     Measure,
@@ -15,8 +17,6 @@ from hexrig.reports.cases import (
     params_text,
 )
 from hexrig.reports.comparison import Change, Comparison, comparable, compare, judge
-from hexrig.results import Result
-from hexrig.samples import summarize, timing_warnings
 
 
 class Row(Struct):

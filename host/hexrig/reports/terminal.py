@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hexrig.model.results import Result
 from hexrig.reports.cases import abbreviator, failure_text, measure, place, title
 from hexrig.reports.comparison import Change, Comparison
-from hexrig.results import Result
 
 # Past this, a table scrolls away the few lines that matter.
 LONG_TABLE = 100

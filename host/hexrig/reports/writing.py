@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hexrig.history import write_atomically
+from hexrig.formats.history import write_atomically
+from hexrig.model.results import Result
 from hexrig.reports.pages import to_html, to_markdown
 from hexrig.reports.rows import tabulate
 from hexrig.reports.spreadsheet import to_csv
-from hexrig.results import Result
 from hexrig_toolchain.errors import UsageError
 
 _FORMS = {".html": to_html, ".htm": to_html, ".md": to_markdown, ".csv": to_csv}

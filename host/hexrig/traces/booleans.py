@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from hexrig.model.workload import Array
 from hexrig.traces.files import Chunk, TraceFile
 from hexrig.traces.packets import Track
-from hexrig.workload import Array
 
 
 def bit_packed_tracks(file: TraceFile, chunk: Chunk) -> set[Track]:

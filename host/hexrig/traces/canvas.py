@@ -7,12 +7,12 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from hexrig.model.workload import Array
 from hexrig.traces import native
 from hexrig.traces.booleans import unpack_bits
 from hexrig.traces.files import TraceFile
 from hexrig.traces.packets import Event, Track
 from hexrig.traces.survey import MOST_CELLS, Box
-from hexrig.workload import Array
 from hexrig_toolchain.errors import UsageError
 
 _ALIGNMENT_CELLS = 64

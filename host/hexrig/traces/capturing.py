@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
-from hexrig.arguments import Arguments
-from hexrig.catalog import WorkloadSource
 from hexrig.devices.device import Device
-from hexrig.jobs import Call, Settings
+from hexrig.devices.runner import Execution, RunError, Runner
+from hexrig.loading.arguments import Arguments
+from hexrig.loading.catalog import WorkloadSource
+from hexrig.model.results import Result
+from hexrig.model.samples import timing_warnings
 from hexrig.platforms.cpu import Cpu
 from hexrig.platforms.qemu import Qemu
-from hexrig.prepared import Prepared, Run, prepare
-from hexrig.results import Result
-from hexrig.runner import Execution, RunError, Runner
-from hexrig.running import Options, settings_for, using_device
-from hexrig.samples import timing_warnings
+from hexrig.protocol.job_file import Call, Settings
+from hexrig.runs.api import Options, settings_for, using_device
+from hexrig.runs.prepared import Prepared, Run, prepare
 from hexrig.traces.instruments import Tracer
 from hexrig_toolchain.errors import BuildError, UsageError
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from hexrig import validation
-from hexrig.layouts import Region, crop
-from hexrig.pictures import difference_picture
-from hexrig.results import Mismatch
+from hexrig.checking import validation
+from hexrig.formats.pictures import difference_picture
+from hexrig.model.layouts import Region, crop
+from hexrig.model.results import Mismatch
+from hexrig.model.workload import Array, Tolerance
 from hexrig.traces.canvas import paint_stored
 from hexrig.traces.needed import NeededOnly
 from hexrig.traces.reading import TracedFunc, assemble
 from hexrig.traces.survey import survey
-from hexrig.workload import Array, Tolerance
 
 # What `rfactor` makes holds partial results, which depend on how the schedule splits the reduction.
 _PARTIAL_RESULTS = re.compile(r".*_intm(\$\d+)?")

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hexrig.arrays import TMP_DIMENSIONS, TMP_TYPES, save_array
+from hexrig.formats.arrays import TMP_DIMENSIONS, TMP_TYPES, save_array
+from hexrig.model.workload import Array
 from hexrig.traces.names import printable
 from hexrig.traces.pixels import Scale, choose_scale
 from hexrig.traces.reading import Trace, TracedFunc
-from hexrig.workload import Array
 from hexrig_toolchain.errors import UsageError, suggest
 
 MOST_SLICES = 100_000

@@ -13,10 +13,10 @@ from typing import IO, cast
 
 import numpy as np
 
+from hexrig.model.workload import Array
 from hexrig.traces import native
 from hexrig.traces.kinds import Kinds
 from hexrig.traces.packets import V21, CutPacketError, DamagedPacketError, Kind, detect_layout, parse
-from hexrig.workload import Array
 from hexrig_toolchain.errors import UsageError
 
 Source = str | PathLike[str] | IO[bytes]

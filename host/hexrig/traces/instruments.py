@@ -119,5 +119,5 @@ def _each(sources: Sources, change: Callable[[Generator], Generator]) -> Sources
 
 
 def _with_helper(sources: Sources, target: Target) -> Sources:
-    files = ["trace.c", *(["offload/trace.c"] if target.kind == "offload" else [])]
+    files = ["trace/trace.c", *(["offload/trace.c"] if target.kind == "offload" else [])]
     return replace(sources, c_files=[*sources.c_files, *(tools.C_FOLDER / file for file in files)])

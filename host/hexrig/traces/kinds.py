@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hexrig.model.workload import Array
 from hexrig.traces import native
 from hexrig.traces.packets import Kind, Layout
-from hexrig.workload import Array
 
 _SLOTS_FOR_EACH_KIND = 8  # sparse, because every lookup probes as far as the longest run
 

@@ -5,8 +5,8 @@ import struct
 from functools import cache as memoize
 from pathlib import Path
 
+from hexrig.model.workload import Array
 from hexrig.traces.packets import MOST_DIMENSIONS
-from hexrig.workload import Array
 from hexrig_toolchain import cache, generators, zig
 from hexrig_toolchain.fingerprints import file_digest
 from hexrig_toolchain.targets import Target
@@ -35,7 +35,7 @@ def _library(name: str, bits: int | None) -> ctypes.CDLL:
     def make(folder: Path) -> None:
         generator = generators.Generator(_SOURCE, name, {} if bits is None else {"bits": str(bits)})
         code = generators.generate(generator, _TARGET, "pipeline") / "pipeline.o"
-        heap = zig.compile_c("plain_heap.c", _TARGET)
+        heap = zig.compile_c("trace/plain_heap.c", _TARGET)
         library = zig.link("pipeline.so", ["ld.lld", "-shared", "-Bsymbolic", code, heap], where="the trace reader")
         (folder / library.name).write_bytes(library.read_bytes())
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from hexrig.model.workload import Array
 from hexrig.traces.files import Chunk, TraceFile
 from hexrig.traces.packets import MOST_DIMENSIONS, Event, Track
-from hexrig.workload import Array
 
 
 class NeededOnly(TraceFile):

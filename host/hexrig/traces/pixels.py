@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hexrig.workload import Array
+from hexrig.model.workload import Array
 
 _PIECE_CELLS = 1 << 18  # the work is done in floats, which must not need several copies of a large array
 

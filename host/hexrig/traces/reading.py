@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from hexrig.model.workload import Array
 from hexrig.traces.canvas import paint_values
 from hexrig.traces.files import Source, TraceFile, opened
 from hexrig.traces.names import choose
 from hexrig.traces.packets import V21, Event, Track
 from hexrig.traces.survey import Survey, check_sizes, survey
-from hexrig.workload import Array
 from hexrig_toolchain.errors import UsageError
 
 

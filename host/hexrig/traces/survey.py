@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hexrig.model.workload import Array
 from hexrig.traces import native
 from hexrig.traces.booleans import bit_packed_tracks
 from hexrig.traces.files import Chunk, TraceFile
 from hexrig.traces.packets import Event, Track
-from hexrig.workload import Array
 from hexrig_toolchain.errors import UsageError
 
 MOST_CELLS = 2**31 - 1

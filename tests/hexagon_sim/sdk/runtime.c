@@ -1,5 +1,5 @@
 // The standalone runtime, on qemu-hexagon's system calls.
-#include "linux.h"
+#include "system/linux.h"
 #include "stand_in.h"
 
 FILE *fopen(const char *name, const char *mode) {

@@ -2,7 +2,7 @@
 #pragma once
 #define _GNU_SOURCE
 #pragma GCC visibility push(default)
-#include "../fastrpc/remote.h"
+#include "fastrpc/remote.h"
 #pragma GCC visibility pop
 #include "wire.h"
 

@@ -2,9 +2,9 @@
 #pragma once
 #include <string.h>
 
-#include "../qemu_counters.h"
-#include "../qurt.h"
-#include "../skel/hap.h"
+#include "qemu/counters.h"
+#include "system/qurt.h"
+#include "skel/hap.h"
 #include "wire.h"
 
 enum { PAGE_BYTES = 64 << 10, SYS_MUNMAP = 215, SYS_MPROTECT = 226 };

@@ -2,8 +2,8 @@
 #pragma once
 #include <stdbool.h>
 
-#include "../fastrpc/remote.h"
-#include "../linux.h"
+#include "fastrpc/remote.h"
+#include "system/linux.h"
 
 enum { WINDOW_BYTES = 1536 << 20, SLOTS = 64, STAGING_BYTES = 64 << 10, SYSTEM_LOG_BYTES = 4096 };
 // What the firmware starts with. A byte on the link names a slot to start, or to wake; its end is the CPU's exit.

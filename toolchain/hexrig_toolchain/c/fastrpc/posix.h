@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../linux.h"
+#include "system/linux.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 

@@ -1,6 +1,6 @@
 // A job's hold on the DSP's power: vote, HVX on, ..., HVX off, release. The last two also follow a signal.
 #pragma once
-#include "../runner.h"
+#include "runner/runner.h"
 #include "session.h"
 
 void release_power_on_signals(void);  // before any other thread starts

@@ -1,6 +1,6 @@
 // libhalide_hexagon_host.so: what Halide's runtime calls for `.hexagon()` stages.
 #pragma once
-#include "../fastrpc/session.h"
+#include "fastrpc/session.h"
 
 // What a program can ask of the library beyond Halide's own calls.
 typedef struct {

@@ -1,7 +1,7 @@
 // Joins what the DSP has traced to the CPU's trace.
-#include "../trace.h"
+#include "trace/trace.h"
 
-#include "../runner.h"
+#include "runner/runner.h"
 #include "host.h"
 
 void *halide_hexagon_host_malloc(size_t size);

@@ -1,5 +1,5 @@
 // The trace of offloaded code waits on the DSP's heap until the CPU fetches it, after each call.
-#include "../trace.h"
+#include "trace/trace.h"
 #include "skel.h"
 
 // Far from the CPU's, so that ids are unique in the joined trace.

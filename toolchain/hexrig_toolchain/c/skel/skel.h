@@ -3,8 +3,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "../fastrpc/protocol.h"
-#include "../qurt.h"
+#include "fastrpc/protocol.h"
+#include "system/qurt.h"
 #include "hap.h"
 
 #define EXPORTED __attribute__((visibility("default")))

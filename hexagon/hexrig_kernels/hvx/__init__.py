@@ -1,0 +1,1 @@
+"""Scheduling techniques for HVX that several operators share."""

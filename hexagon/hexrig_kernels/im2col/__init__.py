@@ -1,0 +1,1 @@
+"""Copies each window of an image into one pixel."""

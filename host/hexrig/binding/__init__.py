@@ -1,0 +1,1 @@
+"""Gives every argument of a built pipeline its data, its size and its strides."""

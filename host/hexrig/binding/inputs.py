@@ -1,0 +1,144 @@
+"""Turns what a user gives for one argument into a value of the pipeline's type."""
+
+import re
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hexrig.loading.arguments import BOOLEANS
+from hexrig.model.layouts import Region, region_of
+from hexrig.model.workload import Array
+from hexrig.protocol.signature import Argument
+from hexrig_toolchain.errors import UsageError
+
+_RANDOM = re.compile(r"random(?::([^:]*)(?::(\d+))?)?", re.IGNORECASE)
+# Sums and products of wider values would overflow, which Halide leaves undefined.
+_RANDOM_BITS = 16
+_LUMINANCE = (0.299, 0.587, 0.114)
+
+
+@dataclass(frozen=True)
+class Random:
+    region: Region | None = None
+    seed: int = 0
+
+    def draw(self, argument: Argument, shape: tuple[int, ...]) -> Array:
+        generator = np.random.default_rng([self.seed, zlib.crc32(argument.name.encode())])
+        dtype = argument.dtype
+        if dtype.kind == "b":
+            return generator.integers(0, 2, shape, dtype=bool)
+        if dtype.kind not in "iu":
+            return generator.random(shape, dtype=np.float32).astype(dtype, copy=False)
+        values = 1 << min(argument.type_bits, _RANDOM_BITS)
+        low = -values // 2 if dtype.kind == "i" else 0
+        return generator.integers(low, low + values, shape, dtype=dtype)
+
+
+def parse_extents(argument: Argument, given: Any) -> Region:
+    words = (
+        [word.strip() for word in re.split("[xX\N{MULTIPLICATION SIGN}]", given)] if isinstance(given, str) else given
+    )
+    try:
+        extents = [int(str(word)) for word in np.atleast_1d(words)]
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"Cannot read '{given}' as the extents of '{argument.name}'. Write them as 1920x1080."
+        ) from None
+    if len(extents) != argument.dimensions:
+        raise UsageError(f"'{argument.name}' has {argument.dimensions} dimensions, but '{given}' gives {len(extents)}.")
+    if not all(0 < extent < 2**31 for extent in extents):
+        raise UsageError(f"Each extent of '{argument.name}' must be from 1 to 2147483647, unlike in '{given}'.")
+    return region_of(extents)
+
+
+def scalar_value(argument: Argument, given: Any) -> Array:
+    dtype, text = argument.dtype, str(given).strip().lower()
+    try:
+        if dtype.kind == "b":
+            number: float = BOOLEANS[text]
+        else:
+            number = int(text, 16 if "0x" in text else 10) if dtype.kind in "iu" else float(text)
+        with np.errstate(over="raise"):
+            value = np.array(number, dtype)
+    except (KeyError, ValueError, OverflowError, FloatingPointError):
+        raise UsageError(f"'{argument.name}' is a {dtype.name}, which cannot be '{given}'.") from None
+    low, high = argument.scalars.get("min", value), argument.scalars.get("max", value)
+    if value < low or value > high:
+        limit = f"at least {low}" if value < low else f"at most {high}"
+        raise UsageError(f"'{argument.name}' must be {limit}, not {given}.")
+    return value
+
+
+def default_scalar(argument: Argument) -> Array:
+    known = argument.scalars
+    value = known.get("estimate", known.get("default", 0))
+    return np.array(min(max(value, known.get("min", value)), known.get("max", value)), argument.dtype)
+
+
+def buffer_value(argument: Argument, given: Any, folder: Path, notes: list[str], *, stacked: bool) -> Array | Random:
+    if isinstance(given, str) and (random := _RANDOM.fullmatch(given.strip())):
+        return Random(parse_extents(argument, random[1]) if random[1] else None, int(random[2] or 0))
+    if (
+        argument.dimensions == 0
+        and not stacked
+        and not isinstance(given, np.ndarray)
+        and not (folder / str(given)).is_file()
+    ):
+        return scalar_value(argument, given)
+    if isinstance(given, str | Path):
+        from hexrig.formats import arrays
+
+        path = folder / Path(given).expanduser()
+        if re.fullmatch(r"\d+(x\d+)*", str(given)):
+            raise UsageError(f"'{argument.name}' is an input. For random data of that size, write random:{given}.")
+        array = arrays.load_array(path)
+        if arrays.is_image(path):
+            array = _from_image(argument, array, notes)
+    else:
+        array = np.asarray(given)
+    rank = argument.dimensions + stacked
+    # A .tmp file always has four dimensions, and a .mat file at least two.
+    while array.ndim > rank and 1 in (array.shape[0], array.shape[-1]):
+        array = array[0] if array.shape[0] == 1 else array[..., 0]
+    if array.ndim != rank or array.size == 0:
+        raise UsageError(
+            f"'{argument.name}' needs {rank} dimensions, none empty, but its array has the shape {array.shape}."
+        )
+    return _with_type(argument, array)
+
+
+def _with_type(argument: Argument, array: Array) -> Array:
+    if array.dtype == argument.dtype:
+        return array
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise UsageError(f"'{argument.name}' needs {argument.dtype.name} values, not {array.dtype}.")
+    with np.errstate(all="ignore"):
+        converted = array.astype(argument.dtype)
+    is_float = argument.dtype.kind not in "biu"
+    if not np.array_equal(*((np.isfinite(converted), np.isfinite(array)) if is_float else (converted, array))):
+        raise UsageError(
+            f"'{argument.name}' is {argument.dtype.name}, which cannot hold all the {array.dtype.name} values given."
+        )
+    return converted
+
+
+def _from_image(argument: Argument, image: Array, notes: list[str]) -> Array:
+    """As Halide loads images: (x, y, channel), and full range stays full range."""
+    image = np.atleast_3d(image)
+    full = float(np.iinfo(image.dtype).max) if image.dtype.kind in "iu" else 1.0
+    if argument.dimensions == 2 and image.shape[2] > 1:
+        notes.append(f"'{argument.name}' has no dimension for channels, so the image was made grey.")
+        image = image[..., :3] @ np.array(_LUMINANCE, np.float32)[:, None] if image.shape[2] > 2 else image[..., :1]
+    if image.dtype != argument.dtype:
+        fraction = image / np.float64(full)
+        if argument.dtype.kind in "iu":
+            fraction = np.rint(fraction.clip(0, 1) * min(np.iinfo(argument.dtype).max, 2**53))
+        image = fraction.astype(argument.dtype)
+    if argument.dimensions < 3:
+        return image[..., 0]
+    channels_first = len(argument.estimates.get(0, range(5))) <= 4
+    ordered = image if channels_first else image.transpose(2, 0, 1)
+    return ordered.reshape((1,) * (argument.dimensions - 3) + ordered.shape)

@@ -1,0 +1,161 @@
+"""One built pipeline on one device, and the three jobs it can do: describe, query and run."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from hexrig.devices.device import Device
+from hexrig.model.layouts import Layout, spell
+from hexrig.model.workload import Array
+from hexrig.protocol import job_file
+from hexrig.protocol.failures import describe_failure
+from hexrig.protocol.job_file import Action, Call, Settings
+from hexrig.protocol.report import Report
+from hexrig.protocol.signature import Argument, Kind, read_signature
+from hexrig.sites.site import Finished, Launch
+from hexrig_toolchain import cache
+from hexrig_toolchain.errors import DeviceError, UsageError
+from hexrig_toolchain.pipelines import Sources, compile_pipeline
+from hexrig_toolchain.processes import gather
+from hexrig_toolchain.progress import progress
+from hexrig_toolchain.targets import Target
+
+_CONSTRAINT_VIOLATED = -8  # halide_error_code_constraint_violated
+
+
+@dataclass(frozen=True)
+class Execution:
+    outputs: dict[str, Array]  # over their whole layouts
+    report: Report
+    finished: Finished
+    stray_writes: list[str]
+
+
+class QueryRefusedError(UsageError):
+    """The pipeline's constraints rule out the shapes that it was asked about."""
+
+
+class RunError(DeviceError):
+    def __init__(self, message: str, power_calls: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.power_calls = list(power_calls)  # where a simulated device recorded them
+
+
+class Runner:
+    def __init__(self, sources: Sources, target: Target, device: Device) -> None:
+        self.target, self.device, self.timeout = target, device, sources.main.timeout
+        self.platform = device.platform(target)
+        self._sources = sources
+        built = []
+        gather([self.platform.get_ready, lambda: built.append(compile_pipeline(sources, target))])
+        self.pipeline = built[0]
+        self.program = self.platform.program(self.pipeline)
+
+    @cached_property
+    def signature(self) -> list[Argument]:
+        return read_signature(self._ask(Action.DESCRIBE, Call([])))
+
+    @cached_property
+    def _answering(self) -> "Runner":
+        """A build of the same pipeline that answers bounds queries."""
+        target = replace(self.target, features=self.target.features - {"no_bounds_query"})
+        return self if target == self.target else Runner(self._sources, target, self.device)
+
+    def query(self, call: Call) -> dict[str, Layout]:
+        """The layouts that the pipeline proposes, given those of the call."""
+        report = self._answering._ask(Action.QUERY, call)
+        if report.last("status"):
+            raise QueryRefusedError("\n".join(["The pipeline refuses these arguments:", *report.texts("error")]))
+        rows = iter(report.rows("bounds"))
+        proposed = {}
+        for argument in call.signature:
+            if argument.kind != Kind.SCALAR:
+                dimensions = [next(rows) for _ in range(argument.dimensions)]
+                region = tuple(range(start, start + extent) for _, start, extent, _ in dimensions)
+                proposed[argument.name] = Layout(region, tuple(row[3] for row in dimensions), argument.dtype)
+        return proposed
+
+    def _ask(self, action: Action, call: Call) -> Report:
+        """These answers depend only on the code and the question, so a device is asked once."""
+
+        def make(folder: Path) -> None:
+            with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
+                finished, report = self._launch(action, call, Settings(timeout=self.timeout), {}, [], Path(scratch))
+                if action == Action.DESCRIBE or not (report.is_whole and report.last("status")):
+                    self._raise_for(finished, report, self.timeout)
+                (folder / "report").write_bytes((Path(scratch) / "report").read_bytes())
+
+        key = (self.pipeline.objects, self.program.executable, job_file.encode(action, call, Settings()).hex())
+        return Report((cache.cached("answer", key, make) / "report").read_bytes())
+
+    def run(self, call: Call, settings: Settings, keep: Mapping[str, Path] | None = None) -> Execution:
+        """`keep` names more files that the run leaves, and where each should go."""
+        named = {job_file.buffer_file(index): argument for index, argument in enumerate(call.signature)}
+        outputs = {file: argument.name for file, argument in named.items() if argument.kind == Kind.OUTPUT}
+        with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
+            folder = Path(scratch)
+            inputs = {file: folder / file for file, argument in named.items() if argument.kind == Kind.INPUT}
+            for file, path in inputs.items():
+                call.layouts[named[file].name].write(call.values[named[file].name], path)
+            with progress(f"Running on {self.device.name} ({self.target.name})"):
+                finished, report = self._launch(Action.RUN, call, settings, inputs, [*outputs, *(keep or {})], folder)
+            for file, path in (keep or {}).items():
+                if (folder / file).exists():
+                    shutil.move(folder / file, path)
+            if report.last("status") == _CONSTRAINT_VIOLATED:
+                sizes = ", ".join(f"'{name}' is {spell(layout.region)}" for name, layout in call.layouts.items())
+                raise UsageError("\n".join([f"The pipeline refuses these buffers: {sizes}.", *report.texts("error")]))
+            self._raise_for(finished, report, settings.timeout)
+            execution = Execution({}, report, finished, _stray_writes(report, call.signature))
+            for file, name in outputs.items():
+                self._read_output(folder / file, name, call.layouts[name], execution)
+        return execution
+
+    def _launch(
+        self,
+        action: Action,
+        call: Call,
+        settings: Settings,
+        files: Mapping[str, Path],
+        collect: Sequence[str],
+        folder: Path,
+    ) -> tuple[Finished, Report]:
+        (folder / "job").write_bytes(job_file.encode(action, call, settings))
+        program = self.program
+        everything = {**program.files, **files, "job": folder / "job"}
+        collected = ["report", *collect, *program.addenda]
+        launch = Launch(program.command, everything, settings.timeout, collected, program.environment)
+        finished = self.device.site.launch(launch, folder)
+        added = "".join(read(folder / name) for name, read in program.addenda.items()).encode()
+        return finished, Report(added + ((folder / "report").read_bytes() if (folder / "report").exists() else b""))
+
+    def _raise_for(self, finished: Finished, report: Report, timeout: float) -> None:
+        explained = self.platform.explain(finished, report)
+        if failure := explained or describe_failure(finished, report, self.program.executable, timeout):
+            raise RunError(failure, report.texts("power_call"))
+
+    def _read_output(self, path: Path, name: str, layout: Layout, execution: Execution) -> None:
+        if not path.exists() or path.stat().st_size != layout.bytes:
+            raise DeviceError(f"The output '{name}' did not come back whole from {self.device.name}.")
+        memory = np.fromfile(path, np.uint8)
+        if not layout.spare_cells_hold(memory, execution.report.numbers("poison")[-1]):
+            execution.stray_writes.append(f"The pipeline wrote past the end of '{name}', or between its rows.")
+        execution.outputs[name] = layout.view(memory)
+
+
+def _stray_writes(report: Report, signature: Sequence[Argument]) -> list[str]:
+    found = [
+        f"The pipeline wrote outside '{signature[index].name}', at byte {offset} from its start."
+        for index, offset in report.rows("stray")
+    ]
+    found += [
+        f"The pipeline wrote to its input '{signature[index].name}'." for index in report.numbers("input_changed")
+    ]
+    if report.numbers("stray_heap"):
+        found.append("The pipeline wrote outside one of its own heap allocations.")
+    return found

@@ -1,0 +1,1 @@
+"""Builds a workload for an app."""

@@ -1,0 +1,1 @@
+"""Reads and writes the files that users keep: arrays, images, results and the history."""

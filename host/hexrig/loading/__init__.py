@@ -1,0 +1,1 @@
+"""Turns a workload's name and its NAME=VALUE arguments into a case that can be built."""

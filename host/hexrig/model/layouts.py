@@ -1,0 +1,107 @@
+"""Where a buffer's cells lie: its region, its strides, and the file that holds them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hexrig.model.workload import Array
+
+# One range for each dimension, in Halide's order.
+Region = tuple[range, ...]
+
+VECTOR_BYTES = 128
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def region_of(extents: Sequence[int]) -> Region:
+    return tuple(range(extent) for extent in extents)
+
+
+def shape_of(region: Region) -> tuple[int, ...]:
+    """In NumPy's order."""
+    return tuple(len(side) for side in reversed(region))
+
+
+def spell(region: Region) -> str:
+    return "x".join(str(len(side)) for side in region) or "a scalar"
+
+
+def union(first: Region, second: Region) -> Region:
+    return tuple(range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+
+
+def dense_strides(region: Region) -> tuple[int, ...]:
+    return tuple(math.prod(len(side) for side in region[:dimension]) for dimension in range(len(region)))
+
+
+def crop(array: Array, region: Region, wanted: Region) -> Array:
+    """The array covers `region` in its last axes."""
+    sides = [slice(b.start - a.start, b.stop - a.start) for a, b in zip(region, wanted, strict=True)]
+    return array[(..., *reversed(sides))]
+
+
+def extend(array: Array, region: Region, wanted: Region) -> Array:
+    """Repeat the edges outwards."""
+    if region == wanted:
+        return array
+    margins = [(a.start - b.start, b.stop - a.stop) for a, b in zip(region, wanted, strict=True)]
+    return np.pad(array, [(0, 0)] * (array.ndim - len(region)) + margins[::-1], mode="edge")
+
+
+@dataclass(frozen=True)
+class Layout:
+    region: Region
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+    items: int | None = None  # where each call has a buffer of its own
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*([] if self.items is None else [self.items]), *shape_of(self.region))
+
+    @property
+    def item_bytes(self) -> int:
+        span = 1 + sum((len(side) - 1) * stride for side, stride in zip(self.region, self.strides, strict=True))
+        return round_up(span * self.dtype.itemsize, 8 if self.items is None else VECTOR_BYTES)
+
+    @property
+    def bytes(self) -> int:
+        return self.item_bytes * (self.items or 1)
+
+    @property
+    def spare_cells(self) -> int:
+        return self.bytes // self.dtype.itemsize - math.prod(self.shape)
+
+    @property
+    def is_dense(self) -> bool:
+        return self.items is None and self.strides == dense_strides(self.region)
+
+    def view(self, memory: Array) -> Array:
+        strides = [stride * self.dtype.itemsize for stride in reversed(self.strides)]
+        stacked = [] if self.items is None else [self.item_bytes]
+        return np.ndarray(self.shape, self.dtype, memory, strides=(*stacked, *strides))
+
+    def write(self, array: Array, path: Path) -> None:
+        if self.is_dense and array.flags.c_contiguous and array.dtype == self.dtype:
+            with path.open("wb") as file:
+                file.write(array.reshape(-1).view(np.uint8).data)
+                file.truncate(self.bytes)
+        else:
+            memory = np.zeros(self.bytes, np.uint8)
+            self.view(memory)[...] = array
+            memory.tofile(path)
+
+    def spare_cells_hold(self, memory: Array, byte: int) -> bool:
+        """Whether the bytes between rows and items are all still `byte`."""
+        if self.is_dense:
+            return bool((memory[math.prod(self.shape) * self.dtype.itemsize :] == byte).all())
+        changed = memory != byte
+        self.view(changed.view(np.uint8))[...] = 0
+        return not changed.any()

@@ -1,0 +1,149 @@
+"""How a CPU program reaches a DSP: through the vendor's library, or through the simulated one."""
+
+import re
+import struct
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hexrig.config.model import DeviceConfig
+from hexrig.platforms import emulators
+from hexrig.platforms.base import Program
+from hexrig.platforms.fastrpc import dsp_record
+from hexrig.platforms.sdk import find_tools
+from hexrig.sites.local import LocalSite
+from hexrig.sites.site import Launch, Site
+from hexrig_toolchain import cache
+from hexrig_toolchain.errors import UnsupportedError
+from hexrig_toolchain.fingerprints import digest
+from hexrig_toolchain.linking import fastrpc, skels
+from hexrig_toolchain.processes import gather
+from hexrig_toolchain.targets import DEFAULT_HVX, Target
+
+ARM_LINUX = Target.parse("arm")
+_LOG_COMMAND = (
+    "logcat -d -t 400 2>/dev/null || journalctl -q -n 400 --no-pager 2>/dev/null; dmesg 2>/dev/null | tail -n 100"
+)
+_ABOUT_THE_DSP = re.compile(r"[ac]dsprpc|fastrpc|\bcdsp|_skel\.so|testsig", re.IGNORECASE)
+_LOG_LINES = 15
+_QURT_THREADS = 4  # Halide's default
+
+
+def file_holding(contents: bytes) -> Path:
+    return (
+        cache.cached("bytes", digest(contents.hex()), lambda folder: (folder / "file").write_bytes(contents)) / "file"
+    )
+
+
+def library_path(*more: str, first: str = "{folder}") -> dict[str, str]:
+    """Where DSP_LIBRARY_PATH is set it replaces the older variable, which is all that older devices read."""
+    return dict.fromkeys(("DSP_LIBRARY_PATH", "ADSP_LIBRARY_PATH"), ";".join([first, *more]))
+
+
+@dataclass(frozen=True)
+class Board:
+    """What the simulated device is like. The last three stand for a locked phone and for older firmware."""
+
+    hvx: int = DEFAULT_HVX
+    allows_unsigned: bool = True
+    obeys_votes: bool = True
+    has_corners: bool = True
+
+    def encode(self) -> bytes:
+        vtcm_bytes = 4 << 20 if self.hvx >= 68 else 256 << 10 if self.hvx >= 65 else 0
+        architecture = int(str(self.hvx), 16)
+        return struct.pack("<5I", architecture, vtcm_bytes, self.allows_unsigned, self.obeys_votes, self.has_corners)
+
+
+@dataclass(frozen=True)
+class SimulatedDsp:
+    cpu: Target
+    remote: bool = False
+    board: Board = field(default_factory=Board)
+    hooks: skels.Hooks = field(default_factory=skels.Hooks)
+    more_folders: tuple[str, ...] = ()
+
+    def files(self) -> dict[str, Path]:
+        """What takes the place of the vendor's software."""
+        library, firmware = gather([lambda: fastrpc.simulated_library(self.cpu), fastrpc.simulated_firmware])
+        files = {fastrpc.VENDOR_LIBRARY: library, "firmware": firmware, "board": file_holding(self.board.encode())}
+        return files if self.remote else files | {"qemu-hexagon": emulators.find_qemu("hexagon")}
+
+    def program(self, name: str, files: Mapping[str, Path], code: Path) -> Program:
+        """Starts `name`, one of the files. `code` is the one with the pipeline."""
+        everything, environment = {**files, **self.files()}, library_path(*self.more_folders)
+        if self.cpu.native:
+            command = _with_own_libraries(name)
+        else:
+            command = emulators.arm_command(name, remote=self.remote)
+            everything |= emulators.arm_libraries()
+        addenda = {dsp_record.FILE: _report_lines}
+        return Program(command, everything, code, environment, addenda, warms_up=True, usual_threads=_QURT_THREADS)
+
+    def system_log(self) -> str:
+        """The simulated library has put its lines in the message already."""
+        return ""
+
+
+@dataclass(frozen=True)
+class RealDsp:
+    cpu: Target
+    site: Site
+    hooks: skels.Hooks = field(default_factory=skels.Hooks)
+    more_folders: tuple[str, ...] = ()
+
+    def files(self) -> dict[str, Path]:
+        return {}
+
+    def program(self, name: str, files: Mapping[str, Path], code: Path) -> Program:
+        # FastRPC copies the DSP's own messages to the system's log only for a program that has this file.
+        everything = {**files, f"{name}.farf": file_holding(b"0x1f\n")}
+        return Program(_with_own_libraries(name), everything, code, library_path(*self.more_folders))
+
+    def system_log(self) -> str:
+        with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
+            finished = self.site.launch(Launch(["sh", "-c", _LOG_COMMAND], {}, timeout=15), Path(scratch))
+        lines = [line for line in finished.stdout.splitlines() if _ABOUT_THE_DSP.search(line)]
+        return "\n".join(["The device's log:", *lines[-_LOG_LINES:]]) if lines else ""
+
+
+Dsp = SimulatedDsp | RealDsp
+
+
+def _with_own_libraries(name: str) -> list[str]:
+    """The device's own LD_LIBRARY_PATH stays, since it may be how libcdsprpc.so is found."""
+    return ["sh", "-c", 'LD_LIBRARY_PATH="$PWD${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" exec "$@"', "sh", f"./{name}"]
+
+
+def _report_lines(record: Path) -> str:
+    usage = dsp_record.read_record(record)
+    lines = [f"power_call {call}" for call in usage.power_calls]
+    lines += [f"dsp_run {packets:x} {instructions:x} {hvx:x}" for packets, instructions, hvx in usage.latest_runs]
+    return "\n".join([*lines, f"threads_started {len(usage.worker_priorities):x}", ""])
+
+
+def dsp_of(name: str, config: DeviceConfig, site: Site, target: Target | None = None) -> Dsp:
+    """The device's DSP, for a `hexagon` or an `offload` target."""
+    remote = bool(config.ssh or config.adb)
+    hooks = skels.Hooks(config.linker or _linker_of_sdk(config), config.sign or ())
+    cpu = target if target and target.kind == "offload" else None
+    if config.simulator:
+        board = Board(max(config.hvx or DEFAULT_HVX, (target and target.hvx) or 0))
+        if cpu and (cpu.os != "linux" or cpu.bits != 64 or (remote if cpu.native else cpu.arch != "arm")):
+            raise UnsupportedError(f"'{name}' cannot run {cpu}. Use `-t offload`, or export it with `hexrig build`.")
+        return SimulatedDsp(cpu or ARM_LINUX, remote, board, hooks, config.dsp_library_path)
+    system = site.system()
+    if system.machine not in ("aarch64", "arm64"):
+        raise UnsupportedError(
+            f"'{name}' is {system.machine}, so it has no Hexagon DSP. With `simulator: fastrpc` it would simulate one."
+        )
+    if cpu and (cpu.arch, cpu.bits, cpu.os) != ("arm", 64, system.os):
+        raise UnsupportedError(f"'{name}' cannot run {cpu}. Use `-t offload`, or export it with `hexrig build`.")
+    return RealDsp(cpu or Target.parse("arm", os=system.os), site, hooks, config.dsp_library_path)
+
+
+def _linker_of_sdk(config: DeviceConfig) -> tuple[str, ...]:
+    if not config.sdk or config.simulator == "hexagon-sim":
+        return ()
+    return (f"{find_tools(LocalSite(), config.sdk, ['bin/hexagon-link'])}/bin/hexagon-link",)

@@ -1,0 +1,112 @@
+"""A CPU program whose `.hexagon()` stages go to the DSP, through hexrig's libhalide_hexagon_host.so."""
+
+import math
+import shutil
+import statistics
+import struct
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hexrig.model.results import Result
+from hexrig.platforms.base import Program
+from hexrig.platforms.fastrpc.dsps import Dsp, RealDsp, file_holding
+from hexrig.platforms.fastrpc.whole_pipeline import explain_failure, record_packets, record_power
+from hexrig.protocol.report import Report
+from hexrig.sites.site import Finished
+from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.linking import fastrpc, programs, skels
+from hexrig_toolchain.pipelines import Pipeline
+from hexrig_toolchain.processes import gather
+from hexrig_toolchain.progress import progress
+from hexrig_toolchain.targets import Target
+
+SETTINGS_FILE = "hexrig_offload.settings"
+DEFAULT_DEADLINE_SECONDS = 60.0
+_MOST_SECONDS = 2_000_000
+_LAST_MESSAGES = 10
+
+
+@dataclass(frozen=True)
+class OffloadSettings:
+    """See c/offload/host.h."""
+
+    deadline: float = 0  # seconds for one call to the DSP; 0 is none
+    clock_scaling: bool = False
+    threads: int | None = None
+    priority: int | None = None
+
+    @property
+    def milliseconds(self) -> int:
+        if not 0 <= self.deadline <= _MOST_SECONDS:
+            raise UsageError(f"The DSP's timeout must be from 0 to {_MOST_SECONDS} seconds, not {self.deadline}.")
+        return math.ceil(self.deadline * 1000)
+
+    def encode(self) -> bytes:
+        return struct.pack("<4i", self.milliseconds, self.clock_scaling, self.threads or 0, self.priority or 0)
+
+
+def offload_files(dsp: Dsp, settings: OffloadSettings) -> dict[str, Path]:
+    """What an offloading program needs in its library folder."""
+    library, skel = gather([lambda: fastrpc.host_library(dsp.cpu), lambda: skels.offload_skel(dsp.hooks)])
+    return {fastrpc.HOST_LIBRARY: library, skels.OFFLOAD_SKEL: skel, SETTINGS_FILE: file_holding(settings.encode())}
+
+
+def fill_folder(folder: Path, dsp: Dsp, settings: OffloadSettings) -> None:
+    """A library folder on this computer. It holds copies, since a program may outlive an entry of the cache."""
+    with progress("Preparing the DSP's libraries"):
+        for files in gather([lambda: offload_files(dsp, settings), dsp.files]):
+            for name, path in files.items():
+                if name == "qemu-hexagon":
+                    (folder / name).symlink_to(path)
+                else:
+                    shutil.copy(path, folder / name)
+
+
+@dataclass
+class Offload:
+    target: Target
+    dsp: Dsp
+    serial: bool = False  # one thread unless more are asked for, as for `hexagon` on plain QEMU
+    _support: list[Path] = field(default_factory=list)
+    _files: dict[str, Path] = field(default_factory=dict)
+
+    @property
+    def timed(self) -> bool:
+        return isinstance(self.dsp, RealDsp)
+
+    def get_ready(self) -> None:
+        def support() -> None:
+            self._support = fastrpc.offload_support(self.target)
+
+        def files() -> None:
+            self._files = offload_files(self.dsp, OffloadSettings(threads=1 if self.serial else None))
+
+        gather([support, files, self.dsp.files])
+
+    def program(self, pipeline: Pipeline) -> Program:
+        runner = programs.link_program(pipeline, self._support)
+        program = self.dsp.program("runner", {"runner": runner, **self._files}, runner)
+        return replace(program, usual_threads=1) if self.serial else program
+
+    def explain(self, finished: Finished, report: Report) -> str | None:
+        if failure := explain_failure(self.dsp, finished, report):
+            return failure
+        if finished.timed_out or "Hexagon" not in "".join(errors := report.texts("error")):
+            return None
+        # Halide's own error says nothing of the cause, which it prints just before.
+        return "\n".join([*errors, *report.texts("print")[-_LAST_MESSAGES:], self.dsp.system_log()]).strip()
+
+    def measure(self, finished: Finished, report: Report, result: Result) -> None:
+        record_power(self.dsp, report, result)
+        calls, bytes_copied, _ = report.rows("offload")[-1]
+        result.metrics |= {"dsp_calls": calls, "bytes_copied": bytes_copied}
+        if self.timed:
+            result.seconds = [nanoseconds / 1e9 for _, _, nanoseconds in report.rows("offload")]
+            result.metrics["dsp_microseconds"] = statistics.median(report.numbers("dsp"))
+            result.cycles = [cycles for _, cycles in report.rows("dsp")] if calls else None
+        elif calls:
+            record_packets(report, calls, result)
+        else:
+            result.packets = result.instructions = result.hvx_instructions = 0
+        if not calls:
+            result.notes.append("Nothing ran on the DSP. Schedule a stage with `.hexagon()` to send it there.")

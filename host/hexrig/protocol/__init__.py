@@ -1,0 +1,1 @@
+"""What hexrig and the C runner say to each other: the job file and the report."""

@@ -1,0 +1,116 @@
+"""Writes the job file that c/runner/job.h describes."""
+
+import math
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from hexrig.model.layouts import Layout, round_up
+from hexrig.model.power import MODES, Vote
+from hexrig.model.workload import Array
+from hexrig.protocol.signature import MAX_DIMENSIONS, Argument, Kind
+from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
+
+FENCE_BYTES = 4096
+REPORT_BYTES = 1 << 20
+MAX_ITERATIONS = 10_000
+# With no --iterations: enough samples for a median, and more while they are cheap.
+_FEWEST_PASSES, _MOST_PASSES, _BUDGET_NANOSECONDS = 10, 200, 100_000_000
+# The runner's own alarm is only for when its starter has died.
+_DEADLINE_MARGIN_SECONDS = 10
+
+
+class Action(IntEnum):
+    DESCRIBE = 0
+    QUERY = 1
+    RUN = 2
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a run is made. None leaves the default."""
+
+    power: str | Vote | None = None
+    clock_scaling: bool = False
+    iterations: int | None = None
+    threads: int | None = None
+    priority: int | None = None
+    timeout: float = DEFAULT_TIMEOUT_SECONDS
+    timed: bool = False
+    poisons: tuple[int, int] = (0xA5, 0x5A)
+    trace_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        for name, most in (("iterations", MAX_ITERATIONS), ("threads", 256), ("priority", 255)):
+            if (value := getattr(self, name)) is not None and not 1 <= value <= most:
+                raise UsageError(f"{name} must be from 1 to {most}, not {value}.")
+        if not 0 < self.timeout < 1e7:
+            raise UsageError(f"The timeout must be a positive number of seconds below ten million, not {self.timeout}.")
+
+
+@dataclass(frozen=True)
+class Call:
+    """Everything that the pipeline is called with."""
+
+    signature: Sequence[Argument]
+    layouts: Mapping[str, Layout] = field(default_factory=dict)
+    values: Mapping[str, Array] = field(default_factory=dict)  # scalars, and inputs over their whole layout
+
+    @property
+    def items(self) -> int | None:
+        return max((layout.items for layout in self.layouts.values() if layout.items), default=None)
+
+
+def buffer_file(index: int) -> str:
+    return f"b{index:04}"
+
+
+def encode(action: Action, call: Call, settings: Settings) -> bytes:
+    records, end = [], REPORT_BYTES
+    for argument in call.signature:
+        fields = [argument.kind, argument.type_code, argument.type_bits, argument.dimensions]
+        dimensions = np.zeros((MAX_DIMENSIONS, 4), "<i4")
+        if argument.kind == Kind.SCALAR:
+            fields += [
+                int.from_bytes(call.values[argument.name].tobytes().ljust(8, b"\0"), "little", signed=True),
+                0,
+                0,
+                0,
+                0,
+            ]
+        else:
+            layout = call.layouts[argument.name]
+            for row, side, stride in zip(dimensions, layout.region, layout.strides, strict=False):
+                row[:3] = side.start, len(side), stride
+            offset = round_up(end + FENCE_BYTES, FENCE_BYTES)
+            fields += [0, offset, layout.bytes, layout.item_bytes if layout.items else 0, layout.spare_cells]
+            end = offset + layout.bytes + FENCE_BYTES
+        records.append(struct.pack("<9q", *fields) + dimensions.tobytes())
+    end = round_up(end, FENCE_BYTES) + settings.trace_bytes
+    header = [action, end if action == Action.RUN else REPORT_BYTES, len(records), call.items or 1]
+    return struct.pack("<19q", *header, *_settings_fields(settings, call)) + b"".join(records)
+
+
+def _settings_fields(settings: Settings, call: Call) -> list[int]:
+    # Each item of a stacked run is a sample already.
+    fewest = math.ceil((settings.iterations or _FEWEST_PASSES) / (call.items or 1))
+    vote = settings.power if isinstance(settings.power, Vote) else None
+    asked = [MODES[settings.power] if isinstance(settings.power, str) else None]
+    asked += [vote.mips, vote.bandwidth, vote.latency] if vote else [None] * 3
+    return [
+        settings.timed,
+        fewest,
+        fewest if settings.iterations else max(fewest, _MOST_PASSES // (call.items or 1)),
+        _BUDGET_NANOSECONDS,
+        *settings.poisons,
+        settings.threads or 0,
+        settings.priority or 0,
+        *(-1 if value is None else value for value in asked),
+        settings.clock_scaling,
+        math.ceil(settings.timeout) + _DEADLINE_MARGIN_SECONDS,
+        settings.trace_bytes,
+    ]

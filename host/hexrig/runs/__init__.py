@@ -1,0 +1,1 @@
+"""Takes one workload from its name to its result."""

@@ -1,0 +1,1 @@
+"""A site is where files go and commands run: this computer, or one that a transport reaches."""

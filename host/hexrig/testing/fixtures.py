@@ -1,0 +1,129 @@
+"""What the pytest plugin's fixtures do."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Unpack
+
+import msgspec
+import pytest
+
+from hexrig.batches.execution import run_in_turn
+from hexrig.batches.job import Job, name_as_written
+from hexrig.batches.processor import using_processor
+from hexrig.devices.device import Device, open_device
+from hexrig.formats import history
+from hexrig.loading.arguments import Arguments
+from hexrig.loading.catalog import WorkloadSource, split_name
+from hexrig.model.results import Result
+from hexrig.reports.cases import failure_text, measure, place, title
+from hexrig.runs.api import Options, error_result, settings_for, using_device
+from hexrig.runs.prepared import Run, prepare
+from hexrig_toolchain.errors import HexrigError, UnsupportedError
+from hexrig_toolchain.targets import Target
+
+
+@contextmanager
+def failing_plainly() -> Iterator[None]:
+    """hexrig's messages name their cause, and a traceback through the harness would bury them."""
+    try:
+        yield
+    except HexrigError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+def check_targets(names: Sequence[str]) -> None:
+    """A misspelt target would skip every marked test, and pass."""
+    try:
+        for name in names:
+            Target.parse(name)
+    except HexrigError as error:
+        raise pytest.UsageError(f"--hexrig-target: {error}") from None
+
+
+def connect(name: str, config: Path | None) -> Device:
+    device = open_device(name, config)
+    # Here, a device that is down is waited for once, and not by every test.
+    device.site.system()
+    return device
+
+
+def save_records(path: Path, records: Sequence[str]) -> None:
+    try:
+        history.save_results(path, [msgspec.json.decode(stored, type=Result, strict=False) for stored in records])
+    except HexrigError as error:
+        pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
+
+
+@dataclass
+class TestRunner:
+    __test__ = False
+
+    test: pytest.Item
+    device: Device
+    target: str
+    power: str | None
+    records: list[tuple[str, str]] = field(default_factory=list)  # a line on each run, and its result as JSON
+    _count: int = 0
+
+    def __call__(
+        self,
+        workload: WorkloadSource,
+        arguments: Arguments | None = None,
+        *,
+        max_packets: int | None = None,
+        check: bool = True,
+        **options: Unpack[Options],
+    ) -> Run:
+        """Takes what `hexrig.run` takes. With `check=False`, a run that is wrong or broken is returned too."""
+        __tracebackhide__ = True
+        run = self._attempt(
+            workload, arguments or {}, {"device": self.device, "target": self.target, "power": self.power, **options}
+        )
+        result = run.result
+        if isinstance(run.error, UnsupportedError):
+            pytest.skip(str(run.error))
+        self._publish(result, max_packets)
+        name = f"{title(result)} on {place(result)}"
+        if check and result.status != "passed":
+            pytest.fail("\n".join(filter(None, (f"{name}:", failure_text(result), run.text))))
+        if max_packets is not None and result.packets is not None and result.packets > max_packets:
+            over = result.packets - max_packets
+            pytest.fail(f"{name} takes {result.packets:,} packets, {over:,} over its budget of {max_packets:,}.")
+        return run
+
+    def _attempt(self, workload: WorkloadSource, arguments: Arguments, options: Options) -> Run:
+        # A file is looked for beside the test first, so that pytest can be started from any folder.
+        folder = self.test.path.parent
+        elsewhere = isinstance(workload, str | Path) and not (folder / split_name(str(workload))[0]).exists()
+        job = Job(workload, arguments, folder=folder)
+        located = job.located()
+        source = workload if elsewhere else located.workload
+        try:
+            with using_device(options) as device:
+                settings = settings_for(device, options)
+                with using_processor():
+                    prepared = prepare(source, located.arguments, device, options["target"], timeout=settings.timeout)
+                prepared.tolerance = options.get("tolerance")
+                run = run_in_turn(prepared, settings)[0]
+        except HexrigError as error:
+            run = Run(error_result(error, source, arguments, options), error=error)
+        name_as_written(run.result, job)
+        return run
+
+    def _publish(self, result: Result, max_packets: int | None) -> None:
+        cost = measure(result)
+        line = str(cost or ("validated only" if result.status == "passed" else result.status))
+        if max_packets is not None and result.status == "passed":
+            line += f", budget {max_packets:,}" + (" packets (not checked here)" if result.packets is None else "")
+        if result.status == "passed" and result.validation.against == "none":
+            line += ", values not checked"
+        self.records.append((f"{result.device}, {result.target}: {line}", history.encode_json(result).decode()))
+        history.record([result])
+
+        self._count += 1
+        prefix = "hexrig" if self._count == 1 else f"hexrig.{self._count}"
+        figures = {"workload": title(result), "device": result.device, "target": result.target, "status": result.status}
+        properties = [*figures.items(), *([cost] if cost else []), *result.metrics.items()]
+        self.test.user_properties += [(f"{prefix}.{name}", value) for name, value in properties]

@@ -1,0 +1,60 @@
+// The port for qemu-hexagon: it counts packets, and has no clock that means anything.
+#include "qemu/counters.h"
+#include "system/qurt.h"
+#include "runner/runner.h"
+
+int poisoned_call(int (*function)(void **), void **argument);
+
+const size_t port_stack_bytes = 1 << 20;
+
+void port_begin(const job *work) {
+    counters_begin();
+    // Threads would make the count depend on who waits for whom.
+    if (!work->threads) halide_set_custom_do_par_for(serial_par_for);
+}
+
+void port_end(const job *work) {
+    REPORT("threads_started", qurt_threads_started);
+}
+
+int64_t port_nanoseconds(void) {
+    return 0;
+}
+
+int port_call(int (*pipeline)(void **), void **arguments, bool measured) {
+    if (!measured) return poisoned_call(pipeline, arguments);
+    counts cost, before = other_threads_cost;
+    int status = counted_call(pipeline, arguments, &cost);
+    qurt_wait_until_idle();
+    counts after = other_threads_cost;
+    REPORT("counts", cost.packets + after.packets - before.packets,
+           cost.instructions + after.instructions - before.instructions,
+           cost.hvx_instructions + after.hvx_instructions - before.hvx_instructions);
+    return status;
+}
+
+void *port_allocate(size_t size) {
+    return memalign(128, size);
+}
+
+void port_release(void *block) {
+    free(block);
+}
+
+// QEMU has no HVX lock, and lets gather and scatter use any memory.
+int qurt_hvx_lock(int mode) {
+    return 0;
+}
+
+int qurt_hvx_unlock(void) {
+    return 0;
+}
+
+void *HAP_request_VTCM(unsigned size, unsigned single_page) {
+    return memalign(2048, size);
+}
+
+int HAP_release_VTCM(void *block) {
+    free(block);
+    return 0;
+}

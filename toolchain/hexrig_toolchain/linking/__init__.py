@@ -1,0 +1,1 @@
+"""Links compiled pipelines into programs, skels and libraries for each system."""

@@ -1,0 +1,54 @@
+"""The CPU's side of FastRPC, and the simulated device that stands in for the vendor's library and the firmware."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hexrig_toolchain import zig
+from hexrig_toolchain.linking import programs, skels
+from hexrig_toolchain.linking.arithmetic import dsp_arithmetic
+from hexrig_toolchain.pipelines import halide_runtime
+from hexrig_toolchain.processes import gather
+from hexrig_toolchain.targets import Target
+
+HOST_LIBRARY = "libhalide_hexagon_host.so"
+VENDOR_LIBRARY = "libcdsprpc.so"
+
+_SESSION = ("fastrpc/session.c", "fastrpc/explain.c")
+_OFFLOAD = ("offload/calls.c", "offload/dsp.c", "offload/log.c", "offload/memory.c", "offload/modules.c")
+_DRIVER = ("board/driver.c", "board/emulator.c", "board/window.c")
+_FIRMWARE = tuple(f"board/{name}.c" for name in ("firmware", "clocks", "exports", "loader", "power", "threads"))
+
+
+def launcher(cpu: Target) -> Path:
+    sources = (*programs.MAIN, "runner/report.c", "fastrpc/launcher.c", "fastrpc/powered.c", *_SESSION)
+    return programs.link_for_cpu("launcher", zig.compile_all(sources, cpu), cpu)
+
+
+def probe(cpu: Target) -> Path:
+    return programs.link_for_cpu("probe", zig.compile_all(("fastrpc/probe.c", *_SESSION), cpu), cpu)
+
+
+def host_library(cpu: Target) -> Path:
+    return _library(HOST_LIBRARY, (*_OFFLOAD, *_SESSION), cpu)
+
+
+def offload_support(target: Target) -> list[Path]:
+    """All that the runner of an offload pipeline holds besides the pipeline."""
+    sources = (*programs.RUNNER, *programs.MAIN, "ports/offload.c", "fastrpc/powered.c")
+    objects, runtime, library = gather(
+        [lambda: zig.compile_all(sources, target), lambda: [halide_runtime(target)], lambda: [host_library(target)]]
+    )
+    return [*objects, *runtime, *library]
+
+
+def simulated_library(cpu: Target) -> Path:
+    return _library(VENDOR_LIBRARY, _DRIVER, cpu)
+
+
+def simulated_firmware() -> Path:
+    objects = zig.compile_all((*_FIRMWARE, *programs.QEMU_SYSTEM, "system/linux.c"), skels.DSP)
+    return zig.link("firmware", ["ld.lld", "-static", "--gc-sections", *objects, dsp_arithmetic()], where="the DSP")
+
+
+def _library(name: str, sources: Sequence[str], cpu: Target) -> Path:
+    return programs.link_for_cpu(name, zig.compile_all(sources, cpu, ["-fvisibility=hidden"]), cpu, shared=True)

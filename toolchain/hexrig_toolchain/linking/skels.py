@@ -1,0 +1,116 @@
+"""Links the shared objects that a real cDSP loads."""
+
+import shutil
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hexrig_toolchain import cache, tools, zig
+from hexrig_toolchain.errors import BuildError, UsageError
+from hexrig_toolchain.fingerprints import fingerprint
+from hexrig_toolchain.linking import programs
+from hexrig_toolchain.linking.arithmetic import dsp_arithmetic
+from hexrig_toolchain.pipelines import Pipeline, halide_runtime
+from hexrig_toolchain.processes import gather
+from hexrig_toolchain.targets import Target
+
+JOB_SKEL = "libhexrig_skel.so"
+# Halide's offloaded code names this file as its dependency.
+OFFLOAD_SKEL = "libhalide_hexagon_remote_skel.so"
+DSP = Target.parse("hexagon")
+
+# What the open skels of Halide, TVM, llama.cpp and Qualcomm import, and so what every firmware is taken to have.
+FIRMWARE_FUNCTIONS = frozenset(
+    """HAP_debug HAP_perf_get_pcycles HAP_perf_get_time_us HAP_power_get HAP_power_set HAP_release_VTCM HAP_request_VTCM
+    __wrap_free __wrap_malloc __wrap_memalign abort atoi dlclose dlerror dlopenbuf dlsym fopen getenv strcmp strlen
+    qurt_cond_destroy qurt_cond_init qurt_cond_signal qurt_cond_wait qurt_hvx_lock qurt_hvx_unlock qurt_mutex_destroy
+    qurt_mutex_init qurt_mutex_lock qurt_mutex_unlock qurt_thread_create qurt_thread_get_id qurt_thread_join
+    qurt_thread_set_priority""".split()  # noqa: SIM905
+)
+
+_COMMON = ("skel/entry.c", "skel/power.c")
+_FLAGS = "-shared -Bsymbolic --gc-sections --wrap=malloc --wrap=free --wrap=memalign"
+# Two segments on 4 KiB pages, as the SDK's linker lays them out. lld's default is four, three of them unaligned.
+_LLD_FLAGS = """--hash-style=sysv -z max-page-size=4096 -z common-page-size=4096 -z separate-loadable-segments
+    --no-rosegment -z norelro -z now --build-id=none"""
+_DT_HEXAGON_VER, _ABI_VERSION = 0x70000001, 3
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """The user's own commands, where there are any."""
+
+    linker: Sequence[str] = ()  # takes the options of hexagon-link
+    sign: Sequence[str] = ()  # gets the unsigned file, and the signed one to write
+
+
+def job_support(target: Target) -> list[Path]:
+    """All that a pipeline's skel holds besides the pipeline."""
+    sources = (*programs.RUNNER, *_COMMON, "ports/dsp.c")
+    arithmetic, runtime, objects = gather(
+        [lambda: [dsp_arithmetic()], lambda: [halide_runtime(target)], lambda: zig.compile_all(sources, target)]
+    )
+    return [*objects, *runtime, *arithmetic]
+
+
+def job_skel(pipeline: Pipeline, support: Sequence[Path], hooks: Hooks) -> Path:
+    exports = f"--version-script={tools.C_FOLDER / 'skel' / 'entry_only.map'}"
+    return link_skel(JOB_SKEL, [exports, *pipeline.objects, *support], hooks)
+
+
+def offload_skel(hooks: Hooks) -> Path:
+    """It also exports the arithmetic, so that offloaded code does not depend on what one firmware has."""
+    sources = (*_COMMON, "skel/offload.c", "skel/offload_trace.c", "trace/trace.c")
+    objects = zig.compile_all(sources, DSP, ["-fvisibility=hidden"])
+    return link_skel(OFFLOAD_SKEL, [*objects, dsp_arithmetic()], hooks)
+
+
+def link_skel(name: str, inputs: Sequence[str | Path], hooks: Hooks) -> Path:
+    arguments = [*_FLAGS.split(), f"-soname={name}", *inputs]
+
+    def make(folder: Path) -> None:
+        if hooks.linker:
+            _run_hook("linker", [*hooks.linker, *arguments, "-o", folder / name], folder / name)
+        elif (done := zig.zig("ld.lld", *_LLD_FLAGS.split(), *arguments, "-o", folder / name)).status:
+            raise BuildError(f"Linking for the DSP failed:\n{done.output}")
+        _check_and_mark(folder / name)
+        if hooks.sign:
+            unsigned = (folder / name).rename(folder / "unsigned.so")
+            _run_hook("sign", [*hooks.sign, unsigned, folder / name], folder / name)
+
+    # A hook's program, and each file among its arguments, may change under the same name.
+    words = [(word, fingerprint(shutil.which(word) or word)) for word in (*hooks.linker, *hooks.sign)]
+    return cache.cached("skel", (arguments, _LLD_FLAGS, hooks, words, tools.zig_key()), make) / name
+
+
+def _run_hook(setting: str, command: Sequence[str | Path], output: Path) -> None:
+    try:
+        done = tools.run_compiler(command)
+    except OSError as error:
+        raise UsageError(f"The device's '{setting}' command, {command[0]}, cannot start: {error.strerror}.") from None
+    if done.status or not output.is_file():
+        outcome = f"ended with status {done.status}" if done.status else f"did not write {output.name}"
+        raise BuildError(f"The device's '{setting}' command, {command[0]}, {outcome}.\n{done.output}".strip())
+
+
+def _check_and_mark(path: Path) -> None:
+    """Name a missing function now, since a DSP says only that it cannot load the file."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.dynamic import DynamicSegment
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("r+b") as file:
+        try:
+            (dynamic,) = (part for part in ELFFile(file).iter_segments() if isinstance(part, DynamicSegment))
+        except (ELFError, ValueError):
+            raise BuildError(f"The linker wrote something other than a shared object as {path.name}.") from None
+        undefined = [symbol for symbol in dynamic.iter_symbols() if symbol["st_shndx"] == "SHN_UNDEF"]
+        required = {symbol.name for symbol in undefined if symbol["st_info"]["bind"] == "STB_GLOBAL"}
+        if lacking := required - FIRMWARE_FUNCTIONS:
+            raise zig.UndefinedSymbolsError(sorted(lacking), "the DSP")
+        # Qualcomm's linker and Halide's both write this tag. It takes the place of one that only repeats `-z now`.
+        tags = [tag["d_tag"] for tag in dynamic.iter_tags()]
+        if "DT_FLAGS_1" in tags and _DT_HEXAGON_VER not in tags:
+            file.seek(dynamic["p_offset"] + 8 * tags.index("DT_FLAGS_1"))
+            file.write(struct.pack("<II", _DT_HEXAGON_VER, _ABI_VERSION))
