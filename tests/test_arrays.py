@@ -3,10 +3,11 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+import tifffile
+from PIL import Image, ImageOps
 from scipy.io import savemat
 
-from hexrig.formats.arrays import TMP_TYPES, is_image, load_array, save_array
+from hexrig.formats.arrays import TMP_TYPES, is_image, load_array, load_image, save_array
 from hexrig_toolchain.errors import UsageError
 
 
@@ -47,11 +48,68 @@ def test_npy_in_another_byte_order(tmp_path):
     assert_same(load_array(tmp_path / "a.npy"), noise((3, 4), "i4"))
 
 
-def test_a_photograph_is_turned_upright(tmp_path):
-    pixels, exif = noise((4, 6, 3), "u1"), Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(pixels).save(tmp_path / "a.png", exif=exif)
-    assert_same(load_array(tmp_path / "a.png"), np.rot90(pixels, -1))
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(("name", "mode"), [("a.png", "RGB"), ("a.tif", "RGB"), ("a.tif", "P")])
+def test_a_photograph_is_turned_upright(tmp_path, name, mode, orientation):
+    image = Image.fromarray(noise((4, 6, 3), "u1")).convert(mode)
+    image.getexif()[0x0112] = orientation
+    image.save(tmp_path / name, exif=image.getexif())
+    assert_same(load_array(tmp_path / name), np.asarray(ImageOps.exif_transpose(image).convert("RGB")))
+
+
+@pytest.mark.parametrize("maximum", [1, 100, 255, 256, 1023, 65535])
+@pytest.mark.parametrize("kind", [2, 3, 5, 6])
+def test_netpbm_values_are_not_rescaled(tmp_path, kind, maximum):
+    values = noise((4, 6, 3) if kind in (3, 6) else (4, 6), "u4") % (maximum + 1)
+    values = values.astype("u2" if maximum > 255 else "u1")
+    plain = " # a comment\r\n".join(map(str, values.ravel())).encode()
+    body = plain if kind < 4 else values.astype(values.dtype.newbyteorder(">")).tobytes()
+    (tmp_path / "a.PNM").write_bytes(f"P{kind}\n# from a sensor\n6 4\n{maximum}\n".encode() + body)
+    picture = load_image(tmp_path / "a.PNM")
+    assert_same(picture.pixels, values)
+    np.testing.assert_allclose(picture.fractions(), values / maximum, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [*TMP_TYPES, np.dtype("f2")], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"byteorder": ">"}, {"compression": "lzw"}, {"photometric": "rgb", "planarconfig": "separate"}], ids=str
+)
+def test_a_tiff_keeps_its_type_and_values(tmp_path, dtype, options):
+    shape = (3, 5, 6) if "photometric" in options else (5, 6)
+    values = noise(shape, "f8") / 60000 if dtype.kind == "f" else noise(shape, "i8") * 70001 - 2**30
+    tifffile.imwrite(tmp_path / "a.TIF", values.astype(dtype), **options)
+    assert_same(np.atleast_3d(load_array(tmp_path / "a.TIF")), np.dstack(values.reshape(-1, 5, 6)).astype(dtype))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "white"),
+    [("f4", 0.5, 1), ("i2", 9, 32767), ("u2", 9, 65535), ("i4", 200, 255), ("i4", 300, 65535), ("u4", 1e6, 2**32 - 1)],
+)
+def test_the_white_of_a_tiff(tmp_path, dtype, value, white):
+    tifffile.imwrite(tmp_path / "a.tif", np.full((2, 2), value, dtype))
+    assert load_image(tmp_path / "a.tif").full_scale == white
+
+
+@pytest.mark.parametrize(
+    ("bits", "row", "more", "values"),
+    [
+        (1, b"\x80", [], [1, 0]),
+        (2, b"\x70", [], [1, 3]),
+        (4, b"\x5f", [], [5, 15]),
+        (16, b"\x02\x09\0\1", [b"sBIT\x0a"], [521, 1]),
+    ],
+)
+def test_a_png_with_few_bits_keeps_its_values(tmp_path, bits, row, more, values):
+    (tmp_path / "a.png").write_bytes(grey_png(2, 1, bits, *more, b"IDAT" + zlib.compress(b"\0" + row), b"IEND"))
+    picture = load_image(tmp_path / "a.png")
+    assert (picture.pixels.tolist(), picture.full_scale) == ([values], 2**bits - 1)
+
+
+@pytest.mark.parametrize(("name", "mode"), [("a.jfif", "L"), ("a.JPE", "L"), ("a.pbm", "1"), ("a.tiff", "1")])
+def test_rarer_suffixes_are_images(tmp_path, name, mode):
+    Image.new(mode, (3, 2), "white").save(tmp_path / name)
+    assert is_image(tmp_path / name)
+    assert_same(load_image(tmp_path / name).fractions(), np.ones((2, 3), "f4"))
 
 
 def test_a_palette_gives_colours(tmp_path):
@@ -61,8 +119,8 @@ def test_a_palette_gives_colours(tmp_path):
     assert load_array(tmp_path / "a.png").tolist() == [[[10, 20, 30]] * 2]
 
 
-def enormous_png():
-    chunks = [b"IHDR" + struct.pack(">IIBBBBB", 10**5, 10**5, 8, 0, 0, 0, 0), b"IDAT"]
+def grey_png(width, height, bits, *chunks):
+    chunks = [b"IHDR" + struct.pack(">IIBBBBB", width, height, bits, 0, 0, 0, 0), *chunks]
     framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
@@ -75,8 +133,12 @@ def enormous_png():
         ("a.npy", b"", "empty"),
         ("a.npy", b"1 2 3 4 5 6 7 8", "not a whole .npy file"),
         ("a.png", b"<html>", "not an image"),
-        ("a.png", enormous_png(), "too large"),
-        ("a.ppm", b"P6 1 1 65535 abcdef", "16-bit colour"),
+        ("a.png", grey_png(10**5, 10**5, 8, b"IDAT"), "too large"),
+        ("a.ppm", b"P6 1 1 65535 abcd", "2 of the 3 values"),
+        ("a.pgm", b"P2 2 1 1023 5 1024", "1024, above the maximum of 1023"),
+        ("a.pgm", b"P2 2 1 1023 5 -1", "whole numbers"),
+        ("a.pgm", b"P2 1 1 1023 \n", "0 of the 1 values"),
+        ("a.tif", b"II*\0 no directory", "cannot be decoded"),
         ("a.tmp", b"short", "four extents"),
         ("a.tmp", struct.pack("<5i", 2**30, 2**30, 1, 1, 0), "but it holds 0"),
         ("a.mat", b"x" * 200, "not a whole MATLAB file"),
@@ -89,7 +151,7 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, name, content, cause):
         load_array(tmp_path / name)
 
 
-@pytest.mark.parametrize("name", ["a.npy", "a.tmp", "a.mat", "a.png", "a.pgm"])
+@pytest.mark.parametrize("name", ["a.npy", "a.tmp", "a.mat", "a.png", "a.pgm", "a.tif"])
 def test_a_file_cut_short_is_refused(tmp_path, name):
     path = tmp_path / name
     save_array(path, noise((40, 40), "u2"))

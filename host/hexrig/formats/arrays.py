@@ -7,6 +7,9 @@ import math
 import re
 import struct
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,35 +27,59 @@ MAT_BYTES = 2**32 - 1024
 
 
 def is_image(path: Path) -> bool:
+    """Whether the file's suffix, in any letter case, is that of an image."""
     return path.suffix.lower() in images.SUFFIXES
+
+
+def load_image(path: Path) -> images.Picture:
+    """Read an image's true values, together with the value that stands for white."""
+    with _reading(path):
+        picture = images.load(path)
+    return images.Picture(_real(path, picture.pixels), picture.full_scale)
 
 
 def load_array(path: Path) -> Array:
     """Read a file by its suffix. The result may be read-only, and need not be contiguous."""
     readers = {".npy": _load_npy, ".tmp": _load_tmp, ".mat": _load_mat}
-    reader = images.load if is_image(path) else readers.get(path.suffix.lower())
+    if is_image(path):
+        return load_image(path).pixels
+    reader = readers.get(path.suffix.lower())
     if reader is None:
         known = ", ".join([*readers, *images.SUFFIXES])
         raise UsageError(f"Cannot read {path}: its name must end in one of {known}.")
-    try:
-        if path.stat().st_size == 0:
-            raise ValueError("the file is empty")
-        array = reader(path)
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {path}: {_reason(error)}.") from error
-    if array.dtype.kind not in "biuf":
-        raise UsageError(f"Cannot read {path}: it holds {array.dtype} values, and Halide needs real numbers.")
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    with _reading(path):
+        return _real(path, reader(path))
 
 
 def save_array(path: Path, array: Array) -> None:
     """Write a file by its suffix. The array must have a type and a shape that the format holds."""
-    writers = {".npy": _save_npy, ".tmp": _save_tmp, ".mat": _save_mat}
-    writer = images.save if is_image(path) else writers[path.suffix.lower()]
+    suffix = path.suffix.lower()
+    writers: dict[str, Callable[[Path, Array], None]] = {
+        ".npy": _save_npy,
+        ".tmp": _save_tmp,
+        ".mat": partial(_save_mat, stem=path.stem),
+    }
+    writer = partial(images.save, suffix=suffix) if is_image(path) else writers[suffix]
     try:
         writer(path, array)
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot write {path}: {_reason(error)}.") from error
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        if path.stat().st_size == 0:
+            raise ValueError("the file is empty")
+        yield
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read {path}: {_reason(error)}.") from error
+
+
+def _real(path: Path, array: Array) -> Array:
+    if array.dtype.kind not in "biuf":
+        raise UsageError(f"Cannot read {path}: it holds {array.dtype} values, and Halide needs real numbers.")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _reason(error: Exception) -> str:
@@ -115,11 +142,11 @@ def _load_mat(path: Path) -> Array:
     return arrays.popitem()[1].T
 
 
-def _save_mat(path: Path, array: Array) -> None:
+def _save_mat(path: Path, array: Array, stem: str) -> None:
     from scipy.io import matlab
 
     if array.nbytes > MAT_BYTES:
         raise ValueError("a .mat file holds less than 4 GiB")
-    name = re.sub(r"[^A-Za-z0-9]", "_", path.stem)
+    name = re.sub(r"[^A-Za-z0-9]", "_", stem)
     with path.open("wb") as file:
         matlab.savemat(file, {name if name[0].isalpha() else f"v{name}": array.T}, oned_as="column")

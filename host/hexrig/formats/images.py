@@ -1,7 +1,11 @@
-"""Images as arrays of (height, width) or (height, width, channels). Bad files raise ValueError or OSError."""
+"""Images as arrays of (height, width) or (height, width, channels). Bad files raise ValueError or OSError.
 
+Pillow rescales or narrows samples that are not 8 bits wide, so those files get readers that keep their values.
+"""
+
+import re
 import warnings
-import zlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,29 +14,53 @@ import numpy as np
 from hexrig.model.workload import Array
 
 if TYPE_CHECKING:
-    from PIL import Image, ImageFile
+    from PIL import ImageFile
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".pbm", ".pgm", ".ppm", ".pnm"),
+    *(".bmp", ".gif", ".tif", ".tiff", ".webp"),
+)
 # By content, since a .png is often a JPEG. Other decoders stay out: some of them start programs.
 _DECODERS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP")
-_DIRECT_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PNG_DEPTH_OFFSET = 24
+_ORIENTATION_TAG = 0x0112
+_MOST_TIFF_BYTES = 1 << 31
 _JPEG_QUALITY = 99  # what Halide's own writer uses
 
 
-def load(path: Path) -> Array:
-    """The picture as a viewer shows it: upright, with a palette looked up, and with all its bits."""
-    from PIL import Image, ImageOps, UnidentifiedImageError
+@dataclass(frozen=True)
+class Picture:
+    """An image's values as its file holds them, and the value that stands for white, such as 255, 1023 or 1.0."""
 
+    pixels: Array
+    full_scale: float
+
+    def fractions(self) -> Array:
+        """The pixels as float32, with black at 0 and white at 1."""
+        return self.pixels.astype(np.float32) / np.float32(self.full_scale)
+
+
+def load(path: Path) -> Picture:
+    """Read an image with its true type and values. It is turned upright, and a palette is looked up."""
+    from PIL import Image, UnidentifiedImageError
+
+    with path.open("rb") as file:
+        start = file.read(_PNG_DEPTH_OFFSET + 1)
+    if start.startswith(_TIFF_STARTS) and (picture := _load_tiff(path)):
+        return picture
     try:
         # Pillow warns at 89 megapixels, which phones exceed, and refuses at twice that.
         with (
             warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(path, formats=_DECODERS) as image,
+            path.open("rb") as file,  # given a name, Pillow maps a turned TIFF with its sides swapped
+            Image.open(file, formats=_DECODERS) as image,
         ):
-            if _is_deep_colour(image):
-                return _load_deep_colour(path, image)
-            pixels = np.asarray(_as_values(ImageOps.exif_transpose(image)))
-            return pixels.astype(np.uint16) if image.mode == "I" and image.format == "PPM" else pixels
+            if re.match(b"P[2356]", start):
+                return _load_netpbm(path, image, plain=start[:2] in (b"P2", b"P3"))
+            image.load()  # a TIFF is turned upright here, and loses its tag
+            picture = _load_png(path, image, start[-1]) if image.format == "PNG" else _decoded(image)
+            return Picture(_upright(picture.pixels, image.getexif().get(_ORIENTATION_TAG)), picture.full_scale)
     except UnidentifiedImageError as error:
         raise ValueError(f"it is not an image in one of the formats {', '.join(_DECODERS)}") from error
     except Image.DecompressionBombError as error:
@@ -41,54 +69,107 @@ def load(path: Path) -> Array:
         raise ValueError(f"the image is damaged ({error})") from error
 
 
-def save(path: Path, pixels: Array) -> None:
+def save(path: Path, pixels: Array, suffix: str) -> None:
+    """Write an image in the format that `suffix` names."""
     from PIL import Image
 
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
     if pixels.ndim == 3 and pixels.dtype == np.uint16:
-        _save_deep_colour(path, pixels)
+        import imagecodecs
+
+        if suffix != ".png":
+            raise ValueError("16-bit colour is written only as PNG")
+        path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=1))
     else:
-        Image.fromarray(pixels).save(path, quality=_JPEG_QUALITY, compress_level=1)
+        kind = Image.registered_extensions()[suffix]
+        Image.fromarray(pixels).save(path, kind, quality=_JPEG_QUALITY, compress_level=1)
 
 
-def _as_values(image: "Image.Image") -> "Image.Image":
-    if image.mode in _DIRECT_MODES:
-        return image
+def _decoded(image: "ImageFile.ImageFile") -> Picture:
     if image.mode == "1":
-        return image.convert("L")
-    return image.convert("RGBA" if image.has_transparency_data else "RGB")
+        return Picture(np.asarray(image, bool).astype(np.uint8), 1)
+    direct = image.mode in ("L", "LA", "RGB", "RGBA", "I;16", "F")
+    pixels = np.asarray(image if direct else image.convert("RGBA" if image.has_transparency_data else "RGB"))
+    return Picture(pixels, _full_scale(pixels, 8 * pixels.itemsize))
 
 
-def _is_deep_colour(image: "ImageFile.ImageFile") -> bool:
-    """Whether the file has several channels of 16 bits, which Pillow would cut to 8."""
-    if image.mode not in ("RGB", "RGBA", "LA") or not image.tile:
-        return False
-    decoding = image.tile[0].args
-    if image.format == "PPM":
-        return isinstance(decoding, tuple) and decoding[-1] > 255
-    return image.format != "BMP" and ";16" in str(decoding)
+def _full_scale(pixels: Array, bits: int) -> float:
+    if pixels.dtype.kind == "f":
+        return 1.0
+    largest = (1 << bits - (pixels.dtype.kind == "i")) - 1
+    if bits <= 16:
+        return largest
+    # Wider integers are mostly a container for 8-bit or 16-bit data, which would be black on the type's own scale.
+    brightest = pixels.max()
+    return next(scale for scale in (255, 65535, largest) if brightest <= scale)
 
 
-def _load_deep_colour(path: Path, image: "Image.Image") -> Array:
-    import png
+def _upright(pixels: Array, orientation: int | None) -> Array:
+    """Undo one of the eight turns and flips of Exif and TIFF."""
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
-    if image.format != "PNG":
-        raise ValueError("16-bit colour is read only from PNG; save it as PNG or .npy")
+
+def _load_png(path: Path, image: "ImageFile.ImageFile", bits: int) -> Picture:
+    white = (1 << bits) - 1
+    if image.mode == "L" and bits < 8:
+        return Picture(np.asarray(image) // np.uint8(255 // white), white)
+    if bits < 16 or image.mode == "I;16":
+        return _decoded(image)
+    import imagecodecs
+
     try:
-        with path.open("rb") as file:
-            width, height, rows, _ = png.Reader(file=file).read()
-            return np.array(list(rows), np.uint16).reshape(height, width, -1)
-    except (png.Error, zlib.error) as error:
+        pixels = imagecodecs.png_decode(path.read_bytes())
+    except imagecodecs.PngError as error:
         raise ValueError(f"the image is damaged ({error})") from error
+    # The decoder would turn a colour that is marked as transparent into a fourth channel.
+    return Picture(pixels[..., : len(image.getbands())], white)
 
 
-def _save_deep_colour(path: Path, pixels: Array) -> None:
-    import png
+def _load_netpbm(path: Path, image: "ImageFile.ImageFile", *, plain: bool) -> Picture:
+    """Pillow has read the header, and names the maximum unless it is that of the type."""
+    _, _, offset, decoding = image.tile[0]
+    white = decoding[-1] if isinstance(decoding, tuple) else 65535 if image.mode == "I" else 255
+    dtype = np.dtype(">u2" if white > 255 else "u1")
+    count = image.height * image.width * len(image.getbands())
+    if plain:
+        text = re.sub(rb"#[^\r\n]*", b"", path.read_bytes()[offset:])
+        if re.search(rb"[^\d\s]", text):
+            raise ValueError("its values are not all whole numbers from 0 up")
+        values = np.fromstring(text.strip(), np.float64, sep=" ")[:count]
+    else:
+        values = np.fromfile(path, dtype, count, offset=offset)
+    if values.size < count:
+        raise ValueError(f"it holds {values.size:,} of the {count:,} values that its header promises")
+    if values.max() > white:
+        raise ValueError(f"it holds the value {values.max():.0f}, above the maximum of {white} in its header")
+    shape = (image.height, image.width, 3) if image.mode == "RGB" else (image.height, image.width)
+    return Picture(values.astype(dtype.newbyteorder("=")).reshape(shape), white)
 
-    if path.suffix.lower() != ".png":
-        raise ValueError("16-bit colour is written only as PNG")
-    height, width, channels = pixels.shape
-    writer = png.Writer(width, height, greyscale=channels < 3, alpha=channels in (2, 4), bitdepth=16, compression=1)
-    with path.open("wb") as file:
-        writer.write_packed(file, (row.astype(">u2").tobytes() for row in pixels))
+
+def _load_tiff(path: Path) -> Picture | None:
+    """The first page. None leaves it to Pillow, which converts palettes and the other colour spaces."""
+    import tifffile
+
+    kinds = tifffile.PHOTOMETRIC
+    try:
+        with tifffile.TiffFile(path) as file:
+            page = file.pages.first
+            if page.photometric not in (kinds.MINISWHITE, kinds.MINISBLACK, kinds.RGB, kinds.CFA):
+                if page.bitspersample > 8:
+                    raise ValueError("with more than 8 bits, only grey and RGB are read")
+                return None
+            if not 0 < page.nbytes <= _MOST_TIFF_BYTES or page.imagedepth > 1:
+                raise ValueError("it is empty, a volume, or larger than 2 GiB")
+            pixels = page.asarray()
+            orientation = page.tags.valueof(_ORIENTATION_TAG)
+            white = _full_scale(pixels, page.bitspersample)
+    except Exception as error:  # a damaged tag can raise any type, and each codec has its own
+        raise ValueError(f"this TIFF cannot be decoded ({error})") from error
+    pixels = np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else pixels
+    pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
+    if page.photometric == kinds.MINISWHITE and pixels.dtype.kind == "u" and page.bitspersample <= 8:
+        pixels = np.uint8(white) - pixels  # scans and faxes store ink, not light
+    return Picture(_upright(pixels, orientation), white)
