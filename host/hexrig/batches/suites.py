@@ -12,7 +12,8 @@ import yaml
 from msgspec import Meta
 
 from hexrig.batches.job import Job
-from hexrig.config.reading import Reader, compose, is_empty, read_text, scalar_text
+from hexrig.config.documents import compose, read_text
+from hexrig.config.reading import Reader, is_empty, scalar_text
 from hexrig.loading import catalog
 from hexrig.loading.arguments import parse_assignments
 from hexrig.model.power import parse_power
@@ -20,6 +21,7 @@ from hexrig_toolchain.errors import UsageError, suggest
 from hexrig_toolchain.targets import Target
 
 MOST_JOBS = 100_000
+_MOST_CHARACTERS = 50_000_000  # of all runs' settings, written out
 
 _NUMBERS = {
     "iterations": Annotated[int, Meta(ge=1, le=1_000_000)],
@@ -40,21 +42,21 @@ _SYNONYMS = {"device": "devices", "target": "targets", "workloads": "cases", "pa
 def load_suite(
     path: Path | str, *, devices: Sequence[str] = (), targets: Sequence[str] = (), power: Sequence[str] = ()
 ) -> list[Job]:
-    """Every combination that the file asks for, once. The keywords replace the file's own lists."""
+    """Read a suite file, and return a job for each distinct run in it. The keywords replace the file's own lists."""
     path = Path(path)
     root = compose(read_text(path, "suite"), path)
     if root is None:
         raise UsageError(f"{path} is empty. A suite lists its cases, such as `cases: [im2col channels=64]`.")
     given = {"devices": devices, "targets": targets, "power": power}
     replaced = {name: [_LISTS[name](text) for text in texts] for name, texts in given.items() if texts}
-    reader = _SuiteReader(path.absolute().parent)
+    reader = _SuiteReader(path)
     jobs = reader.suite(root, replaced)
-    reader.raise_mistakes(path)
+    reader.raise_mistakes()
     return list({repr((job.workload, sorted(job.arguments.items()), job.options)): job for job in jobs}.values())
 
 
 class _SuiteReader(Reader):
-    count = 0
+    count = characters = 0
 
     def suite(self, node: yaml.Node, replaced: Mapping[str, Any]) -> list[Job]:
         shared, own = self.settings(node, "the suite", ["cases"])
@@ -124,10 +126,16 @@ class _SuiteReader(Reader):
         settings = {"devices": ["sim"], "targets": ["hexagon"], "power": [None], **shared, **own, **replaced}
         axes = [commands, settings["devices"], settings["targets"], settings["power"]]
 
-        self.count += math.prod(map(len, axes)) * sum(math.prod(map(len, item.values())) for item in sets or [{}])
-        if self.count > MOST_JOBS:
-            self.complain(node, f"With this case the suite has more than {MOST_JOBS:,} runs. Split it.")
+        runs = math.prod(map(len, axes)) * sum(math.prod(map(len, item.values())) for item in sets or [{}])
+        if not runs:  # an empty list has been complained of
             return []
+        longest_set = max((sum(len(name) + _longest(row) for name, row in item.items()) for item in sets), default=0)
+        self.count += runs
+        self.characters += runs * (sum(map(_longest, axes)) + longest_set + len(repr(settings.get("files"))))
+        if self.count > MOST_JOBS or self.characters > _MOST_CHARACTERS:
+            excess = f"{MOST_JOBS:,} runs" if self.count > MOST_JOBS else "50 MB of settings in its runs"
+            self.complain(node, f"With this case the suite has more than {excess}. Split it.")
+            self.raise_mistakes()
         chosen = [
             dict(zip(item, row, strict=True)) for item in sets or [{}] for row in itertools.product(*item.values())
         ]
@@ -159,6 +167,10 @@ class _SuiteReader(Reader):
             return [{key.value: self.listed(value, key.value, str) for key, value in pairs}]
         typed = self.listed(node, "params", lambda text: self.assignments(shlex.split(text)))
         return [{name: [value] for name, value in item.items()} for item in typed]
+
+
+def _longest(values: Sequence[object]) -> int:
+    return max((len(repr(value)) for value in values), default=0)
 
 
 def _items(node: yaml.Node) -> list[yaml.Node]:

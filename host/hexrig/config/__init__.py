@@ -39,6 +39,7 @@ def load_devices(path: Path | None = None) -> dict[str, DeviceConfig]:
     found = find_device_file(path)
     if found is None:
         return {}
-    from hexrig.config.reading import parse_devices, read_text
+    from hexrig.config.documents import read_text
+    from hexrig.config.reading import parse_devices
 
     return parse_devices(read_text(found), found)

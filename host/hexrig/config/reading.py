@@ -1,4 +1,4 @@
-"""Turns a device file into its types. It walks YAML's nodes, which keep each line number and each value as typed."""
+"""Turns a device file into its types. Suites are read with the same `Reader`."""
 
 import re
 from pathlib import Path
@@ -10,13 +10,13 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from hexrig.config import values
+from hexrig.config.documents import compose
 from hexrig.config.model import BUILT_IN_DEVICES, DeviceConfig, DeviceFile
 from hexrig.model.power import Vote
 from hexrig_toolchain.errors import UsageError, suggest
 
-LIMIT_BYTES = 1 << 20
 NAME_PATTERN = r"\w[\w.-]*"
-_DEEPEST_MERGE = 4
+_MOST_MISTAKES = 50
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _EXAMPLES = {"ssh": "{host: rb5.lab}", "adb": "{serial: 1A2B3C4D}", "devices": "{phone: {adb: {serial: 1A2B3C4D}}}"}
 _INDENTED = "Is it indented as it should be?"
@@ -28,77 +28,48 @@ _HINTS = {
 }
 
 
-def read_text(path: Path, kind: str = "device file") -> str:
-    """The file with its byte order mark and line ends as they are."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(LIMIT_BYTES + 1)
-        if len(content) > LIMIT_BYTES:
-            raise UsageError(f"{path} is over 1 MiB, too large for a {kind}.")
-        return content.decode()
-    except OSError as error:
-        raise UsageError(f"Cannot read the {kind} {path}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}:{line}: This is not UTF-8 text. Save the file as UTF-8.") from None
-
-
-def compose(text: str, path: Path) -> yaml.Node | None:
-    # YAML forbids tabs in indentation, and knows no other spaces, but editors and web pages put them there.
-    lines = text.removeprefix("\ufeff").replace("\xa0", " ").splitlines()
-    spaced = "\n".join(re.sub(r"^[ \t]+", lambda indent: indent[0].expandtabs(), line) for line in lines)
-    try:
-        node: yaml.Node | None = yaml.compose(spaced + "\n", yaml.CSafeLoader)
-    except yaml.MarkedYAMLError as error:
-        # An unclosed quote or bracket is noticed late; the place where it opened is the one to mend.
-        unclosed = error.context_mark and re.search("flow|quoted|simple key", error.context or "")
-        mark = error.context_mark if unclosed else error.problem_mark
-        advice = "Check the indentation, the colon and space after each key, and that brackets and quotes are closed."
-        tabbed = [number for number, line in enumerate(lines, 1) if re.match(r" *\t", line)]
-        if tabbed and any(line.startswith(" ") for line in lines):
-            advice += f" Line {tabbed[0]} is indented with a tab, and others with spaces."
-        raise UsageError(
-            f"{path}:{mark.line + 1 if mark else 1}: This is not valid YAML: {error.problem}. {advice}"
-        ) from None
-    except yaml.reader.ReaderError as error:
-        line = spaced.encode().count(b"\n", 0, error.position) + 1
-        raise UsageError(f"{path}:{line}: There is a control character here. Save the file as UTF-8 text.") from None
-    return node
-
-
 def parse_devices(text: str, path: Path) -> dict[str, DeviceConfig]:
+    """Return the devices that `text` describes, by name. `path` anchors relative paths and is named in errors."""
     root = compose(text, path)
     if root is None:
         return {}
-    reader = Reader(path.absolute().parent)
+    reader = Reader(path)
     file = reader.struct(root, DeviceFile, "the file")
-    reader.raise_mistakes(path)
+    reader.raise_mistakes()
     return dict(file.devices)
 
 
 def is_empty(node: yaml.Node) -> bool:
+    """Whether nothing, or `null`, stands where a value belongs."""
     return node.tag.endswith(":null")
 
 
 class Reader:
     """Each method notes its mistakes and returns None for them, so that one pass finds them all."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.folder = path.absolute().parent
         self.mistakes: set[tuple[int, str]] = set()
+        self._complaints = 0  # an alias repeats a mistake, which is listed once
 
     def complain(self, node: yaml.Node, text: str) -> None:
+        """Note a mistake on the node's line."""
         self.mistakes.add((node.start_mark.line + 1, text))
+        self._complaints += 1
+        if self._complaints >= _MOST_MISTAKES:
+            self.raise_mistakes()
 
-    def raise_mistakes(self, path: Path) -> None:
+    def raise_mistakes(self) -> None:
+        """Raise one UsageError that lists the mistakes noted so far, if there are any."""
         if self.mistakes:
-            raise UsageError("\n".join(f"{path}:{line}: {mistake}" for line, mistake in sorted(self.mistakes)))
+            raise UsageError("\n".join(f"{self.path}:{line}: {mistake}" for line, mistake in sorted(self.mistakes)))
 
-    def entries(self, node: yaml.Node, name: str, depth: int = 0) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+    def entries(self, node: yaml.Node, name: str) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         """A mapping's keys and values, by the key in lower case, with what `<<` merges in."""
         if is_empty(node):
             return {}
-        if not isinstance(node, yaml.MappingNode) or depth > _DEEPEST_MERGE:
+        if not isinstance(node, yaml.MappingNode):
             example = f"{name}: {_EXAMPLES[name]}" if name in _EXAMPLES else "key: value"
             self.complain(node, f"Expected keys and values for {name}. Write it as `{example}`.")
             return {}
@@ -111,21 +82,23 @@ class Reader:
                 self.complain(key, f"'{key.value}' is repeated; it is also on line {first}. Remove or rename one.")
             else:
                 own[word] = key, value
+        merged = {}
         if merge := own.pop("<<", None):
-            for source in merge[1].value if isinstance(merge[1], yaml.SequenceNode) else [merge[1]]:
-                own = self.entries(source, "<<", depth + 1) | own
-        return own
+            for source in reversed(merge[1].value) if isinstance(merge[1], yaml.SequenceNode) else [merge[1]]:
+                merged.update(self.entries(source, "<<"))
+        return merged | own
 
     def struct(self, node: yaml.Node, kind: type[Struct], name: str) -> Any:
+        """Read a mapping as an instance of `kind`. Messages call it `name`."""
         fields = {field.name: field for field in msgspec.structs.fields(kind)}
-        before = len(self.mistakes)
+        before = self._complaints
         found = {}
         for word, (key, value) in self.entries(node, name).items():
             if word not in fields:
                 self.complain(key, f"Unknown key '{key.value}' in {name}. {_HINTS.get(word) or suggest(word, fields)}")
             else:
                 found[word] = self.devices(value) if word == "devices" else self.value(value, fields[word].type, word)
-        if len(self.mistakes) > before or None in found.values():
+        if self._complaints > before or None in found.values():
             return None
         if missing := [field.name for field in fields.values() if field.required and field.name not in found]:
             self.complain(node, f"{name} needs '{missing[0]}'. Write it as `{name}: {_EXAMPLES[name]}`.")
@@ -137,6 +110,7 @@ class Reader:
             return None
 
     def devices(self, node: yaml.Node) -> dict[str, DeviceConfig]:
+        """Read the mapping under `devices`."""
         devices = {}
         for key, value in self.entries(node, "devices").values():
             if key.value.lower() in BUILT_IN_DEVICES:
@@ -153,6 +127,7 @@ class Reader:
         return devices
 
     def value(self, node: yaml.Node, annotation: Any, name: str) -> object:
+        """Read the setting `name` as the type that `annotation` gives it."""
         if type(None) in get_args(annotation):
             annotation = get_args(annotation)[0]
         kind, *notes = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
@@ -172,6 +147,7 @@ class Reader:
             return None
 
     def words(self, node: yaml.Node, form: str | None) -> tuple[str, ...]:
+        """Read a list of words, or one text that the reader named `form` splits into them."""
         listed = isinstance(node, yaml.SequenceNode)
         words: Any = (
             [scalar_text(item) for item in node.value]
@@ -186,6 +162,7 @@ class Reader:
 
 
 def scalar_text(node: yaml.Node) -> str:
+    """Return a single value as it was typed. Anything else raises ValueError with the fix."""
     if not isinstance(node, yaml.ScalarNode):
         raise ValueError("expected one value. Remove the brackets, or put the value in quotes.")
     text: str = node.value.strip()

@@ -12,11 +12,12 @@ from hexrig_toolchain.targets import HVX_VERSIONS
 
 
 def local_path(text: str, folder: Path) -> str:
-    """Relative to the device file, so that it means the same from any folder."""
+    """Expand `~`, and start a relative path from the device file's folder, so that it means the same anywhere."""
     return str(folder / os.path.expanduser(text))
 
 
 def program(text: str, folder: Path) -> str:
+    """Resolve a program's path like any other. A bare name is left for PATH."""
     return local_path(text, folder) if "/" in text else text
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import yaml
 
+from hexrig.config.documents import compose, read_text
 from hexrig.config.model import DeviceConfig
-from hexrig.config.reading import compose, parse_devices, read_text
+from hexrig.config.reading import parse_devices
 from hexrig.formats.history import write_atomically
 from hexrig_toolchain.errors import UsageError
 
@@ -15,7 +16,7 @@ Settings = Mapping[str, object]
 
 
 def check_entry(path: Path, name: str, settings: Settings) -> DeviceConfig:
-    """The device that the entry would describe."""
+    """Return the device that a new entry would describe. A taken name or a bad setting raises UsageError."""
     if name.lower().replace("-", "_") in {key.lower().replace("-", "_") for key in parse_devices(_text(path), path)}:
         raise UsageError(f"{path} has a device '{name}' already. Choose another name, or edit that entry.")
     try:
@@ -25,6 +26,7 @@ def check_entry(path: Path, name: str, settings: Settings) -> DeviceConfig:
 
 
 def add_entry(path: Path, name: str, settings: Settings, comment: str = "") -> None:
+    """Add a device to the file at `path`, which is created if need be. `comment` goes beside its name."""
     device, old = check_entry(path, name, settings), _text(path)
     new = _with_entry(old, path, name, settings, "".join(filter(str.isprintable, comment)))
     try:
