@@ -25,6 +25,9 @@ from .formats.history import load_history as load_history
 from .formats.history import load_results as load_results
 from .formats.history import save_results as save_results
 from .loading.catalog import shipped_workloads as shipped_workloads
+from .model.extents import RandomSpec as RandomSpec
+from .model.extents import parse_extents as parse_extents
+from .model.extents import parse_random as parse_random
 from .model.power import Vote as Vote
 from .model.results import Result as Result
 from .model.workload import Array as Array

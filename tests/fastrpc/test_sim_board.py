@@ -4,7 +4,7 @@ import hexrig
 from hexrig.platforms.fastrpc.dsp_record import read_record
 from hexrig.platforms.fastrpc.dsps import Board
 from hexrig.platforms.fastrpc.probe import DspFacts, probe_dsp
-from hexrig.runs.api import settings_for
+from hexrig.runs.options import settings_for
 from hexrig.runs.prepared import prepare
 from support.dsp_devices import BRIGHTEN, CRASH, GIVEN_BACK, PIPELINES, TAKEN, sim_board
 
@@ -31,7 +31,7 @@ def test_the_count_is_that_of_the_plain_simulator_and_repeats():
 
 def test_the_thread_count_and_priority_reach_qurt(tmp_path):
     device = sim_board(threads=3, priority=77)
-    prepared = prepare(*BRIGHTEN, device, "hexagon")
+    prepared = prepare(*BRIGHTEN, device, {})
     prepared.runner.run(prepared.bound.call, settings_for(device, {}), keep={"record": tmp_path / "record"})
     usage = read_record(tmp_path / "record")
     assert usage.worker_priorities == [77, 77]

@@ -6,7 +6,8 @@ import random
 
 from PIL import Image
 
-from hexrig.model.results import Cost, Loop, Mismatch, Power, Profile, Result, Validation
+from hexrig.model.measurement import Power
+from hexrig.model.results import Cost, Loop, Mismatch, Profile, Result, Validation
 
 
 def counted(packets=1000, workload="blur", power="turbo", **fields):

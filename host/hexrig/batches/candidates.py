@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hexrig.batches.job import Job, Outcome
-from hexrig.formats.history import write_atomically
 from hexrig.loading.arguments import as_text, for_record
+from hexrig.model.measurement import Measure
 from hexrig.model.results import Result
-from hexrig.reports.cases import Measure, measure, place
+from hexrig.reports.cases import measure, place
 from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.files import write_atomically
 
 
 @dataclass(frozen=True)

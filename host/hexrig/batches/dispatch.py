@@ -12,7 +12,6 @@ from hexrig.batches.job import Job, Outcome, name_as_written
 from hexrig.batches.journal import Entry, Journal
 from hexrig.batches.pools import Pools, members_of
 from hexrig.config import load_devices
-from hexrig.config.model import DeviceConfig
 from hexrig.devices.device import BUILT_IN
 from hexrig.loading.arguments import as_text
 from hexrig_toolchain.errors import UsageError
@@ -100,7 +99,7 @@ class Dispatcher:
     def _run(self, job: Job) -> Outcome:
         configs = self._configs[job.device]
         # A phone or a board is reached from here, with this computer's keys and cables.
-        if self._cluster and not any(map(_is_remote, configs)) and len(configs) == 1:
+        if self._cluster and len(configs) == 1 and not configs[0].is_remote:
             outcome = self._cluster.run(job.located(), configs[0])
         else:
             outcome = self._pools.run(job.located())
@@ -112,7 +111,7 @@ class Dispatcher:
         return outcome
 
     def _slots(self) -> int:
-        remote = sum(_is_remote(config) for configs in self._configs.values() for config in configs)
+        remote = sum(config.is_remote for configs in self._configs.values() for config in configs)
         # With no worker yet, one job waits at the scheduler, which is what makes an adaptive cluster grow.
         return self._parallel or remote + (max(1, self._cluster.threads()) if self._cluster else CORES)
 
@@ -124,7 +123,3 @@ class Dispatcher:
         cluster = Cluster(Scheduler(scheduler) if isinstance(scheduler, str) else scheduler)
         self._stack.callback(cluster.close)
         return cluster
-
-
-def _is_remote(config: DeviceConfig) -> bool:
-    return bool(config.ssh or config.adb)

@@ -7,12 +7,9 @@ from dataclasses import replace
 from hexrig.batches import sources
 from hexrig.batches.job import Job, Outcome, failed_outcome
 from hexrig.batches.processor import using_processor
-from hexrig.binding.bind import bind
 from hexrig.devices.device import Device
-from hexrig.devices.runner import Runner
-from hexrig.loading.cases import Case, load_case
 from hexrig.protocol.job_file import Settings
-from hexrig.runs.api import settings_for
+from hexrig.runs.options import settings_for
 from hexrig.runs.prepared import Prepared, Run, prepare
 from hexrig_toolchain.errors import DeviceError, HexrigError
 
@@ -26,7 +23,13 @@ def execute(job: Job, device: Device, turn: AbstractContextManager[object] | Non
         build_timeout, run_timeout = job.usual_timeouts if job.usual_timeouts and not job.timeout else timeouts
         with using_processor():
             started = time.monotonic()
-            prepared = _prepare(job, device, build_timeout)
+            prepared = prepare(
+                job.workload,
+                job.arguments,
+                device,
+                {**job.options, "timeout": build_timeout},
+                checked_with=job.checked_with,
+            )
             build_seconds = time.monotonic() - started
         read = sources.case_files(prepared.case) | sources.compiled_files(prepared.runner.pipeline.objects)
         files = sources.stamps(read | sources.named_files(job) | sources.shipped_files(job)) | files
@@ -48,29 +51,7 @@ def run_in_turn(prepared: Prepared, settings: Settings) -> tuple[Run, float]:
     if alone:
         with using_processor():
             # Computed now, so that the other cores do not stand idle for it.
-            _ = prepared.expectation
+            _ = prepared.check.expected
     with using_processor(alone=alone):
         started = time.monotonic()
         return prepared.run(settings), time.monotonic() - started
-
-
-def _prepare(job: Job, device: Device, timeout: float) -> Prepared:
-    standard = None
-    if job.checked_with is not None:
-        standard = load_case(job.workload, job.checked_with, device.target(job.target), timeout)
-    checked_by = standard.sources if standard else None
-    prepared = prepare(job.workload, job.arguments, device, job.target, timeout=timeout, checked_by=checked_by)
-    prepared.tolerance = job.tolerance
-    if standard:
-        _expect_scalars_of(standard, prepared)
-    return prepared
-
-
-def _expect_scalars_of(standard: Case, prepared: Prepared) -> None:
-    """A parameter may reach the pipeline as a scalar, which the check must not be given too."""
-    call = prepared.bound.call
-    if isinstance(prepared.host, Runner) and call.values.keys() - call.layouts.keys():
-        usual = bind(standard, prepared.host).call
-        scalars = {name: value for name, value in usual.values.items() if name not in usual.layouts}
-        bound = replace(prepared.bound, call=replace(call, values={**call.values, **scalars}))
-        prepared.expectation = replace(prepared, bound=bound).expectation

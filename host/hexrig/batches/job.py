@@ -11,7 +11,8 @@ from hexrig.loading.arguments import Arguments, as_text, for_record
 from hexrig.loading.cases import Case, load_case
 from hexrig.loading.catalog import WorkloadSource
 from hexrig.model.results import Result, Value
-from hexrig.runs.api import Options, error_result
+from hexrig.runs.api import error_result
+from hexrig.runs.options import Options
 from hexrig_toolchain.errors import HexrigError, TransientError, UnsupportedError
 from hexrig_toolchain.targets import Target
 
@@ -37,6 +38,8 @@ class Job:
     """Without a reference, the output must be that of the workload with these arguments."""
     usual_timeouts: tuple[float, float] | None = None
     """For a build and for a run, where `timeout` is not given."""
+    pad: bool = False
+    no_check: bool = False
 
     @property
     def options(self) -> Options:
@@ -48,6 +51,8 @@ class Job:
             threads=self.threads,
             timeout=self.timeout,
             tolerance=self.tolerance,
+            pad=self.pad,
+            no_check=self.no_check,
         )
 
     @property

@@ -83,7 +83,7 @@ class Pools:
             outcome = failed_outcome(job, error)
             outcome.transient = True
             return outcome
-        outcome = execute(job, device, None if member.config.simulator else member.turn)
+        outcome = execute(job, device, member.turn if member.config.is_hardware else None)
         if outcome.transient and not _answers(device):
             log.warning("Going on without '%s', which has stopped answering.", member.name)
             member.failure = DeviceError(outcome.result.error)

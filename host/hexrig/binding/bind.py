@@ -13,7 +13,7 @@ from hexrig.binding import inputs, references, sizes
 from hexrig.binding.inputs import Random
 from hexrig.devices.runner import Runner
 from hexrig.loading.cases import Case
-from hexrig.model.layouts import Layout, Region, dense_strides, extend, region_of, shape_of, spell
+from hexrig.model.layouts import Layout, Region, crop, dense_strides, extend, region_of, shape_of, spell
 from hexrig.model.workload import Array
 from hexrig.protocol.job_file import Call
 from hexrig.protocol.signature import Argument, Kind
@@ -32,8 +32,12 @@ class Bound:
     padded: Sequence[Region] = ()  # the regions of the inputs that were padded
     referenced: Mapping[str, Array] | None = None  # what the reference returned, where sizing has called it already
 
+    def cropped(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
+        """The part of each output that was asked for, from arrays that cover their whole layouts."""
+        return {name: crop(array, self.call.layouts[name].region, self.wanted[name]) for name, array in outputs.items()}
 
-def bind(case: Case, runner: Runner) -> Bound:
+
+def bind(case: Case, runner: Runner, *, pad: bool = False) -> Bound:
     signature = runner.signature
     given = _given(case, signature)
     notes: list[str] = []
@@ -53,7 +57,7 @@ def bind(case: Case, runner: Runner) -> Bound:
             region = item.region if isinstance(item, Random) else region_of(item.shape[stacked:][::-1])
             regions |= {} if region is None else {name: region}
         elif value is not None:
-            regions[name] = inputs.parse_extents(argument, value)
+            regions[name] = inputs.region_for(argument, value)
     _check_replacements(case, regions)
 
     settled = _settle(runner, scalars, regions, from_origin=case.workload.reference is not None)
@@ -143,6 +147,27 @@ def rebind(bound: Bound, runner: Runner) -> Bound:
         if name in layouts
     }
     return Bound(Call(signature, layouts, scalars | arrays), bound.wanted, [])
+
+
+def expected_by_reference(case: Case, bound: Bound) -> dict[str, Array]:
+    """What the workload's reference gives for this call, cut to the part that was asked for."""
+    call, wanted = bound.call, bound.wanted
+    arrays = bound.referenced or references.call_reference(case, call.signature, call.values)
+    return {
+        name: references.fitted(name, arrays[name], call.layouts[name], wanted[name], bound.padded) for name in wanted
+    }
+
+
+def with_scalars_of(standard: Case, bound: Bound) -> Bound:
+    """The same buffers with another case's scalars, since a searched parameter may reach the pipeline as one."""
+    call = bound.call
+    given = _given(standard, list(call.signature))
+    scalars = {
+        argument.name: _scalar(argument, given.get(argument.name, (None,))[0], [])
+        for argument in call.signature
+        if argument.kind == Kind.SCALAR
+    }
+    return replace(bound, call=replace(call, values={**call.values, **scalars}))
 
 
 def _given(case: Case, signature: list[Argument]) -> dict[str, tuple[Any, Path]]:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from hexrig.loading.arguments import BOOLEANS
+from hexrig.model.extents import parse_extents, parse_random
 from hexrig.model.layouts import Region, region_of
 from hexrig.model.workload import Array
 from hexrig.protocol.signature import Argument
+from hexrig_toolchain.booleans import BOOLEANS
 from hexrig_toolchain.errors import UsageError
 
-_RANDOM = re.compile(r"random(?::([^:]*)(?::(\d+))?)?", re.IGNORECASE)
 # Sums and products of wider values would overflow, which Halide leaves undefined.
 _RANDOM_BITS = 16
 _LUMINANCE = (0.299, 0.587, 0.114)
@@ -37,20 +37,11 @@ class Random:
         return generator.integers(low, low + values, shape, dtype=dtype)
 
 
-def parse_extents(argument: Argument, given: Any) -> Region:
-    words = (
-        [word.strip() for word in re.split("[xX\N{MULTIPLICATION SIGN}]", given)] if isinstance(given, str) else given
-    )
-    try:
-        extents = [int(str(word)) for word in np.atleast_1d(words)]
-    except (TypeError, ValueError):
-        raise UsageError(
-            f"Cannot read '{given}' as the extents of '{argument.name}'. Write them as 1920x1080."
-        ) from None
+def region_for(argument: Argument, given: Any) -> Region:
+    """The region of a buffer whose extents the user gave."""
+    extents = parse_extents(given, f"'{argument.name}'")
     if len(extents) != argument.dimensions:
         raise UsageError(f"'{argument.name}' has {argument.dimensions} dimensions, but '{given}' gives {len(extents)}.")
-    if not all(0 < extent < 2**31 for extent in extents):
-        raise UsageError(f"Each extent of '{argument.name}' must be from 1 to 2147483647, unlike in '{given}'.")
     return region_of(extents)
 
 
@@ -79,8 +70,8 @@ def default_scalar(argument: Argument) -> Array:
 
 
 def buffer_value(argument: Argument, given: Any, folder: Path, notes: list[str], *, stacked: bool) -> Array | Random:
-    if isinstance(given, str) and (random := _RANDOM.fullmatch(given.strip())):
-        return Random(parse_extents(argument, random[1]) if random[1] else None, int(random[2] or 0))
+    if isinstance(given, str) and (random := parse_random(given)):
+        return Random(region_for(argument, random.extents) if random.extents else None, random.seed)
     if (
         argument.dimensions == 0
         and not stacked

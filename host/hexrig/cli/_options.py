@@ -31,3 +31,8 @@ timeout = click.option(
 json_file = click.option(
     "--json", "json_file", type=click.Path(dir_okay=False, path_type=Path), help="Write a results file."
 )
+pad = click.option("--pad", is_flag=True, help="Enlarge buffers whose given sizes the pipeline rejects.")
+no_check = click.option(
+    "--no-check", is_flag=True, help="Leave the values unchecked. Such a run never counts as a pass."
+)
+tolerance = click.option("--tolerance", type=click.FloatRange(0), help="The largest absolute difference that is right.")

@@ -5,7 +5,7 @@ import click
 from hexrig.model.results import Result
 from hexrig.model.samples import format_seconds, summarize
 
-_COLOURS = {"passed": "green", "failed": "red", "error": "red"}
+_COLOURS = {"passed": "green", "failed": "red", "error": "red", "unchecked": "yellow"}
 _CHECKS = {"reference": "the NumPy reference", "host": "the same generator built for the host"}
 
 

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 @click.option("--iterations", type=int, help="Timed samples, on real hardware.  [default: 10 to 200]")
 @click.option("--threads", type=int, help="Worker threads. A simulator validates a threaded run as well.")
 @click.option("--priority", type=int, help="Of the DSP's threads, 1 to 255; lower is more urgent.")
-@click.option("--tolerance", type=click.FloatRange(0), help="The largest absolute difference that is right.")
+@_options.tolerance
+@_options.pad
+@_options.no_check
 @_options.timeout
 @click.option("--output", type=click.Path(file_okay=False, path_type=Path), help="Save each output there as NAME.npy.")
 @_options.json_file

@@ -30,7 +30,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("-o", "--output", type=_FILE, help="The trace.  [default: WORKLOAD.trace; with --diff, none]")
 @click.option("--diff", is_flag=True, help="Name the first Func at which the target parts from the host.")
 @click.option("--picture", type=_FILE, help="For --diff.  [default: WORKLOAD.diff.png]")
-@click.option("--tolerance", type=click.FloatRange(0), help="The largest absolute difference that is right.")
+@_options.tolerance
+@_options.pad
+@_options.no_check
 @click.option("--threads", type=int, help="Worker threads.")
 @click.option("--limit", type=int, metavar="MB", help="The largest trace.  [default: 1024; 128 on a device]")
 @_options.timeout

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 @click.option("--power", metavar="MODE", help="[default: turbo]")
 @click.option("--iterations", type=click.IntRange(1), help="Timed samples of each candidate, on real hardware.")
 @click.option("--threads", type=click.IntRange(1), help="Worker threads.")
-@click.option("--tolerance", type=click.FloatRange(0), help="The largest absolute difference that is right.")
+@_options.tolerance
+@_options.pad
 @click.option(
     "--timeout",
     type=click.FloatRange(0, min_open=True),
@@ -68,7 +69,7 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
         watcher.finished(job, outcome, total, lambda: state.results, status)
 
     fixed, space = split_assignments(parse_assignments(assignments))
-    settings = picked("device", "target", "power", "iterations", "threads", "timeout", "tolerance", "files")
+    settings = picked("device", "target", "power", "iterations", "threads", "timeout", "tolerance", "files", "pad")
     search = picked("budget", "seed", "confirm", "top")
     search["seconds"] = minutes and 60 * minutes
     with Watcher(given["json_file"]) as watcher:

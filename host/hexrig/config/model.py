@@ -65,6 +65,20 @@ class DeviceConfig(Struct, frozen=True, forbid_unknown_fields=True):
         if self.ssh and self.adb:
             raise ValueError("give ssh or adb, not both")
 
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.ssh or self.adb)
+
+    @property
+    def is_hardware(self) -> bool:
+        """Whether its own processors run the code, so that it takes one job at a time."""
+        return self.simulator is None
+
+    @property
+    def sdk_is_at_site(self) -> bool:
+        """Whether `sdk` is a folder on the device, which simulates with it, and not this computer's linker."""
+        return self.simulator == "hexagon-sim"
+
 
 class DeviceFile(Struct, frozen=True, forbid_unknown_fields=True):
     """hexrig's device file."""

@@ -9,8 +9,8 @@ import yaml
 from hexrig.config.documents import compose, read_text
 from hexrig.config.model import DeviceConfig
 from hexrig.config.reading import parse_devices
-from hexrig.formats.history import write_atomically
 from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.files import write_atomically
 
 Settings = Mapping[str, object]
 

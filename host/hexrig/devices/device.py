@@ -7,16 +7,12 @@ from typing import Self
 
 from hexrig.config.model import DeviceConfig
 from hexrig.platforms.base import Platform
-from hexrig.platforms.cpu import Cpu
 from hexrig.platforms.fastrpc.dsps import Dsp, dsp_of
-from hexrig.platforms.fastrpc.offload import Offload
-from hexrig.platforms.fastrpc.whole_pipeline import FastRpc
-from hexrig.platforms.hexagon_sim import HexagonSim
-from hexrig.platforms.qemu import Qemu
+from hexrig.platforms.table import Offer, offer_for
 from hexrig.sites.local import LocalSite
 from hexrig.sites.site import Site
-from hexrig_toolchain.errors import UnsupportedError, UsageError, suggest
-from hexrig_toolchain.targets import DEFAULT_HVX, HOST_ARCH, Target
+from hexrig_toolchain.errors import UsageError, suggest
+from hexrig_toolchain.targets import DEFAULT_HVX, Target
 
 BUILT_IN = {"sim": DeviceConfig(simulator="qemu"), "sim-board": DeviceConfig(simulator="fastrpc")}
 
@@ -40,46 +36,22 @@ class Device:
         """The target with what its name leaves open taken from this device."""
         hvx = self.config.hvx or DEFAULT_HVX
         target = Target.parse(name, hvx=hvx)
-        if self.config.simulator or target.arch != "arm" or target.native:
+        if not self.config.is_hardware or target.arch != "arm" or target.native:
             return target
         system = self.site.system()
         features = frozenset(halide for linux, halide in _ARM_FEATURES.items() if linux in system.cpu_features)
         return Target.parse(name, hvx=hvx, os=system.os, arm_features=features)
 
+    def offer(self, target: Target) -> Offer:
+        """What this device can do with the target. It refuses one that it cannot run."""
+        return offer_for(target, self)
+
     def platform(self, target: Target) -> Platform:
-        if target.kind == "host":
-            if self.is_remote or target.arch != HOST_ARCH:
-                raise UnsupportedError(
-                    f"'{target.name}' runs only on this computer's own processor, not on '{self.name}'."
-                )
-            return Cpu(target)
-        if target.kind == "arm":
-            return self._arm(target)
-        if target.kind == "hexagon" and self.config.simulator == "qemu":
-            return Qemu(target, self.is_remote)
-        if target.kind == "hexagon" and self.config.simulator == "hexagon-sim":
-            return HexagonSim(target, self.config, self.site)
-        if target.kind == "hexagon":
-            return FastRpc(target, self.dsp(target))
-        if target.kind == "offload" and self.config.simulator != "hexagon-sim":
-            return Offload(target, self.dsp(target), serial=self.config.simulator == "qemu")
-        raise UnsupportedError(f"'{self.name}' cannot run the target '{target.name}'.")
+        return self.offer(target).open(target, self)
 
     def dsp(self, target: Target | None = None) -> Dsp:
         """The DSP as FastRPC reaches it: the real one, or on a simulator the simulated one."""
         return dsp_of(self.name, self.config, self.site, target)
-
-    def _arm(self, target: Target) -> Platform:
-        system = None if self.config.simulator else self.site.system()
-        if system and system.machine not in ("aarch64", "arm64"):
-            raise UnsupportedError(
-                f"'{self.name}' is {system.machine}, not 64-bit ARM. With `simulator: qemu` it would emulate one."
-            )
-        if target.bits != 64 or target.os != (system.os if system else "linux"):
-            raise UnsupportedError(
-                f"'{self.name}' cannot run {target}. Use `-t arm`, or export it with `hexrig build`."
-            )
-        return Cpu(target) if system else Qemu(target, self.is_remote)
 
     def close(self) -> None:
         self.site.close()
@@ -106,7 +78,7 @@ def open_device(name: str = "sim", config: Path | str | None = None) -> Device:
 
 
 def device_from(name: str, config: DeviceConfig) -> Device:
-    if not (config.ssh or config.adb):
+    if not config.is_remote:
         return Device(name, config, LocalSite())
     from hexrig.sites.remote import open_site
 

@@ -8,9 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 from hexrig.devices.device import Device
 from hexrig.model.layouts import Layout, spell
+from hexrig.model.measurement import Measurement
+from hexrig.model.samples import timing_warnings
 from hexrig.model.workload import Array
 from hexrig.protocol import job_file
 from hexrig.protocol.failures import describe_failure
@@ -115,6 +118,19 @@ class Runner:
             for file, name in outputs.items():
                 self._read_output(folder / file, name, call.layouts[name], execution)
         return execution
+
+    def measure(self, execution: Execution, settings: Settings) -> Measurement:
+        """The platform's own measurement, with what the runner and the site report on every platform."""
+        finished, report = execution.finished, execution.report
+        cost, before, after = self.platform.measure(finished, report), finished.celsius_before, finished.celsius_after
+        requested = str(settings.power) if settings.power else None
+        return structs.replace(
+            cost,
+            power=structs.replace(cost.power, requested=requested, celsius_before=before, celsius_after=after),
+            heap_bytes=report.last("heap"),
+            stack_bytes=report.last("stack"),
+            notes=cost.notes + timing_warnings(cost.seconds or [], before, after),
+        )
 
     def _launch(
         self,

@@ -31,7 +31,7 @@ def add_device(name: str, settings: Mapping[str, object], config: Path | str | N
     with device_from(name, check_entry(path, name, entry)) as device:
         about = check_system(device)
         check_folder(device)
-        if not described.simulator:
+        if described.is_hardware:
             facts = probe_dsp(device.dsp(), device.site)
             problem = facts.problem
             if facts.hvx:

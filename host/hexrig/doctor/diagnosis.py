@@ -12,6 +12,7 @@ from hexrig.model.workload import Workload
 from hexrig.platforms import emulators
 from hexrig.platforms.fastrpc.probe import DspFacts, probe_dsp
 from hexrig.platforms.hexagon_sim import check_simulator
+from hexrig.platforms.table import PLATFORMS
 from hexrig.runs.api import run
 from hexrig.sites.site import Launch
 from hexrig.transports.adb_client import AdbClient
@@ -53,16 +54,18 @@ def diagnose(device: str = "sim", config: Path | str | None = None, target: str 
 
 
 def _steps(device: Device, target: str) -> Iterator[_Step]:
-    kind, simulator = Target.parse(target).kind, device.config.simulator
+    kind = Target.parse(target).kind
+    needs = offer.needs if (offer := PLATFORMS[device.config.simulator].get(kind)) else ()
     yield "tools", partial(_check_tools, device)
     yield "connection", partial(_check_connection, device)
     yield "OS and ABI", partial(check_system, device, needs_arm=kind != "host")
     yield "folder", partial(check_folder, device)
-    if simulator == "hexagon-sim" and kind == "hexagon":
+    if "hexagon-sim" in needs:
         yield "hexagon-sim", partial(check_simulator, device.site, device.config)
-    elif simulator and kind != "host":
-        yield "QEMU", partial(_check_qemu, device, "aarch64" if kind == "arm" else "hexagon")
-    if kind == "offload" or (kind == "hexagon" and simulator in (None, "fastrpc")):
+    for arch in ("hexagon", "aarch64"):
+        if f"qemu-{arch}" in needs:
+            yield "QEMU", partial(_check_qemu, device, arch)
+    if "fastrpc" in needs:
         facts = cache(lambda: probe_dsp(device.dsp(), device.site))
         yield "FastRPC library", lambda: _check_library(facts())
         yield "unsigned process", lambda: _check_process(facts(), signed=bool(device.config.sign))
@@ -92,7 +95,7 @@ def _check_connection(device: Device) -> str:
 def check_system(device: Device, *, needs_arm: bool = True) -> str:
     system = device.site.system()
     abi = system.facts.get("abi", "arm64")
-    if needs_arm and not device.config.simulator:
+    if needs_arm and device.config.is_hardware:
         if system.machine not in ("aarch64", "arm64"):
             raise DeviceError(
                 f"'{device.name}' is {system.machine}, and a device must be 64-bit ARM. "

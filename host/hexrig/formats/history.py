@@ -2,7 +2,6 @@
 
 import math
 import os
-import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +11,7 @@ import platformdirs
 
 from hexrig.model.results import Result
 from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.files import write_atomically
 from hexrig_toolchain.progress import log
 
 FORMAT = 1
@@ -105,25 +105,3 @@ def _spell_non_finite(value: object) -> object:
     if isinstance(value, list):
         return [_spell_non_finite(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def write_atomically(path: Path | str, contents: bytes) -> None:
-    path = Path(path)
-    try:
-        if path.exists() and not path.is_file():
-            # A rename would replace /dev/stdout or a named pipe instead of writing to it.
-            path.write_bytes(contents)
-            return
-        final = path.resolve()
-        final.parent.mkdir(parents=True, exist_ok=True)
-        draft = final.with_name(f".{uuid.uuid4().hex}.draft")
-        try:
-            with draft.open("wb") as file:
-                file.write(contents)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(final)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

@@ -10,11 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from hexrig.model.results import Value
+from hexrig_toolchain.booleans import BOOLEANS
 from hexrig_toolchain.errors import UsageError, suggest
 
 Arguments = Mapping[str, Any]
-
-BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def parse_assignments(words: Iterable[str]) -> dict[str, str]:

@@ -4,7 +4,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-Status = Literal["passed", "failed", "error"]
+from hexrig.model.measurement import Figures
+
+Status = Literal["passed", "failed", "error", "unchecked"]
 Value = bool | int | float | str
 
 
@@ -27,15 +29,6 @@ class Validation(Struct):
     relative: float = 0.0
     mismatches: list[Mismatch] = []
     picture: str | None = None  # a base64 PNG of where the first failed output differs
-
-
-class Power(Struct):
-    requested: str | None = None
-    applied: bool | None = None  # None where the device has no clock to vote on
-    clock_hz: int | None = None
-    celsius_before: float | None = None
-    celsius_after: float | None = None
-    calls: list[str] = []  # in order, where a simulated device recorded them
 
 
 class Cost(Struct):
@@ -66,31 +59,22 @@ class Profile(Struct):
     loops: list[Loop] = []
 
 
-class Result(Struct, kw_only=True):
+class Result(Figures, kw_only=True):
+    """One run: its case, its status, its figures, and where it came from."""
+
     workload: str
-    params: dict[str, Value] = {}
+    params: dict[str, Value] = field(default_factory=dict)
     device: str
     target: str
     status: Status
-    packets: int | None = None
-    seconds: list[float] | None = None
-    power: Power = field(default_factory=Power)
-    metrics: dict[str, float] = {}
 
     halide_target: str | None = None
-    instructions: int | None = None
-    hvx_instructions: int | None = None
-    cycles: list[int] | None = None
-    heap_bytes: int | None = None
-    stack_bytes: int | None = None
     limit: int | None = None
     validation: Validation = field(default_factory=Validation)
     error: str | None = None  # why the status is not "passed"
-    notes: list[str] = []
     profile: Profile | None = None
 
     started: str | None = None  # ISO 8601, UTC
     source_hash: str | None = None
     commit: str | None = None
-    tools: dict[str, str] = {}
-    device_facts: dict[str, str] = {}
+    device_facts: dict[str, str] = field(default_factory=dict)

@@ -74,3 +74,5 @@ class Workload:
     """C files to compile for the target and link in, for extern functions."""
     assets: Mapping[str, bytes | memoryview] = field(default_factory=dict)
     """What an app needs beside the library, such as weights. `hexrig build` writes each as NAME.SUFFIX, by suffix."""
+    cannot_export: str | None = None
+    """Why `hexrig build` must refuse it, such as that its scales were calibrated on noise."""

@@ -23,7 +23,7 @@ from hexrig.platforms.fastrpc.dsp_record import DspUsage, read_record
 from hexrig.platforms.fastrpc.dsps import SimulatedDsp, library_path
 from hexrig.platforms.fastrpc.offload import DEFAULT_DEADLINE_SECONDS, OffloadSettings, fill_folder, offload_files
 from hexrig.sites.site import Launch
-from hexrig_toolchain.errors import DeviceError, UnsupportedError, UsageError
+from hexrig_toolchain.errors import DeviceError, UsageError
 from hexrig_toolchain.targets import HOST_ARCH, Target
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
@@ -60,15 +60,14 @@ def execute(
         opened = device if isinstance(device, Device) else stack.enter_context(open_device(device, config))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hexrig-")))
         asked = opened.config
-        if asked.simulator == "hexagon-sim":
-            raise UnsupportedError(f"'{opened.name}' is hexagon-sim, which runs no offloading program. Use `-d sim`.")
+        opened.offer(Target.parse("offload"))
         settings = OffloadSettings(dsp_timeout, asked.clock_scaling, asked.threads, asked.priority)
         if opened.is_remote:
             seconds = timeout or asked.timeout or DEFAULT_TIMEOUT_SECONDS
             status = _run_there(words, opened, settings, [Path(path) for path in push], seconds, folder)
         else:
             status = _run_here(words, opened, settings, timeout, folder)
-        return Executed(status, read_record(folder / dsp_record.FILE) if asked.simulator else None)
+        return Executed(status, None if asked.is_hardware else read_record(folder / dsp_record.FILE))
 
 
 def _find(name: str) -> Path:

@@ -3,12 +3,35 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from hexrig.model.results import Result
+from hexrig.config.model import DeviceConfig
+from hexrig.model.measurement import Measurement
 from hexrig.protocol.report import Report
-from hexrig.sites.site import Finished
+from hexrig.sites.site import Finished, Site
 from hexrig_toolchain.pipelines import Pipeline
+from hexrig_toolchain.targets import Target
+
+if TYPE_CHECKING:
+    from hexrig.platforms.fastrpc.dsps import Dsp
+
+
+class Place(Protocol):
+    """What a platform may ask of the device that it runs on."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def config(self) -> DeviceConfig: ...
+
+    @property
+    def site(self) -> Site: ...
+
+    @property
+    def is_remote(self) -> bool: ...
+
+    def dsp(self, target: Target | None = None) -> "Dsp": ...
 
 
 @dataclass(frozen=True)
@@ -38,5 +61,5 @@ class Platform(Protocol):
     def explain(self, finished: Finished, report: Report) -> str | None:
         """A failure that this platform understands better than the general account does."""
 
-    def measure(self, finished: Finished, report: Report, result: Result) -> None:
-        """Put the cost in the result."""
+    def measure(self, finished: Finished, report: Report) -> Measurement:
+        """The cost of the call that the report tells of."""

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hexrig.model.results import Result
-from hexrig.platforms.base import Program
+from hexrig.model.measurement import Measurement
+from hexrig.platforms.base import Place, Program
 from hexrig.protocol.report import Report
 from hexrig.sites.site import Finished
+from hexrig_toolchain.errors import UnsupportedError
 from hexrig_toolchain.linking import programs
 from hexrig_toolchain.pipelines import Pipeline
-from hexrig_toolchain.targets import Target
+from hexrig_toolchain.targets import HOST_ARCH, Target
 
 
 @dataclass
@@ -33,5 +34,29 @@ class Cpu:
             )
         return None
 
-    def measure(self, finished: Finished, report: Report, result: Result) -> None:
-        result.seconds = [nanoseconds / 1e9 for nanoseconds in report.numbers("nanoseconds")]
+    def measure(self, finished: Finished, report: Report) -> Measurement:
+        return Measurement(seconds=[nanoseconds / 1e9 for nanoseconds in report.numbers("nanoseconds")])
+
+
+def this_computer(target: Target, place: Place) -> Cpu:
+    """The platform for the `host` target."""
+    if place.is_remote or target.arch != HOST_ARCH:
+        raise UnsupportedError(f"'{target.name}' runs only on this computer's own processor, not on '{place.name}'.")
+    return Cpu(target)
+
+
+def arm_device(target: Target, place: Place) -> Cpu:
+    """The platform for a phone's or a board's own CPU."""
+    system = place.site.system()
+    if system.machine not in ("aarch64", "arm64"):
+        raise UnsupportedError(
+            f"'{place.name}' is {system.machine}, not 64-bit ARM. With `simulator: qemu` it would emulate one."
+        )
+    require_arm_program(target, system.os, place)
+    return Cpu(target)
+
+
+def require_arm_program(target: Target, system: str, place: Place) -> None:
+    """Refuse a target that is not 64-bit ARM for this operating system."""
+    if target.bits != 64 or target.os != system:
+        raise UnsupportedError(f"'{place.name}' cannot run {target}. Use `-t arm`, or export it with `hexrig build`.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hexrig.config.model import DeviceConfig
-from hexrig.model.results import Result
+from hexrig.model.measurement import Measurement
 from hexrig.platforms.base import Program
 from hexrig.platforms.sdk import SIMULATOR_FILES, find_tools
 from hexrig.protocol.report import Report
@@ -67,12 +67,14 @@ class HexagonSim:
     def explain(self, finished: Finished, report: Report) -> str | None:
         return _missing_library(finished)
 
-    def measure(self, finished: Finished, report: Report, result: Result) -> None:
-        result.cycles = report.numbers("cycles")
-        if not any(result.cycles):
+    def measure(self, finished: Finished, report: Report) -> Measurement:
+        if not any(cycles := report.numbers("cycles")):
             raise DeviceError("hexagon-sim counted no cycles.")
-        result.tools["hexagon-tools"] = Path(self._tools).parent.name
-        result.notes.append("The cycles are hexagon-sim's, on one hardware thread; power modes do not change them.")
+        return Measurement(
+            cycles=cycles,
+            tools={"hexagon-tools": Path(self._tools).parent.name},
+            notes=["The cycles are hexagon-sim's, on one hardware thread; power modes do not change them."],
+        )
 
 
 def _missing_library(finished: Finished) -> str | None:

@@ -1,12 +1,16 @@
 """QEMU: it counts a Hexagon pipeline's packets exactly, and only validates an ARM one."""
 
 import signal
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hexrig.model.results import Result
+from msgspec import structs
+
+from hexrig.model.measurement import Measurement
 from hexrig.platforms import emulators
-from hexrig.platforms.base import Program
+from hexrig.platforms.base import Place, Program
+from hexrig.platforms.cpu import require_arm_program
 from hexrig.protocol.report import Report
 from hexrig.sites.site import Finished
 from hexrig_toolchain.errors import DeviceError
@@ -25,6 +29,11 @@ class Qemu:
     remote: bool
     timed: bool = False
     _support: list[Path] = field(default_factory=list)
+
+    @classmethod
+    def for_arm(cls, target: Target, place: Place) -> "Qemu":
+        require_arm_program(target, "linux", place)
+        return cls(target, place.is_remote)
 
     @property
     def _arch(self) -> str:
@@ -58,22 +67,24 @@ class Qemu:
             )
         return None
 
-    def measure(self, finished: Finished, report: Report, result: Result) -> None:
-        if not self.remote:
-            result.tools["qemu"] = emulators.qemu_version(emulators.find_qemu(self._arch))
+    def measure(self, finished: Finished, report: Report) -> Measurement:
+        tools = {} if self.remote else {"qemu": emulators.qemu_version(emulators.find_qemu(self._arch))}
         if self._arch == "hexagon":
-            record_counts(report, result)
-        else:
-            result.notes.append("Emulated ARM is validated only: an emulator's time says nothing of a device's.")
+            return structs.replace(counted(report.rows("counts")[-1], report), tools=tools)
+        note = "Emulated ARM is validated only: an emulator's time says nothing of a device's."
+        return Measurement(tools=tools, notes=[note])
 
 
-def record_counts(report: Report, result: Result) -> None:
-    result.packets, result.instructions, result.hvx_instructions = report.rows("counts")[-1]
-    if result.packets < 2 or result.instructions < 2:
+def counted(counts: Sequence[int], report: Report) -> Measurement:
+    """The measurement for QEMU's three counters, with what the user should know of them."""
+    packets, instructions, hvx_instructions = counts
+    if packets < 2 or instructions < 2:
         raise DeviceError("This QEMU does not count packets in registers c20 to c22. Use QEMU 7.2 or 10.0.")
-    if not result.hvx_instructions:
-        result.notes.append("No HVX instruction ran. Vectorise the schedule, by 128 bytes, to use the vector unit.")
+    notes = []
+    if not hvx_instructions:
+        notes.append("No HVX instruction ran. Vectorise the schedule, by 128 bytes, to use the vector unit.")
     if report.last("threads_started"):
-        result.notes.append("The pipeline ran tasks on real threads, so its counts vary a little from run to run.")
-    if (result.stack_bytes or 0) > QURT_STACK_BYTES:
-        result.notes.append("The stack exceeds the 256 KiB of a QuRT worker thread; on a device it may overflow.")
+        notes.append("The pipeline ran tasks on real threads, so its counts vary a little from run to run.")
+    if (report.last("stack") or 0) > QURT_STACK_BYTES:
+        notes.append("The stack exceeds the 256 KiB of a QuRT worker thread; on a device it may overflow.")
+    return Measurement(packets=packets, instructions=instructions, hvx_instructions=hvx_instructions, notes=notes)

@@ -8,7 +8,7 @@ from hexrig.loading.arguments import Arguments
 from hexrig.loading.catalog import WorkloadSource
 from hexrig.profiling.cpu import profile_time
 from hexrig.profiling.hexagon import profile_packets
-from hexrig.runs.api import Options, settings_for, using_device
+from hexrig.runs.options import Options, settings_for, using_device
 from hexrig.runs.prepared import Run, prepare
 from hexrig_toolchain.errors import UnsupportedError
 
@@ -22,12 +22,11 @@ def profile(workload: WorkloadSource, arguments: Arguments | None = None, **opti
             raise UnsupportedError(
                 "Profile the DSP's code with `-t hexagon`, and the CPU's with `-t arm` or `-t host`."
             )
-        if target.kind == "arm" and asked.config.simulator:
+        if asked.offer(target).cost is None:
             raise UnsupportedError("Emulated ARM has no cost to profile. Name a real device with -d, or use `-t host`.")
         device = _simulator_of(asked) if target.kind == "hexagon" else asked
         settings = settings_for(device, {**options, "threads": None} if target.kind == "hexagon" else options)
-        prepared = prepare(workload, arguments or {}, device, name, timeout=settings.timeout)
-        prepared.tolerance = options.get("tolerance")
+        prepared = prepare(workload, arguments or {}, device, options)
         run = prepared.run(settings)
         result = run.result
         if device is not asked:
@@ -40,6 +39,10 @@ def profile(workload: WorkloadSource, arguments: Arguments | None = None, **opti
 
 
 def _simulator_of(device: Device) -> Device:
-    if device.config.simulator == "qemu" and not device.is_remote and not device.config.threads:
+    if (
+        device.offer(device.target("hexagon")).needs == ("qemu-hexagon",)
+        and not device.is_remote
+        and not device.config.threads
+    ):
         return device
     return device_from("sim", DeviceConfig(simulator="qemu", hvx=device.config.hvx, timeout=device.config.timeout))

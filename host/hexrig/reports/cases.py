@@ -1,14 +1,11 @@
 """Which runs are the same case, and what one run cost."""
 
 import shlex
-import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from hexrig.model.measurement import Measure, measures_of
 from hexrig.model.results import Result, Value
-from hexrig.model.samples import format_seconds
-
-Unit = Literal["packets", "seconds", "cycles"]
 
 # A workload may have twenty, and lists its shape first.
 _LEADING_PARAMS = 5
@@ -24,14 +21,6 @@ class CaseKey(NamedTuple):
     power: str
 
 
-class Measure(NamedTuple):
-    unit: Unit
-    value: float
-
-    def __str__(self) -> str:
-        return format_seconds(self.value) if self.unit == "seconds" else f"{self.value:,.0f} {self.unit}"
-
-
 def case_key(result: Result) -> CaseKey:
     # 2 and 2.0 are one value, and tools such as jq write one for the other.
     params = tuple(sorted((name, spell(_whole_if_possible(value))) for name, value in result.params.items()))
@@ -44,15 +33,7 @@ def _whole_if_possible(value: Value) -> Value:
 
 def measure(result: Result) -> Measure | None:
     """The cost of one call. A run that did not pass has none: a wrong answer can be had at any speed."""
-    if result.status != "passed":
-        return None
-    if result.packets is not None:
-        return Measure("packets", result.packets)
-    if result.seconds:
-        return Measure("seconds", statistics.median(result.seconds))
-    if result.cycles:
-        return Measure("cycles", statistics.median(result.cycles))
-    return None
+    return next(iter(measures_of(result)), None) if result.status == "passed" else None
 
 
 def in_time_order(results: Iterable[Result]) -> list[Result]:

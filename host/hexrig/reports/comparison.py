@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from hexrig.model.measurement import MEASURES
 from hexrig.model.results import Result
 from hexrig.model.samples import timing_warnings
 from hexrig.reports.cases import CaseKey, case_key, latest, measure, place, title
@@ -99,11 +100,11 @@ def judge(old: Result | None, new: Result, threshold: float | None = None) -> Ch
         return Change(old, new, "same")
     ratio = after.value / before.value if before.value else math.inf if after.value else 1.0
     if threshold is None:
-        threshold = TIME_THRESHOLD if after.unit == "seconds" else COUNT_THRESHOLD
+        threshold = TIME_THRESHOLD if MEASURES[after.unit].is_noisy else COUNT_THRESHOLD
     # Not `ratio - 1`, whose rounding would put 101 against 100 over a threshold of 1%.
     moved = abs(after.value - before.value) > threshold * before.value
     verdict: Verdict = "same" if not moved else "slower" if ratio > 1 else "faster"
-    if after.unit != "seconds":
+    if not MEASURES[after.unit].is_noisy:
         return Change(old, new, verdict, ratio)
     return _judge_timings(old, new, verdict, ratio)
 
@@ -155,9 +156,7 @@ def _crossed_axes(old: Sequence[Result], new: Sequence[Result]) -> tuple[list[st
 
 def _measured(result: Result) -> str:
     cost = measure(result)
-    if cost is None:
-        return "neither a count nor a time"
-    return "timed samples from hardware" if cost.unit == "seconds" else f"a simulator's count of {cost.unit}"
+    return MEASURES[cost.unit].origin if cost else "neither a count nor a time"
 
 
 def _example(results: Sequence[Result]) -> str:

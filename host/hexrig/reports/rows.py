@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from hexrig.model.measurement import Measure
 from hexrig.model.results import Result
 from hexrig.model.samples import summarize, timing_warnings
 from hexrig.reports.cases import (
     CaseKey,
-    Measure,
     abbreviator,
     case_key,
     failure_text,

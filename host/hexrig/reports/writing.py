@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hexrig.formats.history import write_atomically
 from hexrig.model.results import Result
 from hexrig.reports.pages import to_html, to_markdown
 from hexrig.reports.rows import tabulate
 from hexrig.reports.spreadsheet import to_csv
 from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.files import write_atomically
 
 _FORMS = {".html": to_html, ".htm": to_html, ".md": to_markdown, ".csv": to_csv}
 

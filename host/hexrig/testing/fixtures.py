@@ -18,7 +18,8 @@ from hexrig.loading.arguments import Arguments
 from hexrig.loading.catalog import WorkloadSource, split_name
 from hexrig.model.results import Result
 from hexrig.reports.cases import failure_text, measure, place, title
-from hexrig.runs.api import Options, error_result, settings_for, using_device
+from hexrig.runs.api import error_result
+from hexrig.runs.options import Options, settings_for, using_device
 from hexrig.runs.prepared import Run, prepare
 from hexrig_toolchain.errors import HexrigError, UnsupportedError
 from hexrig_toolchain.targets import Target
@@ -104,8 +105,7 @@ class TestRunner:
             with using_device(options) as device:
                 settings = settings_for(device, options)
                 with using_processor():
-                    prepared = prepare(source, located.arguments, device, options["target"], timeout=settings.timeout)
-                prepared.tolerance = options.get("tolerance")
+                    prepared = prepare(source, located.arguments, device, options)
                 run = run_in_turn(prepared, settings)[0]
         except HexrigError as error:
             run = Run(error_result(error, source, arguments, options), error=error)

@@ -11,13 +11,11 @@ from hexrig.devices.device import Device
 from hexrig.devices.runner import Execution, RunError, Runner
 from hexrig.loading.arguments import Arguments
 from hexrig.loading.catalog import WorkloadSource
-from hexrig.model.results import Result
-from hexrig.model.samples import timing_warnings
-from hexrig.platforms.cpu import Cpu
-from hexrig.platforms.qemu import Qemu
+from hexrig.model.measurement import Measurement
 from hexrig.protocol.job_file import Call, Settings
-from hexrig.runs.api import Options, settings_for, using_device
+from hexrig.runs.options import Options, settings_for, using_device
 from hexrig.runs.prepared import Prepared, Run, prepare
+from hexrig.runs.trials import observe
 from hexrig.traces.instruments import Tracer
 from hexrig_toolchain.errors import BuildError, UsageError
 
@@ -44,9 +42,12 @@ class Session:
     tracer: Tracer
 
     def run(self, path: Path, *, whole: bool = True) -> Run:
-        execution = record(self.prepared.runner, self.prepared.bound.call, self.settings, path, whole=whole)
-        run = self.prepared.judge(execution, replace(self.settings, trace_bytes=0))
-        _forget_cost(run.result, self.prepared.runner, execution)
+        runner, bound = self.prepared.runner, self.prepared.bound
+        execution = record(runner, bound.call, self.settings, path, whole=whole)
+        trial = observe(runner, bound, replace(self.settings, trace_bytes=0), execution)
+        # The cost would be that of tracing.
+        run = self.prepared.conclude(trial, Measurement(power=runner.measure(execution, self.settings).power))
+        run.result.limit = None
         run.result.notes += self.tracer.notes
         return run
 
@@ -91,16 +92,15 @@ def start(
     settings, target = settings_for(device, options), options.get("target", "hexagon")
     parsed = device.target(target)
     if limit is None:
-        is_local = isinstance(device.platform(parsed), Cpu | Qemu) and not device.is_remote
+        is_local = device.offer(parsed).pages_on_demand and not device.is_remote
         limit = LOCAL_LIMIT if is_local else DEVICE_LIMIT
     if limit < 1 or (parsed.hvx and limit > MOST_FOR_32_BITS):
         raise UsageError(f"The limit must be at least 1 MB, and on the DSP at most {MOST_FOR_32_BITS}, not {limit}.")
     try:
-        prepared = prepare(workload, arguments, device, target, timeout=settings.timeout, instrument=tracer)
+        prepared = prepare(workload, arguments, device, options, instrument=tracer)
     except BuildError:  # HVX, for one, cannot put a vector of bool in memory
         tracer = Tracer(tracer.patterns, tracer.loads, cautious=True)
-        prepared = prepare(workload, arguments, device, target, timeout=settings.timeout, instrument=tracer)
-    prepared.tolerance = options.get("tolerance")
+        prepared = prepare(workload, arguments, device, options, instrument=tracer)
     return Session(prepared, replace(settings, trace_bytes=limit * MEGABYTE), tracer)
 
 
@@ -113,15 +113,3 @@ def record(runner: Runner, call: Call, settings: Settings, path: Path, *, whole:
     if whole and needed > path.stat().st_size:
         raise TraceTooLargeError(needed, settings.trace_bytes)
     return execution
-
-
-def _forget_cost(result: Result, runner: Runner, execution: Execution) -> None:
-    """It would be the cost of tracing. The remarks on it go too."""
-    cost = Result(workload=result.workload, device=result.device, target=result.target, status=result.status)
-    runner.platform.measure(execution.finished, execution.report, cost)
-    if cost.seconds:
-        cost.notes += timing_warnings(cost.seconds, result.power.celsius_before, result.power.celsius_after)
-    result.notes = [note for note in result.notes if note not in cost.notes]
-    result.packets = result.instructions = result.hvx_instructions = result.limit = None
-    result.seconds = result.cycles = result.heap_bytes = result.stack_bytes = None
-    result.metrics.pop("dsp_microseconds", None)

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Unpack
 
 from hexrig.binding.bind import Bound, rebind
+from hexrig.checking.host import host_counterpart
 from hexrig.devices.device import open_device
 from hexrig.devices.runner import Runner
 from hexrig.loading.arguments import Arguments
 from hexrig.loading.catalog import WorkloadSource
 from hexrig.model.results import Result
 from hexrig.protocol.job_file import Settings
-from hexrig.runs.api import Options, using_device
-from hexrig.runs.prepared import Run, host_counterpart
+from hexrig.runs.options import Options, using_device
+from hexrig.runs.prepared import Run
 from hexrig.traces.capturing import LOCAL_LIMIT, MEGABYTE, Session, TraceTooLargeError, record, start, writable
 from hexrig.traces.differences import FuncComparison, compare_funcs, stored_funcs
 from hexrig.traces.instruments import Tracer, witnesses

@@ -125,10 +125,10 @@ def _report_lines(record: Path) -> str:
 
 def dsp_of(name: str, config: DeviceConfig, site: Site, target: Target | None = None) -> Dsp:
     """The device's DSP, for a `hexagon` or an `offload` target."""
-    remote = bool(config.ssh or config.adb)
+    remote = config.is_remote
     hooks = skels.Hooks(config.linker or _linker_of_sdk(config), config.sign or ())
     cpu = target if target and target.kind == "offload" else None
-    if config.simulator:
+    if not config.is_hardware:
         board = Board(max(config.hvx or DEFAULT_HVX, (target and target.hvx) or 0))
         if cpu and (cpu.os != "linux" or cpu.bits != 64 or (remote if cpu.native else cpu.arch != "arm")):
             raise UnsupportedError(f"'{name}' cannot run {cpu}. Use `-t offload`, or export it with `hexrig build`.")
@@ -144,6 +144,6 @@ def dsp_of(name: str, config: DeviceConfig, site: Site, target: Target | None = 
 
 
 def _linker_of_sdk(config: DeviceConfig) -> tuple[str, ...]:
-    if not config.sdk or config.simulator == "hexagon-sim":
+    if not config.sdk or config.sdk_is_at_site:
         return ()
     return (f"{find_tools(LocalSite(), config.sdk, ['bin/hexagon-link'])}/bin/hexagon-link",)

@@ -7,10 +7,12 @@ import struct
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hexrig.model.results import Result
+from msgspec import structs
+
+from hexrig.model.measurement import Measurement
 from hexrig.platforms.base import Program
 from hexrig.platforms.fastrpc.dsps import Dsp, RealDsp, file_holding
-from hexrig.platforms.fastrpc.whole_pipeline import explain_failure, record_packets, record_power
+from hexrig.platforms.fastrpc.whole_pipeline import counted_calls, explain_failure, with_power
 from hexrig.protocol.report import Report
 from hexrig.sites.site import Finished
 from hexrig_toolchain.errors import UsageError
@@ -96,17 +98,16 @@ class Offload:
         # Halide's own error says nothing of the cause, which it prints just before.
         return "\n".join([*errors, *report.texts("print")[-_LAST_MESSAGES:], self.dsp.system_log()]).strip()
 
-    def measure(self, finished: Finished, report: Report, result: Result) -> None:
-        record_power(self.dsp, report, result)
+    def measure(self, finished: Finished, report: Report) -> Measurement:
         calls, bytes_copied, _ = report.rows("offload")[-1]
-        result.metrics |= {"dsp_calls": calls, "bytes_copied": bytes_copied}
+        metrics: dict[str, float] = {"dsp_calls": calls, "bytes_copied": bytes_copied}
         if self.timed:
-            result.seconds = [nanoseconds / 1e9 for _, _, nanoseconds in report.rows("offload")]
-            result.metrics["dsp_microseconds"] = statistics.median(report.numbers("dsp"))
-            result.cycles = [cycles for _, cycles in report.rows("dsp")] if calls else None
-        elif calls:
-            record_packets(report, calls, result)
+            metrics["dsp_microseconds"] = statistics.median(report.numbers("dsp"))
+            cost = Measurement(
+                seconds=[nanoseconds / 1e9 for _, _, nanoseconds in report.rows("offload")],
+                cycles=[cycles for _, cycles in report.rows("dsp")] if calls else None,
+            )
         else:
-            result.packets = result.instructions = result.hvx_instructions = 0
-        if not calls:
-            result.notes.append("Nothing ran on the DSP. Schedule a stage with `.hexagon()` to send it there.")
+            cost = counted_calls(report, calls) if calls else Measurement(packets=0, instructions=0, hvx_instructions=0)
+        idle = [] if calls else ["Nothing ran on the DSP. Schedule a stage with `.hexagon()` to send it there."]
+        return with_power(structs.replace(cost, metrics=metrics, notes=cost.notes + idle), self.dsp, report)

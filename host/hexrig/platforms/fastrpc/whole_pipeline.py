@@ -5,11 +5,13 @@ import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hexrig.model.results import Result
+from msgspec import structs
+
+from hexrig.model.measurement import Measurement, Power
 from hexrig.platforms import emulators
 from hexrig.platforms.base import Program
 from hexrig.platforms.fastrpc.dsps import Dsp, RealDsp
-from hexrig.platforms.qemu import record_counts
+from hexrig.platforms.qemu import counted
 from hexrig.protocol.report import Report
 from hexrig.sites.site import Finished
 from hexrig_toolchain.linking import fastrpc, skels
@@ -49,13 +51,12 @@ class FastRpc:
         function = Symbols(self._skel).at(int(place[1], 16))
         return f"{place[0]} in {function.name.removeprefix(f'{FUNCTION}_')}" if function else place[0]
 
-    def measure(self, finished: Finished, report: Report, result: Result) -> None:
-        record_power(self.dsp, report, result)
-        if self.timed:
-            result.seconds = [microseconds / 1e6 for microseconds in report.numbers("dsp")]
-            result.cycles = [cycles for _, cycles in report.rows("dsp")]
-        else:
-            record_packets(report, 1, result)
+    def measure(self, finished: Finished, report: Report) -> Measurement:
+        if not self.timed:
+            return with_power(counted_calls(report, 1), self.dsp, report)
+        seconds = [microseconds / 1e6 for microseconds in report.numbers("dsp")]
+        timed = Measurement(seconds=seconds, cycles=[cycles for _, cycles in report.rows("dsp")])
+        return with_power(timed, self.dsp, report)
 
 
 def explain_failure(dsp: Dsp, finished: Finished, report: Report) -> str | None:
@@ -71,29 +72,26 @@ def explain_failure(dsp: Dsp, finished: Finished, report: Report) -> str | None:
     return None
 
 
-def record_packets(report: Report, calls: int, result: Result) -> None:
+def counted_calls(report: Report, calls: int) -> Measurement:
     """The cost of the last `calls` calls to the simulated DSP."""
     runs = report.rows("dsp_run")[-calls:]
     if len(runs) < calls:
         # The record keeps only the latest calls, but the DSP's own count of packets is whole.
-        result.packets = report.rows("dsp")[-1][1]
-        return
-    totals = " ".join(f"{sum(column):x}" for column in zip(*runs, strict=True))
-    record_counts(Report(f"counts {totals}\nthreads_started {report.last('threads_started'):x}".encode()), result)
+        return Measurement(packets=report.rows("dsp")[-1][1])
+    return counted([sum(column) for column in zip(*runs, strict=True)], report)
 
 
-def record_power(dsp: Dsp, report: Report, result: Result) -> None:
-    power, refusal = result.power, report.last("vote_status")
-    power.calls = report.texts("power_call")
-    clock_hz, scales = report.rows("clock")[-1]
-    if isinstance(dsp, RealDsp):
-        power.clock_hz = clock_hz or None
-        result.metrics["round_trip_microseconds"] = statistics.median(report.numbers("round_trip")) / 1e3
-    if refusal is None:
-        return
+def with_power(cost: Measurement, dsp: Dsp, report: Report) -> Measurement:
+    """Adds what became of the power vote."""
+    refusal, (clock_hz, scales) = report.last("vote_status"), report.rows("clock")[-1]
     ignored = scales == 1 and report.last("vote_pins_clock")
-    power.applied = not refusal and not ignored
+    power = Power(applied=None if refusal is None else not refusal and not ignored, calls=report.texts("power_call"))
+    metrics, notes = dict(cost.metrics), list(cost.notes)
+    if isinstance(dsp, RealDsp):
+        power = structs.replace(power, clock_hz=clock_hz or None)
+        metrics["round_trip_microseconds"] = statistics.median(report.numbers("round_trip")) / 1e3
     if refusal:
-        result.notes.append(f"The DSP refused the power vote (error {refusal:#x}), and ran at its own clock.")
-    elif ignored:
-        result.notes.append("The DSP took the power vote but still scales its clock, so timings may not repeat.")
+        notes.append(f"The DSP refused the power vote (error {refusal:#x}), and ran at its own clock.")
+    elif power.applied is False:
+        notes.append("The DSP took the power vote but still scales its clock, so timings may not repeat.")
+    return structs.replace(cost, power=power, metrics=metrics, notes=notes)

@@ -1,0 +1,83 @@
+"""Judges what one run gave."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hexrig.checking import validation
+from hexrig.checking.expectation import Expectation
+from hexrig.loading.catalog import users_code
+from hexrig.model.layouts import Region
+from hexrig.model.results import Validation
+from hexrig.model.workload import Array, Review, Tolerance, Workload
+from hexrig_toolchain.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one run gave."""
+
+    outputs: dict[str, Array]  # the part of each that was asked for
+    unwritten: Mapping[str, Array] = field(default_factory=dict)  # marks the cells that were never written
+    faults: list[str] = field(default_factory=list)  # what the runner's guards caught
+
+
+@dataclass
+class Verdict:
+    """A run is right when it has no failures."""
+
+    validation: Validation
+    failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    review: Review = field(default_factory=Review)
+
+
+@dataclass(frozen=True)
+class Check:
+    """Everything by which a run is judged. It never runs the pipeline itself."""
+
+    workload: Workload
+    regions: Mapping[str, Region]  # of the outputs, for coordinates
+    expectation: Expectation | None  # None where the user asked for no check
+    tolerance: float | Tolerance | None = None  # over the workload's own
+
+    @property
+    def expected(self) -> dict[str, Array]:
+        return self.expectation.outputs if self.expectation else {}
+
+    def judge(self, seen: Observation) -> Verdict:
+        """Compare each output, and then let the workload review them."""
+        verdict = Verdict(Validation(self.expectation.against if self.expectation else "none"))
+        for name, actual in seen.outputs.items():
+            self._compare(name, actual, seen.unwritten.get(name), verdict)
+        verdict.failures += seen.faults
+        if self.workload.review and self.expectation and not verdict.failures:
+            with users_code("The review"):
+                verdict.review = self.workload.review(seen.outputs)
+            if not isinstance(verdict.review, Review):
+                raise UsageError(f"The review must return a hexrig.Review, not {type(verdict.review).__name__}.")
+            verdict.notes += verdict.review.notes
+            verdict.failures += [verdict.review.failure] if verdict.review.failure else []
+        return verdict
+
+    def _compare(self, name: str, actual: Array, unwritten: Array | None, verdict: Verdict) -> None:
+        record, expected = verdict.validation, self.expected.get(name, actual)
+        asked = self.workload.tolerance if self.tolerance is None else self.tolerance
+        tolerance = validation.tolerance_for(
+            asked.get(name) if isinstance(asked, Mapping) else asked, actual.dtype, expected
+        )
+        record.absolute = max(record.absolute, tolerance.absolute)
+        record.relative = max(record.relative, tolerance.relative)
+        if mismatch := validation.compare(name, actual, expected, tolerance, self.regions[name], unwritten):
+            record.mismatches.append(mismatch)
+            record.picture = record.picture or _picture(actual, expected, tolerance, unwritten)
+            verdict.failures.append(validation.describe_mismatch(mismatch))
+        elif self.expectation and (weakness := validation.weakness(name, actual)):
+            verdict.notes.append(weakness)
+
+
+def _picture(actual: Array, expected: Array, tolerance: Tolerance, unwritten: Array | None) -> str:
+    from hexrig.formats.pictures import difference_picture
+
+    wrong = validation.wrong_mask(actual, expected, tolerance) | (False if unwritten is None else unwritten)
+    return base64.b64encode(difference_picture(expected, wrong)).decode()
