@@ -36,6 +36,13 @@ static void wait_while(uint32_t *word, uint32_t value) {
     if (self) __atomic_add_fetch(&busy_threads, 1, __ATOMIC_SEQ_CST);
 }
 
+void qurt_sleep(uint64_t microseconds) {
+    thread *self = current_thread();
+    if (self) become_idle(self);
+    syscall(SYS_NANOSLEEP, (long[]){microseconds / 1000000, microseconds % 1000000 * 1000}, 0);
+    if (self) __atomic_add_fetch(&busy_threads, 1, __ATOMIC_SEQ_CST);
+}
+
 void qurt_wait_until_idle(void) {
     while (__atomic_load_n(&busy_threads, __ATOMIC_SEQ_CST)) syscall(SYS_SCHED_YIELD);
 }

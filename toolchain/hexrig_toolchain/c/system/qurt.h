@@ -12,6 +12,7 @@ typedef struct {
     uint16_t partition_and_affinity, priority;
     uint32_t reserved, stack_bytes;
     void *stack;
+    uint16_t detach_state, padding;  // Halide's own record ends before these
 } qurt_thread_attributes;
 
 void *memalign(size_t alignment, size_t size);
@@ -25,9 +26,10 @@ void qurt_cond_init(qurt_cond *cond);
 void qurt_cond_destroy(qurt_cond *cond);
 void qurt_cond_signal(qurt_cond *cond);
 void qurt_cond_wait(qurt_cond *cond, qurt_mutex *mutex);
+void qurt_sleep(uint64_t microseconds);
 int qurt_hvx_lock(int mode);
 int qurt_hvx_unlock(void);
 
-// Only in qemu_qurt.c.
+// Only in qemu/qurt.c.
 extern int qurt_threads_started;
 void qurt_wait_until_idle(void);  // until every other thread is waiting, and so has published its cost
