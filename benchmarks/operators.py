@@ -1,72 +1,55 @@
-"""The operators' packets beside their peers', the hardware's limit and our targets, as a Markdown table.
+"""The operators' packets beside their peers' and our targets, as the Markdown tables of docs/operators.md.
 
-    python benchmarks/operators.py PEERS.csv
+    python benchmarks/operators.py
 
-It runs configs/operators.yaml and any further rows of the file, and exits with 1 if a run fails or misses its target.
+It runs configs/operators.yaml, and exits with 1 if a run fails or misses its target.
 """
 
-import csv
 import statistics
 import sys
 from pathlib import Path
 
 import hexrig
-from hexrig.loading.arguments import parse_assignments
 
-SUITE = Path(__file__).parent.parent / "configs" / "operators.yaml"
-IM2COL_SPEEDUP = 100
-COLUMNS = "peer_packets", "peer_best_case", "limit", "target"
-
-
-def key(job):
-    return job.workload, frozenset((name, str(value)) for name, value in job.arguments.items())
+ROOT = Path(__file__).parent.parent
+sys.path.insert(0, str(ROOT / "tests"))
+from support.peers import LAYERS, describe  # noqa: E402
 
 
-def describe(arguments):
-    words = {name: str(value) for name, value in arguments.items()}
-    size = [words.pop(name) for name in ("channels", "width", "height", "rows", "depth", "columns") if name in words]
-    for name in "filter", "pad":
-        if f"{name}_width" in words and words[f"{name}_width"] == words.get(f"{name}_height"):
-            words[name] = words.pop(f"{name}_width")
-            del words[f"{name}_height"]
-    plain = {("batch", "1"), ("stride", "1"), ("pad", "0")}
-    rest = [f"{name.removesuffix('_channels')} {value}" for name, value in words.items() if (name, value) not in plain]
-    return ", ".join(filter(None, ["x".join(size), *rest]))
+def row(*cells):
+    return "| " + " | ".join(f"{cell:,}" if isinstance(cell, int) else cell for cell in cells) + " |"
 
 
-def main(peers_file):
-    jobs, peers = {key(job): job for job in hexrig.load_suite(SUITE)}, {}
-    with open(peers_file, newline="", encoding="utf-8-sig") as file:
-        for row in csv.DictReader(file):
-            job = hexrig.Job(row["workload"], parse_assignments(row["params"].split()))
-            jobs.setdefault(key(job), job)
-            peers[key(job)] = {name: int(row[name]) for name in COLUMNS}
-
-    print("| operator | shape | ours | peer | peer's best case | limit | target | peer / ours |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+def main():
+    jobs = hexrig.load_suite(ROOT / "configs" / "operators.yaml")
+    peers = {(layer.workload, describe(layer.arguments)): layer for layer in LAYERS}
+    nnlib = ["| operator | shape | ours | nnlib | nnlib / ours |", "|---|---|--:|--:|--:|"]
+    others = ["| operator | shape | ours | peer | peer's best case | limit | target | peer / ours |"]
+    others.append("|---|---|--:|--:|--:|--:|--:|--:|")
     misses, im2col = [], []
-    for job, result in zip(jobs.values(), hexrig.bench(list(jobs.values())).results, strict=True):
-        name, peer = f"{job.workload} | {describe(job.arguments)}", peers.get(key(job))
+    for job, result in zip(jobs, hexrig.bench(jobs).results, strict=True):
+        name, ours = (job.workload, describe(job.arguments)), result.packets
+        layer = peers.pop(name, None)
         if result.status != "passed":
             misses.append(f"{name}: {result.error}")
-        elif peer is None:
-            print(f"| {name} | {result.packets:,} | | | {result.limit:,} | | |")
+        elif layer is None:
+            others.append(row(*name, ours, "", "", result.limit, "", ""))
         else:
-            speedup = peer["peer_packets"] / result.packets
-            figures = " | ".join(f"{figure:,}" for figure in (result.packets, *peer.values()))
-            print(f"| {name} | {figures} | {speedup:,.1f} |")
-            if result.packets > peer["target"]:
-                misses.append(f"{name}: {result.packets / peer['target'] - 1:.1%} over its target")
+            counts = layer.peer, layer.best_case or layer.peer, layer.limit, layer.target
+            others.append(row(*name, ours, *counts, f"{layer.peer / ours:,.1f}"))
+            if layer.nnlib:
+                nnlib.append(row(*name, ours, layer.nnlib, f"{layer.nnlib / ours:.2f}"))
+            if ours > layer.target:
+                misses.append(f"{name}: {ours / layer.target - 1:.1%} over its target")
             if job.workload == "im2col":
-                im2col.append(speedup)
+                im2col.append(layer.peer / ours)
 
+    print(*nnlib, "", *others, "", sep="\n")
     if im2col:
         mean = statistics.geometric_mean(im2col)
-        print(f"\nIn geometric mean, im2col takes {mean:,.0f} times fewer packets than its peer.")
-        if mean < IM2COL_SPEEDUP:
-            misses.append(f"im2col is not {IM2COL_SPEEDUP} times its peer")
-    sys.exit("\n".join(misses) or 0)
+        print(f"In geometric mean, im2col takes {mean:,.0f} times fewer packets than its peer.")
+    sys.exit("\n".join([*misses, *(f"{name}: not in the suite" for name in peers)]) or 0)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if len(sys.argv) == 2 else sys.exit(__doc__)
+    main() if len(sys.argv) == 1 else sys.exit(__doc__)

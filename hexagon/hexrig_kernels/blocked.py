@@ -15,6 +15,7 @@ SLAB = 32
 
 
 def slabs(channels: int) -> int:
+    """How many slabs hold this many channels."""
     return ceil_div(channels, SLAB)
 
 
@@ -24,15 +25,15 @@ def stored_shape(shape: Shape, blocked: bool) -> Shape:
 
 
 def fill_slabs(array: hexrig.Array) -> hexrig.Array:
-    """With zeros for the spare channels, along the last axis."""
+    """Pad the last axis with zeros, to a whole number of slabs."""
     return np.pad(array, [*[(0, 0)] * (array.ndim - 1), (0, -array.shape[-1] % SLAB)])
 
 
 def to_blocked(images: hexrig.Array) -> hexrig.Array:
-    """From (batch, y, x, channel)."""
+    """Rearrange images of (batch, y, x, channel) into the blocked layout."""
     return np.concatenate(np.split(fill_slabs(images), slabs(images.shape[-1]), axis=-1))
 
 
 def from_blocked(array: hexrig.Array, channels: int) -> hexrig.Array:
-    """To (batch, y, x, channel)."""
+    """Rearrange a blocked array into images of (batch, y, x, channel), with this many channels."""
     return np.concatenate(np.split(array, slabs(channels)), axis=-1)[..., :channels]

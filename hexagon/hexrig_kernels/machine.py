@@ -13,12 +13,29 @@ WORD = 4
 # Every device allocates buffers on an HVX vector's boundary, so one signature serves all targets.
 ALIGNMENT = HVX_BYTES
 
+# The multiply-adds of two `vrmpy`, which fill a packet. The operators' limits use it; other instructions can do more.
+VRMPY_PEAK = 256
+
+# The threads share the L2 cache. The budgets below divide a small one among four of them.
+L2_BYTES = 512 * 1024
+# A task's scratch is most of its thread's share. The rows that stream in and out take the rest.
+SCRATCH_BYTES = L2_BYTES // HVX_THREADS * 3 // 4
+# A convolution keeps weights that all threads read. What they leave is divided among the threads' strips of input.
+WEIGHT_BYTES = 300 * 1024
+STRIP_BYTES = (L2_BYTES - WEIGHT_BYTES) // HVX_THREADS - 1024
+# The most that one scratch buffer takes of a FastRPC thread's 16 KiB stack.
+STACK_BYTES = 3 * 1024
+# The width and the height of an l2fetch are 16-bit fields.
+PREFETCH_BYTES = 2**16 - 1
+
 
 def ceil_div(value: int, divisor: int) -> int:
+    """Divide, and round up."""
     return -(-value // divisor)
 
 
 def round_up(value: int, multiple: int) -> int:
+    """The least multiple of `multiple` that is at least `value`."""
     return ceil_div(value, multiple) * multiple
 
 
@@ -33,6 +50,7 @@ class Machine:
 
     @classmethod
     def of(cls, target: hl.Target) -> "Machine":
+        """Describe the processor that runs the kernels of a Halide target."""
         on_dsp = target.arch == hl.TargetArch.Hexagon
         hvx = on_dsp or target.has_feature(hl.TargetFeature.HVX)
         return cls(

@@ -6,7 +6,7 @@
 `half`, `shift` and `multiplier` belong to a channel. docs/convolution.md derives the error bounds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import halide as hl
@@ -29,9 +29,9 @@ RESIDUAL_SHIFT = 7
 class OutputRange:
     """The output's zero point and its fused clamp."""
 
-    zero: int = 0
-    low: int = 0
-    high: int = 255
+    zero: int = field(default=0, metadata={"parameter": "output_zero"})
+    low: int = field(default=0, metadata={"parameter": "output_min"})
+    high: int = field(default=255, metadata={"parameter": "output_max"})
 
     def __post_init__(self) -> None:
         require_bytes(output_zero=self.zero, output_min=self.low, output_max=self.high)
@@ -56,10 +56,11 @@ class Residual:
 
     @property
     def multiplier(self) -> int:
+        """The Q15 factor that turns a byte, shifted left by `RESIDUAL_SHIFT`, into sixteenths of an output step."""
         return round(self.ratio * 2.0 ** (15 - RESIDUAL_SHIFT + SUM_FRACTION_BITS))
 
     def offset(self, output: OutputRange) -> int:
-        """Both zero points."""
+        """What the residual's and the output's zero points add to the sum, in sixteenths of a step."""
         ratio = self.multiplier / 2.0 ** (15 - RESIDUAL_SHIFT + SUM_FRACTION_BITS)
         return round((output.zero - self.zero * ratio) * (1 << SUM_FRACTION_BITS))
 
@@ -82,7 +83,7 @@ class Rescale:
 
     @classmethod
     def of(cls, real: hexrig.Array, *, with_residual: bool = False) -> "Rescale":
-        """`real` is input scale * weight scale / output scale, for each channel."""
+        """Split each channel's `real` multiplier, which is input scale * weight scale / output scale."""
         real = np.asarray(real, np.float64)
         if not np.all(np.isfinite(real) & (real >= 0)):
             raise hexrig.UsageError("Scales must be finite and not negative.")
@@ -93,7 +94,7 @@ class Rescale:
 
     @property
     def half(self) -> hexrig.Array:
-        """What makes the shift round. A kernel adds it to its bias when it packs the weights."""
+        """The amount that makes each shift round to nearest. A kernel adds it to its bias when it packs the weights."""
         return (1 << np.maximum(self.shift, 0).astype(np.int64)) >> 1
 
     def require_fits(self, largest_accumulator: hexrig.Array) -> None:
@@ -107,18 +108,22 @@ class Rescale:
 
 
 def requantize(accumulator: hl.Expr, shift: hl.Expr, multiplier: hl.Expr, output: OutputRange) -> hl.Expr:
-    """The uint8 result. `accumulator` holds the bias and `Rescale.half`; `shift` is int32 and `multiplier` int16."""
+    """Turn a 32-bit sum, which holds the bias and `Rescale.half`, into a byte. `shift` is int32, `multiplier` int16."""
     return to_byte(scale(hl.i16_sat(accumulator >> shift), multiplier), output)
 
 
 def scale(narrowed: hl.Expr, multiplier: hl.Expr) -> hl.Expr:
+    """Multiply an int16 by a Q15 fraction, and round."""
     return hl.rounding_mul_shift_right(narrowed, multiplier, 15)
 
 
 def to_byte(
     scaled: hl.Expr, output: OutputRange, residual: ResidualTerm | None = None, *, nothing: hl.Expr | int = 0
 ) -> hl.Expr:
-    """`nothing` is added to every constant. A 0 that seems to vary keeps them from holding registers through a loop."""
+    """Add the zero point and any residual to a scaled int16, and clamp it to a byte.
+
+    `nothing` is added to every constant. A 0 that seems to vary keeps them from holding registers through a loop.
+    """
     if residual:
         # Not a widening product, which Halide 21 miscompiles on part of an HVX vector.
         added = scale(hl.i16(residual.value) << hl.u16(RESIDUAL_SHIFT + nothing), residual.multiplier)
@@ -140,7 +145,7 @@ def requantize_reference(
     output: OutputRange,
     residual: tuple[Residual, hexrig.Array] | None = None,
 ) -> hexrig.Array:
-    """The same in NumPy. `accumulator` has channels last and holds the bias, but not `Rescale.half`."""
+    """Requantise in NumPy, bit for bit. `accumulator` has channels last and holds the bias, but not `Rescale.half`."""
     rounded = accumulator.astype(np.int64) + rescale.half
     shifted = rounded << np.maximum(-rescale.shift, 0) >> np.maximum(rescale.shift, 0)
     scaled = _multiply_q15(np.clip(shifted, -(2**15), 2**15 - 1), rescale.multiplier)

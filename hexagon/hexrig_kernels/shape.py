@@ -13,6 +13,8 @@ position, channel, x, y, batch = hl.vars("position channel x y batch")
 
 @dataclass(frozen=True)
 class Shape:
+    """The size of a uint8 tensor. Its channels are adjacent in memory."""
+
     channels: int
     width: int
     height: int
@@ -24,18 +26,22 @@ class Shape:
 
     @property
     def extents(self) -> tuple[int, int, int, int]:
+        """The four sizes in Halide's order. Reversed, they are the shape of the NumPy array."""
         return self.channels, self.width, self.height, self.batch
 
     @property
     def row(self) -> int:
+        """The bytes in one row of one image."""
         return self.channels * self.width
 
     @property
     def pixels(self) -> int:
+        """The pixels in all images together."""
         return self.width * self.height * self.batch
 
     @property
     def size(self) -> int:
+        """The bytes in the whole tensor."""
         return self.row * self.height * self.batch
 
     def after(self, window: Window) -> "Shape":

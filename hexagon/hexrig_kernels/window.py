@@ -1,4 +1,4 @@
-"""The geometry of a sliding window."""
+"""The geometry of a sliding window, and the checks of an operator's arguments."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,18 +10,21 @@ MAX_TENSOR_BYTES = 2**30
 
 
 def require_at_least(minimum: int, **values: int) -> None:
+    """Refuse, by its name, any value that is below `minimum`."""
     for name, value in values.items():
         if value < minimum:
             raise hexrig.UsageError(f"{name} must be at least {minimum}, not {value}.")
 
 
 def require_bytes(**values: int) -> None:
+    """Refuse, by its name, any value that does not fit a uint8."""
     for name, value in values.items():
         if not 0 <= value <= 255:
             raise hexrig.UsageError(f"{name} must be from 0 to 255, not {value}.")
 
 
 def require_addressable(**sizes: int) -> None:
+    """Refuse, by its name, any tensor with more bytes than a kernel can address."""
     for name, size in sizes.items():
         if size > MAX_TENSOR_BYTES:
             raise hexrig.UsageError(f"The {name} would hold {size:,} bytes; the most is {MAX_TENSOR_BYTES:,}.")
@@ -43,7 +46,7 @@ class Axis:
 
     @property
     def span(self) -> int:
-        """The dilated filter."""
+        """How many input pixels lie from the first tap to the last, with the dilation."""
         return (self.filter - 1) * self.dilation + 1
 
     def outputs(self, extent: int, name: str = "extent") -> int:
@@ -68,16 +71,20 @@ class Axis:
 
 @dataclass(frozen=True)
 class Window:
+    """A filter that slides over an image. Each place at which it reads a pixel is a tap."""
+
     x: Axis = Axis()
     y: Axis = Axis()
 
     @classmethod
     def square(cls, filter: int, stride: int = 1, pad: int = 0, dilation: int = 1) -> "Window":
+        """A window that is the same along both axes, and padded alike on every side."""
         axis = Axis(filter, stride, pad, pad, dilation)
         return cls(axis, axis)
 
     @property
     def taps(self) -> int:
+        """How many pixels one window reads."""
         return self.x.filter * self.y.filter
 
     def outputs(self, width: int, height: int) -> tuple[int, int]:

@@ -9,15 +9,15 @@ import pytest
 import hexrig
 from hexrig_kernels.add.kernel import add_reference
 from hexrig_kernels.convolution import packing
-from hexrig_kernels.convolution.layer_data import LayerData
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.reference import accumulators
 from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.packing import pack
 from hexrig_kernels.pooling.reference import max_pool_reference
 from hexrig_kernels.requantize import Rescale, requantize_reference
-from hexrig_kernels.tensors import random_tensor
 from hexrig_kernels.window import Axis, Window
+from hexrig_kernels.workloads.layer_data import LayerData, LayerFiles
+from hexrig_kernels.workloads.tensors import random_tensor
 from support.chained_block import ADDITION, INNER, OUTER, RANGE, RESIDUAL, SAME, Block, ChainedBlock
 from support.operators import passing
 
@@ -44,7 +44,7 @@ def block_workload(target, blocked):
     block, inputs = Block(DotProduct.of(hexrig.Target.parse(target)), blocked), {"input": random_tensor(OUTER)}
 
     def layer(name, conv, images, residual=None):
-        data = LayerData.load(conv, RANGE.zero, None, None, None)
+        data = LayerData.load(conv, RANGE.zero, LayerFiles())
         rescale = Rescale.of(data.multipliers, with_residual=bool(residual))
         if name == "filter":
             packed = pack(

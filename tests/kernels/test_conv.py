@@ -7,7 +7,7 @@ from hexrig_kernels.convolution.choice import Overrides, choose_tiling
 from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.reduction import Reduction
-from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tasks import Tasks
 from hexrig_kernels.requantize import Residual
 from hexrig_kernels.shape import Shape
@@ -21,42 +21,45 @@ SAME = Window.square(3, 1, 1)
 
 
 def staggered(tiling):
-    """The loops of a tile whose vectors skip steps."""
-    return Reduction(tiling).is_staggered and len(Reduction(tiling).stages)
+    """The loops of a tile whose vectors skip dots."""
+    return Reduction(tiling).is_staggered and len(Reduction(tiling).dot_loops)
 
 
 # Each takes one path of the kernel, and says how to tell that it does.
 PATHS = {
-    "one value": (Convolution(Shape(1, 1, 1), 1), lambda t: Stretches(t).piece == 1),
+    "one value": (Convolution(Shape(1, 1, 1), 1), lambda t: Stores(t).size == 1),
     "folded": (Convolution(Shape(3, 32, 9), 16, Window.square(7, 2, 3)), lambda t: t.fold > 1),
     "padded channels": (Convolution(Shape(3, 33, 5), 64, SAME), lambda t: t.pixel_bytes == 4),
-    "closed up": (Convolution(Shape(40, 13, 3), 46, SAME, 2), lambda t: Stretches(t).closes_up),
-    "a column in pieces": (Convolution(Shape(96, 14, 6), 576), lambda t: t.blocks > 1 and Stretches(t).pieces > 1),
-    "a column hangs over": (Convolution(Shape(3, 47, 5), 64, Window.square(3, 2)), lambda t: Stretches(t).overhang),
+    "closed up": (Convolution(Shape(40, 13, 3), 46, SAME, 2), lambda t: Stores(t).closes_up),
+    "a column in pieces": (Convolution(Shape(96, 14, 6), 576), lambda t: t.blocks > 1 and Stores(t).per_run > 1),
+    "a column hangs over": (Convolution(Shape(3, 47, 5), 64, Window.square(3, 2)), lambda t: Stores(t).overhang),
     "staggered in one loop": (Convolution(Shape(3, 46, 5), 32, Window.square(3, 2, 1)), lambda t: staggered(t) == 1),
     "staggered loops": (Convolution(Shape(48, 23, 4), 48, Window.square(5, 1, 2)), lambda t: staggered(t) > 1),
     "passes along a run": (Convolution.matmul(9, 10_007, 70), lambda t: t.is_deep and t.run > Passes(t).size / t.block),
     "passes over slabs": (Convolution(Shape(1190, 5, 4), 40, SAME, blocked_input=True), lambda t: t.is_deep),
-    "bands of padded channels": (
+    "sections of padded channels": (
         Convolution(Shape(130, 1201, 3), 31, Window.square(1, 2, 1)),
-        lambda t: t.bands > 1 and t.reach % t.pixel_bytes,
+        lambda t: t.sections > 1 and t.reach % t.pixel_bytes,
     ),
-    "bands in place": (Convolution(Shape(64, 700, 4), 32, Window.square(3)), lambda t: t.bands > 1 and not t.is_staged),
+    "sections in place": (
+        Convolution(Shape(64, 700, 4), 32, Window.square(3)),
+        lambda t: t.sections > 1 and not t.is_copied,
+    ),
     "slabs in and out": (
         Convolution(Shape(70, 13, 6, 2), 100, SAME, 1, True, True),
-        lambda t: t.slabs == 3 and Stretches(t).count > 1,
+        lambda t: t.slabs == 3 and Stores(t).runs > 1,
     ),
     "groups of slabs": (Convolution(Shape(240, 9, 5), 144, SAME, 6, True, True), lambda t: 1 < t.slabs < t.all_slabs),
     "overlapping rows": (Convolution(Shape(16, 37, 31), 8), lambda t: t.fold > 1 and 37 * 31 % t.input.width),
     "tasks by block": (Convolution(Shape(256, 5, 5), 200, SAME), lambda t: Tasks.of(t).by_block),
-    "several blocks to a task": (Convolution(Shape(128, 18, 6), 256, SAME), lambda t: t.blocks > 1 and t.is_staged),
+    "several blocks to a task": (Convolution(Shape(128, 18, 6), 256, SAME), lambda t: t.blocks > 1 and t.is_copied),
     "skipped pixels": (Convolution(Shape(70, 23, 9, 2), 128, Window.square(1, 2)), lambda t: t.copies_pixels),
-    "one lane over": (Convolution(Shape(131, 1, 1), 33), lambda t: Stretches(t).pieces == 2),
+    "one lane over": (Convolution(Shape(131, 1, 1), 33), lambda t: Stores(t).per_run == 2),
     "one long row": (
         Convolution(Shape(32, 999, 1), 64, Window(Axis(5, 1, 2, 2))),
-        lambda t: t.bands >= 4,
+        lambda t: t.sections >= 4,
     ),
-    "windows in the padding": (Convolution(Shape(8, 2, 2, 2), 32, Window.square(1, 3, 4)), lambda t: t.is_staged),
+    "windows in the padding": (Convolution(Shape(8, 2, 2, 2), 32, Window.square(1, 3, 4)), lambda t: t.is_copied),
 }
 
 
@@ -90,7 +93,7 @@ def test_padded_channels_groups_and_a_residual_on_every_target(target):
 @pytest.mark.parametrize("target", ["arm-arm_dot_prod", "host", "offload"])
 def test_bands_slabs_and_a_residual_on_every_target(target):
     conv = Convolution(Shape(40, 601, 3), 50, SAME, blocked_input=True, blocked_output=True)
-    assert choose_tiling(conv, DotProduct.of(hexrig.Target.parse(target))).bands > 1
+    assert choose_tiling(conv, DotProduct.of(hexrig.Target.parse(target))).sections > 1
     check(conv, residual=Residual(0.7, 9), target=target)
 
 

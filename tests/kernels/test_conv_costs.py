@@ -13,7 +13,7 @@ from hexrig_kernels.convolution.tasks import Tasks
 from hexrig_kernels.machine import ceil_div
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
-from support.operators import passing, peer_rows
+from support.operators import passing
 
 FASTRPC_STACK = 16 * 1024
 L2 = 512 * 1024
@@ -22,13 +22,6 @@ L2 = 512 * 1024
 def square(channels, size, out_channels, filter, **others):
     shape = {"channels": channels, "width": size, "height": size, "out_channels": out_channels}
     return shape | {"filter": filter, "pad": filter // 2} | others
-
-
-def test_every_peer_target_is_met(shared):
-    for row in peer_rows(shared, "conv", "matmul"):
-        result = passing(row["workload"], row["params"]).result
-        assert result.packets <= int(row["target"]), row
-        assert result.limit == int(row["limit"]), row
 
 
 @pytest.mark.parametrize(

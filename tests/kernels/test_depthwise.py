@@ -16,8 +16,8 @@ from hexrig_kernels.hvx.generating import window_params
 from hexrig_kernels.machine import Machine
 from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.shape import Shape
-from hexrig_kernels.tensors import taps
 from hexrig_kernels.window import Axis, Window
+from hexrig_kernels.workloads.tensors import taps
 from support.operators import bytes_, extreme_tensor, output_of, passing, steps_off, window_values, windowed_shapes
 
 L2_SHARE = 512 * 1024 // 4

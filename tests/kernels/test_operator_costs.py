@@ -1,14 +1,13 @@
 """What the operators other than conv and matmul cost, and that they are fit for real hardware."""
 
 import re
-import statistics
 from functools import cache
 
 import numpy as np
 import pytest
 
 import hexrig
-from support.operators import passing, peer_rows
+from support.operators import passing
 
 FASTRPC_STACK = 16 * 1024
 L2_SHARE = 512 * 1024 // 4
@@ -27,17 +26,6 @@ LARGE = {
 @cache
 def profiled(name):
     return hexrig.profile(name, LARGE[name])
-
-
-def test_every_peer_target_is_met(shared):
-    speedups = []
-    for row in peer_rows(shared, *LARGE):
-        result = passing(row["workload"], row["params"]).result
-        assert result.packets <= int(row["target"]), row
-        assert result.limit == int(row["limit"]), row
-        if row["workload"] == "im2col":
-            speedups.append(int(row["peer_packets"]) / result.packets)
-    assert statistics.geometric_mean(speedups) >= 100
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,12 @@ import hexrig
 from hexrig_kernels.blocked import from_blocked
 from hexrig_kernels.convolution.choice import BY_RULE
 from hexrig_kernels.convolution.generators import Conv, conv_params
-from hexrig_kernels.convolution.layer_data import LayerData, layer_workload
 from hexrig_kernels.convolution.problem import Convolution
+from hexrig_kernels.convolution.workload import layer_workload
 from hexrig_kernels.requantize import OutputRange, Residual
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
+from hexrig_kernels.workloads.layer_data import LayerData
 from support.operators import axes, bytes_, channels, extreme_tensor, output_of, steps_off, window_values
 
 clamps = st.one_of(st.just(OutputRange()), st.builds(OutputRange, bytes_, st.integers(0, 40), st.integers(200, 255)))

@@ -1,13 +1,11 @@
 """Shapes and windows for the operators' property tests, and ways to run them."""
 
-import csv
 from dataclasses import replace
 
 import numpy as np
 from hypothesis import strategies as st
 
 import hexrig
-from hexrig.loading.arguments import parse_assignments
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
 
@@ -65,10 +63,3 @@ def output_of(workload, target="hexagon", **inputs):
 
 def steps_off(actual, real, low=0, high=255):
     return np.abs(actual - np.clip(real, low, high)).max()
-
-
-def peer_rows(shared, *workloads):
-    with open(shared / "peers.csv", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["workload"] in workloads]
-    assert rows
-    return [row | {"params": parse_assignments(row["params"].split())} for row in rows]

@@ -9,9 +9,9 @@ import halide as hl
 import numpy as np
 
 import hexrig
-from hexrig_kernels.hvx.generating import Clamped, Shaped
+from hexrig_kernels.hvx.generating import read_params, with_params
 from hexrig_kernels.hvx.strips import PARALLEL_BYTES, prefetch, task
-from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, require_dense
+from hexrig_kernels.machine import HVX_THREADS, SCRATCH_BYTES, Machine, ceil_div, require_dense
 from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.shape import Shape, Tensor, batch, channel, position, x, y
 from hexrig_kernels.window import require_bytes
@@ -22,8 +22,8 @@ LOW_BITS = 7
 MIN_SHIFT = 3
 MAX_SHIFT = 7
 MAX_RATIO = 1024
-# What a task streams from each input. All three streams of four threads fit the L2 cache.
-TASK_BYTES = 32 * 1024
+# What a task streams from each input. Its three streams together fit its share of the cache.
+TASK_BYTES = SCRATCH_BYTES // 3
 # LLVM pipelines a loop of one vector well at some lengths only.
 UNROLLED_VECTORS = 4
 # A value costs as much as this many bytes of a plain stream.
@@ -52,21 +52,26 @@ class Addition:
                 )
 
     def integers(self, shift: int) -> tuple[int, int, int]:
-        """Both multipliers, and the offset: the zero points and the half step that makes the shift round."""
+        """Both multipliers with `shift` + 7 fractional bits, and the offset that holds the zero points and the
+        rounding.
+        """
         a, b = (round(ratio * 2 ** (shift + LOW_BITS)) for ratio in (self.ratio_a, self.ratio_b))
         return a, b, round((self.output_zero + 0.5) * 2**shift - (a * self.zero_a + b * self.zero_b) / 2**LOW_BITS)
 
     def fits_16_bits(self, shift: int) -> bool:
+        """Whether no pair of bytes can overflow the fast 16-bit arithmetic with this shift."""
         *multipliers, offset = self.integers(shift)
         extremes = [offset, *(255 * sum(pick(m, 0) for m in multipliers) >> LOW_BITS for pick in (min, max))]
         return max(map(abs, multipliers)) <= 127 << LOW_BITS and max(map(abs, extremes)) < 2**15
 
     @property
     def shift(self) -> int:
+        """The most precise shift that fits 16 bits, or the least if none does."""
         return max(filter(self.fits_16_bits, range(MIN_SHIFT, MAX_SHIFT + 1)), default=MIN_SHIFT)
 
 
 def add_reference(a: hexrig.Array, b: hexrig.Array, addition: Addition) -> hexrig.Array:
+    """Add two uint8 arrays in NumPy, bit for bit as the kernel does."""
     multiplier_a, multiplier_b, offset = addition.integers(addition.shift)
     total = a.astype(np.int32) * multiplier_a + b.astype(np.int32) * multiplier_b + (offset << LOW_BITS)
     result: hexrig.Array = np.clip(total >> addition.shift + LOW_BITS, addition.output_min, addition.output_max)
@@ -89,10 +94,13 @@ def add_values(a: hl.Expr, b: hl.Expr, addition: Addition) -> hl.Expr:
 
 
 def add(a: Tensor, b: Tensor, output: hl.Func, shape: Shape, addition: Addition, machine: Machine) -> None:
-    """Define and schedule `output`."""
+    """Define and schedule `output` as the quantised sum of two tensors of one shape."""
     at = channel, x, y, batch
     output[at] = add_values(a[at], b[at], addition)
+    _schedule(a, b, output, shape, machine)
 
+
+def _schedule(a: Tensor, b: Tensor, output: hl.Func, shape: Shape, machine: Machine) -> None:
     # Images are flat runs, so vectors are full whatever the shape. Small ones run on into each other, but a prefetch
     # then takes in whole images.
     image = shape.row * shape.height
@@ -121,19 +129,16 @@ def add(a: Tensor, b: Tensor, output: hl.Func, shape: Shape, addition: Addition,
 
 
 @hl.generator(name="add")
-class Add(Shaped, Clamped):
-    ratio_a = hl.GeneratorParam(1.0)
-    ratio_b = hl.GeneratorParam(1.0)
-    zero_a = hl.GeneratorParam(0)
-    zero_b = hl.GeneratorParam(0)
+@with_params(Shape, Addition)
+class Add:
+    """The generator of `add`."""
 
     a = hl.InputBuffer(hl.UInt(8), 4)
     b = hl.InputBuffer(hl.UInt(8), 4)
     output = hl.OutputBuffer(hl.UInt(8), 4)
 
     def generate(g: hl.Generator) -> None:
-        shape = g.shape()
-        addition = Addition(g.ratio_a, g.ratio_b, g.zero_a, g.zero_b, g.output_zero, g.output_min, g.output_max)
+        shape, addition = read_params(g, Shape), read_params(g, Addition)
         add(g.a, g.b, g.output, shape, addition, Machine.of(g.target()))
         for buffer in g.a, g.b, g.output.output_buffer():
             require_dense(buffer, shape.extents)

@@ -8,13 +8,12 @@ from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.packing import BIAS
 from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.prefetching import weights_fetcher
-from hexrig_kernels.convolution.reduction import Reduction, Stage
-from hexrig_kernels.convolution.staging import Rows
+from hexrig_kernels.convolution.reduction import DotLoop, Reduction
+from hexrig_kernels.convolution.rows import Rows
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import block, image, lane, row
 from hexrig_kernels.convolution.window_sums import WindowSums
-from hexrig_kernels.hvx.gather import choose
-from hexrig_kernels.hvx.rows import last_update
+from hexrig_kernels.hvx.funcs import choose, last_update
 from hexrig_kernels.machine import WORD
 
 channel, pixel, tile, part = hl.vars("channel pixel tile part")
@@ -39,15 +38,39 @@ class Sums:
 
         accumulator = self._define(f"{name}_accumulator", hl.cast(start.type(), 0) if tiling.is_deep else start)
         accumulator.store_in(hl.MemoryType.Register)
-        for stage in self._reduction.stages:
-            self._add_products(accumulator, stage)
+        for loop in self._reduction.dot_loops:
+            self._add_products(accumulator, loop)
         self.func = self._add_passes(name, accumulator, start) if tiling.is_deep else accumulator
 
-    def _define(self, name: str, start: hl.Expr) -> hl.Func:
-        func, tiling = hl.Func(name), self._tiling
-        func[WHERE] = start
-        func.bound(channel, 0, tiling.block).bound(pixel, 0, tiling.pixels)
-        return func.split(channel, channel, lane, tiling.dot.lanes).vectorize(lane).unroll(channel).unroll(pixel)
+    def _add_products(self, accumulator: hl.Func, loop: DotLoop) -> None:
+        """Add one update: accumulator += weight * activation, over this part of every run."""
+        tiling, reduction, passes = self._tiling, self._reduction, Passes(self._tiling)
+        dot, down, turns = tiling.dot, tiling.window.y, reduction.turns(loop)
+        extents = dot.width, loop.unrolling, *(passes.extents if tiling.is_deep else turns)
+        r = hl.RDom([(0, extent) for extent in extents], "tap")
+        byte, unrolled, *nest = (r[index] for index in range(len(extents)))
+        turn, run, tap, slab = passes.indices(part, nest, r) if tiling.is_deep else nest
+        within = loop.dots.start + turn * loop.unrolling + unrolled
+        if reduction.is_staggered:
+            which, own = loop.dots.start + unrolled, channel // dot.lanes
+            r.where(choose(own, [(span.start <= which) & (which < span.stop) for span in reduction.spans]))
+
+        first_byte, first_slab = tiling.first_input(block)
+        along = (tiling.first_column(tile) + pixel) * tiling.column_pitch + first_byte + run * tiling.run_pitch
+        along = self._share_address(along + within * dot.width + byte, turns, slab + tap + run)
+        activation = self._rows[along, first_slab + slab, row * down.stride + tap * down.dilation, image]
+        line = (block * tiling.slabs + slab) * down.filter + tap
+        place = (line * tiling.runs + run) * (tiling.run // dot.width) + within
+        weight = self._constants.weights[channel * dot.width + byte, self._reload_for_each_tile(place, turns)]
+        if dot.unsigned_weights:
+            accumulator[WHERE] += hl.u32(weight) * hl.u32(activation)
+        else:
+            accumulator[WHERE] += hl.i32(activation) * hl.i32(hl.i8(weight))
+
+        # The bytes of a word are summed within each lane, which is the dot-product instruction.
+        update = last_update(accumulator).split(channel, channel, lane, dot.lanes)
+        update.reorder(byte, lane, pixel, channel, unrolled, *nest)
+        update.atomic().vectorize(byte).vectorize(lane).unroll(pixel).unroll(channel).unroll(unrolled)
 
     def _add_passes(self, name: str, accumulator: hl.Func, start: hl.Expr) -> hl.Func:
         tiling, totals = self._tiling, self._define(f"{name}_totals", start)
@@ -62,36 +85,22 @@ class Sums:
         accumulator.compute_at(totals, tile)
         return totals.store_in(hl.MemoryType.Heap)
 
-    def _add_products(self, accumulator: hl.Func, stage: Stage) -> None:
-        tiling, reduction, constants, passes = self._tiling, self._reduction, self._constants, Passes(self._tiling)
-        dot, down, loops = tiling.dot, tiling.window.y, reduction.loops(stage)
-        extents = dot.width, stage.unrolling, *(passes.extents if tiling.is_deep else loops)
-        r = hl.RDom([(0, extent) for extent in extents], "tap")
-        byte, unrolled, *nest = (r[index] for index in range(len(extents)))
-        turn, run, tap, slab = passes.indices(part, nest, r) if tiling.is_deep else nest
-        within = stage.steps.start + turn * stage.unrolling + unrolled
-        if reduction.is_staggered:
-            step, own = stage.steps.start + unrolled, channel // dot.lanes
-            r.where(choose(own, [(span.start <= step) & (step < span.stop) for span in reduction.spans]))
+    def _define(self, name: str, start: hl.Expr) -> hl.Func:
+        func, tiling = hl.Func(name), self._tiling
+        func[WHERE] = start
+        func.bound(channel, 0, tiling.block).bound(pixel, 0, tiling.pixels)
+        return func.split(channel, channel, lane, tiling.dot.lanes).vectorize(lane).unroll(channel).unroll(pixel)
 
-        first_byte, first_slab = tiling.first_input(block)
-        along = (tiling.first_column(tile) + pixel) * tiling.step + first_byte + run * tiling.run_step
-        along = along + within * dot.width + byte
-        is_nested = tiling.blocks * tiling.slabs > 1 if loops[0] > 1 else reduction.is_staggered
-        if dot.machine.hvx and is_nested and not tiling.conv.is_pointwise:
-            # If it can follow the addresses through many loops, LLVM gives each load an address register of its own.
-            along += constants.nothing(slab + tap + run + COUNTER) * WORD
-        activation = self._rows[along, first_slab + slab, row * down.stride + tap * down.dilation, image]
-        line = (block * tiling.slabs + slab) * down.filter + tap
-        step = (line * tiling.runs + run) * (tiling.run // dot.width) + within
-        if math.prod(loops) == 1:
-            step += constants.nothing(COUNTER)
-        weight = constants.weights[channel * dot.width + byte, step]
-        if dot.unsigned_weights:
-            accumulator[WHERE] += hl.u32(weight) * hl.u32(activation)
-        else:
-            accumulator[WHERE] += hl.i32(activation) * hl.i32(hl.i8(weight))
+    # Workarounds for LLVM.
 
-        update = last_update(accumulator).split(channel, channel, lane, dot.lanes)
-        update.reorder(byte, lane, pixel, channel, unrolled, *nest)
-        update.atomic().vectorize(byte).vectorize(lane).unroll(pixel).unroll(channel).unroll(unrolled)
+    def _share_address(self, along: hl.Expr, turns: tuple[int, ...], outer: hl.Expr) -> hl.Expr:
+        """If it can follow the addresses through many loops, LLVM gives each load an address register of its own."""
+        tiling = self._tiling
+        is_nested = tiling.blocks * tiling.slabs > 1 if turns[0] > 1 else self._reduction.is_staggered
+        if tiling.dot.machine.hvx and is_nested and not tiling.conv.is_pointwise:
+            return along + self._constants.nothing(outer + COUNTER) * WORD
+        return along
+
+    def _reload_for_each_tile(self, place: hl.Expr, turns: tuple[int, ...]) -> hl.Expr:
+        """Where a tile has no loop, LLVM would load the weights once for all tiles, and spill them."""
+        return place + self._constants.nothing(COUNTER) if math.prod(turns) == 1 else place

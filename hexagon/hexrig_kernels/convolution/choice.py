@@ -8,10 +8,10 @@ from operator import itemgetter
 import hexrig
 from hexrig_kernels.convolution.costs import cost, least_cost
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
-from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tasks import PARALLEL_COST, cache_bytes, strip_bytes
-from hexrig_kernels.convolution.tiling import STRIP_BYTES, WEIGHT_BYTES, Tiling
-from hexrig_kernels.machine import HVX_THREADS, WORD, ceil_div
+from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.machine import HVX_THREADS, STRIP_BYTES, WEIGHT_BYTES, WORD, ceil_div
 from hexrig_kernels.window import require_addressable, require_at_least
 
 FOLDS = (1, 2, 4, 8)
@@ -22,8 +22,8 @@ MOST_ACCUMULATORS = 24
 MOST_PIXELS = 14
 # A pointwise row is at most this many tiles, so that its window sums fit the stack.
 MOST_TILES = 32
-# A band is at least this many times as wide as the filter and the padding, so that most of it is its own.
-BAND_MARGINS = 2
+# A section is at least this many times as wide as the filter and the padding, so that most of it is its own.
+SECTION_MARGINS = 2
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ Rank = tuple[int, bool, float]
 
 @cache
 def choose_tiling(conv: Convolution, dot: DotProduct, overrides: Overrides = BY_RULE) -> Tiling:
+    """Find the tiling with the fewest estimated packets, among those that fit the cache and busy the threads."""
     tiles = sorted(_tiles(conv, dot, overrides), key=least_cost)
     if not tiles:
         choices = ", ".join(map(str, folds(conv, dot)))
@@ -61,7 +62,7 @@ def choose_tiling(conv: Convolution, dot: DotProduct, overrides: Overrides = BY_
 
 
 def folds(conv: Convolution, dot: DotProduct) -> list[int]:
-    """Those that suit the shape."""
+    """List the numbers of neighbouring pixels that this layer can fold into one column."""
     pixels = _row_pixels(conv)
     if conv.is_pointwise:
         # The last row moves back by whole pixels, and must still start on a word.
@@ -78,7 +79,7 @@ def _row_pixels(conv: Convolution) -> int:
 
 
 def _tiles(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator[Tiling]:
-    """Each with rows of full length."""
+    """Every possible tile, each with rows that are not yet cut."""
     channels = conv.result.size // conv.output.pixels
     fills_words_and_lanes = conv.source.channels % WORD == 0 and conv.result.channels % dot.lanes == 0
     for fold in folds(conv, dot):
@@ -87,7 +88,7 @@ def _tiles(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator
         columns = _row_pixels(conv) // fold if conv.is_pointwise else ceil_div(_row_pixels(conv), fold)
         most_vectors = min(ceil_div(fold * channels, dot.lanes), MOST_VECTORS)
         widths = (Tiling(conv, dot, fold, vectors, 1, columns) for vectors in range(1, most_vectors + 1))
-        counts = [tiling.vectors for tiling in widths if Stretches(tiling).is_possible]
+        counts = [tiling.vectors for tiling in widths if Stores(tiling).is_possible]
         for vectors in _nearest(overrides.tile_vectors, counts):
             most_pixels = max(min(_fitting_pixels(dot, vectors), columns), 1)
             fewest_pixels = 1 if overrides.tile_pixels else ceil_div(most_pixels, 2)
@@ -106,16 +107,18 @@ def _fitting_pixels(dot: DotProduct, vectors: int) -> int:
 
 
 def _row_lengths(whole: Tiling) -> set[int]:
-    """Any, for a list of pixels. A map is cut into bands only to fit the cache, or to busy all threads."""
+    """The lengths of row to try. A map is cut into sections only to fit the cache, or to busy all threads."""
     if whole.conv.is_pointwise:
         return {min(tiles * whole.pixels, whole.columns) for tiles in range(1, MOST_TILES + 1)}
     across = whole.window.x
     fitting = ceil_div(strip_bytes(whole, 1), STRIP_BYTES)
     margins = across.span + across.before + across.after
-    fewest_tiles = ceil_div(BAND_MARGINS * margins, whole.pixels * whole.fold * across.stride)
-    # Narrower bands make up for the columns that they share.
+    fewest_tiles = ceil_div(SECTION_MARGINS * margins, whole.pixels * whole.fold * across.stride)
+    # Narrower sections make up for the columns that they share.
     counts = fitting, *[fitting + 1, 2 * fitting] * (fitting > 1), ceil_div(HVX_THREADS, whole.rows * whole.images)
-    return {min(max(ceil_div(whole.tiles, bands), fewest_tiles) * whole.pixels, whole.columns) for bands in counts}
+    return {
+        min(max(ceil_div(whole.tiles, sections), fewest_tiles) * whole.pixels, whole.columns) for sections in counts
+    }
 
 
 def _rank(tiling: Tiling) -> Rank:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import halide as hl
 
 from hexrig_kernels.convolution.packing import ZERO
-from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.machine import require_dense, round_up
 
@@ -20,14 +20,15 @@ class Constants:
     input_zero: hl.Expr
 
     def require_layout(self, tiling: Tiling) -> None:
+        """Fix the buffers' shapes to those that `packing.pack` gives for this tiling."""
         require_dense(self.weights, tiling.weights_extents)
         require_dense(self.offsets, (tiling.block, ZERO + 1, tiling.blocks))
-        mixes, together = Stretches(tiling).mixes[0].shape
+        mixes, together = Stores(tiling).mixes[0].shape
         require_dense(self.multipliers, (round_up(together, 2) * tiling.dot.lanes, mixes, tiling.blocks))
 
     @property
     def zero(self) -> hl.Expr:
-        """A 0 that no compiler knows of."""
+        """A 0 that is read from memory, so that no compiler knows its value."""
         return self.offsets[0, ZERO, 0]
 
     def nothing(self, counter: hl.Expr) -> hl.Expr:

@@ -2,7 +2,7 @@
 
 from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.reduction import Reduction
-from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.machine import WORD, ceil_div
 
@@ -18,33 +18,34 @@ DEEP_FACTOR = 1.05
 
 
 def cost(tiling: Tiling) -> float:
-    stretches = Stretches(tiling)
-    tile = _tile_cost(tiling) + stretches.count * stretches.pieces * (not stretches.is_aligned)
+    """Estimate the packets of the whole layer."""
+    stores = Stores(tiling)
+    tile = _tile_cost(tiling) + stores.runs * stores.per_run * (not stores.is_aligned)
     sums = min(Reduction(tiling).sum_costs.values())
     row = ROW_COST + tiling.tiles * tiling.blocks * tile + sums
     if tiling.copies_pixels:
-        copied = tiling.input.width / tiling.bands * tiling.window.y.stride
+        copied = tiling.input.width / tiling.sections * tiling.window.y.stride
         row += copied * (3 + 2 * ceil_div(tiling.pixel_bytes, tiling.dot.machine.vector_bytes))
     return row * tiling.rows * tiling.images
 
 
 def least_cost(whole: Tiling) -> float:
-    """However the rows are cut."""
+    """A lower bound on `cost` for this tile, however the rows are cut."""
     return _tile_cost(whole) * whole.blocks * whole.conv.output.pixels / (whole.fold * whole.pixels)
 
 
 def _tile_cost(tiling: Tiling) -> float:
     """A packet holds two multiplies and two loads, of which one may be a vector."""
     pixels, vector = tiling.pixels, tiling.dot.machine.vector_bytes
-    runs, stretches = tiling.window.y.filter * tiling.slabs * tiling.runs, Stretches(tiling)
+    runs, stores = tiling.window.y.filter * tiling.slabs * tiling.runs, Stores(tiling)
     tile = (TILE_COST + ACCUMULATOR_COST * tiling.vectors * pixels) * Passes(tiling).count
-    for steps, unrolling, vectors in Reduction(tiling).stages:
+    for dots, unrolling, vectors in Reduction(tiling).dot_loops:
         # With one vector, every product waits for a load of its own. L2 delivers a vector every other packet.
-        step = max(vectors * pixels / 2, (pixels + 1.5) / 2, 2 * vectors)
-        step += GAP_COST * (vectors * pixels < 18 or unrolling == 1) / unrolling
-        tile += runs * (RUN_COST + len(steps) * tiling.dot.width / WORD * step)
-    # Part of a vector is stored in masked pieces, one for each power of two, whose masks crowd the registers.
-    pieces = stretches.count * stretches.pieces
-    tile += pieces * (stretches.piece % vector).bit_count() ** 2 * PARTIAL_STORE_COST
-    tile += CLOSING_COST * (pixels + pieces) * stretches.closes_up
+        dot = max(vectors * pixels / 2, (pixels + 1.5) / 2, 2 * vectors)
+        dot += GAP_COST * (vectors * pixels < 18 or unrolling == 1) / unrolling
+        tile += runs * (RUN_COST + len(dots) * tiling.dot.width / WORD * dot)
+    # Part of a vector is stored in masked parts, one for each power of two, whose masks crowd the registers.
+    count = stores.runs * stores.per_run
+    tile += count * (stores.size % vector).bit_count() ** 2 * PARTIAL_STORE_COST
+    tile += CLOSING_COST * (pixels + count) * stores.closes_up
     return tile * DEEP_FACTOR if tiling.is_deep else tile

@@ -8,36 +8,16 @@ import halide as hl
 from hexrig_kernels.convolution.choice import BY_RULE, Overrides, choose_tiling
 from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.kernel import ResidualInput, convolve
-from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.convolution.problem import Convolution, DotProduct, MatrixProduct
 from hexrig_kernels.convolution.views import Flat
-from hexrig_kernels.hvx.generating import Clamped, Windowed, window_params
+from hexrig_kernels.hvx.generating import params_of, read_params, with_params
 from hexrig_kernels.machine import require_dense
 from hexrig_kernels.requantize import OutputRange
 
 
 def conv_params(conv: Convolution, output: OutputRange, overrides: Overrides = BY_RULE) -> dict[str, int]:
-    """The parameters of `Conv`."""
-    sizes = {"out_channels": conv.out_channels, "groups": conv.groups}
-    sizes |= {"blocked_input": conv.blocked_input, "blocked_output": conv.blocked_output}
-    return window_params(conv.input, conv.window) | sizes | _shared_params(output, overrides)
-
-
-def matmul_params(conv: Convolution, output: OutputRange, overrides: Overrides = BY_RULE) -> dict[str, int]:
-    """The parameters of `Matmul`, for a `Convolution.matmul`."""
-    sizes = {"rows": conv.input.height, "depth": conv.input.channels, "columns": conv.out_channels}
-    return {**sizes, **_shared_params(output, overrides)}
-
-
-def _shared_params(output: OutputRange, overrides: Overrides) -> dict[str, int]:
-    return {"output_zero": output.zero, "output_min": output.low, "output_max": output.high, **vars(overrides)}
-
-
-class _Tiled(Clamped):
-    """The parameters of both generators."""
-
-    fold = hl.GeneratorParam(0)
-    tile_vectors = hl.GeneratorParam(0)
-    tile_pixels = hl.GeneratorParam(0)
+    """The generator parameters that make `Conv` compute this layer."""
+    return params_of(conv, output, overrides)
 
 
 def _declare(g: hl.Generator, dimensions: int, with_residual: bool) -> None:
@@ -54,8 +34,7 @@ def _declare(g: hl.Generator, dimensions: int, with_residual: bool) -> None:
 
 
 def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs: Sequence[int], result: Flat) -> None:
-    overrides = Overrides(g.fold, g.tile_vectors, g.tile_pixels, g.strip)
-    tiling = choose_tiling(conv, DotProduct.of(g.target()), overrides)
+    tiling = choose_tiling(conv, DotProduct.of(g.target()), read_params(g, Overrides))
     residual = None
     if hasattr(g, "residual"):
         residual = ResidualInput(Flat(g.residual, outputs), hl.Expr(g.residual_multiplier), hl.Expr(g.residual_offset))
@@ -66,7 +45,7 @@ def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs
         result,
         tiling,
         constants,
-        g.clamp(),
+        read_params(g, OutputRange),
         residual,
         traced=g.target().has_feature(hl.TargetFeature.TraceStores),
     )
@@ -76,11 +55,10 @@ def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs
 
 
 @hl.generator(name="conv")
-class Conv(Windowed, _Tiled):
-    out_channels = hl.GeneratorParam(1)
-    groups = hl.GeneratorParam(1)
-    blocked_input = hl.GeneratorParam(False)
-    blocked_output = hl.GeneratorParam(False)
+@with_params(Convolution, OutputRange, Overrides)
+class Conv:
+    """The generator of `conv`. Its inputs are the image, the arrays of `packing.Packed` and any residual."""
+
     # Images of the output's buffer that are left as they are. Blocked, they are the other channels of a wider tensor.
     images_before, images_after = hl.GeneratorParam(0), hl.GeneratorParam(0)
     with_residual = hl.GeneratorParam(False)
@@ -89,18 +67,16 @@ class Conv(Windowed, _Tiled):
         _declare(g, 4, g.with_residual)
 
     def generate(g: hl.Generator) -> None:
-        conv = Convolution(g.shape(), g.out_channels, g.window(), g.groups, g.blocked_input, g.blocked_output)
+        conv = read_params(g, Convolution)
         whole = replace(conv.result, batch=g.images_before + conv.result.batch + g.images_after)
         result = Flat(g.output, whole.extents, g.images_before * whole.size // whole.batch)
         _generate(g, conv, conv.source.extents, conv.result.extents, result)
 
 
 @hl.generator(name="matmul")
-class Matmul(_Tiled):
-    rows = hl.GeneratorParam(1)
-    depth = hl.GeneratorParam(1)
-    columns = hl.GeneratorParam(1)
-    strip = hl.GeneratorParam(0)
+@with_params(MatrixProduct, OutputRange, Overrides)
+class Matmul:
+    """The generator of `matmul`, which is a 1x1 convolution of one column of pixels."""
 
     def configure(g: hl.Generator) -> None:
         _declare(g, 2, with_residual=False)

@@ -1,4 +1,4 @@
-"""Puts a convolution together: its loops, its tasks and its prefetches."""
+"""Puts a convolution together: first what it computes, then its schedule, then the workarounds."""
 
 from dataclasses import dataclass
 
@@ -8,15 +8,14 @@ from hexrig_kernels.convolution.accumulator import Sums
 from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.loops import Loops
 from hexrig_kernels.convolution.prefetching import prefetch
+from hexrig_kernels.convolution.rows import Rows
 from hexrig_kernels.convolution.scaling import Scaled
-from hexrig_kernels.convolution.staging import Rows
-from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tasks import Tasks
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import Flat, row
 from hexrig_kernels.convolution.window_sums import WindowSums
-from hexrig_kernels.hvx.strips import STACK_BYTES
-from hexrig_kernels.machine import HVX_BYTES, HVX_THREADS, ceil_div
+from hexrig_kernels.machine import HVX_BYTES, HVX_THREADS, STACK_BYTES, ceil_div
 from hexrig_kernels.requantize import OutputRange, ResidualTerm, to_byte
 
 part = hl.Var("part")
@@ -41,40 +40,37 @@ def convolve(
     *,
     traced: bool = False,
 ) -> None:
-    """Define and schedule `result`'s Func. When `traced`, it is stored by its true coordinates, which is slower."""
-    output, name, tasks = result.tensor, result.tensor.name(), Tasks.of(tiling)
+    """Define and schedule `result`'s Func as the convolution of `source`.
+
+    When `traced`, each value is stored by its true coordinates, which a trace needs and which is slower.
+    """
+    output, name, tasks, stores = result.tensor, result.tensor.name(), Tasks.of(tiling), Stores(tiling)
+
+    # The algebra: pad the rows, sum the products of each tile, scale the sums and store them as bytes.
     rows = Rows(f"{name}_padded", source, tiling, constants.input_zero)
     sums = WindowSums(name, rows, tiling, constants.zero) if tiling.dot.unsigned_weights else None
     totals = Sums(name, rows, sums, constants, tiling)
-    stretches = Stretches(tiling)
-    results = Scaled(name, totals.func, constants, stretches)
+    results = Scaled(name, totals.func, constants, stores)
 
-    loops = Loops(stretches, tasks)
+    loops = Loops(stores, tasks)
     where = loops["tile"], loops.row, loops["image"], loops["block"]
-    within = stretches.piece_start(loops["piece"], loops["tile"], loops["image"]) + loops["lane"]
-    offset = stretches.offset(loops["stretch"], *where) + within
-    counter = loops["tile"] + loops.row + loops["block"]
-    # Small work lies in the cache already, or would not wait for long.
-    if tiling.dot.machine.hvx and tasks.parallel:
-        counter += prefetch(output, loops, source, residual.values if residual else None, constants, tiling, tasks)
-    place = loops["stretch"] * stretches.scaled_length + within
-    if residual and tiling.dot.machine.hvx:
-        # Through memory: beside the accumulators, a residual's arithmetic would need more registers than are left.
-        place += constants.nothing(counter) * HVX_BYTES
-    scaled = results[place, *where]
+    within = stores.start_in_run(loops["store"], loops["tile"], loops["image"]) + loops["lane"]
+    offset = stores.offset(loops["run"], *where) + within
+    nothing = _nothing(output, loops, source, residual, constants, tiling, tasks)
+    scaled = results[_past_registers(loops["run"] * stores.scaled_length + within, nothing, residual, tiling), *where]
     term = ResidualTerm(residual.values[offset], residual.multiplier, residual.offset) if residual else None
-    value = to_byte(scaled, output_range, term, nothing=constants.nothing(counter))
+    value = to_byte(scaled, output_range, term, nothing=nothing)
     output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(hl.UInt(8))
     output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
 
+    # The schedule: a tile is summed in registers and stored at once.
     _schedule_tasks(output.update(), loops, tiling, tasks)
     for func in totals.func, *results.funcs:
         func.compute_at(output, loops["tile" if tasks.by_block else "block"])
     if tiling.is_deep:
         totals.func.compute_at(output, loops["task"])
-    # Unrolled, a residual's unaligned loads, or a different mask for each store, would spill registers.
-    if not stretches.needs_many_masks and (stretches.is_aligned or not residual):
-        output.update().unroll(loops["piece"]).unroll(loops["stretch"])
+    if _can_unroll(stores, residual):
+        output.update().unroll(loops["store"]).unroll(loops["run"])
     _schedule_preparation(output, loops, rows, sums, tiling, tasks)
     for operand in [source, residual.values] if residual else [source]:
         operand.fix_layout()
@@ -116,3 +112,33 @@ def _schedule_preparation(
         store(sums.func, sums.row_bytes)
         if in_parallel:
             share_rows(sums.func, tiling.rows)
+
+
+# Workarounds for Halide and LLVM.
+
+
+def _nothing(
+    output: hl.Func,
+    loops: Loops,
+    source: Flat,
+    residual: ResidualInput | None,
+    constants: Constants,
+    tiling: Tiling,
+    tasks: Tasks,
+) -> hl.Expr:
+    """A 0 that seems to change with every tile. It carries the prefetches, which Halide would drop if unused."""
+    counter = loops["tile"] + loops.row + loops["block"]
+    # Small work lies in the cache already, or would not wait for long.
+    if tiling.dot.machine.hvx and tasks.parallel:
+        counter += prefetch(output, loops, source, residual.values if residual else None, constants, tiling, tasks)
+    return constants.nothing(counter)
+
+
+def _past_registers(place: hl.Expr, nothing: hl.Expr, residual: ResidualInput | None, tiling: Tiling) -> hl.Expr:
+    """Send the scaled results through memory where a residual is added: too few registers are left for that."""
+    return place + nothing * HVX_BYTES if residual and tiling.dot.machine.hvx else place
+
+
+def _can_unroll(stores: Stores, residual: ResidualInput | None) -> bool:
+    """Unrolled, a residual's unaligned loads, or a different mask for each store, would spill registers."""
+    return not stores.needs_many_masks and (stores.is_aligned or not residual)

@@ -2,17 +2,17 @@
 
 import halide as hl
 
-from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tasks import Tasks
 from hexrig_kernels.machine import ceil_div
 
 
 class Loops:
-    """Halide does not reorder the loops of a scatter, so they are declared in their order."""
+    """The loops that store the output, by name. They are made in order, since Halide cannot reorder a scatter."""
 
-    def __init__(self, stretches: Stretches, tasks: Tasks) -> None:
-        tiling = stretches.tiling
-        extents = {"lane": stretches.piece, "piece": stretches.pieces, "stretch": stretches.count}
+    def __init__(self, stores: Stores, tasks: Tasks) -> None:
+        tiling = stores.tiling
+        extents = {"lane": stores.size, "store": stores.per_run, "run": stores.runs}
         extents |= {} if tasks.by_block else {"block": tiling.blocks}
         extents |= {"tile": tiling.tiles, "row": tasks.rows}
         extents |= {"strip": ceil_div(tiling.rows, tasks.rows), "image": tiling.images}

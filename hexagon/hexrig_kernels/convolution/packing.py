@@ -6,7 +6,7 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.convolution.problem import WEIGHT_OFFSET
-from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.requantize import Rescale
 
@@ -15,13 +15,20 @@ BIAS, SHIFT, ZERO = range(3)
 
 
 class Packed(NamedTuple):
-    weights: hexrig.Array  # uint8 (block and step, lane and byte); where the target takes signed weights, their bits
+    """A layer's constants in the kernel's order, which holds for one target and one tiling."""
+
+    weights: (
+        hexrig.Array
+    )  # uint8 (block and dot product, lane and byte); where the target takes signed weights, their bits
     offsets: hexrig.Array  # int32 (block, BIAS | SHIFT | ZERO, lane)
-    multipliers: hexrig.Array  # int16 (block, one of `Stretches.mixes`, lane)
+    multipliers: hexrig.Array  # int16 (block, one of `Stores.mixes`, lane)
 
 
 def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Rescale, input_zero: int) -> Packed:
-    """`weights` is int8, of `Convolution.weights_shape`. `bias` is in steps of the accumulator."""
+    """Lay out a layer's constants for a tiling, and refuse those that could overflow an accumulator.
+
+    `weights` is int8, of `Convolution.weights_shape`. `bias` is in steps of the accumulator.
+    """
     conv = tiling.conv
     if weights.shape != conv.weights_shape or weights.dtype != np.int8:
         raise hexrig.UsageError(
@@ -37,7 +44,7 @@ def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Res
     # Spare lanes get the zeros that follow the last channel.
     own = np.minimum(slab * tiling.output.channels + within, conv.out_channels)
     start, shift, multiplier = (np.pad(values, (0, 1))[own] for values in (start, rescale.shift, rescale.multiplier))
-    mixed = multiplier.reshape(tiling.blocks, tiling.vectors, -1)[:, Stretches(tiling).mixes[0]]
+    mixed = multiplier.reshape(tiling.blocks, tiling.vectors, -1)[:, Stores(tiling).mixes[0]]
     mixed = mixed.reshape(*mixed.shape[:2], -1)
     return Packed(
         np.concatenate(
@@ -64,12 +71,12 @@ def _pack_block(
         for slab in range(first // width, (end - 1) // width + 1):
             low, high = max(first, slab * width), min(end, (slab + 1) * width)
             for tap in range(across.filter):
-                run, at = (0, tap * tiling.run_step) if tiling.taps_are_adjacent else (tap, 0)
+                run, at = (0, tap * tiling.run_pitch) if tiling.taps_are_adjacent else (tap, 0)
                 at += (pixel * across.stride - slab) * width
                 runs[lanes, slab, :, run, at + low : at + high] = weights[
                     channels[lanes], :, tap, low - first : high - first
                 ]
 
-    steps = runs.view(np.uint8).reshape(tiling.block, -1, tiling.dot.width).swapaxes(0, 1)
-    packed: hexrig.Array = steps.reshape(len(steps), -1) ^ np.uint8(WEIGHT_OFFSET * tiling.dot.unsigned_weights)
+    dots = runs.view(np.uint8).reshape(tiling.block, -1, tiling.dot.width).swapaxes(0, 1)
+    packed: hexrig.Array = dots.reshape(len(dots), -1) ^ np.uint8(WEIGHT_OFFSET * tiling.dot.unsigned_weights)
     return packed

@@ -8,20 +8,21 @@ from functools import cached_property
 import halide as hl
 
 from hexrig_kernels.convolution.reduction import Reduction
-from hexrig_kernels.convolution.tiling import WEIGHT_BYTES, Tiling
-from hexrig_kernels.machine import ceil_div
+from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.machine import WEIGHT_BYTES, ceil_div
 
 
 @dataclass(frozen=True)
 class Passes:
-    """Of the nest of `loops`, a pass has the inner ones whole, a chunk of the next, and one turn of the others."""
+    """Cuts a tile's nest of loops. A pass has the inner ones whole, a chunk of the next, and one turn of the others."""
 
     tiling: Tiling
 
     @cached_property
     def loops(self) -> tuple[int, ...]:
+        """The turns of the nest's loops before it is cut, from the innermost."""
         reduction = Reduction(self.tiling)
-        return reduction.loops(reduction.stages[0])
+        return reduction.turns(reduction.dot_loops[0])
 
     @cached_property
     def _turn_bytes(self) -> list[int]:
@@ -42,6 +43,7 @@ class Passes:
 
     @property
     def count(self) -> int:
+        """How many passes there are: one, unless the filter is too deep for the cache."""
         return self._chunks * math.prod(self.loops[self._cut + 1 :]) if self.tiling.is_deep else 1
 
     @property
@@ -51,18 +53,18 @@ class Passes:
 
     @property
     def extents(self) -> tuple[int, ...]:
-        """Of the loops within a pass."""
+        """The turns of the loops within one pass."""
         return *self.loops[: self._cut], self._chunk, *[1] * len(self.loops[self._cut + 1 :])
 
     def indices(self, which: hl.Expr, within: Sequence[hl.Expr], domain: hl.RDom) -> list[hl.Expr]:
-        """Of `loops`, from those within a pass. `domain` is cut short where the last chunk is."""
+        """Turn the indices within a pass into those of the whole nest. `domain` ends where the last chunk does."""
         indices = [first + index for first, index in zip(self._firsts(which), within, strict=True)]
         domain.where(indices[self._cut] < self.loops[self._cut])
         indices[self._cut] = hl.unsafe_promise_clamped(indices[self._cut], 0, self.loops[self._cut] - 1)
         return indices
 
     def start(self, which: hl.Expr) -> hl.Expr:
-        """Where its weights lie among the block's."""
+        """Where the weights of pass `which` start among the block's, in bytes."""
         return sum(first * size for first, size in zip(self._firsts(which), self._turn_bytes, strict=True))
 
     def _firsts(self, which: hl.Expr) -> list[hl.Expr]:

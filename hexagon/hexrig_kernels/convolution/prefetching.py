@@ -8,20 +8,18 @@ import halide as hl
 from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.loops import Loops
 from hexrig_kernels.convolution.passes import Passes
-from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tasks import Tasks
-from hexrig_kernels.convolution.tiling import WEIGHT_BYTES, Tiling
+from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import Flat, block, image
-from hexrig_kernels.machine import HVX_BYTES
+from hexrig_kernels.hvx.funcs import prefetch_region
+from hexrig_kernels.machine import HVX_BYTES, PREFETCH_BYTES, WEIGHT_BYTES
 
 line, strip = hl.vars("line strip")
 
-# The width and the height of an l2fetch are 16-bit fields.
-PREFETCH_EXTENT = 2**16 - 1
-
 
 class Fetch(NamedTuple):
-    """`lines` pieces of about `size` bytes. `offset` may use `line`, and in a task `strip`, `image` and `block`."""
+    """`lines` lines of about `size` bytes. `offset` may use `line`, and in a task `strip`, `image` and `block`."""
 
     tensor: Flat
     offset: hl.Expr
@@ -39,7 +37,7 @@ def prefetch(
     tiling: Tiling,
     tasks: Tasks,
 ) -> hl.Expr:
-    """Each task first asks for its weights and its strip. Returns a 0 that the output must use."""
+    """Have each task first ask for its weights and its strip. Returns a 0 that the output must use."""
     weights, block_bytes = Flat(constants.weights, tiling.weights_extents), tiling.block_bytes
     if tasks.by_block:
         wanted = {"input": Fetch(source, hl.Expr(0), WEIGHT_BYTES, level="whole")}
@@ -60,7 +58,7 @@ def prefetch(
 
 
 def weights_fetcher(name: str, constants: Constants, tiling: Tiling) -> hl.Func:
-    """A hint for a deep filter, whose `strip` is the pass."""
+    """A Func that fetches one pass's weights wherever it is computed. Its `strip` counts the passes."""
     weights, passes = Flat(constants.weights, tiling.weights_extents), Passes(tiling)
     return _hint(name, Fetch(weights, block * tiling.block_bytes + passes.start(strip), passes.size), constants.zero)
 
@@ -68,17 +66,17 @@ def weights_fetcher(name: str, constants: Constants, tiling: Tiling) -> hl.Func:
 def _input_strip(source: Flat, tiling: Tiling, tasks: Tasks) -> Fetch:
     down, across, shape = tiling.window.y, tiling.window.x, tiling.input
     rows = down.reach(tasks.rows)
-    # A band's rows lie apart.
-    parts, size = (1, rows * tiling.source_row) if tiling.bands == 1 else (rows, tiling.reach)
+    # A section's rows lie apart.
+    parts, size = (1, rows * tiling.source_row) if tiling.sections == 1 else (rows, tiling.reach)
     top = hl.clamp(down.source(strip * tasks.rows, 0) + line % parts, 0, shape.height - 1)
-    left = hl.clamp(across.source(tiling.band_start(image) * tiling.fold, 0), 0, shape.width - 1)
+    left = hl.clamp(across.source(tiling.section_start(image) * tiling.fold, 0), 0, shape.width - 1)
     return Fetch(source, tiling.input_offset(top, line // parts, image, left), size, parts * tiling.all_slabs)
 
 
 def _output_strip(tensor: Flat, tiling: Tiling, tasks: Tasks) -> Fetch:
-    parts, slabs = 1 if tiling.bands == 1 else tasks.rows, tiling.channels // tiling.column_bytes
+    parts, slabs = 1 if tiling.sections == 1 else tasks.rows, tiling.channels // tiling.column_bytes
     top = hl.min(strip * tasks.rows + line % parts, tiling.rows - 1)
-    offset = tiling.output_row(top, image) + line // parts * Stretches(tiling).slab_bytes
+    offset = tiling.output_row(top, image) + line // parts * Stores(tiling).slab_bytes
     return Fetch(tensor, offset, tasks.rows // parts * tiling.columns * tiling.column_bytes, parts * slabs)
 
 
@@ -92,16 +90,15 @@ def _hint(name: str, fetch: Fetch, zero: hl.Expr) -> hl.Func:
     first, last = _corners(fetch)
     never = hl.unsafe_promise_clamped(zero, 0, 0) != zero
     hint[line, strip, image, block] = hl.select(never, hl.i32(tensor[*first] + tensor[*last]), 0)
-    # Passed by position, an input buffer would be taken for its wrapper Func, which is never stored.
-    named = {"image" if isinstance(tensor, hl.ImageParam) else "func": tensor, "at": line, "from": line}
-    return hint.bound(line, 0, fetch.lines).prefetch(**named, offset=0, strategy=hl.PrefetchBoundStrategy.NonFaulting)
+    prefetch_region(hint.bound(line, 0, fetch.lines), tensor, line)
+    return hint
 
 
 def _corners(fetch: Fetch) -> tuple[list[hl.Expr | int], list[hl.Expr | int]]:
     extents = fetch.tensor.extents
     # Leaving out the last byte of each pixel keeps the box two-dimensional, and so lets it be larger.
-    by_pixel = HVX_BYTES <= extents[0] <= PREFETCH_EXTENT < fetch.size
-    size = min(fetch.size, PREFETCH_EXTENT * (extents[0] if by_pixel else 1))
+    by_pixel = HVX_BYTES <= extents[0] <= PREFETCH_BYTES < fetch.size
+    size = min(fetch.size, PREFETCH_BYTES * (extents[0] if by_pixel else 1))
     outer = max(index for index in range(len(extents)) if math.prod(extents[:index]) <= size)
     slices = min(size // math.prod(extents[:outer]), extents[outer])
     start, *beyond = fetch.tensor.true_coordinates(fetch.offset)[outer:]

@@ -17,7 +17,7 @@ WEIGHT_OFFSET = 128
 
 @dataclass(frozen=True)
 class Convolution:
-    """Weights are (out_channels, filter y, filter x, channels / groups), in NumPy's order.
+    """The shape of a layer. Weights are (out_channels, filter y, filter x, channels / groups), in NumPy's order.
 
     The input and the output are each dense or blocked. A residual has the output's layout.
     """
@@ -41,25 +41,28 @@ class Convolution:
 
     @classmethod
     def matmul(cls, rows: int, depth: int, columns: int) -> "Convolution":
+        """The 1x1 convolution that multiplies a (rows, depth) matrix by a (depth, columns) one."""
         require_at_least(1, rows=rows, depth=depth, columns=columns)
         return cls(Shape(depth, 1, rows), columns)
 
     @cached_property
     def output(self) -> Shape:
+        """The output's shape, whatever its layout."""
         return Shape(self.out_channels, *self.window.outputs(self.input.width, self.input.height), self.input.batch)
 
     @cached_property
     def source(self) -> Shape:
-        """Of the buffer that holds the input."""
+        """The shape of the buffer that holds the input, which differs from `input` if that is blocked."""
         return stored_shape(self.input, self.blocked_input)
 
     @cached_property
     def result(self) -> Shape:
-        """Of the buffer that holds the output."""
+        """The shape of the buffer that holds the output, which differs from `output` if that is blocked."""
         return stored_shape(self.output, self.blocked_output)
 
     @property
     def weights_shape(self) -> tuple[int, int, int, int]:
+        """The shape of the weights' NumPy array."""
         return self.out_channels, self.window.y.filter, self.window.x.filter, self.input.channels // self.groups
 
     @property
@@ -69,6 +72,7 @@ class Convolution:
 
     @property
     def multiply_adds(self) -> int:
+        """The products in the whole layer."""
         return self.output.size * self.depth
 
     @cached_property
@@ -81,16 +85,25 @@ class Convolution:
 
     @property
     def skips_pixels(self) -> bool:
-        """Whether that list leaves some of the input out."""
+        """Whether the layer is pointwise and its stride leaves some input pixels unread."""
         return self.is_pointwise and self.output.pixels < self.input.pixels
 
     def listed_pixel(self, index: hl.Expr) -> hl.Expr:
-        """Which of the input's pixels has this place in the list."""
+        """Which input pixel the output pixel `index` of a pointwise layer reads."""
         if not self.skips_pixels:
             return index
         rows, across = index // self.output.width, index % self.output.width
         down = rows // self.output.height * self.input.height + rows % self.output.height * self.window.y.stride
         return down * self.input.width + across * self.window.x.stride
+
+
+@dataclass(frozen=True)
+class MatrixProduct:
+    """The shape of a `matmul`: (rows, depth) times (depth, columns)."""
+
+    rows: int
+    depth: int
+    columns: int
 
 
 @dataclass(frozen=True)
@@ -103,6 +116,7 @@ class DotProduct:
 
     @classmethod
     def of(cls, target: hl.Target | hexrig.Target) -> "DotProduct":
+        """Choose the dot-product instruction of a target."""
         target = hl.Target(str(target)) if isinstance(target, hexrig.Target) else target
         machine = Machine.of(target)
         if machine.hvx:
@@ -115,6 +129,7 @@ class DotProduct:
 
     @property
     def lanes(self) -> int:
+        """The 32-bit sums in one vector."""
         return self.machine.vector_bytes // WORD
 
     @property

@@ -17,22 +17,24 @@ MOST_LOADS = 24
 MOST_STAGGERED_LOADS = 18
 
 
-class Stage(NamedTuple):
-    """One loop, over some steps of every run. A step is one dot product's bytes."""
+class DotLoop(NamedTuple):
+    """A loop over some of the dot products along every run, `unrolling` of them in each turn."""
 
-    steps: range
+    dots: range
     unrolling: int
     vectors: float
-    """Those that take part in a step, on average."""
+    """How many of the tile's vectors take part in one of them, on average."""
 
 
 @dataclass(frozen=True)
 class Reduction:
+    """Plans the loops that sum one tile."""
+
     tiling: Tiling
 
     @cached_property
     def spans(self) -> list[range]:
-        """For each vector, the steps of a run in which it has weights.
+        """For each vector, the dots of a run in which it has weights.
 
         In a folded column, a vector holds only some of the pixels, and skips what only the others read.
         """
@@ -49,32 +51,34 @@ class Reduction:
 
     @property
     def is_staggered(self) -> bool:
+        """Whether the tile's vectors read different parts of a run."""
         return len(set(self.spans)) > 1
 
     @cached_property
-    def stages(self) -> list[Stage]:
-        tiling, steps = self.tiling, self.tiling.run // self.tiling.dot.width
+    def dot_loops(self) -> list[DotLoop]:
+        """The loops that sum a tile, one after another. A new one starts wherever a vector joins or leaves."""
+        tiling, dots = self.tiling, self.tiling.run // self.tiling.dot.width
         weights, accumulators = sum(map(len, self.spans)), tiling.vectors * tiling.pixels
         # Unrolled whole, a short run lets overlapping windows share their loads.
         if weights + accumulators < tiling.dot.registers and weights * tiling.pixels <= 3 * LOOP_PRODUCTS:
-            return [Stage(range(steps), steps, weights / steps)]
+            return [DotLoop(range(dots), dots, weights / dots)]
         edges = sorted({edge for span in self.spans for edge in (span.start, span.stop)})
-        stages = (self._stage(range(start, stop)) for start, stop in pairwise(edges))
-        return [stage for stage in stages if stage.vectors]
+        dot_loops = (self._dot_loop(range(start, stop)) for start, stop in pairwise(edges))
+        return [loop for loop in dot_loops if loop.vectors]
 
-    def _stage(self, steps: range) -> Stage:
-        vectors, pixels = sum(steps.start in span for span in self.spans), self.tiling.pixels
+    def _dot_loop(self, dots: range) -> DotLoop:
+        vectors, pixels = sum(dots.start in span for span in self.spans), self.tiling.pixels
         most = (
             4
             if self.tiling.conv.is_pointwise
             else (MOST_STAGGERED_LOADS if self.is_staggered else MOST_LOADS) // pixels
         )
-        factors = [factor for factor in (1, 2, 3, 4) if len(steps) % factor == 0 and factor <= most]
-        return Stage(steps, min(factors, key=lambda factor: abs(factor * vectors * pixels - LOOP_PRODUCTS)), vectors)
+        factors = [factor for factor in (1, 2, 3, 4) if len(dots) % factor == 0 and factor <= most]
+        return DotLoop(dots, min(factors, key=lambda factor: abs(factor * vectors * pixels - LOOP_PRODUCTS)), vectors)
 
-    def loops(self, stage: Stage) -> tuple[int, int, int, int]:
-        """The turns of a stage's loops, from the innermost: along a run, and over the runs, the rows and the slabs."""
-        return len(stage.steps) // stage.unrolling, self.tiling.runs, self.tiling.window.y.filter, self.tiling.slabs
+    def turns(self, loop: DotLoop) -> tuple[int, int, int, int]:
+        """The turns of a loop along a run, and of the loops round it: over runs, the filter's rows and slabs."""
+        return len(loop.dots) // loop.unrolling, self.tiling.runs, self.tiling.window.y.filter, self.tiling.slabs
 
     @cached_property
     def lengths(self) -> list[int]:
@@ -83,7 +87,7 @@ class Reduction:
 
     @cached_property
     def sum_costs(self) -> dict[int, float]:
-        """The packets that a row's window sums take, by `sum_unit`."""
+        """The packets that a row's window sums take, for each possible `sum_unit`."""
         tiling, lanes, vector = self.tiling, self.tiling.dot.lanes, self.tiling.dot.machine.vector_bytes
         lines, own_sums = tiling.window.y.filter * tiling.slabs, tiling.blocks if tiling.conv.groups > 1 else 1
         costs = {}
@@ -93,9 +97,11 @@ class Reduction:
         if tiling.dot.machine.hvx:
             starts = [span.start * tiling.dot.width for span in self.spans]
             starts += tiling.first_inputs.tolist() if tiling.reads_part_of_a_pixel else []
-            unit = math.gcd(tiling.step, vector // 2, (tiling.runs > 1) * tiling.run_step, *self.lengths, *starts)
+            unit = math.gcd(
+                tiling.column_pitch, vector // 2, (tiling.runs > 1) * tiling.run_pitch, *self.lengths, *starts
+            )
             vectors = round_up(tiling.reach, unit * lanes) // vector
-            slides = ceil_div(tiling.columns * tiling.step // unit, lanes)
+            slides = ceil_div(tiling.columns * tiling.column_pitch // unit, lanes)
             cost = vectors * (lines + 1.0) + slides * sum(tiling.runs * length // unit + 1 for length in self.lengths)
             costs[unit] = cost if tiling.reads_part_of_a_pixel else cost * own_sums
         return costs

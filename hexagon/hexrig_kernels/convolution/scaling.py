@@ -5,9 +5,9 @@ import halide as hl
 from hexrig_kernels.convolution.accumulator import COUNTER, tile
 from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.packing import SHIFT
-from hexrig_kernels.convolution.stretches import Stretches
+from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.views import block, image, lane, row
-from hexrig_kernels.hvx.gather import choose
+from hexrig_kernels.hvx.funcs import choose
 from hexrig_kernels.machine import ceil_div
 from hexrig_kernels.requantize import scale
 
@@ -16,12 +16,15 @@ TILE = tile, row, image, block
 
 
 class Scaled:
-    """int16, indexed by a position in the tile's stretches and then by `TILE`. Compute `funcs` for each tile."""
+    """A tile's sums, scaled to int16. Index it by a position in the tile's runs of output, and then by `TILE`.
 
-    def __init__(self, name: str, accumulator: hl.Func, constants: Constants, stretches: Stretches) -> None:
-        tiling, order = stretches.tiling, stretches.order
+    Compute `funcs` for each tile.
+    """
+
+    def __init__(self, name: str, accumulator: hl.Func, constants: Constants, stores: Stores) -> None:
+        tiling, order = stores.tiling, stores.order
         lanes, together = tiling.dot.lanes, order.shape[1]
-        self._stretches, self._lanes = stretches, together * tiling.dot.lanes
+        self._stretches, self._lanes = stores, together * tiling.dot.lanes
         self.funcs: list[hl.Func] = []
         own_block = block + constants.nothing(COUNTER)
 
@@ -34,11 +37,11 @@ class Scaled:
 
         scaled = hl.Func(f"{name}_scaled")
         narrowed = hl.i16_sat(shifted[hl.unsafe_promise_clamped(lane, 0, lanes - 1), 0, vector, *TILE])
-        mix = choose(vector, stretches.mixes[1].tolist())
+        mix = choose(vector, stores.mixes[1].tolist())
         scaled[lane, vector, *TILE] = scale(narrowed, constants.multipliers[lane, mix, own_block])
         self._keep(scaled.align_storage(lane, 2 * lanes), len(order))
         shifted.compute_at(scaled, vector).store_in(hl.MemoryType.Register)
-        if stretches.closes_up:
+        if stores.closes_up:
             self._close_up(name, constants.nothing(COUNTER))
 
     def __getitem__(self, index: tuple[hl.Expr, ...]) -> hl.Expr:

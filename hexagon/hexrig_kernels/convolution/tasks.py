@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from hexrig_kernels.convolution.costs import cost
 from hexrig_kernels.convolution.passes import Passes
-from hexrig_kernels.convolution.tiling import STRIP_BYTES, WEIGHT_BYTES, Tiling
-from hexrig_kernels.machine import HVX_THREADS, WORD, ceil_div
+from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.machine import HVX_THREADS, STRIP_BYTES, WEIGHT_BYTES, WORD, ceil_div
 
 # Below this cost, waking the other threads takes longer than the work.
 PARALLEL_COST = 8_000
@@ -19,14 +19,14 @@ def strip_bytes(tiling: Tiling, rows: int) -> int:
 
 
 def cache_bytes(tiling: Tiling, rows: int) -> int:
-    """What all threads keep there."""
+    """What all threads together keep in the cache: the weights in use, and a strip of so many rows for each."""
     weights = tiling.blocks * tiling.block_bytes
     return (weights if weights <= WEIGHT_BYTES else Passes(tiling).size) + HVX_THREADS * strip_bytes(tiling, rows)
 
 
 @dataclass(frozen=True)
 class Tasks:
-    """A task is a strip of `rows` rows of one band.
+    """A task is a strip of `rows` rows of one section.
 
     With `by_block` a task computes one block of channels, and neighbouring tasks share its weights in the cache. The
     input is then prepared once, before all tasks. Otherwise a task prepares its own strip and computes every block.
@@ -38,12 +38,13 @@ class Tasks:
 
     @classmethod
     def of(cls, tiling: Tiling) -> "Tasks":
+        """Cut a tiled layer into tasks that fit the cache and busy every thread."""
         parallel = cost(tiling) >= PARALLEL_COST
         images, first = tiling.images, strip_bytes(tiling, 1)
         few_rows = parallel and tiling.rows * images < HVX_THREADS
         # Under a dilated filter, a task would copy far more rows than it reads.
         down = tiling.window.y
-        sparse = tiling.is_staged and down.dilation > 1 and down.span * tiling.row_bytes > STRIP_BYTES
+        sparse = tiling.is_copied and down.dilation > 1 and down.span * tiling.row_bytes > STRIP_BYTES
         by_block = few_rows or sparse or tiling.blocks * tiling.block_bytes > WEIGHT_BYTES
         fitting = max(STRIP_BYTES - first, 0) // max(strip_bytes(tiling, 2) - first, 1) + 1
         least = ceil_div(HVX_THREADS, images) if parallel else 1

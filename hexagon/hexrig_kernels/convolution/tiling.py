@@ -1,7 +1,6 @@
-"""How a convolution is walked: rows of columns, each column a few runs of adjacent bytes.
+"""How a convolution is walked: rows of columns, where a column reads a few runs of adjacent bytes.
 
-A tile is `vectors` registers of output channels by `pixels` columns. A dense tensor counts as one slab of all its
-channels.
+docs/convolution.md draws these terms. A dense tensor counts as one slab of all its channels.
 """
 
 from dataclasses import dataclass
@@ -14,31 +13,31 @@ import numpy as np
 import hexrig
 from hexrig_kernels.blocked import SLAB
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
-from hexrig_kernels.machine import WORD, ceil_div, round_up
+from hexrig_kernels.machine import WEIGHT_BYTES, WORD, ceil_div, round_up
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
-
-# Shares of a 512 KiB L2 cache: the weights that all four threads read, and each thread's strip of input.
-WEIGHT_BYTES = 300 * 1024
-STRIP_BYTES = 52 * 1024
 
 
 @dataclass(frozen=True)
 class Tiling:
+    """The size of a tile, which is the results that are summed in registers at once, and all that follows from it."""
+
     conv: Convolution
     dot: DotProduct
     fold: int
     """Neighbouring output pixels that form one column. Folding fills the lanes when channels are few."""
     vectors: int
+    """The registers of output channels that a tile has for each of its columns."""
     pixels: int
+    """The columns of a tile."""
     columns: int
-    """In a row. A pointwise convolution cuts its pixels into rows of any length, and others a wide map into bands."""
+    """The columns in a row of one section. A pointwise convolution cuts its list of pixels into rows of any length."""
     strip: int = 0
     """The rows of a task, or 0 to leave it to the rule."""
 
     @cached_property
     def input(self) -> Shape:
-        """One slab of the input, as it is walked."""
+        """The shape of one slab of the input. A pointwise layer's pixels are regrouped into rows of `columns`."""
         shape, channels = self.conv.input, self.conv.source.channels
         if not self.conv.is_pointwise:
             return Shape(channels, shape.width, shape.height, shape.batch)
@@ -47,64 +46,67 @@ class Tiling:
 
     @cached_property
     def window(self) -> Window:
-        """Over that input."""
+        """The window that slides over `input`."""
         return Window() if self.conv.is_pointwise else self.conv.window
 
     @cached_property
     def output(self) -> Shape:
-        """One slab of the output, as it is walked."""
+        """The shape of one slab of the output, in the same rows as `input`."""
         return Shape(self.conv.result.channels, *self.input.after(self.window).extents[1:])
 
     @property
     def rows(self) -> int:
+        """The output rows of one image."""
         return self.output.height
 
     @property
     def all_columns(self) -> int:
-        """In all bands. The last may hang over the end of the output's row."""
+        """The columns in a whole row, over all its sections. The last may hang over the row's end."""
         return ceil_div(self.output.width, self.fold)
 
     @property
-    def bands(self) -> int:
+    def sections(self) -> int:
+        """How many sections lie side by side in a row."""
         return ceil_div(self.all_columns, self.columns)
 
     @property
     def images(self) -> int:
-        """Each band of each image is walked as an image of its own."""
-        return self.input.batch * self.bands
+        """How many images are walked. Each section of each image counts as one."""
+        return self.input.batch * self.sections
 
     @property
     def tiles(self) -> int:
-        """In a row."""
+        """How many tiles cover a row of one section."""
         return ceil_div(self.columns, self.pixels)
 
     @property
     def column_bytes(self) -> int:
-        """Of one slab of the output."""
+        """The bytes that one column has in one slab of the output."""
         return self.fold * self.output.channels
 
     @property
     def channels(self) -> int:
-        """Of a column, slab after slab."""
+        """The output channels of one column, over all its folded pixels and all slabs."""
         return self.column_bytes * self.conv.result.batch // self.conv.output.batch
 
     @property
     def block(self) -> int:
-        """The channels that a tile computes."""
+        """The channels that a tile computes, with any unused lanes."""
         return self.vectors * self.dot.lanes
 
     @property
     def stored(self) -> int:
-        """Those of them that exist."""
+        """The channels that a tile stores, which leaves out the unused lanes."""
         return min(self.block, self.channels)
 
     @property
     def blocks(self) -> int:
+        """How many blocks cover a column's channels."""
         return ceil_div(self.channels, self.block)
 
     @property
     def first_channels(self) -> hexrig.Array:
-        """Of every block."""
+        """The first channel of every block. The last block moves back to end with the column."""
         return np.minimum(np.arange(self.blocks) * self.block, self.channels - self.stored)
 
     @property
@@ -114,44 +116,46 @@ class Tiling:
 
     @property
     def reads_part_of_a_pixel(self) -> bool:
+        """Whether a block reads only some of each pixel's bytes, as with groups in a dense tensor."""
         return self.conv.groups > 1 and not self.conv.blocked_input
 
     @cached_property
     def pixel_bytes(self) -> int:
-        """Channels are padded where a run would otherwise start inside a word."""
+        """The bytes of an input pixel, with its channels padded where a run would otherwise start inside a word."""
         channels = self.input.channels
         between_runs = self.fold * self.window.x.stride * channels if self.taps_are_adjacent else channels
         return round_up(channels, WORD) if between_runs % WORD else channels
 
     @property
-    def step(self) -> int:
-        """The bytes from one column to the next."""
+    def column_pitch(self) -> int:
+        """The input bytes from one column to the next."""
         return self.fold * self.window.x.stride * self.pixel_bytes
 
     @property
     def runs(self) -> int:
-        """In one row of the filter."""
+        """How many runs make up one row of the filter."""
         return 1 if self.taps_are_adjacent else self.window.x.filter
 
     @property
-    def run_step(self) -> int:
+    def run_pitch(self) -> int:
+        """The input bytes from one tap to the next along a row."""
         return self.window.x.dilation * self.pixel_bytes
 
     @cached_property
     def run(self) -> int:
-        """In bytes."""
+        """The bytes in one run of the input."""
         if self.taps_are_adjacent:
             return round_up(self.window.x.reach(self.fold) * self.pixel_bytes, WORD)
         return self.pixel_bytes if self.conv.blocked_input else self.inputs_read
 
     @property
     def all_slabs(self) -> int:
-        """Of the input."""
+        """How many slabs the input has."""
         return self.conv.source.batch // self.conv.input.batch
 
     @property
     def slabs(self) -> int:
-        """Those that one block reads."""
+        """How many of the input's slabs one block reads."""
         return self.inputs_read // SLAB if self.conv.blocked_input else 1
 
     @property
@@ -180,7 +184,7 @@ class Tiling:
         return np.asarray(self._first_input(self.first_channels, np.minimum))
 
     def first_input(self, block: hl.Expr) -> tuple[hl.Expr, hl.Expr]:
-        """That channel as a byte of a pixel, and a slab."""
+        """Where a block's first input channel lies: its byte within a pixel, and its slab."""
         none, first = hl.Expr(0), self._first_input(self.first_channel(block), hl.min)
         if self.conv.groups == 1:
             return none, none
@@ -197,25 +201,26 @@ class Tiling:
 
     @property
     def block_bytes(self) -> int:
-        """Of weights."""
+        """The bytes of one block's weights."""
         return self.block * self.depth
 
     @property
     def is_deep(self) -> bool:
-        """Whether they are too many for the cache."""
+        """Whether one block's weights overflow the cache, so that the filter is taken in passes."""
         return self.block_bytes > WEIGHT_BYTES
 
     def reach_of(self, columns: int) -> int:
         """The bytes that so many columns read from a padded row of a slab."""
         last_run = self.run if self.taps_are_adjacent else self.pixel_bytes
-        return (columns - 1) * self.step + (self.runs - 1) * self.run_step + last_run
+        return (columns - 1) * self.column_pitch + (self.runs - 1) * self.run_pitch + last_run
 
     @property
     def reach(self) -> int:
+        """The bytes that a whole row of one section reads from a padded row of a slab."""
         return self.reach_of(self.columns)
 
     @cached_property
-    def is_staged(self) -> bool:
+    def is_copied(self) -> bool:
         """Whether the rows must be copied, to pad them or to start each on a word."""
         shape, across, down = self.input, self.window.x, self.window.y
         beyond = self.reach_of(self.all_columns) > shape.row or down.reach(self.rows) > shape.height
@@ -223,7 +228,7 @@ class Tiling:
 
     @property
     def copies_pixels(self) -> bool:
-        """Whether they are copied a pixel at a time."""
+        """Whether rows are copied a pixel at a time, to pad the channels or to leave out skipped pixels."""
         return self.pixel_bytes != self.input.channels or self.conv.skips_pixels
 
     @property
@@ -234,22 +239,24 @@ class Tiling:
     @property
     def row_bytes(self) -> int:
         """What one row of the walk brings into the cache."""
-        return self.all_slabs * (max(self.reach, self.source_row) if self.bands == 1 else self.reach)
+        return self.all_slabs * (max(self.reach, self.source_row) if self.sections == 1 else self.reach)
 
     @property
     def weights_extents(self) -> tuple[int, int]:
+        """The extents of the packed weights: the bytes of one dot product of a block, and all dot products."""
         return self.dot.width * self.block, self.depth // self.dot.width * self.blocks
 
     def first_channel(self, block: hl.Expr) -> hl.Expr:
+        """The first output channel of a block."""
         return start_of(block, self.stored, self.channels)
 
     def first_column(self, tile: hl.Expr) -> hl.Expr:
-        """Within its band."""
+        """The first column of a tile, within its section."""
         return start_of(tile, self.pixels, self.columns)
 
-    def band_start(self, image: hl.Expr) -> hl.Expr:
-        """The band's first column."""
-        return start_of(image % self.bands, self.columns, self.all_columns)
+    def section_start(self, image: hl.Expr) -> hl.Expr:
+        """The first column of the section that is walked as this image."""
+        return start_of(image % self.sections, self.columns, self.all_columns)
 
     def input_offset(self, row: hl.Expr, slab: hl.Expr, image: hl.Expr, pixel: hl.Expr | int = 0) -> hl.Expr:
         """Where a pixel of a whole row lies in the input."""
@@ -257,16 +264,16 @@ class Tiling:
         if conv.is_pointwise:
             place = conv.listed_pixel(start_of(row, shape.width, conv.output.pixels) + pixel)
         else:
-            place = (image // self.bands * shape.height + row) * shape.width + pixel
+            place = (image // self.sections * shape.height + row) * shape.width + pixel
         return (slab * conv.input.pixels + place) * shape.channels
 
     def output_row(self, row: hl.Expr, image: hl.Expr) -> hl.Expr:
-        """Where a band's row lies in a slab of the output."""
+        """Where a section's row lies in a slab of the output."""
         shape = self.output
-        start = start_of(image // self.bands * self.rows + row, shape.row, self.conv.output.pixels * shape.channels)
-        return start + self.band_start(image) * self.column_bytes
+        start = start_of(image // self.sections * self.rows + row, shape.row, self.conv.output.pixels * shape.channels)
+        return start + self.section_start(image) * self.column_bytes
 
 
 def start_of(index: hl.Expr, length: int, total: int) -> hl.Expr:
-    """Where one of the pieces that cover `total` starts. The last moves back to end with it."""
+    """Where part `index` starts, if parts of `length` cover `total`. The last moves back to end with it."""
     return index * length if total % length == 0 else hl.min(index * length, total - length)

@@ -20,11 +20,12 @@ class Flat:
     start: int = 0
 
     def coordinates(self, offset: hl.Expr) -> tuple[hl.Expr, ...]:
-        """Only the address that they form is right, which spares the divisions."""
+        """Coordinates with the address of this offset. They are out of range, but they spare the divisions."""
         first = hl.unsafe_promise_clamped(self.start + offset, 0, self.extents[0] - 1)
         return first, *[hl.Expr(0)] * (len(self.extents) - 1)
 
     def true_coordinates(self, offset: hl.Expr) -> tuple[hl.Expr, ...]:
+        """The real coordinates of the value at this offset."""
         at = self.start + offset
         return tuple(at / math.prod(self.extents[:index]) % extent for index, extent in enumerate(self.extents))
 

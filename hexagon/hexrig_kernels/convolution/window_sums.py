@@ -6,12 +6,11 @@ import halide as hl
 
 from hexrig_kernels.convolution.problem import WEIGHT_OFFSET
 from hexrig_kernels.convolution.reduction import Reduction
-from hexrig_kernels.convolution.staging import Rows
+from hexrig_kernels.convolution.rows import Rows
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import block, column, image, lane, row
-from hexrig_kernels.hvx.gather import choose
-from hexrig_kernels.hvx.strips import STACK_BYTES
-from hexrig_kernels.machine import WORD, ceil_div, round_up
+from hexrig_kernels.hvx.funcs import choose
+from hexrig_kernels.machine import STACK_BYTES, WORD, ceil_div, round_up
 
 unit, vector, chunk, length = hl.vars("unit vector chunk length")
 
@@ -20,7 +19,7 @@ MOST_UNROLLED_LOADS = 8
 
 
 class WindowSums:
-    """Indexed by column, vector of the tile, row, image and block, and already multiplied by the weights' offset.
+    """Each window's sum times the weights' offset, indexed by column, vector of the tile, row, image and block.
 
     Its scratch in memory is int32, because Halide reuses freed stack for the same type. Accumulators that shared it
     would have to be stored, and so would hold their registers long after they were done.
@@ -47,7 +46,7 @@ class WindowSums:
         tiling, reduction, width = self._tiling, self._reduction, self._tiling.dot.width
         own_length = choose(own_vector, [reduction.lengths.index(len(span) * width) for span in reduction.spans])
         if size := reduction.sum_unit:
-            at = at * (tiling.step // size) + tiling.first_input(which)[0] / size
+            at = at * (tiling.column_pitch // size) + tiling.first_input(which)[0] / size
             at += choose(own_vector, [span.start * width // size for span in reduction.spans])
         return self.func[at, own_length, down, batch, which if self._by_block else 0]
 
@@ -70,7 +69,7 @@ class WindowSums:
         scaled[where] = hl.i32(units[where] << self._shift)
 
         def window(bytes_of_run: int) -> hl.Expr:
-            offsets = (run * tiling.run_step + at for run in range(tiling.runs) for at in range(0, bytes_of_run, size))
+            offsets = (run * tiling.run_pitch + at for run in range(tiling.runs) for at in range(0, bytes_of_run, size))
             return sum(hl.u32(scaled[running_on(column + at // size), 0, row, image, block]) for at in offsets)
 
         lengths = self._reduction.lengths
@@ -95,7 +94,7 @@ class WindowSums:
         lanes = tiling.dot.lanes if tiling.dot.machine.hvx else math.gcd(words, tiling.dot.lanes)
         whole, rest = divmod(words, lanes)
         where = [lane, column, row, image, block]
-        start = hl.min(column, tiling.columns - 1) * tiling.step + tiling.first_input(block)[0] + lane * WORD
+        start = hl.min(column, tiling.columns - 1) * tiling.column_pitch + tiling.first_input(block)[0] + lane * WORD
         parts = [self._sum_words("word_sums", where, start, tiling.runs, whole, lanes)] if whole else []
         total = sum(part[*where] for part in parts)
         if rest:
@@ -125,7 +124,7 @@ class WindowSums:
         sums = hl.Func(f"{self._name}_{name}")
         r = hl.RDom([(0, WORD), (0, vectors), (0, runs), (0, down.filter), (0, tiling.slabs)], "word")
         slab = tiling.first_input(block)[1] + r[4]
-        along = start + r.z * tiling.run_step + r.y * lanes * WORD + r.x
+        along = start + r.z * tiling.run_pitch + r.y * lanes * WORD + r.x
         sums[*where] = hl.u32(0)
         sums[*where] += hl.u32(self._rows[along, slab, row * down.stride + r.w * down.dilation, image])
 

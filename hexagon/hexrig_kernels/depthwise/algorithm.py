@@ -14,29 +14,29 @@ from hexrig_kernels.requantize import OutputRange, scale, to_byte
 from hexrig_kernels.shape import Tensor, batch
 
 # `part` is a quarter of a vector where values have 32 bits, and a half where they have 16. `row` is within a band.
-part, row, step, band, column, word = hl.vars("part row step band column word")
-AT = row, step, band, column, tile, batch
+part, row, period, band, column, word = hl.vars("part row period band column word")
+AT = row, period, band, column, tile, batch
 HERE = lane, part, *AT
 
 
-def first_pixel(tiling: Tiling, step: hl.Expr, tile: hl.Expr) -> hl.Expr:
-    """The output pixel at which a step starts."""
-    within = step * tiling.pixels
-    if tiling.steps * tiling.pixels > tiling.tile:
-        # Steps that are unrolled move back together, so that they still share loads.
+def first_pixel(tiling: Tiling, period: hl.Expr, tile: hl.Expr) -> hl.Expr:
+    """The output pixel at which a period starts."""
+    within = period * tiling.pixels
+    if tiling.periods * tiling.pixels > tiling.tile:
+        # Periods that are unrolled move back together, so that they still share loads.
         moved = tiling.unrolled if tiling.unrolled * tiling.pixels <= tiling.tile else 1
-        within = hl.min(step / moved * moved * tiling.pixels, tiling.tile - moved * tiling.pixels)
-        within += step % moved * tiling.pixels
+        within = hl.min(period / moved * moved * tiling.pixels, tiling.tile - moved * tiling.pixels)
+        within += period % moved * tiling.pixels
     return first_output(tiling, tile) + within
 
 
 def first_lane(tiling: Tiling, column: hl.Expr) -> hl.Expr:
-    """Where a column starts in its step."""
+    """Where a column starts in its period."""
     return hl.max(column * tiling.layout.lanes - tiling.overlap, 0)
 
 
 class Filtering:
-    """`result` is indexed by a lane and `AT`.
+    """Filters the words into output bytes. `result` is indexed by a lane and `AT`.
 
     Where a vector's weights overflow the registers, its parts are summed first, into `kept`. `registers` are the Funcs
     that live for one turn of the last loop, and `kept_registers` for one turn of those before it.
@@ -46,9 +46,7 @@ class Filtering:
         self._tiling, self._layout = tiling, tiling.layout
         self._words, self._weights, self._scales = words, weights, scales
         self._table = batch / self._layout.input.batch * tiling.columns + column
-        # LLVM would set up constants that it knows again in every turn of a loop. Where a quarter's weights need all
-        # the registers, they are set up for each column, after its sums.
-        nothing = scales[0, MULTIPLIER, self._table if self._layout.together < 2 else 0] >> 16
+        nothing = self._nothing()
         self.result, self.kept = hl.Func("filtered"), hl.Func("kept")
         self.passes = hl.RDom([(0, 1 if self._layout.together else self._layout.words)], "passes")
         self.kept_registers: list[hl.Func] = []
@@ -131,17 +129,31 @@ class Filtering:
 
     def _product(self, byte: hl.Expr, word: hl.Expr, tap: hl.Expr) -> hl.Expr:
         tiling, layout, across = self._tiling, self._layout, self._layout.window.x
-        pixel = across.source(first_pixel(tiling, step, tile), tap) - first_input(tiling, tile)
+        pixel = across.source(first_pixel(tiling, period, tile), tap) - first_input(tiling, tile)
         within = first_lane(tiling, column) + part * layout.quarter
         if tiling.pixels > 1:
             within += within / layout.pixel * layout.skipped
         first = tiling.origin + pixel * layout.source.channels + within
-        if layout.machine.hvx:
-            # A load that is not aligned is cheaper, and needs fewer registers, if Halide cannot tell by how much.
-            hidden = not_carried(step if tiling.along_rows else band)
-            first += hl.select(first % layout.quarter == 0, hidden, hidden / layout.lanes)
+        first = self._hide_alignment(first)
         dot = part % layout.distinct * layout.dots + (word * layout.band + row) * across.filter + tap
         return hl.widening_mul(
             self._words[(first + lane) * WORD + byte, layout.word_row(band, word), tile, batch],
             self._weights[lane * WORD + byte, dot, self._table],
         )
+
+    # Workarounds for Halide and LLVM.
+
+    def _nothing(self) -> hl.Expr:
+        """A 0 to add to the clamp's constants, which LLVM would otherwise set up again in every turn of a loop.
+
+        Where a quarter's weights need all the registers, they are set up for each column, after its sums.
+        """
+        return self._scales[0, MULTIPLIER, self._table if self._layout.together < 2 else 0] >> 16
+
+    def _hide_alignment(self, first: hl.Expr) -> hl.Expr:
+        """A load that is not aligned is cheaper, and needs fewer registers, if Halide cannot tell by how much."""
+        layout = self._layout
+        if not layout.machine.hvx:
+            return first
+        hidden = not_carried(period if self._tiling.along_rows else band)
+        return first + hl.select(first % layout.quarter == 0, hidden, hidden / layout.lanes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import hexrig
+from hexrig_kernels.hvx.generating import params_of
 from hexrig_kernels.requantize import OutputRange, Rescale, requantize_reference
 from hexrig_kernels.window import require_bytes
 
@@ -15,7 +16,7 @@ MIDDLE = 128
 
 @dataclass(frozen=True)
 class Filters:
-    """Every array has the channels last. `bias` includes the input's zero point."""
+    """A depthwise layer's constants. Every array has the channels last, and `bias` includes the input's zero point."""
 
     weights: hexrig.Array  # int8 (filter y, filter x, channel)
     bias: hexrig.Array
@@ -26,7 +27,7 @@ class Filters:
     def of(
         cls, weights: hexrig.Array, bias: hexrig.Array, multipliers: hexrig.Array, input_zero: int, output: OutputRange
     ) -> "Filters":
-        """`weights` is int8 (channel, filter y, filter x). Multipliers are input * weight / output scales."""
+        """Take int8 `weights` (channel, filter y, filter x), and `multipliers` of input * weight / output scale."""
         require_bytes(input_zero=input_zero)
         if weights.dtype != np.int8:
             raise hexrig.UsageError(f"The weights must be int8, not {weights.dtype}.")
@@ -37,11 +38,11 @@ class Filters:
 
     @property
     def params(self) -> dict[str, int]:
-        """`Depthwise`'s own parameters."""
-        return {"output_zero": self.output.zero, "output_min": self.output.low, "output_max": self.output.high}
+        """The generator parameters that give `Depthwise` this output range."""
+        return params_of(self.output)
 
     def with_channels(self, count: int) -> "Filters":
-        """With spare channels, which give the output's zero point."""
+        """Pad the layer to `count` channels. The spare ones give the output's zero point."""
 
         def extended(array: hexrig.Array) -> hexrig.Array:
             return np.pad(array, [*[(0, 0)] * (array.ndim - 1), (0, count - array.shape[-1])])
@@ -50,7 +51,7 @@ class Filters:
         return replace(self, weights=extended(self.weights), bias=extended(self.bias), rescale=rescale)
 
     def reference(self, taps: Sequence[hexrig.Array]) -> hexrig.Array:
-        """The output, from what each tap reads in every window, with channels last."""
+        """Compute the output in NumPy, from what each tap reads in every window, with channels last."""
         weights = self.weights.reshape(len(taps), -1)
         products = (tap.astype(np.int32) * weight for tap, weight in zip(taps, weights, strict=True))
         return requantize_reference(sum(products, self.bias), self.rescale, self.output)

@@ -1,22 +1,24 @@
 """The depthwise schedule and generator."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import halide as hl
 
-from hexrig_kernels.depthwise.algorithm import Filtering, band, first_lane, first_pixel, part, row, step
+from hexrig_kernels.depthwise.algorithm import Filtering, band, first_lane, first_pixel, part, period, row
 from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.depthwise.packing import packed_extents
 from hexrig_kernels.depthwise.tiling import Tiling, choose_tiling
 from hexrig_kernels.depthwise.words import lane, make_words
+from hexrig_kernels.hvx.funcs import last_update
 from hexrig_kernels.hvx.gather_plan import Runs
-from hexrig_kernels.hvx.generating import Clamped, Windowed
-from hexrig_kernels.hvx.rows import last_update, write_rows
+from hexrig_kernels.hvx.generating import Strip, read_params, with_params
+from hexrig_kernels.hvx.rows import write_rows
 from hexrig_kernels.hvx.strips import prefetch, scratch_memory, share
 from hexrig_kernels.machine import WORD, Machine, ceil_div, require_dense
 from hexrig_kernels.requantize import OutputRange
-from hexrig_kernels.shape import Tensor, batch, channel, position, x, y
+from hexrig_kernels.shape import Shape, Tensor, batch, channel, position, x, y
+from hexrig_kernels.window import Window
 
 Loop: TypeAlias = hl.Var | hl.RVar
 
@@ -27,7 +29,7 @@ class Stores(NamedTuple):
     func: hl.Func
     lane: Loop
     row: Loop
-    step: Loop
+    period: Loop
     band: Loop
     column: Loop
     tile: Loop
@@ -68,20 +70,20 @@ def depthwise(
     stage = last_update(stores.func).vectorize(stores.lane).unroll(stores.row)
     stage.never_partition_all().partition(stores.column, hl.Partition.Auto)
     prefetch(stage, source, stores.tile, 0, machine)
-    _in_registers(filtering.registers, hl.LoopLevel(stores.func, stores.step))
+    _in_registers(filtering.registers, hl.LoopLevel(stores.func, stores.period))
 
 
 def _store_directly(filtered: hl.Func, output: hl.Func, tiling: Tiling) -> tuple[Stores, Loop]:
-    """Also returns the loop over the strips of all images."""
+    """Store each computed vector into the output. Also returns the loop over the strips of all images."""
     layout, result = tiling.layout, tiling.layout.result
     # Halide cannot tell that these loops may be reordered, so they are made in their final order.
-    turns = tiling.steps // tiling.unrolled
+    turns = tiling.periods // tiling.unrolled
     inner = [turns, tiling.strip] if tiling.along_rows else [tiling.strip, turns]
     extents = [layout.lanes, layout.band, tiling.unrolled, *inner, tiling.columns, tiling.tiles, tiling.strips]
     r = hl.RDom([(0, extent) for extent in [*extents, result.batch]], "vectors")
-    lanes, rows, steps, inner, outer, columns, tiles, strips, images = (r[index] for index in range(r.dimensions()))
+    lanes, rows, periods, inner, outer, columns, tiles, strips, images = (r[index] for index in range(r.dimensions()))
     turn, bands = (inner, outer) if tiling.along_rows else (outer, inner)
-    which_step, which_band = turn * tiling.unrolled + steps, strips * tiling.strip + bands
+    which_period, which_band = turn * tiling.unrolled + periods, strips * tiling.strip + bands
     if layout.bands % tiling.strip:
         r.where(which_band < layout.bands)
         which_band = hl.min(which_band, layout.bands - 1)
@@ -90,51 +92,58 @@ def _store_directly(filtered: hl.Func, output: hl.Func, tiling: Tiling) -> tuple
     down = which_band * layout.band + which_row
     if result.height % layout.band:
         down = hl.min(down, result.height - 1)
-    along = first_pixel(tiling, which_step, tiles) * layout.pixel + first_lane(tiling, columns) + lanes
+    along = first_pixel(tiling, which_period, tiles) * layout.pixel + first_lane(tiling, columns) + lanes
     output[channel, x, y, batch] = hl.undef(hl.UInt(8))
     output[*result.locate(along), down, images] = filtered[
-        lanes, which_row, which_step, which_band, columns, tiles, images
+        lanes, which_row, which_period, which_band, columns, tiles, images
     ]
     fused = hl.RVar("strip")
-    last_update(output).allow_race_conditions().unroll(steps).fuse(strips, images, fused)
+    last_update(output).allow_race_conditions().unroll(periods).fuse(strips, images, fused)
     if tiling.shares_tiles:
         last_update(output).fuse(tiles, fused, fused)
         tiles = fused
-    return Stores(output, lanes, rows, steps, bands, columns, tiles), fused
+    return Stores(output, lanes, rows, periods, bands, columns, tiles), fused
 
 
 def _store_through_scratch(filtered: hl.Func, output: hl.Func, tiling: Tiling) -> tuple[Stores, Loop]:
-    """For rows that are shorter than a vector, or have lanes between their pixels."""
+    """Gather the output from scratch, for rows that are shorter than a vector or have lanes between their pixels."""
     layout, computed = tiling.layout, hl.Func("computed")
-    extents = layout.lanes, layout.band, tiling.unrolled, tiling.steps // tiling.unrolled, tiling.columns, tiling.tiles
+    extents = (
+        layout.lanes,
+        layout.band,
+        tiling.unrolled,
+        tiling.periods // tiling.unrolled,
+        tiling.columns,
+        tiling.tiles,
+    )
     r = hl.RDom([(0, extent) for extent in extents], "vectors")
-    lanes, rows, steps, turn, columns, tiles = (r[index] for index in range(r.dimensions()))
-    which_step = turn * tiling.unrolled + steps
-    along = first_pixel(tiling, which_step, tiles) * layout.pixel + first_lane(tiling, columns) + lanes
+    lanes, rows, periods, turn, columns, tiles = (r[index] for index in range(r.dimensions()))
+    which_period = turn * tiling.unrolled + periods
+    along = first_pixel(tiling, which_period, tiles) * layout.pixel + first_lane(tiling, columns) + lanes
     computed[position, row, y, batch] = hl.undef(hl.UInt(8))
-    computed[layout.lanes + along, rows, y, batch] = filtered[lanes, rows, which_step, y, columns, tiles, batch]
+    computed[layout.lanes + along, rows, y, batch] = filtered[lanes, rows, which_period, y, columns, tiles, batch]
     computed.bound(position, 0, tiling.computed_pitch).bound(row, 0, layout.band)
     loops = (turn, y) if tiling.along_rows else (y, turn)
-    last_update(computed).allow_race_conditions().reorder(lanes, rows, steps, *loops, columns, tiles).unroll(steps)
+    last_update(computed).allow_race_conditions().reorder(lanes, rows, periods, *loops, columns, tiles).unroll(periods)
 
     runs, strip = Runs(layout.result.width, 1, layout.result.channels, layout.pixel), hl.Var("strip")
     where = y % layout.band, y / layout.band, batch
     stage = write_rows(output, layout.result, runs, lambda at, _: computed[layout.lanes + at, *where], layout.machine)
     stage.split(y, strip, y, tiling.strip * layout.band, hl.TailStrategy.GuardWithIf)
     stage.fuse(strip, batch, strip).never_partition([y])
-    return Stores(computed, lanes, rows, steps, y, columns, tiles), strip
+    return Stores(computed, lanes, rows, periods, y, columns, tiles), strip
 
 
 def _schedule_passes(filtering: Filtering, tiling: Tiling) -> None:
     layout, kept, turn = tiling.layout, filtering.kept, hl.Var("turn")
     loops = (turn, band) if tiling.along_rows else (band, turn)
-    kept.reorder_storage(lane, part, row, *((step, band) if tiling.along_rows else (band, step)))
-    stage = kept.update().split(step, turn, step, tiling.unrolled, hl.TailStrategy.RoundUp)
-    stage.reorder(lane, row, step, *loops, filtering.passes.x, part)
+    kept.reorder_storage(lane, part, row, *((period, band) if tiling.along_rows else (band, period)))
+    stage = kept.update().split(period, turn, period, tiling.unrolled, hl.TailStrategy.RoundUp)
+    stage.reorder(lane, row, period, *loops, filtering.passes.x, part)
     if layout.together == 2:
         stage.unroll(part)
-    stage.vectorize(lane).unroll(row).unroll(step).never_partition_all()
-    _in_registers(filtering.kept_registers, hl.LoopLevel(kept, step))
+    stage.vectorize(lane).unroll(row).unroll(period).never_partition_all()
+    _in_registers(filtering.kept_registers, hl.LoopLevel(kept, period))
 
 
 def _in_registers(funcs: list[hl.Func], level: hl.LoopLevel) -> None:
@@ -142,11 +151,17 @@ def _in_registers(funcs: list[hl.Func], level: hl.LoopLevel) -> None:
         each.compute_at(level).store_in(hl.MemoryType.Register).vectorize(lane).unroll(part).unroll(row)
 
 
-@hl.generator(name="depthwise")
-class Depthwise(Windowed, Clamped):
-    """Its inputs are `input`, the two tables of `Packed`, and the scalar `input_zero`."""
+@dataclass(frozen=True)
+class Storage:
+    """Whether the input and the output are in the blocked layout."""
 
-    blocked = hl.GeneratorParam(False)
+    blocked: bool = False
+
+
+@hl.generator(name="depthwise")
+@with_params(Shape, Window, OutputRange, Storage, Strip)
+class Depthwise:
+    """The generator of `depthwise`. Its inputs are the image, the two tables of `Packed`, and `input_zero`."""
 
     input = hl.InputBuffer(hl.UInt(8), 4)
     packed_weights = hl.InputBuffer(hl.Int(8), 3)
@@ -155,9 +170,9 @@ class Depthwise(Windowed, Clamped):
     output = hl.OutputBuffer(hl.UInt(8), 4)
 
     def generate(g: hl.Generator) -> None:
-        layout = Layout(g.shape(), g.window(), Machine.of(g.target()), g.blocked)
+        layout = Layout(read_params(g, Shape), read_params(g, Window), Machine.of(g.target()), g.blocked)
         inputs = g.input, g.packed_weights, g.packed_scales, hl.Expr(g.input_zero)
-        depthwise(*inputs, g.output, layout, g.clamp(), rows=g.strip)
+        depthwise(*inputs, g.output, layout, read_params(g, OutputRange), rows=g.strip)
         require_dense(g.input, layout.source.extents)
         for table, extents in zip((g.packed_weights, g.packed_scales), packed_extents(layout), strict=True):
             require_dense(table, extents)

@@ -22,7 +22,7 @@ HELD_FOR_A_QUARTER = 20
 
 @dataclass(frozen=True)
 class Layout:
-    """`input` and `output` are the layer's own shapes, and `source` and `result` those of its buffers."""
+    """A depthwise layer on one machine, and how its values fall into vectors."""
 
     input: Shape
     window: Window
@@ -31,26 +31,32 @@ class Layout:
 
     @cached_property
     def output(self) -> Shape:
+        """The output's shape, whatever its layout."""
         return self.input.after(self.window)
 
     @cached_property
     def source(self) -> Shape:
+        """The shape of the buffer that holds the input."""
         return stored_shape(self.input, self.blocked)
 
     @cached_property
     def result(self) -> Shape:
+        """The shape of the buffer that holds the output."""
         return self.source.after(self.window)
 
     @property
     def slabs(self) -> int:
+        """How many slabs the channels fill. A dense tensor counts as one."""
         return self.source.batch // self.input.batch
 
     @property
     def lanes(self) -> int:
+        """The bytes in a vector."""
         return self.machine.vector_bytes
 
     @property
     def quarter(self) -> int:
+        """The 32-bit sums in a vector, which give a quarter of a vector of bytes."""
         return self.lanes // QUARTERS
 
     @property
@@ -72,6 +78,7 @@ class Layout:
 
     @property
     def bands(self) -> int:
+        """How many bands cover the output's height."""
         return ceil_div(self.result.height, self.band)
 
     @cached_property

@@ -14,17 +14,20 @@ BIAS, SHIFT, MULTIPLIER = SCALES = range(3)
 
 
 class Packed(NamedTuple):
+    """A depthwise layer's constants in the kernel's order, which holds for one target."""
+
     weights: hexrig.Array  # int8 (column of a slab, dot product of a quarter, row of a word in a lane)
     scales: hexrig.Array  # int32 (column of a slab, one of `SCALES`, lane)
 
 
 def packed_extents(layout: Layout) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Of both tables, in Halide's order."""
+    """The extents of both tables of `Packed`, in Halide's order."""
     columns = layout.slabs * choose_tiling(layout).columns
     return (layout.lanes, layout.distinct * layout.dots, columns), (layout.lanes, len(SCALES), columns)
 
 
 def pack(layout: Layout, filters: Filters) -> Packed:
+    """Lay out a layer's constants in the order of the kernel's lanes."""
     shape = layout.window.y.filter, layout.window.x.filter, layout.input.channels
     if filters.weights.shape != shape:
         raise hexrig.UsageError(f"The layer takes {shape} weights by y, x and channel, not {filters.weights.shape}.")

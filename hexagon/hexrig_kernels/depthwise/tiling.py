@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from hexrig_kernels.depthwise.layout import HELD_WEIGHTS, QUARTERS, Layout
-from hexrig_kernels.hvx.strips import PARALLEL_BYTES, SCRATCH_BYTES, strip_height
-from hexrig_kernels.machine import HVX_THREADS, WORD, ceil_div, round_up
+from hexrig_kernels.hvx.strips import PARALLEL_BYTES, strip_height
+from hexrig_kernels.machine import HVX_THREADS, SCRATCH_BYTES, WORD, ceil_div, round_up
 
 # Costs are in HVX packets.
 TILE_COST = 60
@@ -15,9 +15,9 @@ INTERLEAVE_COST = 6  # for a vector of each of four rows
 LOOP_COST = 10
 DOT_COST = 0.6
 REQUANTIZE_COST = 6
-# Two steps in one turn of a loop share its address arithmetic, and fill its packets better.
+# Two periods in one turn of a loop share its address arithmetic, and fill its packets better.
 PAIRED = 0.88
-# Where the last step moves back, every turn works out its addresses afresh.
+# Where the last period moves back, every turn works out its addresses afresh.
 MOVED_BACK_COST = 3
 # The multiply-adds from which idle threads cost more than narrow tiles do.
 STARVED_WORK = 3 * PARALLEL_BYTES
@@ -27,40 +27,45 @@ STARVED_WORK = 3 * PARALLEL_BYTES
 class Tiling:
     """The words of `strip` bands by `tile` output pixels are in scratch at once.
 
-    A tile's row is cut into steps of `pixels`, and a step into columns of one vector each. A column has the same
-    channels in every step, so its weights stay in registers. The last tile and the last step move back to end with the
-    row. The columns end with their step, and the first computes only the quarters that the second leaves out.
+    A tile's row is cut into periods of `pixels`, and a period into columns of one vector each. A column has the same
+    channels in every period, so its weights stay in registers. The last tile and the last period move back to end with
+    the row. The columns end with their period, and the first computes only the quarters that the second leaves out.
     """
 
     layout: Layout
     tile: int
     strip: int
     pixels: int
-    unrolled: int = 1  # steps
+    unrolled: int = 1  # periods
 
     @property
     def tiles(self) -> int:
+        """How many tiles cover a row."""
         return ceil_div(self.layout.result.width, self.tile)
 
     @property
     def strips(self) -> int:
+        """How many strips cover an image."""
         return ceil_div(self.layout.bands, self.strip)
 
     @property
     def shares_tiles(self) -> bool:
-        """Whether the strips alone are too few for the threads."""
+        """Whether each tile is a task, because the strips alone are too few for the threads."""
         return self.layout.direct and self.strips * self.layout.result.batch < HVX_THREADS and self.is_parallel
 
     @property
     def tasks(self) -> int:
+        """How many units of work the threads can share."""
         return self.strips * self.layout.result.batch * (self.tiles if self.shares_tiles else 1)
 
     @property
-    def steps(self) -> int:
+    def periods(self) -> int:
+        """How many periods cover a tile's row."""
         return round_up(ceil_div(self.tile, self.pixels), self.unrolled)
 
     @property
     def columns(self) -> int:
+        """How many vectors cover a period."""
         return ceil_div(self.pixels * self.layout.pixel, self.layout.lanes)
 
     @property
@@ -71,7 +76,7 @@ class Tiling:
     @property
     def along_rows(self) -> bool:
         """Whether the innermost loop runs along a row. The longer way has fewer starts."""
-        return self.steps // self.unrolled >= self.strip
+        return self.periods // self.unrolled >= self.strip
 
     @property
     def copied(self) -> int:
@@ -80,12 +85,12 @@ class Tiling:
 
     @property
     def origin(self) -> int:
-        """Where the first of them is, after the padding."""
+        """The word at which the first copied pixel lies, after the padding."""
         return round_up(self.layout.window.x.before * self.layout.source.channels, self.layout.quarter)
 
     @property
     def margin(self) -> int:
-        """The words of padding after the last."""
+        """The words of padding after the last copied pixel."""
         across, source = self.layout.window.x, self.layout.source
         reach = across.reach(max(self.layout.result.width, self.tile))
         return max(reach - across.before - source.width, 0) * source.channels
@@ -115,7 +120,7 @@ class Tiling:
         """What one column of a band leaves in scratch between its loops."""
         layout = self.layout
         each = 1 if self.finishes_half else {QUARTERS: 0, 2: 2}.get(layout.together, 4)
-        return each * layout.lanes * layout.band * self.steps
+        return each * layout.lanes * layout.band * self.periods
 
     @property
     def computed_pitch(self) -> int:
@@ -126,28 +131,32 @@ class Tiling:
 
     @property
     def scratch_bytes(self) -> int:
+        """All the scratch that one task keeps in the cache."""
         # Narrower tiles cannot shrink the rows that are computed into scratch.
         computed = min(self.strip * self.layout.band * self.computed_pitch, SCRATCH_BYTES // 2)
         return self.layout.word_rows(self.strip) * self.pitch * WORD + self.strip * self.kept_bytes + computed
 
     @property
     def work(self) -> int:
+        """The multiply-adds of the whole layer."""
         return self.layout.result.size * self.layout.window.taps
 
     @property
     def is_parallel(self) -> bool:
+        """Whether the layer is large enough to repay waking the other threads."""
         return self.work >= PARALLEL_BYTES
 
     def cost(self) -> float:
+        """Estimate the packets that one image takes."""
         layout = self.layout
         rows = layout.word_rows(layout.bands) + (self.strips - 1) * max(layout.word_rows(0), 0)
         words = rows * (WORD_ROW_COST + INTERLEAVE_COST * ceil_div(self.copied * layout.source.channels, layout.lanes))
         columns = self.columns - self.overlap // layout.quarter / (QUARTERS + 1)
         vector = layout.band * REQUANTIZE_COST + QUARTERS * layout.dots * DOT_COST
-        vectors = columns * self.steps * layout.bands * vector * (PAIRED if self.unrolled > 1 else 1)
-        if self.along_rows and self.steps > self.unrolled and self.steps * self.pixels > self.tile:
-            vectors += columns * self.steps * layout.bands * MOVED_BACK_COST
-        runs = layout.bands if self.along_rows else self.strips * self.steps // self.unrolled
+        vectors = columns * self.periods * layout.bands * vector * (PAIRED if self.unrolled > 1 else 1)
+        if self.along_rows and self.periods > self.unrolled and self.periods * self.pixels > self.tile:
+            vectors += columns * self.periods * layout.bands * MOVED_BACK_COST
+        runs = layout.bands if self.along_rows else self.strips * self.periods // self.unrolled
         constants = self.strips * (layout.distinct * (layout.dots + 3) + self.loops * LOOP_COST)
         starts = self.columns * (constants + runs * self.loops * LOOP_COST)
         return self.tiles * (self.strips * TILE_COST + words + vectors + starts)
@@ -155,8 +164,8 @@ class Tiling:
 
 @cache
 def choose_tiling(layout: Layout) -> Tiling:
-    """The cheapest that fits the cache and busies every thread, or else the nearest to that."""
-    tilings = (_tallest(each) for tile in _tiles(layout) for each in _with_any_step(layout, tile))
+    """Find the cheapest tiling that fits the cache and busies every thread, or else the nearest to that."""
+    tilings = (_tallest(each) for tile in _tiles(layout) for each in _with_any_period(layout, tile))
     return min(tilings, key=_rank)
 
 
@@ -172,7 +181,7 @@ def _tiles(layout: Layout) -> set[int]:
     return {max(ceil_div(width, count), least) for count in counts}
 
 
-def _with_any_step(layout: Layout, tile: int) -> Iterator[Tiling]:
+def _with_any_period(layout: Layout, tile: int) -> Iterator[Tiling]:
     one_pixel = layout.skipped and layout.pixel % layout.quarter
     most = 1 if one_pixel else min(tile, layout.lanes)
     for pixels in range(ceil_div(layout.lanes, layout.pixel), most + 1):
@@ -182,7 +191,7 @@ def _with_any_step(layout: Layout, tile: int) -> Iterator[Tiling]:
 
 
 def _can_pair(layout: Layout, tile: int, pixels: int) -> bool:
-    """Whether two steps in a turn fit the registers."""
+    """Whether two periods in a turn fit the registers."""
     if not layout.machine.hvx or layout.together < 2 or 2 * layout.dots > HELD_WEIGHTS:
         return False
     shares_whole_vectors = pixels == 1 and tile % 2 == 0 and layout.pixel % layout.lanes == 0

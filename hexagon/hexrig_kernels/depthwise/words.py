@@ -4,7 +4,7 @@ import halide as hl
 
 from hexrig_kernels.depthwise.arithmetic import MIDDLE
 from hexrig_kernels.depthwise.tiling import Tiling
-from hexrig_kernels.hvx.rows import last_update
+from hexrig_kernels.hvx.funcs import last_update
 from hexrig_kernels.machine import WORD, ceil_div, round_up
 from hexrig_kernels.shape import Tensor, batch, position, y
 
@@ -27,11 +27,11 @@ def first_input(tiling: Tiling, tile: hl.Expr) -> hl.Expr:
 
 
 def make_words(source: Tensor, input_zero: hl.Expr, tiling: Tiling) -> hl.Func:
-    """Indexed (byte, row of words, tile, batch)."""
+    """Define the Func that holds a tile's padded words, indexed (byte, row of words, tile, batch)."""
     words, fill = hl.Func("words"), _as_stored(input_zero, tiling)
     words[position, y, tile, batch] = hl.undef(fill.type())
     words.bound(position, 0, tiling.pitch * WORD)
-    # From left to right, each step mends what the one before wrote too far.
+    # From left to right, each update mends what the one before wrote too far.
     _pad(words, 0, tiling.origin, fill, tiling)
     _interleave(words, source, input_zero, tiling)
     _pad(words, tiling.origin + tiling.copied * tiling.layout.source.channels, tiling.margin, fill, tiling)

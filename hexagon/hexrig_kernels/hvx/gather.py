@@ -1,11 +1,11 @@
 """Fills a row from short runs of other rows, a whole vector at a time, and writes nothing past its end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import halide as hl
 import numpy as np
 
-import hexrig
+from hexrig_kernels.hvx.funcs import choose, table
 from hexrig_kernels.hvx.gather_plan import (
     PREDICATE_MASKS,
     Piece,
@@ -43,11 +43,6 @@ def gather(
     return _copy_each_run(runs, load, store, machine, overshoot)
 
 
-def choose(index: int | hl.Expr | hl.RVar, values: Sequence[hl.Expr | int]) -> hl.Expr:
-    """`hl.mux`, which insists on two values or more."""
-    return hl.mux(index, [*values, values[-1]])
-
-
 def _copy_each_run(runs: Runs, load: Load, store: Store, machine: Machine, overshoot: bool) -> hl.Stage:
     lanes = machine.vector_bytes if overshoot else machine.lanes_within(runs.length)
     vectors = ceil_div(runs.length, lanes)
@@ -60,7 +55,7 @@ def _copy_each_run(runs: Runs, load: Load, store: Store, machine: Machine, overs
     # The last vector of a run moves back to end with it.
     within = r.x + hl.min(hl.likely(r.y * lanes), max(runs.length - lanes, 0))
     unrolled = [r.y, r.z][: short + whole_records]
-    source = record * runs.step + within
+    source = record * runs.pitch + within
     if machine.hvx:
         loops = [(r.y, vectors), *zip([r.z, r.w], outer, strict=True)]
         rolled = [loop for loop, turns in loops[len(unrolled) :] if turns > 1]
@@ -84,10 +79,10 @@ def _assemble(runs: Runs, plan: Plan, load: Load, store: Store) -> hl.Stage:
     first = hl.min(hl.likely(r.z * group), runs.records - group)
 
     few_masks = count_constants(layout) <= PREDICATE_MASKS
-    masks = {piece.lanes.tobytes(): _table(-piece.lanes.astype(np.int8), r.x) for row in layout for piece in row[1:]}
+    masks = {piece.lanes.tobytes(): table(-piece.lanes.astype(np.int8))[r.x] for row in layout for piece in row[1:]}
 
     def read(piece: Piece) -> hl.Expr:
-        source = first * runs.step + _offset(piece, r.x)
+        source = first * runs.pitch + _offset(piece, r.x)
         # This term would widen a lookup's bounds, and it would then be done a byte at a time.
         if piece.dense:
             source += not_carried(r.z if runs.records >= 2 * group else y)
@@ -117,8 +112,4 @@ def _offset(piece: Piece, lane: hl.RVar) -> hl.Expr:
         return lane + first
     # An index with known bounds becomes a table lookup in registers.
     offsets = (piece.offsets - first).astype(np.uint8)
-    return hl.i32(hl.min(_table(offsets, lane), int(offsets.max()))) + first
-
-
-def _table(values: hexrig.Array, lane: hl.RVar) -> hl.Expr:
-    return hl.Buffer(values).copy()[lane]
+    return hl.i32(hl.min(table(offsets)[lane], int(offsets.max()))) + first

@@ -25,24 +25,25 @@ VECTOR_REGISTERS = 26
 
 @dataclass(frozen=True)
 class Runs:
-    """A row of `records`, each of `count` runs of `length` values. Record n reads its runs at n * `step`."""
+    """A row of `records`, each of `count` runs of `length` values. Record n reads its runs at n * `pitch`."""
 
     records: int
     count: int
     length: int
-    step: int
+    pitch: int
     loads: int = 1  # the vector loads behind each vector of a run
     aligned: bool = True  # whether the source rows are whole vectors apart
     sections: int = 1  # how many such rows lie side by side
 
     @property
     def record(self) -> int:
+        """The values in one record."""
         return self.count * self.length
 
     def joined(self) -> "Runs":
-        """One long run, where the records follow each other in the source."""
-        if self.count == 1 and self.step == self.length:
-            return replace(self, records=1, length=self.records * self.length, step=0)
+        """The same copy as one long run, if the records follow each other in the source."""
+        if self.count == 1 and self.pitch == self.length:
+            return replace(self, records=1, length=self.records * self.length, pitch=0)
         return self
 
 
@@ -57,7 +58,7 @@ class Piece:
 
 
 class Plan(NamedTuple):
-    """`group` records are assembled in each unrolled step. With 0, each run is copied by itself."""
+    """`group` records are assembled in each turn of the loop. With 0, each run is copied by itself."""
 
     cost: int
     group: int
@@ -65,6 +66,7 @@ class Plan(NamedTuple):
 
 
 def copying_cost(runs: Runs, lanes: int) -> int:
+    """Estimate the packets that copying each run by itself takes, in vectors of `lanes` bytes."""
     runs = runs.joined()
     # An aligned store shares a packet with a load. One of part of a vector is masked, and takes several.
     store = 5 if lanes < HVX_BYTES else 0 if runs.aligned and runs.length % lanes == 0 else 1
@@ -72,6 +74,7 @@ def copying_cost(runs: Runs, lanes: int) -> int:
 
 
 def best_plan(runs: Runs, machine: Machine, *, overshoot: bool = False) -> Plan:
+    """Choose between copying each run and assembling whole vectors in registers, by their estimated packets."""
     runs = runs.joined()
     plans = [Plan(copying_cost(runs, machine.vector_bytes if overshoot else machine.lanes_within(runs.length)), 0)]
     if not machine.hvx or runs.length % HVX_BYTES == 0 or runs.records * runs.count == 1:
@@ -100,12 +103,12 @@ def needs_partial_vectors(runs: Runs, machine: Machine) -> bool:
 
 
 def reads_aligned(runs: Runs, group: int) -> bool:
-    """Whether every step finds its runs at the same places within their vectors."""
-    return runs.aligned and (group == runs.records or group * runs.step % HVX_BYTES == 0)
+    """Whether every turn finds its runs at the same places within their vectors."""
+    return runs.aligned and (group == runs.records or group * runs.pitch % HVX_BYTES == 0)
 
 
 def pieces_of(runs: Runs, group: int, shifts: int) -> list[list[Piece]]:
-    """For each vector of a group. The last moves back to end with it."""
+    """List the loads that make up each vector of `group` records. The last vector moves back to end with them."""
     length = group * runs.record
     return [_pieces(runs, min(start, length - HVX_BYTES), shifts) for start in range(0, length, HVX_BYTES)]
 
@@ -133,7 +136,7 @@ def _pieces(runs: Runs, start: int, most_shifts: int) -> list[Piece]:
     """The loads that make up the vector at `start`."""
     lane = np.arange(HVX_BYTES)
     record, within = np.divmod(start + lane, runs.record)
-    run, offsets = within // runs.length, record * runs.step + within % runs.length
+    run, offsets = within // runs.length, record * runs.pitch + within % runs.length
     pieces = []
     for each in map(int, np.unique(run)):
         mine = run == each

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import halide as hl
 
-from hexrig_kernels.hvx.gather import choose, gather
+from hexrig_kernels.hvx.funcs import choose, last_update
+from hexrig_kernels.hvx.gather import gather
 from hexrig_kernels.hvx.gather_plan import Runs
 from hexrig_kernels.hvx.sections import Sections
 from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div, round_up
@@ -14,10 +15,6 @@ from hexrig_kernels.window import Axis
 
 RowLoad = Callable[[hl.Expr, hl.Expr], hl.Expr]  # (position in a source row, which run) -> value
 CropLoad = Callable[[hl.Expr, hl.Expr, hl.Expr], hl.Expr]  # (position in a crop's row, which run, which crop) -> value
-
-
-def last_update(func: hl.Func) -> hl.Stage:
-    return func.update(func.num_update_definitions() - 1)
 
 
 def keep_in_order(func: hl.Func, machine: Machine) -> None:
@@ -43,12 +40,15 @@ def write_rows(
 def write_sections(
     output: hl.Func, shape: Shape, sections: Sections, runs: Runs, load: CropLoad, machine: Machine, start: int = 0
 ) -> tuple[hl.Stage, hl.RVar | None]:
-    """As `write_rows`, where `runs` has the windows that a section keeps. Also returns any loop over sections."""
+    """Define the rows of `output` section by section, where `runs` has the windows that one section keeps.
+
+    Returns the update, and its loop over the sections if there are several.
+    """
     loops = []
 
     def load_crop(along_row: hl.Expr, run: hl.Expr, r: hl.RDom) -> hl.Expr:
         section = hl.Expr(r[r.dimensions() - 1])
-        return load(sections.skipped(section) * runs.step + along_row, run, sections.image(section))
+        return load(sections.skipped(section) * runs.pitch + along_row, run, sections.image(section))
 
     def store(along_row: hl.Expr, value: hl.Expr, r: hl.RDom) -> hl.Stage:
         loops.append(r[r.dimensions() - 1])
@@ -105,7 +105,7 @@ class PaddedRows:
         keep_in_order(self.func, self._machine)
         if present is not None:
             self._fill(0, self.pitch, fill, ~present)
-        # From left to right, each step mends what the one before wrote too far.
+        # From left to right, each update mends what the one before wrote too far.
         vector, channels = self._machine.vector_bytes, self._shape.channels
         for phase, origin in self._origins.items():
             inside = self._inside(phase)

@@ -2,17 +2,12 @@
 
 import halide as hl
 
-from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, round_up
+from hexrig_kernels.hvx.funcs import prefetch_region
+from hexrig_kernels.machine import HVX_THREADS, PREFETCH_BYTES, SCRATCH_BYTES, STACK_BYTES, Machine, ceil_div, round_up
 from hexrig_kernels.shape import Shape, Tensor, batch, y
 
-# Most of each thread's share of a 512 KiB L2 cache: the rows streaming in and out take the rest.
-SCRATCH_BYTES = 96 * 1024
 # Work is counted in bytes streamed in the same time. Below a thousand HVX packets, waking threads takes longer.
 PARALLEL_BYTES = 128 * 1024
-# A FastRPC thread has a 16 KiB stack.
-STACK_BYTES = 3 * 1024
-# The width of an l2fetch is a 16-bit field.
-PREFETCH_BYTES = 2**16 - 1
 
 strip, task = hl.vars("strip task")
 
@@ -77,7 +72,7 @@ def share(
 
 
 def scratch_memory(size: int, machine: Machine) -> hl.MemoryType:
-    """Where a task keeps `size` bytes."""
+    """Choose between the stack and the heap for `size` bytes of a task's scratch."""
     return hl.MemoryType.Stack if size <= (STACK_BYTES if machine.hvx else 2 * SCRATCH_BYTES) else hl.MemoryType.Heap
 
 
@@ -89,9 +84,7 @@ def keep_for_strip(scratch: hl.Func, consumer: hl.Func, size: int, machine: Mach
 def prefetch(stage: hl.Stage, source: Tensor, loop: hl.Var | hl.RVar, ahead: int, machine: Machine) -> None:
     """Start to fetch what `loop` reads `ahead` turns from now. A CPU sees such streams by itself."""
     if machine.hvx:
-        # Passed by position, an input buffer would be taken for its wrapper Func, which is never stored.
-        named = {"image" if isinstance(source, hl.ImageParam) else "func": source, "at": loop, "from": loop}
-        stage.prefetch(**named, offset=ahead, strategy=hl.PrefetchBoundStrategy.NonFaulting)
+        prefetch_region(stage, source, loop, ahead)
 
 
 def prefetch_strip(

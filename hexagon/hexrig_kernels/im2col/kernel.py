@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import halide as hl
 
 from hexrig_kernels.hvx.gather_plan import Runs, best_plan, copying_cost
-from hexrig_kernels.hvx.generating import Shaped
+from hexrig_kernels.hvx.generating import Strip, read_params, with_params
 from hexrig_kernels.hvx.rows import PaddedRows, write_rows, write_sections
 from hexrig_kernels.hvx.sections import Sections
 from hexrig_kernels.hvx.strips import (
-    PREFETCH_BYTES,
     images_in_strip,
     keep_for_strip,
     prefetch,
@@ -17,24 +16,40 @@ from hexrig_kernels.hvx.strips import (
     split_into_strips,
     strip_height,
 )
-from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div, require_dense
+from hexrig_kernels.machine import HVX_BYTES, PREFETCH_BYTES, Machine, ceil_div, require_dense
 from hexrig_kernels.shape import Shape, Tensor, batch, y
-from hexrig_kernels.window import Axis, Window
+from hexrig_kernels.window import Axis, Window, require_at_least
 
 # The packets that padding the windows at one edge of an output row takes, besides copying them.
 EDGE_COST = 20
 
 
-def im2col_window(stride: int, pad_width: int, pad_height: int, filter_width: int, filter_height: int) -> Window:
-    """A last window that hangs over the padding is kept, as if there were more padding."""
+@dataclass(frozen=True)
+class Patch:
+    """The window that becomes one output pixel, in the parameters of Halide's nn_ops."""
 
-    def axis(filter: int, pad: int) -> Axis:
-        return replace(Axis(filter, stride, pad), after=pad + stride - 1)
+    stride: int = 1
+    pad_width: int = 0
+    pad_height: int = 0
+    filter_width: int = 1
+    filter_height: int = 1
 
-    return Window(axis(filter_width, pad_width), axis(filter_height, pad_height))
+    def __post_init__(self) -> None:
+        require_at_least(1, filter_width=self.filter_width, filter_height=self.filter_height)
+        require_at_least(0, pad_width=self.pad_width, pad_height=self.pad_height)
+
+    @property
+    def window(self) -> Window:
+        """The same as a `Window`. A last patch that hangs over the padding is kept, as if there were more padding."""
+
+        def axis(filter: int, pad: int) -> Axis:
+            return replace(Axis(filter, self.stride, pad), after=pad + self.stride - 1)
+
+        return Window(axis(self.filter_width, self.pad_width), axis(self.filter_height, self.pad_height))
 
 
 def im2col_shape(shape: Shape, window: Window) -> Shape:
+    """The shape of the output, whose pixels each hold one window."""
     return Shape(shape.channels * window.taps, *window.outputs(shape.width, shape.height), shape.batch)
 
 
@@ -67,17 +82,19 @@ class _Unfolding:
 
     @property
     def result(self) -> Shape:
+        """The output's shape."""
         return im2col_shape(self.shape, self.window)
 
     @property
     def inner_windows(self) -> range:
-        """Those that need no padding along x."""
+        """The windows that need no padding along x."""
         across = self.window.x
         last = (across.before + self.shape.width - across.filter) // across.stride
         return range(ceil_div(across.before, across.stride), last + 1)
 
     @property
     def reading_in_place_pays(self) -> bool:
+        """Whether it takes fewer packets to read the inner windows from the input than from padded copies."""
         inner, result, machine = self.inner_windows, self.result, self.machine
         across, down = self.window.x, self.window.y
         if not machine.hvx or not inner or self._runs_in_place(inner).joined().length < HVX_BYTES:
@@ -92,6 +109,7 @@ class _Unfolding:
         return copying_cost(self._runs_in_place(inner), HVX_BYTES) + at_edges < padded
 
     def in_place(self, windows: range) -> None:
+        """Write these windows straight from the input."""
         shape, down = self.shape, self.window.y
         start = self.window.x.source(windows.start, 0) * shape.channels
 
@@ -109,18 +127,19 @@ class _Unfolding:
         prefetch_strip(stage, [stage], self.source, down.reach(rows), shape.row, self.machine)
 
     def through_padded_rows(self, windows: range) -> None:
+        """Write these windows from padded copies of the input's rows."""
         shape, machine, across, down = self.shape, self.machine, self.window.x, self.window.y
         first = across.source(windows.start, 0)
         skipped, before = max(first, 0), max(-first, 0)
-        # Rows that a long stride steps over are never copied, nor are the pixels between windows that are one wide.
+        # Rows that a long stride skips are never copied, nor are the pixels between windows that are one wide.
         kept = min(down.stride, down.filter)
         rest, across = replace(shape, width=shape.width - skipped), replace(across, before=before)
         sections = Sections.of(rest, across, len(windows), shape.channels * down.filter)
         if across.filter == 1:
-            padded, step = PaddedRows("padded", sections.crop, across, sections.windows, machine), 1
+            padded, pixels_apart = PaddedRows("padded", sections.crop, across, sections.windows, machine), 1
         else:
             padded = PaddedRows("padded", sections.crop, Axis(before=before), across.reach(sections.windows), machine)
-            step = across.stride
+            pixels_apart = across.stride
         row = y / kept * down.stride + y % kept - down.before
 
         def copy(along: hl.Expr) -> hl.Expr:
@@ -132,7 +151,7 @@ class _Unfolding:
             return padded.func[padded.tap(0) + along, y * kept + run, image]
 
         padded.define(copy, self.fill, present=(row >= 0) & (row < shape.height))
-        runs = self._runs(sections.kept, step)
+        runs = self._runs(sections.kept, pixels_apart)
         stage, loop = write_sections(self.output, self.result, sections, runs, load, machine, windows.start)
         overlap = (down.filter - kept) * padded.pitch
         rows, images = self._split(stage, sections.heights(self.result), windows, kept * padded.pitch, overlap, loop)
@@ -142,9 +161,9 @@ class _Unfolding:
         else:
             prefetch_strip(stage, padded.copies, self.source, down.reach(rows), shape.row, machine)
 
-    def _runs(self, windows: int, step: int) -> Runs:
+    def _runs(self, windows: int, pixels_apart: int) -> Runs:
         channels = self.shape.channels
-        return Runs(windows, self.window.y.filter, self.window.x.filter * channels, step * channels)
+        return Runs(windows, self.window.y.filter, self.window.x.filter * channels, pixels_apart * channels)
 
     def _runs_in_place(self, windows: range) -> Runs:
         return replace(self._runs(len(windows), self.window.x.stride), aligned=self.shape.row % HVX_BYTES == 0)
@@ -162,21 +181,16 @@ class _Unfolding:
 
 
 @hl.generator(name="im2col")
-class Im2col(Shaped):
-    stride = hl.GeneratorParam(1)
-    pad_width = hl.GeneratorParam(0)
-    pad_height = hl.GeneratorParam(0)
-    filter_width = hl.GeneratorParam(1)
-    filter_height = hl.GeneratorParam(1)
-    strip = hl.GeneratorParam(0)
+@with_params(Shape, Patch, Strip)
+class Im2col:
+    """The generator of `im2col`. `byte_zero` is the value of the padding."""
 
     input = hl.InputBuffer(hl.UInt(8), 4)
     byte_zero = hl.InputScalar(hl.UInt(8))
     output = hl.OutputBuffer(hl.UInt(8), 4)
 
     def generate(g: hl.Generator) -> None:
-        shape = g.shape()
-        window = im2col_window(g.stride, g.pad_width, g.pad_height, g.filter_width, g.filter_height)
+        shape, window = read_params(g, Shape), read_params(g, Patch).window
         im2col(g.input, g.output, shape, window, hl.Expr(g.byte_zero), Machine.of(g.target()), g.strip)
         require_dense(g.input, shape.extents)
         require_dense(g.output.output_buffer(), im2col_shape(shape, window).extents)

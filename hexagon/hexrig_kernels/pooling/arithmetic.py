@@ -31,7 +31,7 @@ def taps_inside(axis: Axis, extent: int, name: str) -> hexrig.Array:
 
 
 def window_counts(shape: Shape, window: Window) -> tuple[hexrig.Array, hexrig.Array]:
-    """`taps_inside`, across and down."""
+    """Count the taps that each window has in the image, across and down. A window with none is refused."""
     return taps_inside(window.x, shape.width, "width"), taps_inside(window.y, shape.height, "height")
 
 
@@ -51,6 +51,8 @@ class Averaging:
 
 @dataclass(frozen=True)
 class Division:
+    """The fixed-point division of a window's sum by its count, as the formula above names it."""
+
     averaging: Averaging
     bits: int
     lift: int
@@ -58,6 +60,7 @@ class Division:
 
     @classmethod
     def of(cls, shape: Shape, window: Window, averaging: Averaging) -> "Division":
+        """Find the narrowest arithmetic, and then the most fractional bits, that these windows allow."""
         across, down = window_counts(shape, window)
         fewest, most = (int(pick(across)) * int(pick(down)) for pick in (np.min, np.max))
         for bits in 15, 31:
@@ -69,6 +72,7 @@ class Division:
         raise hexrig.UsageError(f"An average of {most:,} values with a ratio of {averaging.ratio:g} leaves 32 bits.")
 
     def multiplier(self, count: Any) -> Any:
+        """The factor that divides by `count` and changes the scale, for numbers and arrays alike."""
         return np.rint(self.averaging.ratio * 2.0 ** (self.bits + self.fraction - self.lift) / count)
 
     @property
@@ -78,6 +82,7 @@ class Division:
         return round((averaging.output_zero - averaging.input_zero * averaging.ratio + 0.5) * (1 << self.fraction))
 
     def reference(self, sums: hexrig.Array, counts: hexrig.Array) -> hexrig.Array:
+        """Turn the windows' sums into output bytes in NumPy, bit for bit as the kernel does."""
         product = (sums.astype(np.int64) << self.lift) * self.multiplier(counts).astype(np.int64)
         scaled = product + (1 << self.bits - 1) >> self.bits
         result: hexrig.Array = np.clip(scaled + self.offset >> self.fraction, 0, 255).astype(np.uint8)

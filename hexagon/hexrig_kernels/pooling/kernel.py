@@ -6,7 +6,7 @@ from dataclasses import replace
 import halide as hl
 
 from hexrig_kernels.hvx.gather_plan import Runs, best_plan, needs_partial_vectors
-from hexrig_kernels.hvx.generating import Windowed
+from hexrig_kernels.hvx.generating import Strip, read_params, with_params
 from hexrig_kernels.hvx.opaque import unseen_zero
 from hexrig_kernels.hvx.rows import PaddedRows, write_sections
 from hexrig_kernels.hvx.sections import Sections
@@ -35,7 +35,7 @@ Row = Callable[[hl.Expr, hl.Expr], hl.Expr]  # (position, which crop) -> value
 def pool(
     source: Tensor, output: hl.Func, shape: Shape, window: Window, reduction: Reduction, machine: Machine, rows: int = 0
 ) -> None:
-    """Define and schedule `output`. `rows` overrides the height of a strip."""
+    """Define and schedule `output` as the `Maximum` or `Average` of each window. `rows` overrides a strip's height."""
     result, (counts_across, counts_down) = shape.after(window), window_counts(shape, window)
     across, down, channels = window.x, window.y, shape.channels
     covering = (counts_across[0], counts_down[0]) == (shape.width, shape.height)
@@ -47,6 +47,7 @@ def pool(
     sections = Sections.of(shape, across, result.width, channels * (reduction.bytes(down.filter) + down.stride))
     crop, reduction = sections.crop, reduction.cropped(sections.crop)
 
+    # The algebra. Each of these gives the value at a position of a row of one section.
     def read(along: hl.Expr, image: hl.Expr, tap: int | hl.RVar) -> hl.Expr:
         row, (start, whole) = down.source(y, tap), sections.origin(image)
         value = source[*shape.locate(start + along, overshoot=machine.hvx), hl.clamp(row, 0, shape.height - 1), whole]
@@ -66,7 +67,7 @@ def pool(
         scratch.append(rows)
         return lambda along, image: rows.func[rows.tap(0) + along, y, image]
 
-    # Windows that neither overlap nor need padding along x are read where they lie.
+    # Down the window first. Windows that neither overlap nor need padding along x are read where they lie.
     column: Row = reduce_down
     loads = window.taps
     if padded_across or across.stride < across.span or window.taps > 2 * UNROLLED_TAPS:
@@ -74,9 +75,9 @@ def pool(
         loads = across.filter
 
     def reduce_across(along: hl.Expr, image: hl.Expr) -> hl.Expr:
-        step, unrolled = across.dilation * channels, across.filter <= UNROLLED_TAPS
+        tap_pitch, unrolled = across.dilation * channels, across.filter <= UNROLLED_TAPS
         combined = reduction.combine(
-            lambda tap: column(along + tap * step, image), across.filter, window.taps, unrolled=unrolled
+            lambda tap: column(along + tap * tap_pitch, image), across.filter, window.taps, unrolled=unrolled
         )
         return reduction.finish(combined, along)
 
@@ -91,6 +92,7 @@ def pool(
         pooled, runs = keep("windows", pooled, places, 0, places), replace(runs, loads=1, aligned=True)
     stage, loop = write_sections(output, result, sections, runs, lambda along, _, image: pooled(along, image), machine)
 
+    # The schedule: each task is a strip of rows, with its own scratch.
     row_bytes = [each.pitch * each.func.type().bytes() for each in scratch]
     work, held = 3 * shape.size, sum(row_bytes) + down.stride * crop.row  # read, kept and read again
     rows = rows or strip_height(sections.heights(result), work, held)
@@ -101,12 +103,14 @@ def pool(
     prefetch_strip(stage, scratch[0].copies if scratch else [stage], source, down.reach(rows), shape.row, machine)
 
 
-class _Pool(Windowed):
+@with_params(Shape, Window, Strip)
+class _Pool:
     input = hl.InputBuffer(hl.UInt(8), 4)
     output = hl.OutputBuffer(hl.UInt(8), 4)
 
     def pool_with(g: hl.Generator, reduction: Reduction) -> None:
-        shape, window = g.shape(), g.window()
+        """Generate the pipeline, for either kind of pool."""
+        shape, window = read_params(g, Shape), read_params(g, Window)
         pool(g.input, g.output, shape, window, reduction, Machine.of(g.target()), g.strip)
         require_dense(g.input, shape.extents)
         require_dense(g.output.output_buffer(), shape.after(window).extents)
@@ -114,17 +118,18 @@ class _Pool(Windowed):
 
 @hl.generator(name="max_pool")
 class MaxPool(_Pool):
+    """The generator of `max_pool`."""
+
     def generate(g: hl.Generator) -> None:
         g.pool_with(Maximum())
 
 
 @hl.generator(name="average_pool")
+@with_params(Averaging)
 class AveragePool(_Pool):
-    ratio = hl.GeneratorParam(1.0)
-    input_zero = hl.GeneratorParam(0)
-    output_zero = hl.GeneratorParam(0)
+    """The generator of `average_pool`."""
 
     def generate(g: hl.Generator) -> None:
-        shape, window = g.shape(), g.window()
-        division = Division.of(shape, window, Averaging(g.ratio, g.input_zero, g.output_zero))
+        shape, window = read_params(g, Shape), read_params(g, Window)
+        division = Division.of(shape, window, read_params(g, Averaging))
         g.pool_with(Average(shape, window, division))

@@ -1,12 +1,13 @@
-"""A pool whose one window covers the image: reduce it as a flat run of full vectors, then fold what is left."""
+"""A pool whose one window covers the image: reduce it as a flat run of full vectors, then merge what is left."""
 
 from dataclasses import dataclass
 
 import halide as hl
 
-from hexrig_kernels.hvx.rows import keep_in_order, last_update
-from hexrig_kernels.hvx.strips import PARALLEL_BYTES, PREFETCH_BYTES, prefetch, scratch_memory, share, task
-from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, round_up
+from hexrig_kernels.hvx.funcs import last_update
+from hexrig_kernels.hvx.rows import keep_in_order
+from hexrig_kernels.hvx.strips import PARALLEL_BYTES, prefetch, scratch_memory, share, task
+from hexrig_kernels.machine import HVX_THREADS, PREFETCH_BYTES, Machine, ceil_div, round_up
 from hexrig_kernels.pooling.reductions import Reduction, Term
 from hexrig_kernels.shape import Shape, Tensor, batch, channel, position, x, y
 
@@ -17,15 +18,15 @@ UNROLLED_TERMS = 12
 UNROLLED_BYTES = 56
 # Runs of up to this many vectors are tried, to fill their lanes.
 RUN_VECTORS = 4
-# In HVX packets: to start and store a partial result, and to fold one into the total.
+# In HVX packets: to start and store a partial result, and to merge one into the total.
 PARTIAL_COST = 8
-FOLD_COST = 3
+MERGE_COST = 3
 
 chunk = hl.Var("chunk")
 
 
 @dataclass(frozen=True)
-class Folding:
+class Grouping:
     """Neighbouring pixels make a `group`. Each of `chunks` reduces `depth` groups to one. Some pixels are left over."""
 
     shape: Shape
@@ -33,7 +34,8 @@ class Folding:
     group: int
 
     @classmethod
-    def best(cls, shape: Shape, machine: Machine) -> "Folding":
+    def best(cls, shape: Shape, machine: Machine) -> "Grouping":
+        """Find the number of pixels to a group that takes the fewest packets."""
         width = machine.vector_bytes
         fewest = ceil_div(width, shape.channels)
         most = min(ceil_div(RUN_VECTORS * width, shape.channels), shape.width * shape.height)
@@ -41,14 +43,17 @@ class Folding:
 
     @property
     def pixels(self) -> int:
+        """The pixels in one image."""
         return self.shape.width * self.shape.height
 
     @property
     def run(self) -> int:
+        """The bytes in one group."""
         return self.group * self.shape.channels
 
     @property
     def vectors(self) -> int:
+        """How many vectors cover one group."""
         return ceil_div(self.run, self.machine.vector_bytes)
 
     @property
@@ -63,6 +68,7 @@ class Folding:
 
     @property
     def chunks(self) -> int:
+        """How many partial results an image has: enough that no sum overflows and one prefetch covers each."""
         groups = self.pixels // self.group
         # A prefetch takes in whole rows.
         fetched = max(PREFETCH_BYTES - 2 * self.shape.row, PREFETCH_BYTES // 2)
@@ -71,31 +77,34 @@ class Folding:
 
     @property
     def depth(self) -> int:
+        """How many groups one chunk reduces."""
         return self.pixels // (self.group * self.chunks)
 
     @property
     def left_over(self) -> int:
+        """The pixels at the image's end that no chunk covers."""
         return self.pixels - self.chunks * self.depth * self.group
 
     @property
     def cost(self) -> int:
+        """Estimate the packets that one image takes."""
         if self.by_channel:
             return self.vectors * self.pixels
-        folded = (self.chunks * self.group + self.left_over) * ceil_div(self.shape.channels, self.machine.vector_bytes)
-        return self.chunks * self.vectors * (self.depth + PARTIAL_COST) + folded * FOLD_COST
+        merged = (self.chunks * self.group + self.left_over) * ceil_div(self.shape.channels, self.machine.vector_bytes)
+        return self.chunks * self.vectors * (self.depth + PARTIAL_COST) + merged * MERGE_COST
 
 
 def pool_whole_image(source: Tensor, output: hl.Func, shape: Shape, reduction: Reduction, machine: Machine) -> None:
-    """Define and schedule `output`, for images of at least two vectors."""
-    folding, pooled, partial = Folding.best(shape, machine), hl.Func("pooled"), hl.Func("partial")
+    """Define and schedule `output` as the reduction of each whole image, which must fill two vectors or more."""
+    grouping, pooled, partial = Grouping.best(shape, machine), hl.Func("pooled"), hl.Func("partial")
 
     def reduce_row(row: int | hl.Expr) -> hl.Expr:
         return _reduce(reduction, lambda column: reduction.take(source[channel, column, row, batch]), shape.width)
 
-    if folding.by_channel:
+    if grouping.by_channel:
         total = _reduce(reduction, reduce_row, shape.height, shape.width, max(UNROLLED_TERMS // shape.width, 1))
     else:
-        total = _fold(source, partial, folding, reduction)
+        total = _reduce_in_chunks(source, partial, grouping, reduction)
     pooled[channel, batch] = reduction.finish(total, hl.Expr(0))
     output[channel, x, y, batch] = pooled[channel, batch]
 
@@ -103,10 +112,10 @@ def pool_whole_image(source: Tensor, output: hl.Func, shape: Shape, reduction: R
     output.split(channel, channel, lane, lanes, hl.TailStrategy.ShiftInwards).vectorize(lane)
     if machine.hvx and lanes < machine.vector_bytes:
         pooled.compute_at(output, batch).bound(channel, 0, machine.vector_bytes).vectorize(channel)
-    if folding.by_channel:
-        _share_channels(source, output, folding)
+    if grouping.by_channel:
+        _share_channels(source, output, grouping)
     else:
-        _share_chunks(source, output, partial, folding)
+        _share_chunks(source, output, partial, grouping)
 
 
 def _join(reduction: Reduction, parts: list[hl.Expr], values: int) -> hl.Expr:
@@ -114,7 +123,7 @@ def _join(reduction: Reduction, parts: list[hl.Expr], values: int) -> hl.Expr:
 
 
 def _reduce(reduction: Reduction, term: Term, count: int, each: int = 1, together: int = UNROLLED_TERMS) -> hl.Expr:
-    """Of `count` terms that stand for `each` bytes. A loop takes them `together`."""
+    """Combine `count` terms that stand for `each` bytes. A loop takes them `together`."""
     turns = count // together if count * each > UNROLLED_BYTES and count >= 2 * together else 0
     peeled = count - turns * together
 
@@ -125,9 +134,9 @@ def _reduce(reduction: Reduction, term: Term, count: int, each: int = 1, togethe
     return _join(reduction, [term(one) for one in range(peeled)] + looped, count * each)
 
 
-def _fold(source: Tensor, partial: hl.Func, folding: Folding, reduction: Reduction) -> hl.Expr:
+def _reduce_in_chunks(source: Tensor, partial: hl.Func, grouping: Grouping, reduction: Reduction) -> hl.Expr:
     """Define `partial`, and return each channel's total."""
-    shape, width, group, depth = folding.shape, folding.machine.vector_bytes, folding.group, folding.depth
+    shape, width, group, depth = grouping.shape, grouping.machine.vector_bytes, grouping.group, grouping.depth
 
     def read(at: hl.Expr | hl.Var, pixel: hl.Expr | int) -> hl.Expr:
         """`at` runs on into the next pixels. For `likely`, see `Shape.locate`."""
@@ -135,29 +144,29 @@ def _fold(source: Tensor, partial: hl.Func, folding: Folding, reduction: Reducti
         along = flat % shape.row
         return reduction.take(source[along % shape.channels, along / shape.channels, flat / shape.row, batch])
 
-    r = hl.RDom([(0, width), (0, folding.vectors)], "run")
-    at = hl.min(r.y * width, folding.run - width) + r.x
+    r = hl.RDom([(0, width), (0, grouping.vectors)], "run")
+    at = hl.min(r.y * width, grouping.run - width) + r.x
     value = _reduce(reduction, lambda index: read(at, (chunk * depth + index) * group), depth)
     partial[position, chunk, batch] = hl.undef(value.type())
-    keep_in_order(partial, folding.machine)
+    keep_in_order(partial, grouping.machine)
     partial[at, chunk, batch] = value
     last_update(partial).allow_race_conditions().vectorize(r.x)
 
-    def fold_chunk(which: int | hl.Expr) -> hl.Expr:
+    def merge_chunk(which: int | hl.Expr) -> hl.Expr:
         return _reduce(reduction, lambda one: partial[channel + one * shape.channels, which, batch], group, depth)
 
-    parts = [_reduce(reduction, fold_chunk, folding.chunks, group * depth, 1)]
-    reduced = folding.pixels - folding.left_over
-    if folding.left_over:
-        parts.append(_reduce(reduction, lambda one: read(channel, reduced + one), folding.left_over))
-    return _join(reduction, parts, folding.pixels)
+    parts = [_reduce(reduction, merge_chunk, grouping.chunks, group * depth, 1)]
+    reduced = grouping.pixels - grouping.left_over
+    if grouping.left_over:
+        parts.append(_reduce(reduction, lambda one: read(channel, reduced + one), grouping.left_over))
+    return _join(reduction, parts, grouping.pixels)
 
 
-def _share_channels(source: Tensor, output: hl.Func, folding: Folding) -> None:
-    shape, machine, piece = folding.shape, folding.machine, hl.Var("piece")
+def _share_channels(source: Tensor, output: hl.Func, grouping: Grouping) -> None:
+    shape, machine, piece = grouping.shape, grouping.machine, hl.Var("piece")
     # One fetch takes the same few vectors of every pixel.
-    fetched = PREFETCH_BYTES // (folding.pixels * machine.vector_bytes)
-    vectors = max(min(folding.vectors // folding.pieces, fetched), 1)
+    fetched = PREFETCH_BYTES // (grouping.pixels * machine.vector_bytes)
+    vectors = max(min(grouping.vectors // grouping.pieces, fetched), 1)
     output.split(channel, piece, channel, vectors, hl.TailStrategy.GuardWithIf)
     output.reorder(channel, x, y, piece, batch).fuse(piece, batch, task).never_partition_all()
     if shape.size >= PARALLEL_BYTES:
@@ -167,17 +176,19 @@ def _share_channels(source: Tensor, output: hl.Func, folding: Folding) -> None:
     machine.place(output)
 
 
-def _share_chunks(source: Tensor, output: hl.Func, partial: hl.Func, folding: Folding) -> None:
-    shape, machine, filling = folding.shape, folding.machine, last_update(partial)
-    image, width = folding.pixels * shape.channels, machine.vector_bytes
-    size = folding.chunks * (folding.run + 2 * width) * partial.type().bytes()
+def _share_chunks(source: Tensor, output: hl.Func, partial: hl.Func, grouping: Grouping) -> None:
+    shape, machine, filling = grouping.shape, grouping.machine, last_update(partial)
+    image, width = grouping.pixels * shape.channels, machine.vector_bytes
+    size = grouping.chunks * (grouping.run + 2 * width) * partial.type().bytes()
     partial.align_storage(position, width // partial.type().bytes())
-    if folding.pieces > 1:
+    if grouping.pieces > 1:
         partial.compute_root().store_in(scratch_memory(size * shape.batch, machine))
         machine.place(filling.fuse(chunk, batch, task).parallel(task))
         machine.place(output)
     else:
         share(output, batch, shape.batch, image, [source], machine, parallel=shape.size >= PARALLEL_BYTES)
         partial.compute_at(output, batch).hoist_storage(output, task).store_in(scratch_memory(size, machine))
-    if (folding.pieces > 1 or image > PREFETCH_BYTES) and folding.depth * folding.run + 2 * shape.row <= PREFETCH_BYTES:
-        prefetch(filling, source, task if folding.pieces > 1 else chunk, 0, machine)
+    if (
+        grouping.pieces > 1 or image > PREFETCH_BYTES
+    ) and grouping.depth * grouping.run + 2 * shape.row <= PREFETCH_BYTES:
+        prefetch(filling, source, task if grouping.pieces > 1 else chunk, 0, machine)

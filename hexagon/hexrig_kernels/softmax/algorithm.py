@@ -20,6 +20,7 @@ index, lane, half, row, block = hl.vars("index lane half row block")
 
 
 def polynomial(coefficients: tuple[int, ...], f: hl.Expr) -> hl.Expr:
+    """Evaluate ONE - f * p(f) in Q15, where `coefficients` are p's from its highest power down."""
     value = hl.i16(0)
     for coefficient in coefficients:
         # Spelt out, because a scalar `rounding_mul_shift_right` takes twice as long.
@@ -29,7 +30,7 @@ def polynomial(coefficients: tuple[int, ...], f: hl.Expr) -> hl.Expr:
 
 
 def exponential(distance: hl.Expr, logits: Logits) -> list[hl.Expr]:
-    """Its high 15 bits, and the next 15."""
+    """The exponential of a logit that is `distance` below its row's largest: its high 15 bits, and the next 15."""
     farthest, gain, multiplier = logits.exponent
     exponent = hl.rounding_mul_shift_right(hl.i16(hl.min(distance, hl.u8(farthest))) * gain, hl.i16(multiplier), BITS)
     whole, fraction = exponent >> EXPONENT_FRACTION, exponent << BITS - EXPONENT_FRACTION & ONE
@@ -38,21 +39,21 @@ def exponential(distance: hl.Expr, logits: Logits) -> list[hl.Expr]:
 
 
 def reciprocal_of(total: hl.Expr) -> hl.Expr:
-    """2 ** 30 over a total of at least 2 ** 15."""
+    """Divide 2 ** 30 by a total of at least 2 ** 15."""
     excess = 31 - BITS - hl.count_leading_zeros(total)
     return polynomial(INVERSE, hl.i16(total >> excess) & ONE) >> hl.min(hl.u16(excess), hl.u16(BITS))
 
 
 class Probabilities:
-    """From `logit(class)` to `result[class, row, block]`. A row is reduced in `lanes` parts, and then across them."""
+    """Defines `result[class, row, block]` from `logit(class)`. A row is reduced in `lanes` parts, then across them."""
 
     def __init__(self, logit: Callable[[hl.Expr], hl.Expr], logits: Logits, lanes: int) -> None:
         lane_largest, largest, terms, lane_sums, sums = hl.funcs("lane_largest largest terms lane_sums sums")
         reciprocal, result = hl.funcs("reciprocal probability")
         # Neighbouring lanes are added as they widen, which is one instruction on every target.
-        classes, steps, pair = logits.classes, ceil_div(logits.classes, lanes), min(lanes, 2)
-        along, across = hl.RDom([(0, steps)], "along"), hl.RDom([(0, lanes)], "across")
-        pairs, across_pairs = hl.RDom([(0, pair), (0, steps)], "pairs"), hl.RDom([(0, lanes // pair)], "across_pairs")
+        classes, vectors, pair = logits.classes, ceil_div(logits.classes, lanes), min(lanes, 2)
+        along, across = hl.RDom([(0, vectors)], "along"), hl.RDom([(0, lanes)], "across")
+        pairs, across_pairs = hl.RDom([(0, pair), (0, vectors)], "pairs"), hl.RDom([(0, lanes // pair)], "across_pairs")
 
         def padded(at: hl.Expr, value: hl.Expr) -> hl.Expr:
             return hl.select(at < classes, hl.likely(value), 0)

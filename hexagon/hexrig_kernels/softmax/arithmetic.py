@@ -58,6 +58,7 @@ class Logits:
 
     @property
     def sums_low_bits(self) -> bool:
+        """Whether a row is long enough that the low 15 bits of its exponentials change their sum."""
         return self.classes > FEW_CLASSES
 
     @property
@@ -67,7 +68,7 @@ class Logits:
 
 
 def softmax_reference(values: hexrig.Array, input_scale: float) -> hexrig.Array:
-    """Along the last axis."""
+    """The softmax along the last axis, in 256ths, bit for bit as the kernel computes it."""
 
     def multiply(a: Any, b: Any) -> Any:
         return a * b + (1 << BITS - 1) >> BITS

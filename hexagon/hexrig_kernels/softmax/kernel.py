@@ -2,9 +2,10 @@
 
 import halide as hl
 
+from hexrig_kernels.hvx.generating import read_params, with_params
 from hexrig_kernels.hvx.opaque import unseen_zero
-from hexrig_kernels.hvx.strips import PARALLEL_BYTES, SCRATCH_BYTES, prefetch, scratch_memory, share, task
-from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, require_dense, round_up
+from hexrig_kernels.hvx.strips import PARALLEL_BYTES, prefetch, scratch_memory, share, task
+from hexrig_kernels.machine import HVX_THREADS, SCRATCH_BYTES, Machine, ceil_div, require_dense, round_up
 from hexrig_kernels.shape import Tensor
 from hexrig_kernels.softmax.algorithm import Probabilities, block, half, index, lane, row
 from hexrig_kernels.softmax.arithmetic import Logits
@@ -21,7 +22,7 @@ MOST_ROWS = 16
 
 
 def softmax(source: Tensor, output: hl.Func, logits: Logits, machine: Machine) -> None:
-    """Define and schedule `output`, indexed (class, row)."""
+    """Define and schedule `output`, indexed (class, row), as the softmax of each row of `source`."""
     turning, width = Transposition(logits.classes, machine), machine.vector_bytes
     by_row = logits.rows * (ceil_div(logits.classes, width) * VECTOR_COST + ROW_COST)
     by_block = ceil_div(logits.rows, turning.rows) * (turning.size // width * TRANSPOSED_COST + BLOCK_COST)
@@ -152,15 +153,15 @@ def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Tra
 
 
 @hl.generator(name="softmax")
+@with_params(Logits)
 class Softmax:
-    classes = hl.GeneratorParam(1)
-    rows = hl.GeneratorParam(1)
-    input_scale = hl.GeneratorParam(1.0)
+    """The generator of `softmax`."""
 
     input = hl.InputBuffer(hl.UInt(8), 2)
     output = hl.OutputBuffer(hl.UInt(8), 2)
 
     def generate(g: hl.Generator) -> None:
-        softmax(g.input, g.output, Logits(g.classes, g.rows, g.input_scale), Machine.of(g.target()))
+        logits = read_params(g, Logits)
+        softmax(g.input, g.output, logits, Machine.of(g.target()))
         for buffer in g.input, g.output.output_buffer():
-            require_dense(buffer, (g.classes, g.rows))
+            require_dense(buffer, (logits.classes, logits.rows))

@@ -6,22 +6,14 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.shape import Shape
-from hexrig_kernels.window import Axis, Window
+from hexrig_kernels.window import Window
 
 # Output rows to a task, for `hexrig tune`. 0 leaves it to the operator's rule.
 STRIPS = {"strip": (0, 1, 2, 4, 7, 8, 14, 16, 28)}
 
 
-def make_window(
-    filter: int, filter_height: int | None, stride: int, pad: int, pad_height: int | None, dilation: int
-) -> Window:
-    """The window of a workload's parameters. It is square unless a height is given."""
-    tall = filter if filter_height is None else filter_height
-    above = pad if pad_height is None else pad_height
-    return Window(Axis(filter, stride, pad, pad, dilation), Axis(tall, stride, above, above, dilation))
-
-
 def random_tensor(shape: Shape, seed: int = 0) -> hexrig.Array:
+    """Random bytes of this shape, which are the same for the same seed."""
     return np.random.default_rng(seed).integers(0, 256, shape.extents[::-1], np.uint8)
 
 

@@ -1,0 +1,30 @@
+"""Small additions to Halide's interface."""
+
+from collections.abc import Sequence
+
+import halide as hl
+
+import hexrig
+from hexrig_kernels.shape import Tensor
+
+
+def last_update(func: hl.Func) -> hl.Stage:
+    """The update that was defined last, for scheduling it."""
+    return func.update(func.num_update_definitions() - 1)
+
+
+def choose(index: int | hl.Expr | hl.RVar, values: Sequence[hl.Expr | int]) -> hl.Expr:
+    """The value at `index`. This is `hl.mux`, but it also takes a list of one."""
+    return hl.mux(index, [*values, values[-1]])
+
+
+def table(values: hexrig.Array) -> hl.Buffer:
+    """Constants that are compiled into the pipeline. They are copied, so the array need not outlive the call."""
+    return hl.Buffer(values).copy()
+
+
+def prefetch_region(stage: hl.Func | hl.Stage, source: Tensor, loop: hl.Var | hl.RVar, ahead: int = 0) -> None:
+    """In each turn of `loop`, start to fetch the part of `source` that it reads `ahead` turns later."""
+    # Passed by position, an input buffer would be taken for its wrapper Func, which is never stored.
+    named = {"image" if isinstance(source, hl.ImageParam) else "func": source, "at": loop, "from": loop}
+    stage.prefetch(**named, offset=ahead, strategy=hl.PrefetchBoundStrategy.NonFaulting)

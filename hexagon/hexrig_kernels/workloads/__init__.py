@@ -1,0 +1,1 @@
+"""What the operators' workloads share: their signatures and their test data."""
