@@ -1,3 +1,4 @@
+import resource
 import struct
 import zlib
 
@@ -173,3 +174,21 @@ def test_a_mat_file_with_two_arrays_is_ambiguous(tmp_path):
     savemat(tmp_path / "a.mat", {"left": np.eye(2), "right": np.eye(2)})
     with pytest.raises(UsageError, match="left, right"):
         load_array(tmp_path / "a.mat")
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.tmp", "a.mat", "a.png"])
+def test_a_full_disk_leaves_the_old_file_and_a_new_one_keeps_its_mode(tmp_path, name):
+    path, old, new = tmp_path / name, noise((2, 2), "u2"), noise((99, 99), "u2")
+    save_array(path, old)
+    path.chmod(0o600)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(UsageError, match=f"Cannot write .*{name}"):
+            save_array(path, new)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert_same(load_array(path), old)
+    save_array(path, new)
+    assert_same(load_array(path), new)
+    assert (list(tmp_path.iterdir()), path.stat().st_mode & 0o777) == ([path], 0o600)

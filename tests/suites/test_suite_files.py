@@ -40,6 +40,12 @@ def test_lists_multiply_and_a_case_overrides_the_suite():
     ]
 
 
+def test_padding_is_off_unless_the_suite_or_the_case_asks():
+    for text, expected in (("", [False, False]), ("pad: yes", [True, False])):
+        Path("suite.yaml").write_text(f"{text}\ncases: [add, {{workload: softmax, pad: off}}]")
+        assert [job.pad for job in hexrig.load_suite("suite.yaml")] == expected
+
+
 def test_values_stay_as_typed():
     assert load("cases: [{workload: add, params: {a: 010, B: no, c: 0x10, d: 1:30}}]") == [
         "add a=010 B=no c=0x10 d=1:30 (sim, hexagon)"

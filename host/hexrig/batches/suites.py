@@ -23,11 +23,12 @@ from hexrig_toolchain.targets import Target
 MOST_JOBS = 100_000
 _MOST_CHARACTERS = 50_000_000  # of all runs' settings, written out
 
-_NUMBERS = {
+_SCALARS = {
     "iterations": Annotated[int, Meta(ge=1, le=1_000_000)],
     "threads": Annotated[int, Meta(ge=1, le=256)],
     "timeout": Annotated[float, Meta(gt=0, le=1e6)],
     "tolerance": Annotated[float, Meta(ge=0, le=1e18)],
+    "pad": bool,
 }
 # Each reads one value, or raises the reason why it will not do.
 _LISTS: dict[str, Callable[[str], str]] = {
@@ -93,12 +94,12 @@ class _SuiteReader(Reader):
                 self.complain(key, f"'{key.value}' repeats '{word}'. Remove one.")
             elif word in own:
                 nodes[word] = value
-            elif word in _NUMBERS:
-                settings[word] = self.value(value, _NUMBERS[word], word)
+            elif word in _SCALARS:
+                settings[word] = self.value(value, _SCALARS[word], word)
             elif word in _LISTS:
                 settings[word] = self.listed(value, word, _LISTS[word])
             else:
-                self.complain(key, f"Unknown key '{key.value}' in {name}. {suggest(word, [*own, *_LISTS, *_NUMBERS])}")
+                self.complain(key, f"Unknown key '{key.value}' in {name}. {suggest(word, [*own, *_LISTS, *_SCALARS])}")
         return settings, nodes
 
     def listed(self, node: yaml.Node, name: str, read: Callable[[str], Any]) -> list[Any]:
@@ -139,7 +140,7 @@ class _SuiteReader(Reader):
         chosen = [
             dict(zip(item, row, strict=True)) for item in sets or [{}] for row in itertools.product(*item.values())
         ]
-        common: dict[str, Any] = {name: settings.get(name) for name in _NUMBERS}
+        common: dict[str, Any] = {name: settings[name] for name in _SCALARS if name in settings}
         common |= {"folder": self.folder, "files": tuple(map(Path, settings.get("files", ())))}
         return [
             Job(workload, {**typed, **params}, device, target, power, **common)

@@ -13,11 +13,11 @@ from hexrig.config import values
 from hexrig.config.documents import compose
 from hexrig.config.model import BUILT_IN_DEVICES, DeviceConfig, DeviceFile
 from hexrig.model.power import Vote
+from hexrig_toolchain.booleans import BOOLEANS
 from hexrig_toolchain.errors import UsageError, suggest
 
 NAME_PATTERN = r"\w[\w.-]*"
 _MOST_MISTAKES = 50
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _EXAMPLES = {"ssh": "{host: rb5.lab}", "adb": "{serial: 1A2B3C4D}", "devices": "{phone: {adb: {serial: 1A2B3C4D}}}"}
 _INDENTED = "Is it indented as it should be?"
 _HINTS = {
@@ -121,7 +121,7 @@ class Reader:
                 # Left alone, a slip of indentation would turn a phone into this computer.
                 self.complain(key, f"'{key.value}' has no settings. Indent them under it; {{}} means this computer.")
             elif device := self.struct(value, DeviceConfig, f"device '{key.value}'"):
-                local_sdk = device.sdk and not (device.simulator == "hexagon-sim" and (device.ssh or device.adb))
+                local_sdk = device.sdk and not (device.sdk_is_at_site and device.is_remote)
                 sdk = values.local_path(device.sdk, self.folder) if local_sdk else device.sdk
                 devices[key.value] = replace(device, sdk=sdk)
         return devices
@@ -177,7 +177,7 @@ def _scalar(text: str, kind: Any, notes: list[Meta]) -> object:
     if kind is str:
         return text
     if kind is bool or get_origin(kind) is Literal:
-        choices = _BOOLEANS if kind is bool else {choice: choice for choice in get_args(kind)}
+        choices = BOOLEANS if kind is bool else {choice: choice for choice in get_args(kind)}
         if (word := text.lower().replace("_", "-")) not in choices:
             raise ValueError(f"'{text}' is not known. {suggest(text, choices)}")
         return choices[word]

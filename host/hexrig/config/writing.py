@@ -36,10 +36,7 @@ def add_entry(path: Path, name: str, settings: Settings, comment: str = "") -> N
     if not undisturbed:
         entry = _flow({name: settings})[1:-1]
         raise UsageError(f"Cannot add to {path} as it is laid out. Put this under 'devices' yourself:\n  {entry}")
-    mode = path.stat().st_mode if path.exists() else None
     write_atomically(path, new.encode())
-    if mode:
-        path.chmod(mode)
 
 
 def _text(path: Path) -> str:

@@ -17,6 +17,7 @@ import numpy as np
 from hexrig.formats import images
 from hexrig.model.workload import Array
 from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.files import replacing
 
 # The position of a type is its code in a .tmp file. A .mat file holds the same ten.
 TMP_TYPES = tuple(np.dtype(code) for code in ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"))
@@ -52,17 +53,17 @@ def load_array(path: Path) -> Array:
 
 
 def save_array(path: Path, array: Array) -> None:
-    """Write a file by its suffix. The array must have a type and a shape that the format holds."""
-    suffix = path.suffix.lower()
+    """Write a file in the format of its suffix, which must hold the array. A failure leaves the old file as it was."""
     writers: dict[str, Callable[[Path, Array], None]] = {
         ".npy": _save_npy,
         ".tmp": _save_tmp,
         ".mat": partial(_save_mat, stem=path.stem),
     }
-    writer = partial(images.save, suffix=suffix) if is_image(path) else writers[suffix]
+    writer = images.save if is_image(path) else writers[path.suffix.lower()]
     try:
-        writer(path, array)
-    except (OSError, ValueError) as error:
+        with replacing(path) as draft:
+            writer(draft, array)
+    except ValueError as error:
         raise UsageError(f"Cannot write {path}: {_reason(error)}.") from error
 
 

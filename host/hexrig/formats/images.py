@@ -69,8 +69,8 @@ def load(path: Path) -> Picture:
         raise ValueError(f"the image is damaged ({error})") from error
 
 
-def save(path: Path, pixels: Array, suffix: str) -> None:
-    """Write an image in the format that `suffix` names."""
+def save(path: Path, pixels: Array) -> None:
+    """Write an image in the format of the path's suffix."""
     from PIL import Image
 
     if pixels.ndim == 3 and pixels.shape[2] == 1:
@@ -78,12 +78,11 @@ def save(path: Path, pixels: Array, suffix: str) -> None:
     if pixels.ndim == 3 and pixels.dtype == np.uint16:
         import imagecodecs
 
-        if suffix != ".png":
+        if path.suffix.lower() != ".png":
             raise ValueError("16-bit colour is written only as PNG")
         path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=1))
     else:
-        kind = Image.registered_extensions()[suffix]
-        Image.fromarray(pixels).save(path, kind, quality=_JPEG_QUALITY, compress_level=1)
+        Image.fromarray(pixels).save(path, quality=_JPEG_QUALITY, compress_level=1)
 
 
 def _decoded(image: "ImageFile.ImageFile") -> Picture:

@@ -21,6 +21,7 @@ _LONGEST_RUN_SECONDS = 1e7
 
 
 def definitions(launch: Launch, files: dict[str, Upload], config: DeviceConfig, token: str) -> str:
+    """Write the shell variables and functions that describe a launch. `token` names its folders on the device."""
     # What the program may change in place is a copy. So is a library: Android's loader follows links, and the
     # library would look for its settings in the store.
     links = [
@@ -39,7 +40,7 @@ def definitions(launch: Launch, files: dict[str, Upload], config: DeviceConfig, 
     variables = assignments(
         token=token,
         workdir=config.workdir or "",
-        exclusive="" if config.simulator else "yes",
+        exclusive="yes" if config.is_hardware else "",
         live="yes" if launch.live else "",
         limit=config.store_limit,
         keys=" ".join(sizes),
@@ -55,7 +56,7 @@ def definitions(launch: Launch, files: dict[str, Upload], config: DeviceConfig, 
 
 
 def unpack(results: BinaryIO, answer: Answer, launch: Launch, into: Path) -> tuple[str, str]:
-    """Only the files that were asked for leave the archive."""
+    """Extract only the files that the launch asked for from its archive, and return its stdout and stderr."""
     if results.seek(0, io.SEEK_END) != int(answer.said["size"]):
         raise TransientError("The results arrived incomplete.")
     results.seek(0)
