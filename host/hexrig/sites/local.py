@@ -20,6 +20,8 @@ def _this_system() -> System:
 
 
 class LocalSite:
+    """A `Site` that runs each command in a temporary folder on this computer."""
+
     def system(self) -> System:
         return _this_system()
 

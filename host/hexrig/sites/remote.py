@@ -37,10 +37,13 @@ _FULL = "\nThe `store` folder there is safe to delete, and `store_limit` bounds 
 
 
 def open_site(name: str, config: DeviceConfig) -> Site:
+    """Return the site of a remote device, which messages call `name`. It connects when it is first used."""
     return RemoteSite(name, config)
 
 
 class RemoteSite:
+    """A `Site` that sends shell scripts over a transport, one launch at a time, and retries what is safe to repeat."""
+
     def __init__(self, name: str, config: DeviceConfig, transport: Transport | None = None) -> None:
         self._name = name
         self._config = config

@@ -17,22 +17,27 @@ _SEPARATOR = b"\x1e"
 
 @dataclass(frozen=True)
 class Answer:
+    """What a script sent back. It reports with the shell function `say WORD [VALUE]`."""
+
     said: Mapping[str, str]  # by the first word of each `say`
     results: bytes  # what followed `say results`
     stderr: str
 
     @property
     def complete(self) -> bool:
+        """Whether the script's last line arrived."""
         return "end" in self.said
 
 
 @cache
 def shell_files(*names: str) -> str:
+    """Join the named scripts of shell/, without their comments and indentation."""
     text = "".join((_SHELL_FOLDER / f"{name}.sh").read_text() for name in names)
     return re.sub(r"^\s*(#.*\n)*", "", text, flags=re.MULTILINE)
 
 
 def assignments(**values: object) -> str:
+    """Write shell lines that set these variables, safely quoted."""
     return "".join(f"{name}={shlex.quote(str(value))}\n" for name, value in values.items())
 
 
@@ -67,7 +72,7 @@ class _Stream:
 
 
 def ask(transport: Transport, script: str, deadline: Deadline, live: tuple[Sink, Sink] | None = None) -> Answer:
-    """`live` gets what follows `say started` on stdout and on stderr."""
+    """Run a script on the device and return its answer. `live` gets stdout and stderr after `say started`."""
     # A new mark each time, so that neither a login banner nor a program's output can pass for an answer.
     mark = f"{_SEPARATOR.decode()}hexrig-{secrets.token_hex(8)} "
     results = bytearray()

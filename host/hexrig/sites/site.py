@@ -8,7 +8,7 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class System:
-    """What a site is."""
+    """The operating system and the processor of a site."""
 
     os: str  # "linux" or "android"
     machine: str  # as `uname -m` prints it
@@ -18,6 +18,8 @@ class System:
 
 @dataclass(frozen=True)
 class Launch:
+    """One command to run at a site, with the files that go there and come back."""
+
     command: Sequence[str]  # starts in the run's folder
     files: Mapping[str, Path]  # a plain name in that folder -> the local file; readable and executable there
     timeout: float  # then SIGTERM, so that power is released, and SIGKILL a little later
@@ -30,6 +32,8 @@ class Launch:
 
 @dataclass(frozen=True)
 class Finished:
+    """How a launched command ended, and what it printed."""
+
     status: int  # as a shell gives it: 127 for a missing program, 128 + N for a signal
     stdout: str
     stderr: str
@@ -39,9 +43,13 @@ class Finished:
 
 
 class Site(Protocol):
-    def system(self) -> System: ...
+    """A computer that runs launches: this one, or one reached by ssh or adb."""
+
+    def system(self) -> System:
+        """Describe the computer. A remote one is asked once."""
 
     def launch(self, launch: Launch, into: Path) -> Finished:
         """Run to the end and leave the collected files in `into`. Raises only where the site itself fails."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of any connection."""

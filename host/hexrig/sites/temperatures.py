@@ -8,7 +8,7 @@ _PREFERRED = ("nsp|cdsp|hvx|q6|hexagon", "cpu|soc.therm|pkg|tsens", "^(?!.*(bat|
 
 
 def celsius(readings: str) -> float | None:
-    """From `TYPE=MILLIDEGREES ...`. A sensor that is off reads far outside what a running chip can be."""
+    """Pick the temperature nearest the DSP from words like `cdsp=41000`, or None. Sensors that are off are skipped."""
     zones = [(kind, int(value) / 1000) for kind, value in re.findall(r"(\S+)=(\d+)", readings)]
     for pattern in _PREFERRED:
         if found := [value for kind, value in zones if 1 <= value <= 150 and re.search(pattern, kind.lower())]:

@@ -26,6 +26,8 @@ _SAMPLES, _SAMPLE_BYTES = 16, 4096
 
 @dataclass(frozen=True)
 class Upload:
+    """A local file that a launch needs on the device. `looks` is its size, time and inode when it was first seen."""
+
     path: Path
     size: int
     looks: tuple[int, ...]
@@ -34,12 +36,14 @@ class Upload:
 
     @classmethod
     def of(cls, path: Path) -> "Upload":
+        """Describe a file. A small one is hashed at once, and a large one only sampled."""
         with _reading(path):
             looks = _looks(path)
             upload = cls(path, looks[0], looks)
             return replace(upload, sample=_sample(path, upload.size)) if upload._mib >= _LARGE_MIB else upload.hashed()
 
     def hashed(self) -> "Upload":
+        """Return a copy that has the digest of the whole file."""
         starts = range(0, self._mib + 1, _PIECE_MIB)
         with _reading(self.path):
             pieces = gather([partial(_hash_piece, self.path, at) for at in starts], workers=CORES)
@@ -48,7 +52,8 @@ class Upload:
 
     @property
     def key(self) -> str:
-        """Until it is hashed, a name that no stored file has. Two files can share their samples, but not a path."""
+        """The file's name in the device's store. Until it is hashed, this is a name that no stored file has."""
+        # Two files can share their samples, but not a path.
         name = self.digest or hashlib.sha256(bytes(self.path)).hexdigest()[:16]
         return f"{self.sample}{name}.{self._mib}"
 
@@ -58,11 +63,12 @@ class Upload:
         return max(1, -(-self.size >> 20))
 
     def check_unchanged(self) -> None:
-        """Other bytes stored under this key would be served to later runs."""
+        """Refuse a file that has changed since it was hashed, since later runs would be served the wrong bytes."""
         if not self.path.exists() or _looks(self.path) != self.looks:
             raise UsageError(f"{self.path} changed while it was being sent. Run again.")
 
     def as_command(self) -> str:
+        """Write a shell command that creates this small file on the device."""
         escaped = "".join(f"\\{byte:03o}" for byte in self.path.read_bytes())
         self.check_unchanged()
         return f'printf {shlex.quote(escaped)} > "$transit/{self.key}"'
@@ -101,6 +107,7 @@ class Uploads:
         return [*renames, *(upload.as_command() for upload in small)]
 
     def close(self) -> None:
+        """Drop the hashing that has not begun, and wait for the rest."""
         self._pool.shutdown(cancel_futures=True)
 
 

@@ -24,6 +24,8 @@ _READ_BYTES = 1 << 20
 
 
 class AdbTransport:
+    """A `Transport` that runs the user's adb program for each call."""
+
     def __init__(self, config: AdbConfig) -> None:
         self._client = AdbClient(config)
         self._serial = serial_of(config)

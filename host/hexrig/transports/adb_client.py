@@ -24,15 +24,19 @@ _PASSING_STATES = ("offline", "authorizing", "connecting")
 
 @dataclass(frozen=True)
 class Attached:
+    """One line of `adb devices -l`."""
+
     serial: str
     state: str  # "device" when it is ready
     model: str
 
     @property
     def advice(self) -> str:
+        """What the user can do about its state, or nothing when it is ready."""
         return "" if self.state == "device" else _ADVICE.get(self.state, "Boot it normally.")
 
     def check_ready(self) -> None:
+        """Raise an error with that advice unless it is ready."""
         if self.state != "device":
             kind = TransientError if self.state in _PASSING_STATES else DeviceError
             raise kind(f"adb lists {self.serial} as '{self.state}'. {self.advice}")
@@ -48,6 +52,8 @@ def _with_port(address: str, port: int) -> str:
 
 
 class AdbClient:
+    """Runs adb against the server that the configuration names."""
+
     def __init__(self, config: AdbConfig) -> None:
         program = shutil.which(config.program or "adb")
         if program is None:
@@ -60,12 +66,14 @@ class AdbClient:
             self.command += ["-L", f"tcp:{_with_port(config.server, 5037)}"]
 
     def call(self, *arguments: str, timeout: float = CONNECT_SECONDS) -> processes.Completed:
+        """Run adb with these arguments. Only a timeout raises; the caller judges the rest."""
         done = processes.run([*self.command, *arguments], timeout=timeout)
         if done.timed_out:
             raise NoAnswerError(f"adb did not answer within {timeout:.0f} s. Check the device's power and its link.")
         return done
 
     def attached(self) -> list[Attached]:
+        """List the devices that the server sees, ready or not."""
         done = self.call("devices", "-l")
         _, heading, listing = done.stdout.partition("List of devices attached")
         if not heading or done.status:

@@ -32,23 +32,29 @@ class Deadline:
 
     @classmethod
     def for_bytes(cls, count: int) -> "Deadline":
+        """A deadline long enough to move `count` bytes over the slowest link that is supported."""
         return cls(SILENCE_SECONDS + count / _SLOWEST_BYTES_PER_SECOND)
 
     def restart(self) -> None:
+        """Count both limits from now."""
         self._start = self._heard = monotonic()
 
     def heard(self) -> None:
+        """Note that the device has just shown life, which starts the silence again."""
         self._heard = monotonic()
 
     def passed(self) -> bool:
+        """Whether either limit has run out."""
         return monotonic() > min(self._start + self._total, self._heard + self.silence)
 
     def error(self) -> NoAnswerError:
+        """The error to raise once it has passed."""
         return NoAnswerError(
             f"It stopped answering; gave up after {monotonic() - self._start:.0f} s. Check its power and its link."
         )
 
     def check(self) -> None:
+        """Raise if it has passed, or if the work was cancelled."""
         check_cancelled()
         if self.passed():
             raise self.error()
@@ -57,11 +63,14 @@ class Deadline:
 class Transport(Protocol):
     """It connects on first use, and again after a fault. A fault that a retry can mend is a TransientError."""
 
-    def put(self, local: Path, remote: str, deadline: Deadline) -> None: ...
+    def put(self, local: Path, remote: str, deadline: Deadline) -> None:
+        """Copy a local file to the device."""
 
-    def get(self, remote: str, local: Path, deadline: Deadline) -> None: ...
+    def get(self, remote: str, local: Path, deadline: Deadline) -> None:
+        """Copy a file from the device."""
 
     def run(self, script: str, deadline: Deadline, stdout: Sink, stderr: Sink) -> None:
         """Feed `script` to `sh`, whose input then stays open. Its end tells the script that nobody waits any more."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the connection. A later call opens a new one."""
