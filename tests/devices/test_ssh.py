@@ -9,20 +9,20 @@ import sys
 import threading
 from contextlib import closing, contextmanager, suppress
 
+import paramiko
 import pytest
 
 from hexrig.config.model import DeviceConfig, SshConfig
 from hexrig.sites import remote
 from hexrig.sites.scripts import ask
-from hexrig.transports._paramiko import paramiko
 from hexrig.transports.base import Deadline
-from hexrig.transports.ssh import SshTransport
-from hexrig.transports.ssh_connection import Connection
-from hexrig.transports.ssh_hosts import route
-from hexrig.transports.ssh_login import Login
+from hexrig.transports.ssh.connection import Connection
+from hexrig.transports.ssh.hosts import route
+from hexrig.transports.ssh.login import Login
+from hexrig.transports.ssh.transport import SshTransport
 from hexrig_toolchain.errors import DeviceError, TransientError, UsageError
-from support.relay import free_port, wait_until
-from support.sshd import make_key
+from support.relay import free_port
+from support.sshd import make_key, running_agent
 
 
 def greet(**settings):
@@ -100,12 +100,8 @@ def test_the_usual_key_files(sshd, home, kind):
 def test_the_agent(sshd, home, monkeypatch):
     monkeypatch.chdir(home)  # a socket's path is limited to 108 bytes
     monkeypatch.setenv("SSH_AUTH_SOCK", "./agent")
-    with subprocess.Popen(["ssh-agent", "-D", "-a", "./agent"], stdout=subprocess.DEVNULL) as agent:
-        try:
-            wait_until(lambda: not subprocess.run(["ssh-add", "-q", sshd.settings()["key"]]).returncode)
-            assert greet(**sshd.settings() | {"key": None})
-        finally:
-            agent.terminate()
+    with running_agent("./agent", sshd.settings()["key"]):
+        assert greet(**sshd.settings() | {"key": None})
 
 
 def test_a_key_with_a_passphrase(sshd, home, monkeypatch):

@@ -14,7 +14,9 @@ from support.relay import Relay, free_port, wait_until
 
 
 def make_key(path, kind="ed25519", passphrase=""):
-    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
+    """Returns the public key. A key that the test has made already stays."""
+    if not path.exists():
+        subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
     return Path(f"{path}.pub").read_text().strip()
 
 
@@ -40,8 +42,19 @@ class Sshd:
 
 
 @contextmanager
-def running_sshd(folder, path=None):
-    """`path` is the PATH of the commands that it runs."""
+def running_agent(path, *keys):
+    with subprocess.Popen(["ssh-agent", "-D", "-a", path], stdout=subprocess.DEVNULL) as agent:
+        try:
+            add, environment = ["ssh-add", "-q", *keys], os.environ | {"SSH_AUTH_SOCK": str(path)}
+            wait_until(lambda: not subprocess.run(add, env=environment).returncode)
+            yield
+        finally:
+            agent.terminate()
+
+
+@contextmanager
+def running_sshd(folder, path=None, more=""):
+    """`path` is the PATH of the commands that it runs, and `more` holds further lines for its configuration."""
     program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
     if not program or not shutil.which("ssh-keygen"):
         pytest.skip("sshd is not installed (openssh-server)")
@@ -61,6 +74,7 @@ def running_sshd(folder, path=None):
         PermitUserRC no
         StrictModes no
         PidFile none
+        {more}
         SetEnv HOME={folder} PATH={path or os.environ["PATH"]}
         """)
     # Newer servers shut out an address after a few failed logins, which some tests make on purpose.

@@ -17,6 +17,8 @@ _MOST_AT_ONCE = 32
 
 @dataclass(frozen=True)
 class Listed:
+    """One row of `hexrig devices`."""
+
     name: str  # empty for an attached device that has no entry
     place: str
     state: str
@@ -24,7 +26,10 @@ class Listed:
 
 
 def list_devices(config: Path | str | None = None) -> list[Listed]:
-    """It logs in nowhere, so it never asks for a password; `diagnose` does the full check."""
+    """List the built-in, configured and attached devices, and whether each can be reached.
+
+    It logs in nowhere, so it never asks for a password; `diagnose` does the full check.
+    """
     devices = load_devices(Path(config) if config else None)
     attached = cache(_attached)
     rows = [Listed(name, "built in", "ready", about) for name, about in BUILT_IN_DEVICES.items()]
@@ -90,7 +95,7 @@ def _adb_state(config: AdbConfig, listing: list[Attached] | HexrigError) -> tupl
 
 
 def _knock(config: SshConfig) -> tuple[str, str]:
-    from hexrig.transports.ssh_hosts import route
+    from hexrig.transports.ssh.hosts import route
 
     try:
         first, *beyond = route(config)

@@ -5,8 +5,9 @@ from hexrig.transports.base import Transport
 
 
 def open_transport(config: DeviceConfig) -> Transport:
+    """Return the transport that reaches a remote device. It connects when it is first used."""
     if config.ssh:
-        from hexrig.transports.ssh import SshTransport
+        from hexrig.transports.ssh.transport import SshTransport
 
         return SshTransport(config.ssh)
     from hexrig.transports.adb import AdbTransport
