@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing, contextmanager, suppress
+from types import SimpleNamespace
 
 import paramiko
 import pytest
@@ -126,7 +127,7 @@ def test_a_refused_key_is_named_and_not_retried(sshd, home):
 
 def test_a_closed_port_is_tried_a_bounded_number_of_times(monkeypatch):
     pauses = []
-    monkeypatch.setattr(remote.time, "sleep", pauses.append)
+    monkeypatch.setattr(remote, "time", SimpleNamespace(sleep=pauses.append))
     with pytest.raises(TransientError, match=r"Connection refused. Check that its ssh server runs"):
         remote.open_site("board", DeviceConfig(ssh=SshConfig("127.0.0.1", free_port()))).system()
     assert tuple(pauses) == remote.RETRY_PAUSES
