@@ -170,6 +170,14 @@ def test_only_real_numbers_are_loaded(tmp_path, array):
         load_array(tmp_path / "a.npy")
 
 
+def test_a_tiff_that_lacks_strips_is_not_filled_with_zeros(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", noise((8, 8), "u2"), compression="lzw", rowsperstrip=2)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        file.pages.first.tags["ImageLength"].overwrite(16)
+    with pytest.raises(UsageError, match="strips are missing"):
+        load_array(tmp_path / "a.tif")
+
+
 def test_a_mat_file_with_two_arrays_is_ambiguous(tmp_path):
     savemat(tmp_path / "a.mat", {"left": np.eye(2), "right": np.eye(2)})
     with pytest.raises(UsageError, match="left, right"):

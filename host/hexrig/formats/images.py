@@ -3,6 +3,7 @@
 Pillow rescales or narrows samples that are not 8 bits wide, so those files get readers that keep their values.
 """
 
+import math
 import re
 import warnings
 from dataclasses import dataclass
@@ -162,6 +163,8 @@ def _load_tiff(path: Path) -> Picture | None:
                 return None
             if not 0 < page.nbytes <= _MOST_TIFF_BYTES or page.imagedepth > 1:
                 raise ValueError("it is empty, a volume, or larger than 2 GiB")
+            if len(page.dataoffsets) < math.prod(page.chunked):  # tifffile would fill the gaps with zeros
+                raise ValueError("some of its strips are missing")
             pixels = page.asarray()
             orientation = page.tags.valueof(_ORIENTATION_TAG)
             white = _full_scale(pixels, page.bitspersample)
