@@ -158,15 +158,30 @@ def test_known_hosts_may_be_hashed_hold_a_less_preferred_key_or_revoke_one(sshd,
 
 
 @contextmanager
-def password_server(folder, password):
+def password_server(folder, password, method="password"):
     """sshd takes passwords only from the system's own accounts, which a test must not touch."""
 
     class Server(paramiko.ServerInterface):
+        has_key = method == "password"  # the other method follows a key
+
         def check_auth_none(self, user):
             return paramiko.AUTH_FAILED if password else paramiko.AUTH_SUCCESSFUL
 
+        def get_allowed_auths(self, user):
+            return method if self.has_key else "publickey"
+
+        def check_auth_publickey(self, user, offered):
+            self.has_key = True
+            return paramiko.AUTH_PARTIALLY_SUCCESSFUL
+
         def check_auth_password(self, user, offered):
             return paramiko.AUTH_SUCCESSFUL if offered == password else paramiko.AUTH_FAILED
+
+        def check_auth_interactive(self, user, kinds):
+            return paramiko.InteractiveQuery("", "", "Password: ", "Code: ")
+
+        def check_auth_interactive_response(self, answers):
+            return paramiko.AUTH_SUCCESSFUL if answers == [password, "123456"] else paramiko.AUTH_FAILED
 
     def serve():
         with suppress(OSError):
@@ -205,6 +220,16 @@ def test_a_password_comes_from_a_variable_or_one_prompt_and_is_never_shown(home,
         assert logs_in(logins)
     assert len(prompts) == 1
     assert "-secret" not in f"{caplog.text} {raised.value}"
+
+
+def test_a_server_that_wants_a_key_a_password_and_a_code(home, monkeypatch):
+    make_key(home / ".ssh/id_ed25519")
+    monkeypatch.setenv("BOARD_PASSWORD", "secret")
+    prompts = type_at_the_prompt(monkeypatch, "123456")
+    with password_server(home, "secret", "keyboard-interactive") as logins:
+        assert logs_in(logins)
+        assert logs_in(logins)
+    assert [prompt[-6:] for prompt in prompts] == ["Code: "] * 2
 
 
 def test_a_board_with_no_password(home):

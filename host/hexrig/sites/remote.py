@@ -19,7 +19,7 @@ from hexrig.sites.remote_launch import definitions, unpack
 from hexrig.sites.scripts import Answer, ask, function, shell_files
 from hexrig.sites.site import Finished, Launch, Site, System
 from hexrig.sites.uploads import Upload, Uploads
-from hexrig.transports import open_transport
+from hexrig.transports import open_transport, preload_ssh
 from hexrig.transports.base import POLL_SECONDS, SILENCE_SECONDS, WIND_DOWN_SECONDS, Deadline, NoAnswerError, Transport
 from hexrig_toolchain.errors import DeviceError, TransientError, UsageError
 from hexrig_toolchain.processes import check_cancelled
@@ -38,6 +38,8 @@ _FULL = "\nThe `store` folder there is safe to delete, and `store_limit` bounds 
 
 def open_site(name: str, config: DeviceConfig) -> Site:
     """Return the site of a remote device, which messages call `name`. It connects when it is first used."""
+    if config.ssh:
+        preload_ssh()
     return RemoteSite(name, config)
 
 

@@ -1,7 +1,17 @@
 """The ways to reach another computer."""
 
+import importlib
+import threading
+from functools import cache
+
 from hexrig.config.model import AdbConfig, DeviceConfig
 from hexrig.transports.base import Transport
+
+
+@cache
+def preload_ssh() -> None:
+    """Start importing paramiko, which takes longer than a login, so that it loads while a build is waited for."""
+    threading.Thread(target=importlib.import_module, args=["paramiko"]).start()
 
 
 def open_transport(config: DeviceConfig) -> Transport:
