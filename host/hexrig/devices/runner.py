@@ -16,7 +16,8 @@ from hexrig.model.measurement import Measurement
 from hexrig.model.samples import timing_warnings
 from hexrig.model.workload import Array
 from hexrig.protocol import job_file
-from hexrig.protocol.failures import describe_failure
+from hexrig.protocol.conditions import Conditions
+from hexrig.protocol.failures import describe_failure, with_what_was_printed
 from hexrig.protocol.job_file import Action, Call, Settings
 from hexrig.protocol.report import Report
 from hexrig.protocol.signature import Argument, Kind, read_signature
@@ -29,6 +30,7 @@ from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
 _CONSTRAINT_VIOLATED = -8  # halide_error_code_constraint_violated
+_FOR_FIRMWARE, _FROM_FIRMWARE = "hexrig.trial", "hexrig.found"  # see c/qemu/board_trial.c
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Runner:
     def __init__(self, sources: Sources, target: Target, device: Device) -> None:
         self.target, self.device, self.timeout = target, device, sources.main.timeout
         self.platform = device.platform(target)
-        self._sources = sources
+        self.sources = sources
         built = []
         gather([self.platform.get_ready, lambda: built.append(compile_pipeline(sources, target))])
         self.pipeline = built[0]
@@ -67,7 +69,7 @@ class Runner:
     def _answering(self) -> "Runner":
         """A build of the same pipeline that answers bounds queries."""
         target = replace(self.target, features=self.target.features - {"no_bounds_query"})
-        return self if target == self.target else Runner(self._sources, target, self.device)
+        return self if target == self.target else Runner(self.sources, target, self.device)
 
     def query(self, call: Call) -> dict[str, Layout]:
         """The layouts that the pipeline proposes, given those of the call."""
@@ -104,7 +106,7 @@ class Runner:
             folder = Path(scratch)
             inputs = {file: folder / file for file, argument in named.items() if argument.kind == Kind.INPUT}
             for file, path in inputs.items():
-                call.layouts[named[file].name].write(call.values[named[file].name], path)
+                _write_input(call.values[named[file].name], call.layouts[named[file].name], settings.conditions, path)
             with progress(f"Running on {self.device.name} ({self.target.name})"):
                 finished, report = self._launch(Action.RUN, call, settings, inputs, [*outputs, *(keep or {})], folder)
             for file, path in (keep or {}).items():
@@ -116,7 +118,7 @@ class Runner:
             self._raise_for(finished, report, settings.timeout)
             execution = Execution({}, report, finished, _stray_writes(report, call.signature))
             for file, name in outputs.items():
-                self._read_output(folder / file, name, call.layouts[name], execution)
+                self._read_output(folder / file, name, call.layouts[name], settings, execution)
         return execution
 
     def measure(self, execution: Execution, settings: Settings) -> Measurement:
@@ -144,24 +146,42 @@ class Runner:
         (folder / "job").write_bytes(job_file.encode(action, call, settings))
         program = self.program
         everything = {**program.files, **files, "job": folder / "job"}
-        collected = ["report", *collect, *program.addenda]
+        addenda = dict(program.addenda)
+        if settings.take_turns:
+            (folder / _FOR_FIRMWARE).write_bytes(job_file.encode_for_firmware(settings))
+            everything[_FOR_FIRMWARE], addenda[_FROM_FIRMWARE] = folder / _FOR_FIRMWARE, _firmware_lines
+        collected = ["report", *collect, *addenda]
         launch = Launch(program.command, everything, settings.timeout, collected, program.environment)
         finished = self.device.site.launch(launch, folder)
-        added = "".join(read(folder / name) for name, read in program.addenda.items()).encode()
+        added = "".join(read(folder / name) for name, read in addenda.items()).encode()
         return finished, Report(added + ((folder / "report").read_bytes() if (folder / "report").exists() else b""))
 
     def _raise_for(self, finished: Finished, report: Report, timeout: float) -> None:
         explained = self.platform.explain(finished, report)
         if failure := explained or describe_failure(finished, report, self.program.executable, timeout):
-            raise RunError(failure, report.texts("power_call"))
+            raise RunError(with_what_was_printed(failure, report), report.texts("power_call"))
 
-    def _read_output(self, path: Path, name: str, layout: Layout, execution: Execution) -> None:
+    def _read_output(self, path: Path, name: str, layout: Layout, settings: Settings, execution: Execution) -> None:
         if not path.exists() or path.stat().st_size != layout.bytes:
             raise DeviceError(f"The output '{name}' did not come back whole from {self.device.name}.")
         memory = np.fromfile(path, np.uint8)
-        if not layout.spare_cells_hold(memory, execution.report.numbers("poison")[-1]):
+        if not layout.spare_cells_hold(memory, settings.conditions.output_byte):
             execution.stray_writes.append(f"The pipeline wrote past the end of '{name}', or between its rows.")
         execution.outputs[name] = layout.view(memory)
+
+
+def _write_input(array: Array, layout: Layout, conditions: Conditions, path: Path) -> None:
+    if layout.spare_cells:
+        memory = conditions.surrounding_bytes(layout.bytes)
+        layout.view(memory)[...] = array
+        memory.tofile(path)
+    else:
+        layout.write(array, path)
+
+
+def _firmware_lines(path: Path) -> str:
+    """Its races get a key of their own, since their addresses are not in the runner."""
+    return path.read_text().replace("race ", "offloaded_race ") if path.exists() else ""
 
 
 def _stray_writes(report: Report, signature: Sequence[Argument]) -> list[str]:

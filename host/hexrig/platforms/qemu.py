@@ -83,8 +83,6 @@ def counted(counts: Sequence[int], report: Report) -> Measurement:
     notes = []
     if not hvx_instructions:
         notes.append("No HVX instruction ran. Vectorise the schedule, by 128 bytes, to use the vector unit.")
-    if report.last("threads_started"):
-        notes.append("The pipeline ran tasks on real threads, so its counts vary a little from run to run.")
     if (report.last("stack") or 0) > QURT_STACK_BYTES:
         notes.append("The stack exceeds the 256 KiB of a QuRT worker thread; on a device it may overflow.")
     return Measurement(packets=packets, instructions=instructions, hvx_instructions=hvx_instructions, notes=notes)

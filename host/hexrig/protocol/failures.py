@@ -10,6 +10,7 @@ from hexrig_toolchain.pipelines import FUNCTION
 
 # c/qemu/poisoned_calls.S puts this in the callee-saved registers; a spill lands within a frame of it.
 _POISONED_REGISTER, _LARGEST_FRAME = 0x3DEAD000, 1 << 20
+_MOST_PRINTED = 100
 
 
 def describe_failure(finished: Finished, report: Report, executable: Path, timeout: float) -> str | None:
@@ -29,6 +30,15 @@ def describe_failure(finished: Finished, report: Report, executable: Path, timeo
     if status := report.last("status"):
         return "\n".join([f"The pipeline returned error {status}:", *dict.fromkeys(report.texts("error"))])
     return None
+
+
+def with_what_was_printed(failure: str, report: Report) -> str:
+    """Add the last lines that the pipeline printed before it failed, unless the text has them already."""
+    printed = [text for text in report.texts("again") or report.texts("print") if text]
+    if all(text in failure.splitlines() for text in printed[-1:]):
+        return failure
+    left_out = [f"({len(printed) - _MOST_PRINTED:,} earlier lines)"] if len(printed) > _MOST_PRINTED else []
+    return "\n".join([failure, "Before that, the pipeline printed:", *left_out, *printed[-_MOST_PRINTED:]])
 
 
 def describe_crash(number: int, pc: int, address: int, symbols: Symbols) -> str:

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
@@ -11,11 +11,14 @@ import numpy as np
 from hexrig.model.layouts import Layout, round_up
 from hexrig.model.power import MODES, Vote
 from hexrig.model.workload import Array
+from hexrig.protocol.conditions import Conditions, repeated
 from hexrig.protocol.signature import MAX_DIMENSIONS, Argument, Kind
 from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
-FENCE_BYTES = 4096
+_PAGE_BYTES = 4096
+# A trial's fences are wider, so that a read of some rows too many still finds poison. They share this room.
+_WIDEST_FENCE_BYTES, _TRIAL_FENCES_BYTES = 64 << 10, 256 << 10
 REPORT_BYTES = 1 << 20
 MAX_ITERATIONS = 10_000
 # With no --iterations: enough samples for a median, and more while they are cheap.
@@ -41,7 +44,8 @@ class Settings:
     priority: int | None = None
     timeout: float = DEFAULT_TIMEOUT_SECONDS
     timed: bool = False
-    poisons: tuple[int, int] = (0xA5, 0x5A)
+    conditions: Conditions = field(default_factory=Conditions)
+    take_turns: bool = False  # whether a simulated DSP runs one thread at a time, so that its counts repeat
     trace_bytes: int = 0
 
     def __post_init__(self) -> None:
@@ -64,35 +68,49 @@ class Call:
     def items(self) -> int | None:
         return max((layout.items for layout in self.layouts.values() if layout.items), default=None)
 
+    def every(self, step: int) -> "Call":
+        """The call with only every `step`th item of its stacks."""
+        stacks = {name: layout for name, layout in self.layouts.items() if layout.items}
+        layouts = {name: replace(old, items=len(range(0, old.items or 0, step))) for name, old in stacks.items()}
+        values = {name: self.values[name][::step] for name in stacks.keys() & self.values.keys()}
+        return Call(self.signature, {**self.layouts, **layouts}, {**self.values, **values})
+
 
 def buffer_file(index: int) -> str:
     return f"b{index:04}"
 
 
 def encode(action: Action, call: Call, settings: Settings) -> bytes:
-    records, end = [], REPORT_BYTES
+    records, end, fence = [], REPORT_BYTES, _fence_bytes(call, settings)
     for argument in call.signature:
         fields = [argument.kind, argument.type_code, argument.type_bits, argument.dimensions]
         dimensions = np.zeros((MAX_DIMENSIONS, 4), "<i4")
         if argument.kind == Kind.SCALAR:
-            fields += [
-                int.from_bytes(call.values[argument.name].tobytes().ljust(8, b"\0"), "little", signed=True),
-                0,
-                0,
-                0,
-                0,
-            ]
+            value = call.values[argument.name].tobytes().ljust(8, b"\0")
+            fields += [int.from_bytes(value, "little", signed=True), 0, 0, 0]
         else:
             layout = call.layouts[argument.name]
             for row, side, stride in zip(dimensions, layout.region, layout.strides, strict=False):
                 row[:3] = side.start, len(side), stride
-            offset = round_up(end + FENCE_BYTES, FENCE_BYTES)
-            fields += [0, offset, layout.bytes, layout.item_bytes if layout.items else 0, layout.spare_cells]
-            end = offset + layout.bytes + FENCE_BYTES
-        records.append(struct.pack("<9q", *fields) + dimensions.tobytes())
-    end = round_up(end, FENCE_BYTES) + settings.trace_bytes
+            fields += [0, end + fence, layout.bytes, layout.item_bytes if layout.items else 0]
+            end += fence + round_up(layout.bytes, _PAGE_BYTES) + fence
+        records.append(struct.pack("<8q", *fields) + dimensions.tobytes())
+    end += settings.trace_bytes
     header = [action, end if action == Action.RUN else REPORT_BYTES, len(records), call.items or 1]
-    return struct.pack("<19q", *header, *_settings_fields(settings, call)) + b"".join(records)
+    conditions = settings.conditions
+    guards = [repeated(conditions.output_byte), conditions.surroundings, struct.pack("<q", fence)]
+    fields = [*header, *_settings_fields(settings, call)]
+    return b"".join([struct.pack(f"<{len(fields)}q", *fields), *guards, conditions.encode_plan(), *records])
+
+
+def encode_for_firmware(settings: Settings) -> bytes:
+    """What c/qemu/board_trial.c reads."""
+    return settings.conditions.encode_plan() + struct.pack("<q", settings.take_turns)
+
+
+def _fence_bytes(call: Call, settings: Settings) -> int:
+    share = _TRIAL_FENCES_BYTES // max(1, len(call.layouts)) if settings.conditions.order else 1
+    return round_up(min(share, _WIDEST_FENCE_BYTES), _PAGE_BYTES)
 
 
 def _settings_fields(settings: Settings, call: Call) -> list[int]:
@@ -106,7 +124,6 @@ def _settings_fields(settings: Settings, call: Call) -> list[int]:
         fewest,
         fewest if settings.iterations else max(fewest, _MOST_PASSES // (call.items or 1)),
         _BUDGET_NANOSECONDS,
-        *settings.poisons,
         settings.threads or 0,
         settings.priority or 0,
         *(-1 if value is None else value for value in asked),

@@ -54,9 +54,10 @@ class Prepared:
     def run(self, settings: Settings) -> Run:
         """Make every trial, up to the first that is wrong."""
         passed_too: list[str] = []
-        for trial in trials(self.runner, self.bound, settings):
+        for trial in trials(self.runner, self.bound, settings, checked=self.check.expectation is not None):
             run = self.conclude(trial, self.runner.measure(trial.execution, settings))
             if run.result.status == "failed":
+                run.result.error = "\n".join(filter(None, [run.result.error, trial.if_wrong()]))
                 return run
             passed_too += filter(None, [trial.if_right])
         run.result.notes += passed_too

@@ -1,60 +1,115 @@
-"""The runs on a device that one result rests on."""
+"""The runs on a device that one result rests on. docs/guards.md has the method."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from hexrig.binding.bind import Bound
 from hexrig.checking.verdict import Observation
-from hexrig.devices.runner import Execution, Runner
+from hexrig.devices.runner import Execution, RunError, Runner
 from hexrig.model.workload import Array
+from hexrig.protocol.conditions import MEASURED, UNUSUAL
 from hexrig.protocol.job_file import Settings
+from hexrig.runs.races import Sharing, sharing_in
+from hexrig.runs.reruns import Outcome, Reruns, agree, bits
+
+_THREADS = 4
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One run, whose outputs must be right."""
+    """What one run gave, which must be right, with the run that was measured."""
 
     execution: Execution
     seen: Observation
     if_right: str = ""  # a note for the result
+    if_wrong: Callable[[], str] = str  # gives more for the error, and may run the pipeline again to find it
 
 
-def trials(runner: Runner, bound: Bound, settings: Settings) -> Iterator[Trial]:
-    """The caller stops at the first that is wrong. The last one is measured."""
-    settings = replace(settings, timed=runner.platform.timed)
+def trials(runner: Runner, bound: Bound, settings: Settings, *, checked: bool = True) -> Iterator[Trial]:
+    """The caller stops at the first that is wrong. The first and the last are the measured run.
+
+    A run whose outputs are those of the measured one, bit for bit, is left out, since it would be judged alike.
+    """
+    reruns = Reruns(runner, bound.call, settings)
+    measured, outcomes = reruns.measured_and(UNUSUAL if checked else ())
+    ended = [outcome for outcome in outcomes if isinstance(outcome, Execution)]
+    sharing = sharing_in([run.report for run in ended], runner)
+    causes = [partial(reruns.cause, *pair) for pair in zip(UNUSUAL, outcomes, strict=False)]
+    threads = _threads_to_try(runner, settings, ended, sharing)
+    if threads:
+        outcomes.append(reruns.on_threads(threads))
+        causes.append(lambda: f"whether its tasks run one after another or on {threads} threads. They race.")
+    others = list(zip(outcomes, causes, strict=True))
+    differing = [(outcome, cause) for outcome, cause in others if not agree(reruns.sampled(measured), outcome)]
+
+    first = Trial(measured, _seen(bound, reruns, measured, outcomes, sharing.races))
+    first = replace(first, if_right=f"A run on {threads} threads passed too." if threads else "")
+    if differing and not (first.seen.faults or first.seen.unwritten or sharing.synchronised):
+        yield replace(first, if_wrong=lambda: f"The output depends on {differing[0][1]()}")
+    else:
+        yield first
+    for outcome, cause in differing:
+        explain = partial(_right_only_as_usual, cause)
+        if isinstance(outcome, RunError):
+            raise RunError(f"{outcome}\n{explain()}", outcome.power_calls)
+        outputs = bound.cropped(reruns.spliced(measured.outputs, outcome.outputs))
+        yield Trial(measured, Observation(outputs), if_wrong=explain)
+    if differing:
+        yield replace(first, if_right="")
+
+
+def _right_only_as_usual(cause: Callable[[], str]) -> str:
+    return f"The first run was right and another was not, so the outcome depends on {cause()}"
+
+
+def _threads_to_try(runner: Runner, settings: Settings, ended: Sequence[Execution], sharing: Sharing) -> int | None:
+    """Counts repeat only without threads, so a simulator's threads get a run of their own."""
     usual = runner.program.usual_threads
-    threads = settings.threads or usual
-    # Counts repeat only without threads, so a simulator's threads get a run of their own.
-    if threads and not settings.timed and (threads > 1 if usual else not runner.program.warms_up):
-        threaded = replace(settings, threads=threads)
-        trial = observe(runner, bound, threaded, runner.run(bound.call, threaded))
-        yield replace(trial, if_right=f"A run on {threads} threads passed too.")
-        settings = replace(settings, threads=1 if usual else None)
-    if runner.program.warms_up:
-        settings = replace(settings, timed=True, iterations=1)
-    yield observe(runner, bound, settings, runner.run(bound.call, settings))
+    if runner.platform.timed or (runner.program.warms_up and not usual):
+        return None
+    if settings.threads:
+        return settings.threads if settings.threads > 1 else None
+    if sharing.synchronised or any(run.report.rows("forked") for run in ended):
+        return max(usual or 0, _THREADS)
+    return usual if usual != 1 and any(run.report.rows("parallel") for run in ended) else None
+
+
+def _seen(
+    bound: Bound, reruns: Reruns, measured: Execution, outcomes: Sequence[Outcome], races: Sequence[str]
+) -> Observation:
+    """The measured run's outputs, with what the guards caught in any run."""
+    ended = [outcome for outcome in outcomes if isinstance(outcome, Execution)]
+    faults = dict.fromkeys(fault for run in (measured, *ended) for fault in run.stray_writes)
+    unwritten: dict[str, Array] = {}
+    if other := next((run for run in outcomes[: len(UNUSUAL)] if isinstance(run, Execution)), None):
+        marks = _holding(measured.outputs, MEASURED.output_byte)
+        none = {name: np.zeros(array.shape, bool) for name, array in marks.items()}
+        unwritten = _in_both(bound, marks, reruns.spliced(none, _holding(other.outputs, UNUSUAL[0].output_byte)))
+    return Observation(bound.cropped(measured.outputs), unwritten, [*faults, *races])
 
 
 def observe(runner: Runner, bound: Bound, settings: Settings, execution: Execution) -> Trial:
     """What a finished run shows. It may take another run to tell which cells were never written."""
-    unwritten = _unwritten(runner, bound, settings, execution)
+    marks, unwritten = _holding(execution.outputs, settings.conditions.output_byte), {}
+    if any(array.any() for array in marks.values()):
+        other = replace(settings.conditions, output_byte=settings.conditions.output_byte ^ 0xFF)
+        again = runner.run(bound.call, replace(settings, conditions=other, timed=False))
+        unwritten = _in_both(bound, marks, _holding(again.outputs, other.output_byte))
     return Trial(execution, Observation(bound.cropped(execution.outputs), unwritten, execution.stray_writes))
 
 
-def _unwritten(runner: Runner, bound: Bound, settings: Settings, execution: Execution) -> dict[str, Array]:
-    """The runner can only count them. They are the cells that hold the poison, whichever it is."""
-    if not execution.report.rows("unwritten"):
-        return {}
-    swapped = replace(settings, poisons=settings.poisons[::-1], timed=False)
-    first, second = (
-        {name: _holds(array, run.report.numbers("poison")[-1]) for name, array in bound.cropped(run.outputs).items()}
-        for run in (execution, runner.run(bound.call, swapped))
-    )
-    return {name: first[name] & second[name] for name in first}
+def _holding(outputs: Mapping[str, Array], byte: int) -> dict[str, Array]:
+    """Marks the cells that have this value in each of their bytes."""
+    return {
+        name: np.asarray(bits(array) == int.from_bytes(bytes([byte]) * array.itemsize))
+        for name, array in outputs.items()
+    }
 
 
-def _holds(array: Array, byte: int) -> Array:
-    bits = array.view(f"u{array.itemsize}")
-    return np.asarray(bits == int.from_bytes(bytes([byte]) * array.itemsize))
+def _in_both(bound: Bound, first: Mapping[str, Array], second: Mapping[str, Array]) -> dict[str, Array]:
+    """A cell was never written if it holds the poison, whichever that is."""
+    both = bound.cropped({name: np.asarray(marks & second[name]) for name, marks in first.items()})
+    return {name: marks for name, marks in both.items() if marks.any()}

@@ -34,7 +34,7 @@ def host_library(cpu: Target) -> Path:
 
 def offload_support(target: Target) -> list[Path]:
     """All that the runner of an offload pipeline holds besides the pipeline."""
-    sources = (*programs.RUNNER, *programs.MAIN, "ports/offload.c", "fastrpc/powered.c")
+    sources = (*programs.RUNNER, *programs.MAIN, "runner/shared_scratch.c", "ports/offload.c", "fastrpc/powered.c")
     objects, runtime, library = gather(
         [lambda: zig.compile_all(sources, target), lambda: [halide_runtime(target)], lambda: [host_library(target)]]
     )
@@ -46,7 +46,7 @@ def simulated_library(cpu: Target) -> Path:
 
 
 def simulated_firmware() -> Path:
-    objects = zig.compile_all((*_FIRMWARE, *programs.QEMU_SYSTEM, "system/linux.c"), skels.DSP)
+    objects = zig.compile_all((*_FIRMWARE, *programs.QEMU_SYSTEM, *programs.BOARD_TRIALS, "system/linux.c"), skels.DSP)
     return zig.link("firmware", ["ld.lld", "-static", "--gc-sections", *objects, dsp_arithmetic()], where="the DSP")
 
 

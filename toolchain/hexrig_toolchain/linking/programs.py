@@ -12,17 +12,23 @@ from hexrig_toolchain.processes import gather
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
+_TRIALS = ("runner/forks.c", "runner/report.c", "runner/scratch.c", "runner/tasks.c", "runner/watch.c")
 # What runs beside the pipeline, and what runs beside the files. One program usually holds both.
 RUNNER = (
+    *_TRIALS,
     "runner/runner.c",
     "runner/describe.c",
     "runner/guards.c",
     "runner/heap.c",
     "runner/messages.c",
-    "runner/report.c",
+    "runner/takeover.c",
 )
 MAIN = ("runner/main.c", "system/linux.c")
 QEMU_SYSTEM = ("qemu/start.S", "qemu/libc.c", "qemu/qurt.c", "qemu/counters.c", "qemu/poisoned_calls.S")
+# What the simulated firmware needs for trials of offloaded code.
+BOARD_TRIALS = (*_TRIALS, "qemu/board_trial.c")
+# For a skel, whose VTCM comes from the firmware.
+VTCM_POISON, VTCM_WRAPS = "runner/vtcm.c", ("--wrap=HAP_request_VTCM", "--wrap=HAP_release_VTCM")
 
 _ELF_FLAGS_OFFSET = 36
 

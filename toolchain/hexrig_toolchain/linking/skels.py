@@ -47,7 +47,7 @@ class Hooks:
 
 def job_support(target: Target) -> list[Path]:
     """All that a pipeline's skel holds besides the pipeline."""
-    sources = (*programs.RUNNER, *_COMMON, "ports/dsp.c")
+    sources = (*programs.RUNNER, programs.VTCM_POISON, *_COMMON, "ports/dsp.c")
     arithmetic, runtime, objects = gather(
         [lambda: [dsp_arithmetic()], lambda: [halide_runtime(target)], lambda: zig.compile_all(sources, target)]
     )
@@ -56,7 +56,7 @@ def job_support(target: Target) -> list[Path]:
 
 def job_skel(pipeline: Pipeline, support: Sequence[Path], hooks: Hooks) -> Path:
     exports = f"--version-script={tools.C_FOLDER / 'skel' / 'entry_only.map'}"
-    return link_skel(JOB_SKEL, [exports, *pipeline.objects, *support], hooks)
+    return link_skel(JOB_SKEL, [exports, *programs.VTCM_WRAPS, *pipeline.objects, *support], hooks)
 
 
 def offload_skel(hooks: Hooks) -> Path:

@@ -120,7 +120,7 @@ def _report_lines(record: Path) -> str:
     usage = dsp_record.read_record(record)
     lines = [f"power_call {call}" for call in usage.power_calls]
     lines += [f"dsp_run {packets:x} {instructions:x} {hvx:x}" for packets, instructions, hvx in usage.latest_runs]
-    return "\n".join([*lines, f"threads_started {len(usage.worker_priorities):x}", ""])
+    return "\n".join([*lines, ""])
 
 
 def dsp_of(name: str, config: DeviceConfig, site: Site, target: Target | None = None) -> Dsp:

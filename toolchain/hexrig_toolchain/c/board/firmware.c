@@ -1,5 +1,6 @@
 // The DSP's process: it takes calls from the mailbox, and ends on a fault as a real one does.
 #include "firmware.h"
+#include "qemu/board_trial.h"
 
 typedef int (*skel_entry)(uint64_t handle, uint32_t word, remote_arg *arguments);
 typedef struct {
@@ -99,7 +100,9 @@ static uint32_t perform(slot *s, remote_arg *arguments) {
     }
     if (s->operation == OPERATION_OPEN) return open_skel(arguments, &s->handle);
     skel *opened = (skel *)s->handle;
-    if (s->operation == OPERATION_INVOKE) return opened->entry(opened->handle, s->word, arguments);
+    if (s->operation == OPERATION_INVOKE) {
+        return board_trial_invoke(opened->entry, opened->handle, s->word, arguments, this_thread()->bottom);
+    }
     uint32_t result = opened->entry(0, REMOTE_CLOSE_WORD, &(remote_arg){.handle = opened->handle});
     dlclose(opened->library);
     free(opened);
@@ -141,6 +144,7 @@ int main(void) {
     for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++) linux_handle_signal(crashes[i], crash);
     linux_handle_signal(SIGNAL_VTALRM, fold_counters);
 
+    board_trial_open();
     static thread *takers[SLOTS];
     for (uint8_t index; syscall(SYS_READ, LINK_FD, &index, 1) == 1;) {
         if (takers[index]) {

@@ -1,6 +1,7 @@
 // The DSP's dynamic loader. It binds everything at once, and takes only what a real one is known to take.
 #include "elf.h"
 #include "firmware.h"
+#include "qemu/board_trial.h"
 
 enum { DSP_PAGE = 4096, MAX_NEEDED = 8 };
 
@@ -66,7 +67,7 @@ static void *resolve(const module *m, const char *name) {
         if (other->global) found = defined_in(other, name);
     }
     for (int i = 0; m->needed[i] && !found; i++) found = defined_in(m->needed[i], name);
-    return found;
+    return board_trial_symbol(name, found);
 }
 
 static bool relocate(module *m, int table, int table_size) {

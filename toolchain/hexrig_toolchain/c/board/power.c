@@ -71,7 +71,7 @@ int qurt_hvx_unlock(void) {
 }
 
 void *HAP_request_VTCM(unsigned size, unsigned single_page) {
-    return size <= box->model.vtcm_bytes ? memalign(VTCM_ALIGNMENT, size) : NULL;
+    return size <= box->model.vtcm_bytes ? memalign(VTCM_ALIGNMENT, (size + 4095) & -4096) : NULL;
 }
 
 int HAP_release_VTCM(void *block) {

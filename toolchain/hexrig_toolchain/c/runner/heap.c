@@ -1,8 +1,8 @@
 // The pipeline's heap: measured, and fenced on both sides of each block.
-#include "runner.h"
+#include "trial.h"
 
 enum { HEADER_BYTES = 128, TAIL_BYTES = 256 };  // generated code may read one vector past the end
-static const uint64_t FENCE = 0xfe9ce0fe9ce0fe9cull;
+static const uint64_t FENCE = 0x7e9c60fe7ce07e6cull;
 static size_t live, peak;
 
 size_t heap_peak(void) {
@@ -14,6 +14,7 @@ static uint64_t *tail_of(uint64_t *block, size_t size) {
 }
 
 void *halide_malloc(void *context, size_t size) {
+    if (__builtin_expect((int)trial.order, ORDER_NONE)) return poisoned_allocate(size);
     uint8_t *start = port_allocate(HEADER_BYTES + size + TAIL_BYTES);
     if (!start) return NULL;
     uint64_t *block = (uint64_t *)(start + HEADER_BYTES);
@@ -29,9 +30,8 @@ void halide_free(void *context, void *pointer) {
     uint64_t *block = pointer;
     if (!block) return;
     if (block[-1] != FENCE || *tail_of(block, block[-2]) != FENCE) {
-        static bool reported;
-        if (!reported) REPORT("stray_heap", 1);
-        reported = true;
+        // A trial's block has poison in place of the fence.
+        if (!trial.order || !poisoned_release(block)) report_stray_heap();
         return;
     }
     __atomic_sub_fetch(&live, (size_t)block[-2], __ATOMIC_RELAXED);

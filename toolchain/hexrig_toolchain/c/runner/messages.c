@@ -1,10 +1,12 @@
 // Halide's own handlers abort, or print to a log that the user never sees.
 #include "runner.h"
 
+const char *print_key = "print";
+
 void halide_error(void *context, const char *message) {
     report_text("error", message);
 }
 
 void halide_print(void *context, const char *message) {
-    report_text("print", message);
+    report_text(print_key, message);
 }

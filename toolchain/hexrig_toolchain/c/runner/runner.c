@@ -16,7 +16,7 @@ enum { MAX_SAMPLES = 10000 };
 typedef struct {
     halide_buffer_t buffer;
     halide_dimension_t dim[MAX_DIMENSIONS];
-    int64_t scalar, poisoned;
+    int64_t scalar;
     uint64_t checksum;
 } binding;
 
@@ -62,6 +62,21 @@ static int query(state *s) {
     return status;
 }
 
+static uint8_t *stack_floor;
+
+static int call_on_trial(void **arguments) {
+    return take_over_and_call(hexrig_pipeline_argv, arguments, stack_floor);
+}
+
+// Watches the outputs of one call, or stops.
+static void watch_outputs(state *s, bool on) {
+    for (int i = 0; trial.order && i < s->work->argument_count; i++) {
+        const job_argument *argument = &s->work->arguments[i];
+        uint8_t *start = s->bindings[i].buffer.host;
+        if (is_output(argument)) on ? watch(start, argument->item_bytes ?: argument->bytes) : unwatch(start);
+    }
+}
+
 static int call_each_item(state *s, bool measured) {
     for (int item = 0; item < s->work->items; item++) {
         for (int i = 0; i < s->work->argument_count; i++) {
@@ -69,73 +84,59 @@ static int call_each_item(state *s, bool measured) {
             s->bindings[i].buffer.host = s->arena + argument->offset + item * argument->item_bytes;
         }
         bool sampled = measured && (s->work->timed ? s->samples++ < MAX_SAMPLES : item == 0);
-        int status = port_call(hexrig_pipeline_argv, s->argv, sampled);
+        watch_outputs(s, true);
+        int status = port_call(trial.order ? call_on_trial : hexrig_pipeline_argv, s->argv, sampled);
+        watch_outputs(s, false);
         if (status) return status;
     }
     return 0;
 }
 
-static void poison_outputs(state *s, int byte) {
+static void poison_outputs(state *s) {
     for (int i = 0; i < s->work->argument_count; i++) {
         const job_argument *argument = &s->work->arguments[i];
-        if (is_output(argument)) fill(s->arena + argument->offset, argument->bytes, byte);
+        if (is_output(argument)) fill(s->arena + argument->offset, argument->bytes, &s->work->output_poison);
     }
 }
 
-// A cell that still holds the poison was either left alone or given that very value.
-static bool count_poisoned(state *s) {
-    bool in_doubt = false;
-    for (int i = 0; i < s->work->argument_count; i++) {
-        const job_argument *argument = &s->work->arguments[i];
-        if (!is_output(argument)) continue;
-        s->bindings[i].poisoned = count_cells(argument, s->arena, s->work->first_poison) - argument->spare_cells;
-        in_doubt |= s->bindings[i].poisoned > 0;
-    }
-    return in_doubt;
-}
-
-// Over another poison, only the cells that were given the first one's value hold it again.
-static int pass_again(state *s) {
+// What the warm-up wrote must not stand in for what a timed call leaves out.
+static int timed_passes(state *s) {
     const job *work = s->work;
-    poison_outputs(s, work->second_poison);
-    REPORT("poison", work->second_poison);
+    poison_outputs(s);
+    print_key = "again";
     int status, passes = 0;
     int64_t start = port_nanoseconds();
     do {
         status = call_each_item(s, true);
         passes++;
-    } while (!status && work->timed && passes < work->max_passes &&
+    } while (!status && passes < work->max_passes &&
              (passes < work->min_passes || port_nanoseconds() - start < work->budget_nanoseconds));
-    for (int i = 0; i < work->argument_count; i++) {
-        if (!is_output(&work->arguments[i]) || s->bindings[i].poisoned <= 0) continue;
-        int64_t unwritten = s->bindings[i].poisoned - count_cells(&work->arguments[i], s->arena, work->first_poison);
-        if (unwritten > 0) REPORT("unwritten", i, unwritten);
-    }
     return status;
 }
 
 static int run(state *s) {
     const job *work = s->work;
     for (int i = 0; i < work->argument_count; i++) {
-        if (is_buffer(&work->arguments[i])) s->bindings[i].checksum = raise_guards(&work->arguments[i], s->arena);
+        if (is_buffer(&work->arguments[i])) s->bindings[i].checksum = raise_guards(work, i, s->arena);
     }
-    poison_outputs(s, work->first_poison);
-    REPORT("poison", work->first_poison);
+    poison_outputs(s);
     if (work->threads) halide_set_num_threads(work->threads);
+    trial = work->trial;
+    stack_floor = (uint8_t *)__builtin_frame_address(0) - port_stack_bytes;
 
     port_begin(work);
-    paint_stack();
+    if (!trial.order) paint_stack();
     current_trace = job_trace(work, s->arena);
     int status = call_each_item(s, !work->timed);
     current_trace = NULL;
-    REPORT("stack", measure_stack());
-    if (!status && (count_poisoned(s) || work->timed)) status = pass_again(s);
+    if (!trial.order) REPORT("stack", measure_stack());
+    if (!status && work->timed) status = timed_passes(s);
     port_end(work);
     if (report_profile) report_profile();
 
     REPORT("heap", heap_peak());
     for (int i = 0; i < work->argument_count; i++) {
-        if (is_buffer(&work->arguments[i])) check_guards(i, &work->arguments[i], s->arena, s->bindings[i].checksum);
+        if (is_buffer(&work->arguments[i])) check_guards(work, i, s->arena, s->bindings[i].checksum);
     }
     return status;
 }

@@ -11,6 +11,9 @@ void describe_pipeline(void);
 // heap.c
 size_t heap_peak(void);
 
+// messages.c
+extern const char *print_key;  // under which the report keeps what the pipeline prints
+
 // report.c: lines of `key value...`, kept at the start of the arena so that they outlive a crash.
 void report_open(uint8_t *arena);
 void report_numbers(const char *key, int count, const int64_t *values);

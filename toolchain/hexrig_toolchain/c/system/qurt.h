@@ -1,5 +1,6 @@
 // The part of QuRT, the DSP's operating system, that Halide's runtime uses.
 #pragma once
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -31,5 +32,5 @@ int qurt_hvx_lock(int mode);
 int qurt_hvx_unlock(void);
 
 // Only in qemu/qurt.c.
-extern int qurt_threads_started;
+void qurt_take_turns(void);       // before any thread starts: from now on one runs at a time, until it waits
 void qurt_wait_until_idle(void);  // until every other thread is waiting, and so has published its cost

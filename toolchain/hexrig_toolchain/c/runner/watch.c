@@ -1,0 +1,147 @@
+// Finds bytes that two tasks of one loop both change. Tasks that store equal values in one place do not count.
+#include <stdlib.h>
+
+#include "trial.h"
+
+// The words that one loop may read in all. Later loops get fewer, so that a network of many layers stays quick.
+enum { FIRST_BUDGET = 1 << 20, LOOPS_TO_HALVE_IT = 2 };
+enum { FEWEST_GROUPS = 5, MOST_GROUPS = 251 };
+// Every word of a region is watched where the budget allows, and always in a region of up to this many.
+enum { SMALL_WORDS = 2048 };
+enum { EXCUSED_WORDS = 1024 };
+
+typedef struct region {
+    struct region *next;
+    uint8_t *start;
+    size_t size;
+} region;
+
+typedef struct {
+    const uint64_t *first;
+    size_t count, step;
+} sample;
+
+typedef struct {
+    uint64_t value, changed;  // `changed` has the top bit of each byte that a task has changed
+} shadow;
+
+struct watcher {
+    size_t conflicts, roundings, sample_count;
+    shadow *shadows;
+    sample samples[];
+};
+
+static region *regions;
+// Only a pipeline that starts threads of its own contends for it.
+static bool locked;
+
+static void lock(void) {
+    while (__atomic_exchange_n(&locked, true, __ATOMIC_ACQUIRE)) {}
+}
+
+static void unlock(void) {
+    __atomic_store_n(&locked, false, __ATOMIC_RELEASE);
+}
+
+bool watch(void *start, size_t size) {
+    region *made = malloc(sizeof *made);
+    if (!made) return false;
+    lock();
+    *made = (region){regions, start, size};
+    regions = made;
+    unlock();
+    return true;
+}
+
+size_t unwatch(void *start) {
+    lock();
+    region **link = &regions;
+    while (*link && (*link)->start != start) link = &(*link)->next;
+    region *found = *link;
+    if (found) *link = found->next;
+    unlock();
+    size_t size = found ? found->size : 0;
+    free(found);
+    return size;
+}
+
+static const void *excused[EXCUSED_WORDS];
+
+static bool is_excused(const void *word) {
+    for (int i = 0; i < EXCUSED_WORDS && excused[i]; i++) {
+        if (excused[i] == word) return true;
+    }
+    return false;
+}
+
+void excuse(const void *word) {
+    static unsigned count;
+    if (!is_excused(word)) excused[count++ % EXCUSED_WORDS] = word;
+}
+
+static sample sample_of(const region *r, size_t step) {
+    uintptr_t first = (uintptr_t)r->start & -8;
+    size_t words = ((uintptr_t)r->start + r->size - first + 7) / 8;
+    // An odd step comes to every column of rows whose length is a power of two.
+    step = (step < words / SMALL_WORDS ? step : words / SMALL_WORDS) | 1;
+    return (sample){(const uint64_t *)first, (words + step - 1) / step, step};
+}
+
+watcher *watcher_open(int tasks, int *groups) {
+    static size_t loops;
+    size_t budget = FIRST_BUDGET / (LOOPS_TO_HALVE_IT + loops++) * LOOPS_TO_HALVE_IT, words = 1, count = 0, sampled = 0;
+    lock();
+    for (const region *r = regions; r; r = r->next) words += r->size / 8, count++;
+    size_t looks = budget / words;
+    looks = looks < FEWEST_GROUPS ? FEWEST_GROUPS : looks < MOST_GROUPS ? looks | 1 : MOST_GROUPS;
+    *groups = looks < (size_t)tasks ? (int)looks : tasks;
+    watcher *w = malloc(sizeof *w + count * sizeof(sample));
+    if (w) {
+        *w = (watcher){0};
+        for (const region *r = regions; r; r = r->next) {
+            sampled += (w->samples[w->sample_count++] = sample_of(r, 1 + words / (1 + budget / *groups))).count;
+        }
+    }
+    unlock();
+    if (!w || !(w->shadows = malloc((sampled + 1) * sizeof(shadow)))) return free(w), NULL;
+    shadow *next = w->shadows;
+    for (const sample *s = w->samples; s < w->samples + w->sample_count; s++) {
+        const uint64_t *word = s->first;
+        for (size_t left = s->count, step = s->step; left; left--, word += step) *next++ = (shadow){*word, 0};
+    }
+    return w;
+}
+
+static bool are_close_floats(uint32_t a, uint32_t b) {
+    enum { EXPONENT = 0x7f800000, LAST_PLACES = 64 };
+    return a == b || (a & EXPONENT && a - b + LAST_PLACES <= 2 * LAST_PLACES);
+}
+
+// Two copies of a loop's body may round the same float differently, where the tasks at an edge overlap.
+__attribute__((noinline)) static void note_conflict(watcher *w, uint64_t a, uint64_t b) {
+    bool as_floats = are_close_floats(a, b) && are_close_floats(a >> 32, b >> 32);
+    *(as_floats ? &w->roundings : &w->conflicts) += 1;
+}
+
+void watcher_look(watcher *w) {
+    const uint64_t low_bits = 0x7f7f7f7f7f7f7f7full;
+    shadow *known = w->shadows;
+    for (const sample *s = w->samples; s < w->samples + w->sample_count; s++) {
+        const uint64_t *word = s->first;
+        for (size_t left = s->count, step = s->step; left; left--, word += step, known++) {
+            uint64_t now = *word, difference = now ^ known->value;
+            if (__builtin_expect(!difference, 1)) continue;
+            uint64_t changed = (((difference & low_bits) + low_bits) | difference) & ~low_bits;
+            if (changed & known->changed && !is_excused(word)) note_conflict(w, known->value, now);
+            *known = (shadow){now, known->changed | changed};
+        }
+    }
+}
+
+// Rounding also moves a few results near zero by many places, so the majority decides.
+bool watcher_close(watcher *w) {
+    bool raced = w->conflicts && w->conflicts >= w->roundings;
+    free(w->shadows);
+    free(w);
+    return raced;
+}
