@@ -13,8 +13,8 @@ import onnx_models
 import onnxruntime
 
 import hexrig
-from hexrig_kernels.networks import photographs
-from hexrig_kernels.networks.distance import distance
+from hexrig_kernels.networks.checking.distance import distance
+from hexrig_kernels.networks.data import photographs
 
 IMAGES = 32
 
@@ -25,7 +25,7 @@ def measure(path: Path, folder: Path) -> None:
     assert run.result.status == "passed", run.result.error
     (ours,), result = (output.reshape(IMAGES, -1) for output in run.outputs.values()), run.result
     files = photographs.image_files(folder / "evaluation")[:IMAGES]
-    inputs = photographs.load_images(files, 224, 224, 3, imagenet=True).transpose(0, 3, 1, 2)
+    inputs = photographs.load_images(files, 224, 224, 3, normalize="imagenet").transpose(0, 3, 1, 2)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     theirs = np.stack([session.run(None, {session.get_inputs()[0].name: image[None]})[0].ravel() for image in inputs])
     print(

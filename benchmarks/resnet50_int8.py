@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import hexrig
-from hexrig_kernels.networks.photographs import image_files
+from hexrig_kernels.networks.data.photographs import image_files
 
 TARGET_PACKETS = 19_500_000
 TARGET_ARENA_BYTES = 8_000_000

@@ -21,6 +21,7 @@ from .doctor.diagnosis import diagnose as diagnose
 from .exports.api import build as build
 from .formats.arrays import is_image as is_image
 from .formats.arrays import load_array as load_array
+from .formats.arrays import load_image as load_image
 from .formats.history import load_history as load_history
 from .formats.history import load_results as load_results
 from .formats.history import save_results as save_results

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hexrig
-from hexrig_kernels.networks.onnx_model import onnx_model
+from hexrig_kernels.networks.frontends.onnx.model import onnx_model
 from support.onnx_models import model, normal, save
 from support.operators import passing
 

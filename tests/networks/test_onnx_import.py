@@ -4,9 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hexrig
-from hexrig_kernels.networks import float_reference
-from hexrig_kernels.networks import graph as ops
-from hexrig_kernels.networks.onnx_files import read_model
+from hexrig_kernels.networks.frontends.onnx.files import read_file
+from hexrig_kernels.networks.graph import evaluation
 from support import onnx_cases, onnx_models
 from support.onnx_models import bound, model, normal, onnx_runtime
 
@@ -15,7 +14,7 @@ DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode
 
 
 def evaluate(binding):
-    return {name: calls[0] for name, calls in float_reference.evaluate(binding.graph, binding.inputs).items()}
+    return {name: calls[0] for name, calls in evaluation.evaluate(binding.graph, binding.inputs).items()}
 
 
 def agrees(proto, **inputs):
@@ -46,8 +45,8 @@ def test_onnxs_node_tests_pass_unless_they_train_or_have_no_float_values():
 
 def test_batch_norm_biases_activations_and_residuals_are_fused():
     graph = agrees(onnx_models.classifier(), x=normal(2, 3, 12, 11))
-    working = [layer for layer in graph.layers if not isinstance(layer.op, ops.Reshape | ops.Transpose)]
-    assert [type(layer.op) for layer in working] == [ops.Conv, ops.Pool, ops.Conv, ops.Conv, ops.Dense, ops.Softmax]
+    working = [layer for layer in graph.layers if not layer.op.is_view]
+    assert [type(layer.op).__name__ for layer in working] == ["Conv", "MaxPool", "Conv", "Conv", "Dense", "Softmax"]
     assert len(working[3].inputs) == 2
 
 
@@ -57,7 +56,7 @@ def test_a_tensor_that_is_read_twice_or_is_an_output_is_not_fused_away():
     agrees(model(text, w=(2, 2, 1, 1), k=(2, 1, 1)), x=normal(1, 2, 4, 4))
 
 
-STEPS = [
+NODES = [
     "Relu (@)",
     "Clip (@, low, high)",
     "Mul (@, channel)",
@@ -77,12 +76,12 @@ STEPS = [
 
 
 @settings(max_examples=120)
-@given(st.lists(st.sampled_from(STEPS), min_size=1, max_size=6))
-def test_fusion_keeps_the_value_of_any_chain(steps):
-    nodes = " ".join(f"t{n + 1} = {step.replace('@', f't{n}' if n else 'x')}" for n, step in enumerate(steps))
+@given(st.lists(st.sampled_from(NODES), min_size=1, max_size=6))
+def test_fusion_keeps_the_value_of_any_chain(chain):
+    nodes = " ".join(f"t{n + 1} = {node.replace('@', f't{n}' if n else 'x')}" for n, node in enumerate(chain))
     weights = {"channel": (3, 1, 1), "column": (4,), "w": (3, 3, 3, 3), "b": (3,), "single": (3, 1, 1, 1)}
     limits = {"low": np.float32(-0.25), "high": np.float32(0.75)}
-    text = f"(float[1, 3, 4, 4] x) => (float[] t{len(steps)}) {{ {nodes} }}"
+    text = f"(float[1, 3, 4, 4] x) => (float[] t{len(chain)}) {{ {nodes} }}"
     agrees(model(text, matrix=(4, 4), **weights, **limits), x=normal(1, 3, 4, 4))
 
 
@@ -118,17 +117,17 @@ def test_one_spatial_axis_is_enough_for_a_convolution():
 
 def test_everything_unsupported_is_listed_at_once():
     text = """(float[1, 2, 4, 4] x) => (float[] h, int64[] where) {
-        a = Tanh (x)
+        a = Acosh (x)
         b = Conv (x, a)
         c, where = MaxPool <kernel_shape = [2, 2]> (a)
         d = Pad <mode = "mirror"> (c, pads)
         e = custom.Magic (d)
         f = Relu <slope = 2> (e)
-        g = Erf (f)
-        h = Tanh (g) }"""
+        g = Atanh (f)
+        h = Acosh (g) }"""
     for opset in (13, 22):
         message = refusal(model(text, opset, pads=[0] * 8), x=normal(1, 2, 4, 4))
-        for fault in ("Tanh (a, h)", "MaxPool: its output 1", "mode=mirror", "custom.Magic", "slope=2", "Erf (g)"):
+        for fault in ("Acosh (a, h)", "MaxPool: its output 1", "mode=mirror", "custom.Magic", "slope=2", "Atanh (g)"):
             assert fault in message
     assert "Conv: its input 'a' must be a constant (b)" in message
 
@@ -157,4 +156,4 @@ def test_old_opsets_and_other_files_are_refused(tmp_path):
     ):
         (tmp_path / "bad.onnx").write_bytes(content)
         with pytest.raises(hexrig.UsageError, match=r"bad\.onnx"):
-            read_model(tmp_path / "bad.onnx")
+            read_file(tmp_path / "bad.onnx")

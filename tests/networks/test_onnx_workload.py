@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import hexrig
-from hexrig_kernels.networks.idx import read_idx
-from hexrig_kernels.networks.onnx_model import onnx_model
+from hexrig_kernels.networks.data.idx import read_idx
+from hexrig_kernels.networks.frontends.onnx.model import onnx_model
 from support import cli
 from support.onnx_models import model, normal, onnx_runtime, save
 

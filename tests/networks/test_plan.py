@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hexrig import Part
-from hexrig_kernels.networks.plan import Plan
+from hexrig_kernels.networks.codegen.plan import Plan
 
 PART = Part("kernel.py")
 
@@ -44,5 +44,5 @@ def test_what_no_result_needs_is_neither_run_nor_sent():
     plan.call("dead", PART, plan.constant(np.ones(9999, np.uint8)), unread)
     plan.call("live", PART, plan.constant(np.arange(6, dtype=np.int16).reshape(2, 3).T), result)
     plan.drop_unread()
-    assert [step.layer for step in plan.steps] == ["live"]
+    assert [call.layer for call in plan.calls] == ["live"]
     assert plan.pack_weights().view(np.int16)[:7].tolist() == [0, 3, 1, 4, 2, 5, 0]

@@ -6,23 +6,26 @@ from hypothesis import strategies as st
 from onnxruntime import quantization as ort
 
 import hexrig
-from hexrig_kernels.networks import float_reference, integer_reference
-from hexrig_kernels.networks import graph as ops
-from hexrig_kernels.networks.calibration import calibrate, covering
-from hexrig_kernels.networks.distance import distance, judge_distance
-from hexrig_kernels.networks.quantizing import quantize
+from hexrig_kernels.networks.checking.distance import distance, judge_distance
+from hexrig_kernels.networks.graph.evaluation import evaluate
+from hexrig_kernels.networks.graph.quantization import Quantization
+from hexrig_kernels.networks.ops.concat import Concat
+from hexrig_kernels.networks.ops.conv import Conv
+from hexrig_kernels.networks.ops.shared.elementwise import Map
+from hexrig_kernels.networks.passes.calibration import calibrate
+from hexrig_kernels.networks.passes.quantizing import quantize
 from support.onnx_models import bound, model, normal, onnx_runtime, save
 
 
 def both_precisions(binding):
-    graph = quantize(binding.graph, calibrate(binding.graph, binding.inputs))
+    graph = quantize(binding.graph, calibrate(binding.graph, binding.inputs).get)
     inputs = {name: graph.quantization(tensor).quantize(binding.inputs[name]) for name, tensor in graph.inputs.items()}
-    return graph, integer_reference.evaluate(graph, inputs), float_reference.evaluate(binding.graph, binding.inputs)
+    return graph, evaluate(graph, inputs), evaluate(binding.graph, binding.inputs)
 
 
 @given(st.floats(-1e6, 1e6, width=32), st.floats(-1e6, 1e6, width=32))
 def test_steps_reach_both_ends_and_hold_zero_exactly(a, b):
-    steps, values = covering(min(a, b), max(a, b)), np.array([a, b, 0], np.float32)
+    steps, values = Quantization.covering(min(a, b), max(a, b)), np.array([a, b, 0], np.float32)
     restored = steps.dequantize(steps.quantize(values))
     assert np.abs(restored - values).max() <= steps.scale * 0.501
     assert restored[2] == 0
@@ -63,7 +66,7 @@ def test_int8_stays_near_float32(nodes):
 def test_the_branches_of_a_concat_share_its_steps():
     text = "(float[1, 4, 6, 6] x) => (float[] y) { a = Conv (x, v)  b = Conv (x, w)  y = Concat <axis = 1> (a, b) }"
     graph, _, _ = both_precisions(bound(model(text, v=(3, 4, 1, 1), w=(5, 4, 1, 1)), x=normal(1, 4, 6, 6)))
-    assert [type(layer.op) for layer in graph.layers] == [ops.Conv, ops.Conv, ops.Concat]
+    assert [type(layer.op) for layer in graph.layers] == [Conv, Conv, Concat]
 
 
 def test_a_final_softmax_keeps_small_probabilities():
@@ -133,9 +136,9 @@ def test_a_qdq_model_keeps_its_own_scales(tmp_path, per_channel, activations):
     graph, actual, _ = both_precisions(bound(proto, x=x))
     steps = np.abs(actual["y"][0] - onnx_runtime(proto, x=x)["y"]) / graph.quantization(graph.outputs["y"]).scale
     assert steps.max() < 2.01
-    assert not any(isinstance(layer.op, ops.Map) for layer in graph.layers)
+    assert not any(isinstance(layer.op, Map) for layer in graph.layers)
     stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in proto.graph.initializer}
-    first = next(layer for layer in graph.layers if isinstance(layer.op, ops.Conv))
+    first = next(layer for layer in graph.layers if isinstance(layer.op, Conv))
     assert np.array_equal(first.weights, stored["w1_quantized"])
 
 

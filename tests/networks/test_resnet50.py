@@ -4,9 +4,10 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 import hexrig
-from hexrig_kernels.networks import photographs, weight_files
-from hexrig_kernels.networks.resnet50 import DEFAULT_WEIGHTS, resnet50, seeded_input
-from hexrig_kernels.networks.weight_files import open_weights
+from hexrig_kernels.networks.data import photographs
+from hexrig_kernels.networks.frontends.resnet50 import weight_files
+from hexrig_kernels.networks.frontends.resnet50.weight_files import open_weights
+from hexrig_kernels.networks.frontends.resnet50.workload import DEFAULT_WEIGHTS, resnet50, seeded_input
 
 FILTERS = np.random.default_rng(0).normal(size=(6, 3, 2, 5)).astype(np.float32)
 
@@ -91,7 +92,7 @@ def test_a_safetensors_file_that_does_not_fit_is_named(tmp_path):
 
 
 def load(path):
-    return photographs.load_images([path], 224, 224, 3, imagenet=True)[0]
+    return photographs.load_images([path], 224, 224, 3, normalize="imagenet")[0]
 
 
 def test_a_photograph_is_cropped_to_its_middle_however_it_was_saved(tmp_path):
@@ -113,5 +114,5 @@ def test_an_empty_folder_or_a_broken_image_is_named(tmp_path):
     with pytest.raises(hexrig.UsageError, match="no images in"):
         hexrig.run("resnet50", {"images": tmp_path})
     (tmp_path / "cat.jpg").write_text("not a cat")
-    with pytest.raises(hexrig.UsageError, match=r"cat\.jpg as an image"):
+    with pytest.raises(hexrig.UsageError, match=r"cat\.jpg: it is not an image"):
         hexrig.run("resnet50", {"images": tmp_path})

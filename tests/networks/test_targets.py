@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import hexrig
-from hexrig_kernels.networks.distance import distance
-from hexrig_kernels.networks.onnx_model import onnx_model
+from hexrig_kernels.networks.checking.distance import distance
+from hexrig_kernels.networks.frontends.onnx.model import onnx_model
 from support import onnx_models
 from support.onnx_models import normal, onnx_runtime, save
 

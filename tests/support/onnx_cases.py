@@ -1,5 +1,6 @@
 """ONNX's own node tests, for the operators that hexrig supports."""
 
+import pkgutil
 import warnings
 from dataclasses import dataclass
 from functools import cache, partial
@@ -10,13 +11,11 @@ import onnx
 from onnx.backend.test.case import node as node_cases
 
 import hexrig
-from hexrig_kernels.networks.onnx_binding import bind
-from hexrig_kernels.networks.onnx_files import upgrade
-from hexrig_kernels.networks.onnx_model import onnx_model
-from hexrig_kernels.networks.onnx_operators import CONVERTERS
+from hexrig_kernels.networks import ops
+from hexrig_kernels.networks.frontends.onnx.model import onnx_model
+from support.onnx_models import bound, imported
 
-OPERATORS = {*CONVERTERS, "Constant"} - {"QuantizeLinear", "DequantizeLinear"}
-MODULES = {"BatchNormalization": "batch_normalization"}
+OPERATORS = {*ops.readers("ONNX"), "Constant"} - {"QuantizeLinear", "DequantizeLinear"}
 
 
 @dataclass
@@ -29,18 +28,12 @@ class Case:
     relative: float
     absolute: float
 
-    @property
-    def model(self):
-        copy = onnx.ModelProto()
-        copy.CopyFrom(self.proto)
-        return upgrade(self.name, copy)
-
     def bind(self):
-        return bind(self.model, {name: value[None] for name, value in self.inputs.items()})
+        return bound(self.proto, **self.inputs)
 
     def run(self, target):
         arguments = {"precision": "float32", **self.inputs}
-        run = hexrig.run(partial(onnx_model, self.model), arguments, target=target, iterations=1)
+        run = hexrig.run(partial(onnx_model, imported(self.proto)), arguments, target=target, iterations=1)
         assert run.result.status == "passed", run.result.error
         return list(run.outputs.values())
 
@@ -52,9 +45,11 @@ class Case:
 @cache
 def cases():
     """Importing an operator's module makes its cases. Importing them all would take a minute."""
+    wanted = {operator.lower() for operator in OPERATORS}
     with warnings.catch_warnings(action="ignore"):
-        for operator in sorted(OPERATORS):
-            import_module(f"{node_cases.__name__}.{MODULES.get(operator, operator.lower())}")
+        for module in pkgutil.iter_modules(node_cases.__path__):
+            if module.name.replace("_", "") in wanted:
+                import_module(f"{node_cases.__name__}.{module.name}")
     return [_case(test) for test in node_cases._NodeTestCases if "_expanded" not in test.name]
 
 

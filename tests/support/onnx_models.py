@@ -5,8 +5,10 @@ import onnx
 import onnxruntime
 from onnx import numpy_helper
 
-from hexrig_kernels.networks.onnx_binding import bind
-from hexrig_kernels.networks.onnx_files import upgrade
+from hexrig_kernels.networks.binding import bind
+from hexrig_kernels.networks.feeding import input_names
+from hexrig_kernels.networks.frontends.onnx.files import upgrade
+from hexrig_kernels.networks.frontends.onnx.model import as_model
 
 
 def model(text, opset=18, **weights):
@@ -31,8 +33,12 @@ def normal(*shape, seed=0):
 
 def bound(proto, **inputs):
     """For one call with these inputs."""
-    copy = onnx.ModelProto.FromString(proto.SerializeToString())
-    return bind(upgrade("model.onnx", copy), {name: value[None] for name, value in inputs.items()})
+    read = imported(proto)
+    return bind(read, {name: value[None] for name, value in inputs.items()}, input_names(read))
+
+
+def imported(proto):
+    return as_model(upgrade("model.onnx", onnx.ModelProto.FromString(proto.SerializeToString())))
 
 
 def onnx_runtime(proto, **inputs):

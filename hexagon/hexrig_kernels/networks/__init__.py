@@ -1,1 +1,1 @@
-"""Whole networks: one graph form, its ways in, its references and its lowering to Halide."""
+"""Whole networks: a model is read into a graph, rewritten by passes, lowered to kernels and checked."""

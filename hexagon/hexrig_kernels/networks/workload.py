@@ -1,67 +1,102 @@
-"""A graph with its inputs as a workload, checked against its references."""
+"""A model of any format as a workload. This is the path of one network: feed, passes, lowering, checks."""
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from pathlib import Path
 
 import hexrig
-from hexrig import Array, Review, Target, Tolerance
-from hexrig_kernels.networks import float_reference, program
-from hexrig_kernels.networks.distance import float_tolerances, judge_distance
-from hexrig_kernels.networks.graph import Graph, LayoutChoice, Shape
+from hexrig import Array, Review, Target, Tolerance, UsageError
+from hexrig_kernels.networks.binding import Binding, Model
+from hexrig_kernels.networks.checking.distance import float_tolerances, judge_distance
+from hexrig_kernels.networks.codegen import program
+from hexrig_kernels.networks.data.inputs import Source, is_images
+from hexrig_kernels.networks.data.labels import load_labels, review_labels
+from hexrig_kernels.networks.data.photographs import Normalization
+from hexrig_kernels.networks.feeding import OPTIONS, Feed, Options, Precision, feed, input_names
+from hexrig_kernels.networks.graph.evaluation import Arrays, evaluate
+from hexrig_kernels.networks.graph.graph import Graph, Shape
+from hexrig_kernels.networks.graph.table import describe
+from hexrig_kernels.networks.ops.softmax import softmax
+from hexrig_kernels.networks.passes.calibration import calibrate
+from hexrig_kernels.networks.passes.layouts import LayoutChoice, choose_layouts
+from hexrig_kernels.networks.passes.quantizing import quantize
+from hexrig_kernels.networks.passes.trimming import trim_unread
 
-Precision = Literal["int8", "float32"]
-Arrays = Mapping[str, Array]
-
-# Enough for stable ranges, and a few seconds' work for a large network.
-CALIBRATION_INPUTS = 32
 _MULTIPLY_ADDS_A_PACKET = 256
 
 
-@dataclass(frozen=True)
-class Calibration:
-    inputs: Arrays
-    origin: str  # for the record
+def model_format(read: Callable[[Path], Model]) -> Callable[..., hexrig.Workload]:
+    """Turn a format's importer into the function that a `hexrig.model_formats` entry point names."""
+
+    def workload(
+        file: Path | Model,
+        /,
+        target: Target,
+        images: Path | None = None,
+        labels: Path | None = None,
+        count: int | None = None,
+        precision: Precision | None = None,
+        calibration: Path | None = None,
+        layout: LayoutChoice = "auto",
+        normalize: Normalization = "unit",
+        **inputs: Source,
+    ) -> hexrig.Workload:
+        """Run a model on IDX files, images or .npy files."""
+        model = file if isinstance(file, Model) else read(file)
+        sources = _sources(model, images, inputs)
+        given = sources.values() or filter(None, [calibration])
+        if normalize != "unit" and not any(map(is_images, given)):
+            raise UsageError(f"normalize={normalize} is for image files, and no input is given as such.")
+        return network_workload(
+            model, target, sources, Options(labels, count, precision, calibration, layout, normalize)
+        )
+
+    return workload
 
 
-def default_precision(target: Target) -> Precision:
-    return "int8" if target.hvx else "float32"
+def _sources(model: Model, images: Path | None, typed: Mapping[str, Source]) -> dict[str, Source]:
+    """An input is named as the model names it or as its buffer is. `images` fills the one that is left."""
+    names = input_names(model)
+    known = {buffer: name for name, buffer in names.items()} | {name: name for name in names}
+    if unknown := next((name for name in typed if name not in known), None):
+        advice = hexrig.suggest(unknown, [*known, "images", *OPTIONS])
+        raise UsageError(f"The model has no input or parameter '{unknown}'. {advice}")
+    sources = {known[name]: source for name, source in typed.items()}
+    if images is not None:
+        free = [wanted.name for wanted in model.inputs if wanted.is_float and wanted.name not in sources]
+        if "images" not in free and len(free) != 1:
+            listed = ", ".join(names.values())
+            raise UsageError(f"images is for a model with one input left to fill. Give these by name: {listed}.")
+        sources["images" if "images" in free else free[0]] = images
+    return sources
 
 
 def network_workload(
-    graph: Graph,
-    inputs: Arrays,
+    model: Model,
     target: Target,
-    precision: Precision,
-    *,
-    stacked: bool = True,
-    layout: LayoutChoice = "auto",
-    calibration: Calibration | None = None,
-    tolerance: Tolerance | None = None,
-    review: Callable[[Graph, Arrays], Review] = lambda *_: Review(),
+    sources: Mapping[str, Source],
+    options: Options,
+    show: Callable[[Graph, Arrays], Review] = lambda graph, _: Review(text=describe(graph)),
 ) -> hexrig.Workload:
-    """Each of `inputs` has a first axis for separate calls, of length 1 unless `stacked`.
-
-    `tolerance` is for float32. `review` gets the graph as it ran, and the outputs.
-    """
-    exact = cache(lambda: float_reference.evaluate(graph, inputs))
-    if precision == "int8":
-        from hexrig_kernels.networks import integer_reference
-
-        built, notes = _quantized(graph, calibration or _first_inputs(inputs))
+    """Make the workload that runs a model on these inputs. `show` gets the graph as it ran, and the outputs."""
+    fed = feed(model, sources, options)
+    graph, inputs = fed.binding.graph, fed.binding.inputs
+    labels = _labels(fed.binding, options)
+    exact = cache(lambda: evaluate(graph, inputs))
+    if _precision(graph, target, options) == "int8":
+        built, notes, on_noise = _quantized(fed)
         given = {name: built.quantization(tensor).quantize(inputs[name]) for name, tensor in graph.inputs.items()}
-        expected, tolerance = cache(lambda: integer_reference.evaluate(built, given)), Tolerance()
-    elif calibration:
-        raise hexrig.UsageError("calibration is for precision=int8, and this run is float32.")
-    elif layout == "blocked":
-        raise hexrig.UsageError("layout=blocked is for precision=int8, and this run is float32.")
+        expected = cache(lambda: evaluate(built, given))
+        # The references are spared these two passes, and so they check them.
+        scheduled = trim_unread(choose_layouts(built, target, options.layout))
     else:
-        built, notes, given, expected = graph, [], dict(inputs), exact
-    shapes = {name: _shown(graph.shape(tensor), stacked) for name, tensor in {**graph.inputs, **graph.outputs}.items()}
+        built, scheduled, notes, on_noise, given, expected = graph, graph, [], False, inputs, exact
+    stacked = fed.drops_batch or fed.binding.calls > 1
+    buffers = {**graph.inputs, **graph.outputs}
+    shapes = {name: _shown(graph.shape(tensor), fed.drops_batch) for name, tensor in buffers.items()}
     with hexrig.progress("Packing the weights"):
-        lowered = program.lower(built, target, shapes, layout)
+        lowered = program.lower(scheduled, target, shapes)
 
     def shaped(arrays: Arrays) -> dict[str, Array]:
         return {name: array.reshape(array.shape[:stacked] + shapes[name]) for name, array in arrays.items()}
@@ -70,11 +105,15 @@ def network_workload(
         with hexrig.progress("Computing the reference"):
             return shaped(expected())
 
-    def full_review(outputs: Arrays) -> Review:
-        own = review(built, outputs)
-        distance = judge_distance(graph, outputs, shaped(exact())) if built.quantized else Review()
-        metrics = {**own.metrics, **distance.metrics, "arena_bytes": lowered.arena_bytes}
-        return Review(metrics, [*notes, *own.notes], own.text, distance.failure or own.failure)
+    def review(outputs: Arrays) -> Review:
+        reviews = [Review(notes=[*notes, *fed.notes]), show(built, outputs)]
+        if labels is not None:
+            name, tensor = next(iter(graph.outputs.items()))
+            scores = outputs[name].reshape(len(labels), -1)
+            reviews.append(review_labels(labels, scores if graph.is_probabilities(tensor) else softmax(scores, 1)))
+        if built.quantized:
+            reviews.append(judge_distance(graph, outputs, shaped(exact())))
+        return _joined([*reviews, Review({"arena_bytes": lowered.arena_bytes})])
 
     return hexrig.Workload(
         lowered.entry.generator,
@@ -82,45 +121,79 @@ def network_workload(
         inputs={**shaped(given), "weights": lowered.weights},
         outputs={name: shapes[name][::-1] for name in graph.outputs},
         reference=reference,
-        tolerance=tolerance or float_tolerances(graph, inputs, exact()),
+        tolerance=Tolerance() if built.quantized else float_tolerances(graph, inputs, exact()),
         stacked=list(graph.inputs) if stacked else (),
-        review=full_review,
-        limit=sum(map(graph.multiply_adds, graph.layers)) // _MULTIPLY_ADDS_A_PACKET if built.quantized else None,
+        review=review,
+        limit=graph.multiply_adds // _MULTIPLY_ADDS_A_PACKET if built.quantized else None,
         parts=lowered.parts,
         layers=lowered.layers,
         c_sources=[lowered.driver],
         assets=_assets(built, lowered.weights),
+        cannot_export=_why_not_to_export(fed, on_noise),
     )
 
 
-def _shown(shape: Shape, stacked: bool) -> Shape:
-    """The calls take the place of a batch of one."""
-    return shape[1:] if stacked and shape[:1] == (1,) else shape
+def _precision(graph: Graph, target: Target, options: Options) -> Precision:
+    precision = options.precision or ("int8" if graph.prescribes_quantization or target.hvx else "float32")
+    if precision == "float32" and (options.calibration or options.layout == "blocked"):
+        culprit = "calibration" if options.calibration else "layout=blocked"
+        raise UsageError(f"{culprit} is for precision=int8, and this run is float32.")
+    return precision
 
 
-def _first_inputs(inputs: Arrays) -> Calibration:
-    count = min([CALIBRATION_INPUTS, *map(len, inputs.values())])
-    origin = "the run's own input" if count == 1 else f"the run's first {count} inputs"
-    return Calibration({name: array[:count] for name, array in inputs.items()}, origin)
+def _labels(binding: Binding, options: Options) -> Array | None:
+    """The first output holds the scores, with a row for each sample of a batch."""
+    if options.labels is None:
+        return None
+    scores = binding.graph.tensors[next(iter(binding.graph.outputs.values()))]
+    batch = scores.shape[0] if len(scores.shape) > 1 else 1
+    return load_labels(options.labels, binding.calls * batch, scores.size // batch, may_have_more=bool(options.count))
 
 
-def _quantized(graph: Graph, calibration: Calibration) -> tuple[Graph, list[str]]:
-    from hexrig_kernels.networks.calibration import calibrate
-    from hexrig_kernels.networks.quantizing import quantize
+def _shown(shape: Shape, drops_batch: bool) -> Shape:
+    return shape[1:] if drops_batch and shape[:1] == (1,) else shape
 
-    built = quantize(graph, calibrate(graph, calibration.inputs))
-    notes = [f"Calibrated on {calibration.origin}."]
-    if graph.prescribes_steps:
-        notes = [f"The scales are the model's own. Any that it leaves open were calibrated on {calibration.origin}."]
+
+def _quantized(fed: Feed) -> tuple[Graph, list[str], bool]:
+    """The int8 graph, notes on it, and whether noise settled any of its scales."""
+    graph = fed.binding.graph
+    statistics = cache(lambda: calibrate(graph, fed.calibration))
+    built = quantize(graph, lambda tensor: statistics()[tensor])
+    calibrated = statistics.cache_info().currsize > 0
+    notes = [f"Calibrated on {fed.origin}."]
+    if graph.prescribes_quantization:
+        notes = [
+            "The scales are the model's own." + f" Those it leaves open were calibrated on {fed.origin}." * calibrated
+        ]
     for name, tensor in graph.inputs.items():
-        steps = built.quantization(tensor)
-        notes.append(f"'{name}' is passed as uint8, with scale {steps.scale:.9g} and zero point {steps.zero}.")
-    return built, notes
+        used = built.quantization(tensor)
+        notes.append(f"'{name}' is passed as uint8, with scale {used.scale:.9g} and zero point {used.zero}.")
+    return built, notes, calibrated and fed.calibrates_on_noise
+
+
+def _why_not_to_export(fed: Feed, calibrated_on_noise: bool) -> str | None:
+    if calibrated_on_noise:
+        return (
+            "The int8 scales would be calibrated on random numbers, and so be wrong for real inputs. "
+            "Add calibration=FILE, with inputs like those that the app will see."
+        )
+    if built_in := [name for name in fed.noise if name not in fed.binding.inputs]:
+        return f"The input '{built_in[0]}' is random, and would be built into the library. Add {built_in[0]}=FILE."
+    return None
+
+
+def _joined(reviews: list[Review]) -> Review:
+    return Review(
+        {name: value for each in reviews for name, value in each.metrics.items()},
+        [note for each in reviews for note in each.notes],
+        "\n\n".join(each.text for each in reviews if each.text),
+        next((each.failure for each in reviews if each.failure), None),
+    )
 
 
 def _assets(graph: Graph, weights: Array) -> dict[str, bytes | memoryview]:
     """An app passes the weights as they are, and must quantise its inputs as the calibration did."""
     if not graph.quantized:
         return {"weights": weights.data}
-    steps = {name: vars(graph.quantization(tensor)) for name, tensor in graph.inputs.items()}
-    return {"weights": weights.data, "inputs.json": json.dumps(steps, indent=2).encode()}
+    inputs = {name: vars(graph.quantization(tensor)) for name, tensor in graph.inputs.items()}
+    return {"weights": weights.data, "inputs.json": json.dumps(inputs, indent=2).encode()}

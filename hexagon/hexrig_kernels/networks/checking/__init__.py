@@ -1,0 +1,1 @@
+"""Decides whether a network's outputs are near enough to those of the float32 reference."""

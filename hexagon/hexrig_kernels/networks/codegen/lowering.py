@@ -1,0 +1,164 @@
+"""What an operator's lowering works with: where each tensor is stored, and ways to call a kernel on it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hexrig import Array, Target, UsageError
+from hexrig_kernels.blocked import SLAB, slabs
+from hexrig_kernels.machine import HVX_BYTES, ceil_div
+from hexrig_kernels.networks.codegen.kernels import moves
+from hexrig_kernels.networks.codegen.kernels.base import Kernel
+from hexrig_kernels.networks.codegen.plan import Block, Buffer, Plan
+from hexrig_kernels.networks.graph.graph import CHANNELS_LAST, Graph, Layer, Shape
+
+# A tensor's axes as they are stored, from the outermost to the innermost.
+Order = tuple[int, ...]
+# Stands for the blocked layout. A tensor that has it is stored in no other way.
+BLOCKED: Order = (-1,)
+
+
+@dataclass
+class Lowering:
+    """The plan so far, and each tensor's buffers by the order of their axes."""
+
+    graph: Graph
+    target: Target
+    plan: Plan = field(default_factory=Plan)
+    stored: dict[str, dict[Order, Buffer]] = field(default_factory=dict)
+
+    def dtype(self, tensor: str) -> np.dtype[Any]:
+        """The type in which the tensor is stored."""
+        return np.dtype(np.float32) if self.graph.is_float(tensor) else self.graph.quantization(tensor).dtype
+
+    def plain(self, tensor: str) -> Order:
+        """The order in which the graph itself lists the tensor's axes."""
+        return tuple(range(len(self.graph.shape(tensor))))
+
+    def natural(self, tensor: str) -> Order:
+        """The order in which the tensor was made."""
+        return next(iter(self.stored[tensor]))
+
+    def image_order(self, tensor: str) -> Order:
+        """The order in which the quantised kernels for images read or write the tensor."""
+        return BLOCKED if tensor in self.graph.blocked else CHANNELS_LAST
+
+    def stored_shape(self, tensor: str, order: Order) -> Shape:
+        """The shape of the tensor's buffer, if it is stored in this order."""
+        if order == BLOCKED:
+            batch, channels, height, width = self.graph.shape(tensor)
+            return slabs(channels) * batch, height, width, SLAB
+        return tuple(self.graph.shape(tensor)[axis] for axis in order)
+
+    def write(self, tensor: str, order: Order) -> Buffer:
+        """Make room for the tensor in this order. The buffer must then be the last argument of a call."""
+        return self.keep(tensor, order, self.plan.allocate(self.stored_shape(tensor, order), self.dtype(tensor)))
+
+    def keep(self, tensor: str, order: Order, buffer: Buffer) -> Buffer:
+        """Note that a buffer which exists already holds the tensor in this order."""
+        self.stored.setdefault(tensor, {})[order] = buffer.reshape(*self.stored_shape(tensor, order))
+        return self.stored[tensor][order]
+
+    def read(self, tensor: str, order: Order) -> Buffer:
+        """Return the tensor's buffer in this order. It is transposed if it has to be, and only once."""
+        if order == BLOCKED:
+            return self.stored[tensor][order]
+        shape = self.graph.shape(tensor)
+        wanted = [axis for axis in order if shape[axis] > 1]
+        for have, buffer in self.stored[tensor].items():
+            if (axes := [axis for axis in have if shape[axis] > 1]) == wanted:
+                return buffer.reshape(*self.stored_shape(tensor, order))
+        if buffer.block.content is not None:
+            content = buffer.block.content.reshape(buffer.shape).transpose([have.index(axis) for axis in order])
+            return self.keep(tensor, order, self.plan.constant(content))
+        runs = _runs(axes, wanted)
+        reordered = sorted(runs, key=lambda run: wanted.index(run[0]))
+        source, output = (
+            whole.reshape(*(math.prod(shape[axis] for axis in run) for run in part))
+            for whole, part in ((buffer, runs), (self.write(tensor, order), reordered))
+        )
+        self.call(f"{tensor}.transpose", moves.Permute(tuple(map(reordered[::-1].index, runs[::-1]))), source, output)
+        return self.stored[tensor][order]
+
+    def call(self, name: str, kernel: Kernel, *arguments: Buffer | Array) -> None:
+        """Call a kernel with its inputs and then its output. Arrays among them are stored with the weights."""
+        buffers = [self.plan.constant(item) if isinstance(item, np.ndarray) else item for item in arguments]
+        self.plan.call(name, kernel.part([(buffer.dtype.name, buffer.shape) for buffer in buffers]), *buffers)
+
+    def elementwise(
+        self, layer: Layer, kernel: Kernel, broadcast: Sequence[Array] = (), whole: Sequence[Array] = ()
+    ) -> None:
+        """Call a kernel with the layer's inputs, arrays that broadcast as they do, other arrays, and the output."""
+        order = self.natural(max(layer.inputs, key=lambda name: self.graph.tensors[name].size))
+        operands = [self.read(name, order) for name in layer.inputs]
+        operands += [self.plan.constant(array.transpose(order)) for array in broadcast]
+        *operands, output = _merge_axes([*operands, self.write(layer.output, order)])
+        if self.target.hvx and self.graph.quantized:
+            *operands, output = _lengthen_rows([*operands, output])
+        self.call(layer.name, kernel, *operands, *whole, output)
+
+    def along_axis(self, layer: Layer, axis: int) -> tuple[Buffer, Buffer]:
+        """Return the layer's input and output as (outer, axis, inner)."""
+        order = self.natural(layer.inputs[0])
+        shape, place = self.stored_shape(layer.output, order), order.index(axis)
+        split = math.prod(shape[:place]), shape[place], math.prod(shape[place + 1 :])
+        return self.read(layer.inputs[0], order).reshape(*split), self.write(layer.output, order).reshape(*split)
+
+    def in_plain_order(self, layer: Layer) -> tuple[list[Buffer], Buffer]:
+        """Return the layer's inputs and its output, with their axes as the graph lists them."""
+        inputs = [self.read(name, self.plain(name)) for name in layer.inputs]
+        return inputs, self.write(layer.output, self.plain(layer.output))
+
+    def run(self) -> None:
+        """Lower every layer, in order."""
+        for index, tensor in enumerate(self.graph.inputs.values()):
+            dtype, size = self.dtype(tensor), self.graph.tensors[tensor].size
+            block = Block("input", size * dtype.itemsize, index=index)
+            self.keep(tensor, self.plain(tensor), Buffer(block, (size,), dtype))
+        for layer in self.graph.layers:
+            lower = layer.op.lower_integer if self.graph.quantized else layer.op.lower_float
+            lower(self, layer)
+            written = {call.blocks[-1] for call in self.plan.calls}
+            blocks = [buffer.block for buffer in self.stored.get(layer.output, {}).values()]
+            if layer.output not in self.stored or any(b.space == "arena" and b not in written for b in blocks):
+                raise UsageError(
+                    f"`{lower.__name__}` of the operator {type(layer.op).__name__} leaves '{layer.output}' unwritten. "
+                    "It must call a kernel whose last argument is `lowering.write(layer.output, order)`."
+                )
+
+
+def _runs(have: Sequence[int], wanted: Sequence[int]) -> list[list[int]]:
+    """The axes of `have`, in groups that are neighbours in `wanted` too."""
+    runs: list[list[int]] = []
+    for axis in have:
+        if runs and wanted.index(axis) == wanted.index(runs[-1][-1]) + 1:
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    return runs
+
+
+def _lengthen_rows(buffers: Sequence[Buffer]) -> Sequence[Buffer]:
+    """Take several rows as one, to fill an HVX vector. An operand that has only one row is repeated by the kernel."""
+    *_, rows, length = 1, *buffers[-1].shape
+    if rows == 1 or any(buffer.shape[-2:] == (rows, 1) for buffer in buffers):
+        return buffers
+    joined = next((count for count in range(ceil_div(HVX_BYTES, length), rows) if rows % count == 0), rows)
+    return [
+        buffer.reshape(*buffer.shape[:-2], rows // joined, joined * length) if buffer.shape[-2] == rows else buffer
+        for buffer in buffers
+    ]
+
+
+def _merge_axes(buffers: Sequence[Buffer]) -> list[Buffer]:
+    """Join neighbouring axes that broadcast alike, for longer vectors. The last buffer has every extent in full."""
+    merged = [np.ones(len(buffers), int)]
+    for extents in np.array([buffer.shape for buffer in buffers], int).T:
+        if extents[-1] == 1 or merged[-1][-1] == 1 or ((extents > 1) == (merged[-1] > 1)).all():
+            merged[-1] *= extents
+        else:
+            merged.append(extents.copy())
+    return [buffer.reshape(*shape) for buffer, shape in zip(buffers, np.array(merged).T.tolist(), strict=True)]

@@ -1,0 +1,110 @@
+"""A graph as what hexrig builds: one pipeline, its parts, its driver and its one buffer of weights."""
+
+import hashlib
+import json
+import math
+import shutil
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+import hexrig
+from hexrig import Array, Part, Target
+from hexrig_kernels.machine import ALIGNMENT
+from hexrig_kernels.networks.codegen.entry import Network
+from hexrig_kernels.networks.codegen.kernels import moves
+from hexrig_kernels.networks.codegen.lowering import Lowering
+from hexrig_kernels.networks.codegen.plan import Buffer
+from hexrig_kernels.networks.graph.graph import Graph, Shape
+from hexrig_kernels.window import require_addressable
+
+_FOLDER = Path(__file__).parent
+_KINDS = {"f": "float", "i": "int", "u": "uint"}
+
+
+@dataclass(frozen=True)
+class Program:
+    """Everything that is compiled or sent to the device for one network."""
+
+    entry: Part
+    parts: Mapping[str, Part]
+    layers: Mapping[str, Sequence[str]]  # for each part, the layer of each of its calls
+    driver: Path
+    weights: Array
+    arena_bytes: int
+
+
+def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape]) -> Program:
+    """Lower a graph. `shapes` has the shape that each input and output buffer shows, which has the tensor's size."""
+    if "user_context" in target.features:
+        raise hexrig.UsageError("A network's layers take no user context. Leave user_context out of the target.")
+    lowering = Lowering(graph, target)
+    lowering.run()
+    for index, tensor in enumerate(graph.outputs.values()):
+        _write_to_output(lowering, tensor, index)
+    plan = lowering.plan
+    plan.drop_unread()
+    weights, arena_bytes = plan.pack_weights(), plan.place_in_arena()
+    require_addressable(arena=arena_bytes, weights=weights.size)
+    parts, functions = plan.name_parts()
+    layers = defaultdict(list)
+    calls = []
+    for call, function in zip(plan.calls, functions, strict=True):
+        layers[function].append(call.layer)
+        calls.append({"function": function, "arguments": list(map(_describe, call.arguments))})
+    table = {"calls": calls, "arena_bytes": max(arena_bytes, ALIGNMENT), "offload": target.kind == "offload"}
+    counts = {"inputs": len(graph.inputs), "outputs": len(graph.outputs)}
+    function = f"hexrig_network_{hashlib.sha256(json.dumps(table).encode()).hexdigest()[:12]}"
+    driver = _write_driver(function=function, parts=parts, alignment=ALIGNMENT, **counts, **table)
+    signature = {
+        "function": function,
+        "quantized": graph.quantized,
+        "inputs": {name: shapes[name] for name in graph.inputs},
+        "outputs": {name: shapes[name] for name in graph.outputs},
+        "weight_bytes": weights.size,
+    }
+    return Program(Part(Network, {"signature": json.dumps(signature)}), parts, layers, driver, weights, arena_bytes)
+
+
+def _write_to_output(lowering: Lowering, tensor: str, index: int) -> None:
+    size = lowering.graph.tensors[tensor].size
+    source = lowering.read(tensor, lowering.plain(tensor)).reshape(size)
+    if source.dtype != np.float32 or source.block.space != "arena":
+        result = lowering.plan.allocate([size], np.float32)
+        if source.dtype == np.float32:
+            lowering.call(f"{tensor}.copy", moves.Permute((0,)), source, result)
+        else:
+            quantization = lowering.graph.quantization(tensor)
+            table = quantization.dequantize(quantization.integers)
+            lowering.call(f"{tensor}.dequantize", moves.Lookup(), source, table, result)
+        source = result
+    source.block.space, source.block.index = "output", index
+
+
+def _describe(argument: Buffer | np.generic) -> dict[str, Any]:
+    if not isinstance(argument, Buffer):
+        return {"space": "SCALAR", "offset": int.from_bytes(argument.tobytes(), "little")}
+    block, extents = argument.block, argument.shape[::-1]
+    return {
+        "space": f"{block.space.upper()} + {block.index}",
+        "offset": block.offset,
+        "size": block.size,
+        "kind": _KINDS[argument.dtype.kind],
+        "bits": 8 * argument.dtype.itemsize,
+        "dimensions": [(extent, math.prod(extents[:index])) for index, extent in enumerate(extents)],
+    }
+
+
+def _write_driver(**values: Any) -> Path:
+    header = jinja2.Template((_FOLDER / "plan.h.j2").read_text()).render(values)
+
+    def write(folder: Path) -> None:
+        (folder / "plan.h").write_text(header)
+        shutil.copy(_FOLDER / "driver.c", folder)
+
+    return hexrig.cached("network", [header, (_FOLDER / "driver.c").read_text()], write) / "driver.c"

@@ -1,0 +1,1 @@
+"""Reads users' files as a model's inputs and labels."""

@@ -1,0 +1,1 @@
+"""ResNet-50, built from a file of weights."""

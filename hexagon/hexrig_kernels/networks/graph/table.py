@@ -1,0 +1,38 @@
+"""A graph as a table."""
+
+from collections.abc import Sequence
+
+from hexrig_kernels.networks.graph.graph import Graph, Layer, Shape
+
+
+def describe(graph: Graph) -> str:
+    """Return one line for each layer. %N is the result of line N."""
+    numbers = {
+        name: f"%{number}" for number, name in enumerate([*graph.inputs.values(), *(x.output for x in graph.layers)])
+    }
+    rows = [(numbers[tensor], "Input", "", _spell(graph.shape(tensor)), name) for name, tensor in graph.inputs.items()]
+    for layer in graph.layers:
+        sources = " ".join(numbers[name] for name in layer.inputs)
+        rows.append((numbers[layer.output], _operation(layer), sources, _spell(graph.shape(layer.output)), layer.name))
+    rows += [
+        ("", "Output", numbers[tensor], _spell(graph.shape(tensor)), name) for name, tensor in graph.outputs.items()
+    ]
+    precision = "int8" if graph.quantized else "float32"
+    return "\n".join([*_aligned(rows), f"{precision}, {graph.multiply_adds:,} multiply-adds a call"])
+
+
+def _spell(shape: Shape) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def _operation(layer: Layer) -> str:
+    text = layer.op.describe(layer)
+    if not layer.is_clamped:
+        return text
+    clamp = "Relu" if (layer.low, layer.high) == (0, float("inf")) else f"Clip {layer.low:.3g} to {layer.high:.3g}"
+    return clamp if text == "Clip" else f"{text} + {clamp}"
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,96 @@
+"""Concat."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import halide as hl
+import numpy as np
+
+from hexrig import Array
+from hexrig_kernels.blocked import SLAB
+from hexrig_kernels.convolution.problem import DotProduct
+from hexrig_kernels.hvx.gather_plan import Runs, copying_cost
+from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div
+from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, lanes_for
+from hexrig_kernels.networks.codegen.lowering import BLOCKED, Lowering
+from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.operator import Move
+from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
+
+
+@dataclass(frozen=True)
+class Concat(Move):
+    """Joins tensors along one axis."""
+
+    axis: int
+
+    def move(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
+        return np.concatenate(operands, self.axis + 1)
+
+    def sets_range(self) -> bool:
+        return True
+
+    def lower(self, lowering: Lowering, layer: Layer) -> None:
+        if joined_in_place(lowering.graph, layer.inputs[0]):
+            return
+        order = lowering.natural(layer.inputs[0])
+        rows = (
+            1 if order == BLOCKED else math.prod(lowering.stored_shape(layer.output, order)[: order.index(self.axis)])
+        )
+        buffers = [*(lowering.read(name, order) for name in layer.inputs), lowering.write(layer.output, order)]
+        lowering.call(layer.name, Join(), *(each.reshape(rows, math.prod(each.shape) // rows) for each in buffers))
+
+    def takes_blocked(self, graph: Graph, layer: Layer) -> bool:
+        return self.axis == 1 and all(graph.shape(tensor)[1] % SLAB == 0 for tensor in layer.inputs[:-1])
+
+    def gains_by_blocking(self, graph: Graph, layer: Layer) -> bool:
+        """Convolutions that make their results for it alone can then write them in place."""
+        makers = map(graph.maker, layer.inputs)
+        return all(made and made.op.changes_layout(made) and graph.only_reader(made.output) for made in makers)
+
+    def layout_cost(self, graph: Graph, layer: Layer, dot: DotProduct) -> float:
+        """Dense tensors are joined a pixel at a time."""
+        if layer.output in graph.blocked or not self.gains_by_blocking(graph, layer):
+            return 0
+        channels = graph.shape(layer.output)[1]
+        pixels, lengths = graph.tensors[layer.output].size // channels, [graph.shape(name)[1] for name in layer.inputs]
+        runs = (Runs(pixels, 1, length, channels, aligned=channels % HVX_BYTES == 0) for length in lengths)
+        return sum(copying_cost(each, dot.machine.lanes_within(each.length)) for each in runs)
+
+
+def joined_in_place(graph: Graph, tensor: str) -> Layer | None:
+    """The Concat into whose result the tensor is written straight away, if there is one."""
+    layer = graph.only_reader(tensor) if tensor in graph.blocked else None
+    return layer if layer and isinstance(layer.op, Concat) and layer.op.gains_by_blocking(graph, layer) else None
+
+
+class Join(Kernel, frozen=True):
+    """Every buffer is a list of rows, and the output's rows are the inputs', end to end."""
+
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        column, row = output.variables()
+        output.func[column, row] = hl.undef(inputs[0].func.type())
+        start = 0
+        for index, source in enumerate(inputs):
+            length = source.extents[0]
+            lanes = lanes_for(source, length, machine, only_copies=True)
+            vectors = hl.RDom([(0, lanes), (0, ceil_div(length, lanes))])
+            # The last vector of a row overlaps the one before it.
+            place = hl.min(vectors.y * lanes, length - lanes) + vectors.x
+            output.func[start + place, row] = source.func[place, row]
+            stage = output.func.update(index)
+            if lanes > 1:
+                stage.allow_race_conditions().vectorize(vectors.x)
+            else:
+                stage.unscheduled()
+            machine.place(stage)
+            start += length
+
+
+def _read(node: Node) -> str:
+    sources = [node.tensor(index) for index in range(len(node.inputs)) if math.prod(node.input_shape(index))]
+    return node.add(Concat(node.attributes["axis"] % len(node.shape)), *sources)
+
+
+ONNX = {"Concat": reader(_read, "axis")}

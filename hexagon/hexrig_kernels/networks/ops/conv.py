@@ -1,0 +1,230 @@
+"""Conv, with any number of groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hexrig import Array, Part
+from hexrig_kernels.convolution.choice import choose_tiling
+from hexrig_kernels.convolution.costs import cost
+from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.depthwise import packing as depthwise_packing
+from hexrig_kernels.depthwise import tiling as depthwise_tiling
+from hexrig_kernels.depthwise.arithmetic import Filters
+from hexrig_kernels.depthwise.kernel import Depthwise
+from hexrig_kernels.depthwise.layout import Layout
+from hexrig_kernels.hvx.generating import window_params
+from hexrig_kernels.networks.codegen import float_convolutions
+from hexrig_kernels.networks.codegen.kernels.float_conv import FloatDepthwise
+from hexrig_kernels.networks.codegen.lowering import BLOCKED, Lowering
+from hexrig_kernels.networks.codegen.plan import Buffer
+from hexrig_kernels.networks.graph.builder import Builder
+from hexrig_kernels.networks.graph.graph import CHANNELS_LAST, Graph, Layer
+from hexrig_kernels.networks.ops.concat import joined_in_place
+from hexrig_kernels.networks.ops.reshape import reshape
+from hexrig_kernels.networks.ops.select import Pick, Select
+from hexrig_kernels.networks.ops.shared import weighted
+from hexrig_kernels.networks.ops.shared.onnx_node import Node, UnsupportedError, reader
+from hexrig_kernels.networks.ops.shared.windows import (
+    AUTO_PAD,
+    WINDOW_ATTRIBUTES,
+    as_maps,
+    combine_taps,
+    describe_window,
+    read_axes,
+    windows,
+)
+from hexrig_kernels.shape import Shape
+from hexrig_kernels.window import Axis, Window
+
+
+@dataclass(frozen=True)
+class Conv(weighted.Weighted):
+    """NCHW, with weights (O, I / groups, H, W) and bias (O). A second input is added before the clamp."""
+
+    window: Window
+    groups: int = 1
+
+    channel_axis = 1
+
+    def is_depthwise(self, layer: Layer) -> bool:
+        """Whether each channel has one filter of its own. In int8 that has its own kernel and arithmetic."""
+        return self.groups > 1 and layer.weights.shape[:2] == (self.groups, 1)
+
+    # References.
+
+    def products(self, graph: Graph, layer: Layer, source: Array, weights: Array) -> Array:
+        views, groups = windows(source, self.window, 0), self.groups
+        batch, channels, height, width = graph.shape(layer.output)
+        if groups == channels == source.shape[2]:
+            sums = np.einsum("nyxijc,ijc->nyxc", views, weights[:, 0].transpose(1, 2, 0).copy())
+        else:
+            filters = weights.transpose(0, 2, 3, 1).reshape(groups, channels // groups, -1)
+            patches = np.moveaxis(views.reshape(*views.shape[:-1], groups, -1), -2, 0)
+            sums = np.moveaxis(patches.reshape(groups, -1, filters.shape[-1]) @ filters.transpose(0, 2, 1), 0, 1)
+        return np.asarray(sums.reshape(-1, batch, height, width, channels))
+
+    def float_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
+        result = np.moveaxis(self.products(graph, layer, operands[0], layer.weights) + layer.bias, -1, 2)
+        for residual in operands[1:]:
+            result += residual
+        return result
+
+    def integer_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
+        if self.is_depthwise(layer):
+            views = windows(operands[0], self.window, graph.quantization(layer.inputs[0]).zero)
+            taps = [views[:, :, :, y, x] for y, x in np.ndindex(views.shape[3:5])]
+            return as_maps(_depthwise_filters(graph, layer).reference(taps), graph.shape(layer.output))
+        totals = self.integer_totals(graph, layer, operands[0])
+        residuals = [np.moveaxis(term, 2, -1) for term in operands[1:]]
+        return np.moveaxis(weighted.requantized(graph, layer, totals, residuals), -1, 2)
+
+    def extra_rounding(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array | None:
+        """Winograd's algorithm mixes the inputs of a whole tile, so a result is rounded as its neighbours are."""
+        shape = graph.shape(layer.output)
+        if not (tile := float_convolutions.winograd_tile(self.window, self.groups, operands[0].shape[2], shape)):
+            return None
+        x, y = (
+            Axis(a.filter + 2 * tile - 2, 1, a.before + tile - 1, a.after + tile - 1)
+            for a in vars(self.window).values()
+        )
+        nearby = combine_taps(windows(np.square(operands[0]), Window(x, y), 0), np.maximum)
+        return as_maps(
+            np.sqrt(nearby @ np.einsum("oiyx,oiyx->io", layer.weights, layer.weights) / self.window.taps), shape
+        )
+
+    # Lowerings.
+
+    def lower_float(self, lowering: Lowering, layer: Layer) -> None:
+        source, *residuals = (lowering.read(name, CHANNELS_LAST) for name in layer.inputs)
+        output, depth = lowering.write(layer.output, CHANNELS_LAST), source.shape[-1]
+        if tile := float_convolutions.winograd_tile(
+            self.window, self.groups, depth, lowering.graph.shape(layer.output)
+        ):
+            float_convolutions.call_winograd(lowering, layer, self.window, tile, [source, *residuals, output])
+            return
+        x, y = self.window.x, self.window.y
+        window = Window(replace(x, before=0, after=0), replace(y, before=0, after=0))
+        if window != self.window:
+            batch, height, width, _ = source.shape
+            shape = (batch, y.before + height + y.after, x.before + width + x.after, depth)
+            padded, zeros = lowering.plan.allocate(shape, np.float32), Select((0, -x.before, -y.before, 0), (1,) * 4)
+            lowering.call(f"{layer.name}.pad", Pick(zeros), source, padded)
+            source = padded
+        if self.groups == depth == output.shape[-1] and not residuals:
+            kernel, weights = FloatDepthwise(window, layer.low, layer.high), layer.weights[:, 0].transpose(1, 2, 0)
+            lowering.call(layer.name, kernel, source, weights, layer.bias, output)
+        else:
+            float_convolutions.call_direct(lowering, layer, window, self.groups, [source, *residuals, output])
+
+    def lower_integer(self, lowering: Lowering, layer: Layer) -> None:
+        graph, conv = lowering.graph, self._problem(lowering.graph, layer)
+        inputs = [lowering.read(tensor, lowering.image_order(tensor)) for tensor in layer.inputs]
+        output, place = _destination(lowering, layer.output)
+        if not self.is_depthwise(layer):
+            weighted.call_convolution(lowering, layer, conv, [*inputs, output], place)
+            return
+        filters, zero = _depthwise_filters(graph, layer), np.uint8(graph.quantization(layer.inputs[0]).zero)
+        layout = Layout(conv.input, conv.window, DotProduct.of(lowering.target).machine, conv.blocked_input)
+        clamp = {
+            "output_zero": filters.output.zero,
+            "output_min": filters.output.low,
+            "output_max": filters.output.high,
+        }
+        part = Part(Depthwise, window_params(conv.input, conv.window) | clamp | {"blocked": layout.blocked})
+        packed = map(lowering.plan.constant, depthwise_packing.pack(layout, filters))
+        lowering.plan.call(layer.name, part, *inputs, *packed, zero, output)
+
+    def _problem(self, graph: Graph, layer: Layer) -> Convolution:
+        batch, channels, height, width = graph.shape(layer.inputs[0])
+        layouts = layer.inputs[0] in graph.blocked, layer.output in graph.blocked
+        return Convolution(
+            Shape(channels, width, height, batch), len(layer.weights), self.window, self.groups, *layouts
+        )
+
+    # Traits.
+
+    def fuse(self, graph: Graph, source: Layer, layer: Layer) -> Layer | None:
+        """Padding with zeros becomes the convolution's own."""
+        pad = source.op
+        if not isinstance(pad, Select) or pad != Select(pad.starts, (1, 1, 1, 1)):
+            return None
+        before = [-start for start in pad.starts]
+        after = np.subtract(graph.shape(source.output), graph.shape(source.inputs[0])) - before
+        if any([*before[:2], *after[:2]]) or min(*before, *after) < 0:
+            return None
+        y, x = (
+            replace(axis, before=axis.before + before[index], after=axis.after + int(after[index]))
+            for index, axis in ((2, self.window.y), (3, self.window.x))
+        )
+        return replace(layer, op=replace(self, window=Window(x, y)), inputs=source.inputs)
+
+    def takes_residual(self, layer: Layer) -> bool:
+        return self.groups == 1 and len(layer.inputs) == 1
+
+    def takes_blocked(self, graph: Graph, layer: Layer) -> bool:
+        return True
+
+    def changes_layout(self, layer: Layer) -> bool:
+        return not self.is_depthwise(layer)
+
+    def gains_by_blocking(self, graph: Graph, layer: Layer) -> bool:
+        return self.is_depthwise(layer)
+
+    def layout_cost(self, graph: Graph, layer: Layer, dot: DotProduct) -> float:
+        conv = self._problem(graph, layer)
+        if not self.is_depthwise(layer):
+            return cost(choose_tiling(conv, dot))
+        layout = Layout(conv.input, conv.window, dot.machine, layer.output in graph.blocked)
+        return depthwise_tiling.choose_tiling(layout).cost() * layout.result.batch
+
+    def describe(self, layer: Layer) -> str:
+        groups = f" in {self.groups} groups" * (self.groups > 1)
+        return f"Conv {describe_window(self.window)}{groups}" + " + Add" * (len(layer.inputs) > 1)
+
+
+def _depthwise_filters(graph: Graph, layer: Layer) -> Filters:
+    zero, output = graph.quantization(layer.inputs[0]).zero, weighted.output_range(graph, layer)
+    return Filters.of(layer.weights[:, 0], layer.bias, weighted.multipliers(graph, layer), zero, output)
+
+
+def _destination(lowering: Lowering, tensor: str) -> tuple[Buffer, dict[str, int]]:
+    """The buffer to write, and the generator's parameters for the tensor's place in it."""
+    if (concat := joined_in_place(lowering.graph, tensor)) is None:
+        return lowering.write(tensor, lowering.image_order(tensor)), {}
+    whole = (lowering.read if concat.output in lowering.stored else lowering.write)(concat.output, BLOCKED)
+    images, index = [lowering.stored_shape(name, BLOCKED)[0] for name in concat.inputs], concat.inputs.index(tensor)
+    lowering.stored[tensor] = {}  # it has no buffer of its own
+    return whole, {"images_before": sum(images[:index]), "images_after": sum(images[index + 1 :])}
+
+
+def conv(builder: Builder, name: str, source: str, op: Conv, weights: Array, bias: Array | None, **fields: Any) -> str:
+    """Add a convolution of an NCHW tensor."""
+    batch, _, height, width = builder.shape(source)
+    shape = (batch, len(weights), *op.window.outputs(width, height)[::-1])
+    bias = np.zeros(len(weights), np.float32) if bias is None else bias
+    return builder.add(name, op, [source], shape, weights=weights, bias=bias, **fields)
+
+
+def _read(node: Node) -> str:
+    weights, groups = node.constant(1), node.attributes.get("group", 1)
+    batch, channels, *extents = node.input_shape()
+    if len(extents) > 2:
+        raise UnsupportedError(f"it has {len(extents)} spatial axes, and the most is 2")
+    bias = node.constant(2) if node.has(2) else None
+    filters = list(weights.shape[2:])
+    if channels != weights.shape[1] * groups or len(weights) % groups:
+        raise UnsupportedError(f"weights of shape {weights.shape} in {groups} group(s) do not fit {channels} channels")
+    if node.attributes.get("kernel_shape", filters) != filters or (bias is not None and bias.shape != (len(weights),)):
+        raise UnsupportedError(f"its kernel_shape or bias does not fit weights of shape {weights.shape}")
+    y, x = [Axis(), *read_axes(node, filters)][-2:]
+    source = reshape(node.builder, node.name, node.tensor(), (batch, channels, *[1, *extents][-2:]))
+    weights = weights.reshape(*weights.shape[:2], y.filter, x.filter)
+    op = Conv(Window(x, y), groups)
+    result = conv(node.builder, node.name, source, op, weights, bias, weight_scales=node.weight_scales(1, 0))
+    return reshape(node.builder, node.name, result, node.shape)
+
+
+ONNX = {"Conv": reader(_read, *WINDOW_ATTRIBUTES, "group", auto_pad=AUTO_PAD)}

@@ -1,0 +1,24 @@
+"""Exp."""
+
+from dataclasses import dataclass
+
+import halide as hl
+import numpy as np
+
+from hexrig import Array
+from hexrig_kernels.networks.ops.shared.elementwise import Map
+from hexrig_kernels.networks.ops.shared.onnx_node import reader
+
+
+@dataclass(frozen=True)
+class Exp(Map):
+    """The exponential function."""
+
+    def apply(self, x: Array) -> Array:
+        return np.asarray(np.exp(x))
+
+    def expression(self, x: hl.Expr) -> hl.Expr:
+        return hl.exp(x)
+
+
+ONNX = {"Exp": reader(lambda node: node.add(Exp()))}

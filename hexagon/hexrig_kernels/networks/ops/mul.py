@@ -1,0 +1,51 @@
+"""Mul."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import halide as hl
+import numpy as np
+
+from hexrig import Array
+from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.quantization import Quantization
+from hexrig_kernels.networks.ops.affine import affine
+from hexrig_kernels.networks.ops.shared.elementwise import Arithmetic, Map, binary
+from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
+
+
+@dataclass(frozen=True)
+class Mul(Arithmetic):
+    """The product of two tensors, value by value."""
+
+    def apply(self, a: Array, b: Array) -> Array:
+        return np.asarray(a * b)
+
+    def expression(self, a: hl.Expr, b: hl.Expr) -> hl.Expr:
+        return a * b
+
+    def factors(self, layer: Layer, sources: Sequence[Quantization]) -> tuple[Array, int]:
+        return np.array([sources[0].scale * sources[1].scale]), 255 * 255
+
+    def integer_total(self, stored: Sequence[Array], centred: Sequence[Array], multipliers: Array) -> Array:
+        return np.asarray(centred[0] * centred[1] * multipliers[0])
+
+    def total_expression(self, stored: Sequence[hl.Expr], centred: Sequence[hl.Expr], multipliers: Any) -> hl.Expr:
+        return hl.widening_mul(*centred) * multipliers[0]
+
+    def fuse(self, graph: Graph, source: Layer, layer: Layer) -> Layer | None:
+        """x * f(x) is a function of one value too."""
+        if not isinstance(source.op, Map) or source.op.gated or source.is_clamped:
+            return None
+        return replace(source, op=replace(source.op, gated=True)) if source.inputs[0] in layer.inputs else None
+
+
+def _read(node: Node) -> str:
+    for side in (0, 1):
+        if node.is_constant(side):
+            return affine(node.builder, node.name, node.tensor(1 - side), node.constant(side), 0)
+    return binary(node.builder, node.name, Mul(), node.tensor(0), node.tensor(1))
+
+
+ONNX = {"Mul": reader(_read)}

@@ -1,0 +1,111 @@
+"""Slice and Pad."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import halide as hl
+import numpy as np
+
+from hexrig import Array
+from hexrig_kernels.machine import Machine
+from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, sweep
+from hexrig_kernels.networks.codegen.lowering import Lowering
+from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.operator import Move
+from hexrig_kernels.networks.ops.shared.onnx_node import Node, UnsupportedError, reader
+
+
+@dataclass(frozen=True)
+class Select(Move):
+    """Along each axis, output i is input start + i * stride. `outside` says what lies past the ends."""
+
+    starts: tuple[int, ...]
+    strides: tuple[int, ...]
+    outside: Literal["constant", "edge", "reflect", "wrap"] = "constant"
+    fill: float = 0.0
+
+    def move(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
+        source, shape = operands[0], graph.shape(layer.output)
+        padding, picks = [(0, 0)], [np.arange(len(source))]
+        for start, stride, count, extent in zip(self.starts, self.strides, shape, source.shape[1:], strict=True):
+            wanted = start + stride * np.arange(count)
+            padding.append((max(0, -int(wanted.min())), max(0, int(wanted.max()) + 1 - extent)))
+            picks.append(wanted + padding[-1][0])
+        if self.outside == "constant":
+            padded = np.pad(source, padding, constant_values=self._stored_fill(graph, layer))
+        else:
+            padded = np.pad(source, padding, self.outside)
+        return np.asarray(padded[np.ix_(*picks)])
+
+    def sets_range(self) -> bool:
+        return self.fill != 0
+
+    def lower(self, lowering: Lowering, layer: Layer) -> None:
+        order = lowering.natural(layer.inputs[0])
+        starts, strides = (tuple(values[axis] for axis in order[::-1]) for values in (self.starts, self.strides))
+        stored = replace(self, starts=starts, strides=strides, fill=self._stored_fill(lowering.graph, layer))
+        source, output = lowering.read(layer.inputs[0], order), lowering.write(layer.output, order)
+        lowering.call(layer.name, Pick(stored), source, output)
+
+    def _stored_fill(self, graph: Graph, layer: Layer) -> float:
+        return (
+            self.fill if graph.is_float(layer.output) else float(graph.quantization(layer.output).quantize(self.fill))
+        )
+
+
+class Pick(Kernel, frozen=True):
+    """Does a `Select` whose axes are in Halide's order, and whose `fill` is in the operand's own type."""
+
+    select: Select
+
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        at, source, select = output.variables(), inputs[0], self.select
+        coordinates, inside = [], hl.Expr(True)
+        for variable, start, stride, count, extent in zip(
+            at, select.starts, select.strides, output.extents, source.extents, strict=True
+        ):
+            wanted = start + stride * variable
+            if not (0 <= start < extent and 0 <= start + stride * (count - 1) < extent):
+                inside &= (wanted >= 0) & (wanted < extent)
+                wanted = self._bring_inside(wanted, extent)
+            coordinates.append(wanted)
+        value = source.func[coordinates]
+        if select.outside == "constant":
+            value = hl.select(inside, value, hl.f32(select.fill) if source.is_float else hl.u8(int(select.fill)))
+        output.func[at] = value
+        is_run = select.strides[0] == 1 and 0 <= select.starts[0] <= source.extents[0] - output.extents[0]
+        sweep(output, at, machine, along=0 if is_run else None, only_copies=True)
+
+    def _bring_inside(self, wanted: hl.Expr, extent: int) -> hl.Expr:
+        if self.select.outside == "wrap":
+            return wanted % extent
+        if self.select.outside == "reflect" and extent > 1:
+            wanted = extent - 1 - hl.i32(hl.abs(wanted % (2 * extent - 2) - (extent - 1)))
+        return hl.clamp(wanted, 0, extent - 1)
+
+
+def _read_slice(node: Node) -> str:
+    shape, firsts = node.input_shape(), node.constant(1).tolist()
+    starts, strides = [0] * len(shape), [1] * len(shape)
+    axes, given = node.constant(3, range(len(firsts))), node.constant(4, [1] * len(firsts))
+    for axis, first, stride in zip(axes.tolist(), firsts, given.tolist(), strict=True):
+        starts[axis] = min(max(first + shape[axis] if first < 0 else first, 0), shape[axis] - 1)
+        strides[axis] = stride if node.shape[axis] > 1 else 1
+    return node.add(Select(tuple(starts), tuple(strides)))
+
+
+def _read_pad(node: Node) -> str:
+    source, shape = node.tensor(), node.input_shape()
+    pads = np.zeros((2, len(shape)), int)
+    pads[:, node.constant(3, range(len(shape)))] = node.constant(1).reshape(2, -1)
+    ones, cut = (1,) * len(shape), np.maximum(-pads, 0)
+    if (cut.sum(0) >= shape).any():
+        raise UnsupportedError("its negative pads leave nothing")
+    if cut.any():
+        source = node.builder.add(node.name, Select(tuple(cut[0].tolist()), ones), [source], shape - cut.sum(0))
+    starts = tuple(np.minimum(-pads[0], 0).tolist())
+    return node.add(Select(starts, ones, node.attributes.get("mode", "constant"), node.constant(2, 0.0).item()), source)
+
+
+ONNX = {"Slice": reader(_read_slice), "Pad": reader(_read_pad, mode=["constant", "edge", "reflect", "wrap"])}

@@ -1,0 +1,106 @@
+"""What the two kinds of pool have in common."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import halide as hl
+
+from hexrig import Part
+from hexrig_kernels.blocked import slabs
+from hexrig_kernels.convolution.problem import DotProduct
+from hexrig_kernels.hvx.generating import window_params
+from hexrig_kernels.machine import Machine
+from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, decode, encode, sweep
+from hexrig_kernels.networks.codegen.lowering import Lowering
+from hexrig_kernels.networks.graph.builder import Builder
+from hexrig_kernels.networks.graph.graph import CHANNELS_LAST, Graph, Layer
+from hexrig_kernels.networks.graph.operator import Operator
+from hexrig_kernels.networks.ops.reshape import reshape
+from hexrig_kernels.networks.ops.select import Select
+from hexrig_kernels.networks.ops.shared.onnx_node import Node, UnsupportedError
+from hexrig_kernels.networks.ops.shared.windows import describe_window, read_axes
+from hexrig_kernels.shape import Shape
+from hexrig_kernels.window import Axis, Window
+
+# The packets that a pool takes to start a row. Each slab has rows of its own.
+_ROW_COST = 40
+
+
+@dataclass(frozen=True)
+class Pool(Operator):
+    """Reduces each window of each NCHW map to one value. Padding takes no part in that."""
+
+    window: Window
+
+    def expression(self, value: hl.Expr, inside: hl.Expr) -> hl.Expr:
+        """Reduce the taps of one window in Halide. `inside` is false where a tap lies on padding."""
+        raise self.lacks("float32 lowering", "expression")
+
+    def lower_float(self, lowering: Lowering, layer: Layer) -> None:
+        source, output = lowering.read(layer.inputs[0], CHANNELS_LAST), lowering.write(layer.output, CHANNELS_LAST)
+        lowering.call(layer.name, FloatPool(encode(self)), source, output)
+
+    def call_generator(self, lowering: Lowering, layer: Layer, generator: type, params: Mapping[str, float]) -> None:
+        """Lower the quantised layer to one of the pooling workloads' generators."""
+        order = lowering.image_order(layer.output)
+        source, output = lowering.read(layer.inputs[0], order), lowering.write(layer.output, order)
+        part = Part(generator, {**window_params(Shape(*source.shape[::-1]), self.window), **params})
+        lowering.plan.call(layer.name, part, source, output)
+
+    def takes_blocked(self, graph: Graph, layer: Layer) -> bool:
+        return True
+
+    def layout_cost(self, graph: Graph, layer: Layer, dot: DotProduct) -> float:
+        batch, channels, height, _ = graph.shape(layer.inputs[0])
+        return _ROW_COST * (slabs(channels) - 1) * height * batch if layer.output in graph.blocked else 0
+
+    def describe(self, layer: Layer) -> str:
+        return f"{super().describe(layer)} {describe_window(self.window)}"
+
+
+class FloatPool(Kernel, frozen=True):
+    """Does a `Pool` on (channel, x, y, batch)."""
+
+    operator: str
+
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        channel, x, y, batch = at = output.variables()
+        op, (_, width, height, _) = decode(self.operator), inputs[0].extents
+        taps = hl.RDom([(0, op.window.x.filter), (0, op.window.y.filter)])
+        column, row = op.window.x.source(x, taps.x), op.window.y.source(y, taps.y)
+        inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+        value = inputs[0].func[channel, hl.clamp(column, 0, width - 1), hl.clamp(row, 0, height - 1), batch]
+        output.func[at] = op.expression(value, inside)
+        sweep(output, at, machine, work=op.window.taps)
+
+
+def pool(builder: Builder, name: str, source: str, op: Pool) -> str:
+    """Add a pool over an NCHW tensor."""
+    batch, channels, height, width = builder.shape(source)
+    return builder.add(name, op, [source], (batch, channels, *op.window.outputs(width, height)[::-1]))
+
+
+def read_pool(kind: type[Pool], node: Node) -> str:
+    """Read an ONNX pool with any number of spatial axes."""
+    builder, source = node.builder, node.tensor()
+    axes = read_axes(node, node.attributes["kernel_shape"])
+    if node.attributes.get("count_include_pad") and any(axis.before or axis.after for axis in axes):
+        extents = [axis.before + n + axis.after for axis, n in zip(axes, node.input_shape()[2:], strict=True)]
+        zeros = Select((0, 0, *(-axis.before for axis in axes)), (1,) * len(node.shape))
+        source = builder.add(node.name, zeros, [source], (*node.shape[:2], *extents))
+        axes = [replace(axis, before=0, after=0) for axis in axes]
+    for index, (extent, count) in enumerate(zip(builder.shape(source)[2:], node.shape[2:], strict=True)):
+        # This is more than the model's padding in ceil mode.
+        axis = axes[index] = replace(axes[index], after=max(0, axes[index].reach(count) - extent - axes[index].before))
+        if not all(any(0 <= axis.source(at, tap) < extent for tap in range(axis.filter)) for at in range(count)):
+            raise UnsupportedError("one of its windows holds nothing but padding")
+    if len(axes) == 2:
+        return pool(builder, node.name, source, kind(Window(axes[1], axes[0])))
+    # Both kinds are separable, so any other rank goes one axis at a time.
+    for index, axis in enumerate(axes, 2):
+        shape = builder.shape(source)
+        maps = (shape[0], math.prod(shape[1:index]), shape[index], math.prod(shape[index + 1 :]))
+        pooled = pool(builder, node.name, reshape(builder, node.name, source, maps), kind(Window(Axis(), axis)))
+        source = reshape(builder, node.name, pooled, (*shape[:index], node.shape[index], *shape[index + 1 :]))
+    return source

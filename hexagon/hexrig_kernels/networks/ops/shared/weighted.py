@@ -1,0 +1,116 @@
+"""What Conv and Dense have in common: each result is a sum of products with one row of weights, plus a bias."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hexrig import Array, Part
+from hexrig_kernels.convolution.choice import choose_tiling
+from hexrig_kernels.convolution.generators import Conv, conv_params
+from hexrig_kernels.convolution.packing import pack
+from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.networks.codegen.lowering import Lowering
+from hexrig_kernels.networks.codegen.plan import Buffer
+from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.operator import Operator
+from hexrig_kernels.networks.graph.quantization import Quantization
+from hexrig_kernels.requantize import MAX_RESIDUAL_RATIO, OutputRange, Rescale, Residual, requantize_reference
+
+# The limits that keep an accumulator within 32 bits: the most units of the output that it can amount to, the largest
+# bias, and the smallest multiplier, below which a channel's weights no longer matter.
+_MOST_UNITS = 2.0**25
+_LARGEST_BIAS = 2.0**28
+_SMALLEST_MULTIPLIER = 2.0**-22
+
+
+@dataclass(frozen=True)
+class Weighted(Operator):
+    """Once quantised, the weights are int8 with a scale for each row, and the bias is int32 like their sums."""
+
+    takes_clamp = True
+
+    def products(self, graph: Graph, layer: Layer, source: Array, weights: Array) -> Array:
+        """Return the sums of products, with the channels last."""
+        raise self.lacks("reference", "products")
+
+    def quantize(
+        self, graph: Graph, layer: Layer, output: Quantization, means: Array | None
+    ) -> tuple[Layer, Quantization]:
+        source, *residuals = map(graph.quantization, layer.inputs)
+        rows = layer.weights.reshape(len(layer.weights), -1)
+        # In rare cases the kernels' arithmetic could not reach a scale as fine as the one asked for.
+        reach = float((255 * source.scale * np.abs(rows).sum(1) + np.abs(layer.bias)).max())
+        output = output.at_least(max([reach / _MOST_UNITS, *(r.scale / MAX_RESIDUAL_RATIO * 1.001 for r in residuals)]))
+
+        low, high = rows.min(1).astype(np.float64), rows.max(1).astype(np.float64)
+        scales = np.maximum(-low, high) / 127
+        if (given := layer.weight_scales) is not None:
+            scales = np.where((low >= -128.01 * given) & (high <= 127.01 * given), given, scales)
+        floor = np.maximum(np.abs(layer.bias) / _LARGEST_BIAS, output.scale * _SMALLEST_MULTIPLIER) / source.scale
+        scales = np.maximum(scales, floor)
+        exact = rows / scales.astype(np.float32)[:, None]
+        rounded = np.rint(exact)
+        drift = 0 if means is None else _mean_effect(layer, rounded - exact, means)
+        bias = np.rint((layer.bias / scales - drift) / source.scale).astype(np.int32)
+        weights = rounded.astype(np.int8).reshape(layer.weights.shape)
+        return replace(layer, weights=weights, bias=bias, weight_scales=scales), output
+
+    def integer_totals(self, graph: Graph, layer: Layer, source: Array) -> Array:
+        """Return the quantised layer's accumulators, with the channels last."""
+        # Only floats get fast matrix products. They are exact while every partial sum fits the mantissa.
+        weights = layer.weights.astype(np.float32)
+        dtype = np.float32 if 255 * np.abs(weights).reshape(len(weights), -1).sum(1).max() < 2**24 else np.float64
+        centred = np.subtract(source, graph.quantization(layer.inputs[0]).zero, dtype=dtype)
+        sums = self.products(graph, layer, centred, weights.astype(dtype, copy=False))
+        return np.asarray(sums.astype(np.int32) + layer.bias)
+
+    def multiply_adds(self, graph: Graph, layer: Layer) -> int:
+        return int(graph.tensors[layer.output].size * layer.weights[0].size)
+
+
+def _mean_effect(layer: Layer, errors: Array, means: Array) -> Array:
+    """What the weights' rounding errors add to each channel on average. The bias takes it off again."""
+    depth = layer.weights.shape[1]
+    groups = len(means) // depth
+    spread = np.repeat(means.astype(np.float32), errors.shape[1] // depth).reshape(groups, -1, 1)
+    return (errors.reshape(groups, -1, errors.shape[1]) @ spread).ravel()
+
+
+def output_range(graph: Graph, layer: Layer) -> OutputRange:
+    """The zero point and the clamp of a quantised layer's result."""
+    return OutputRange(graph.quantization(layer.output).zero, *graph.clamp(layer))
+
+
+def multipliers(graph: Graph, layer: Layer) -> Array:
+    """For each channel, the units of the output in one unit of its accumulator."""
+    source, output = graph.quantization(layer.inputs[0]), graph.quantization(layer.output)
+    return np.asarray(source.scale * np.asarray(layer.weight_scales) / output.scale)
+
+
+def _requantization(graph: Graph, layer: Layer) -> tuple[Rescale, Residual | None]:
+    output = graph.quantization(layer.output)
+    residuals = [Residual(term.scale / output.scale, term.zero) for term in map(graph.quantization, layer.inputs[1:])]
+    return Rescale.of(multipliers(graph, layer), with_residual=bool(residuals)), next(iter(residuals), None)
+
+
+def requantized(graph: Graph, layer: Layer, totals: Array, residuals: Sequence[Array] = ()) -> Array:
+    """Turn accumulators into the layer's bytes, in NumPy. All arrays have their channels last."""
+    rescale, term = _requantization(graph, layer)
+    return requantize_reference(totals, rescale, output_range(graph, layer), (term, residuals[0]) if term else None)
+
+
+def call_convolution(
+    lowering: Lowering, layer: Layer, conv: Convolution, buffers: Sequence[Buffer], params: Mapping[str, int]
+) -> None:
+    """Lower a quantised layer to the conv workload's generator. The buffers are the layer's inputs and its output."""
+    graph, (source, *residuals, result) = lowering.graph, buffers
+    zero, output = graph.quantization(layer.inputs[0]).zero, output_range(graph, layer)
+    rescale, term = _requantization(graph, layer)
+    weights = np.moveaxis(layer.weights, 1, -1).reshape(conv.weights_shape)
+    packed = pack(choose_tiling(conv, DotProduct.of(lowering.target)), weights, layer.bias, rescale, zero)
+    arguments: list[Buffer | np.generic] = [*map(lowering.plan.constant, packed), np.uint8(zero)]
+    if term:
+        arguments += [*residuals, np.int16(term.multiplier), np.int16(term.offset(output))]
+    part = Part(Conv, {**conv_params(conv, output), "with_residual": term is not None, **params})
+    lowering.plan.call(layer.name, part, source, *arguments, result)

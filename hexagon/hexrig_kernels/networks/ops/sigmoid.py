@@ -1,0 +1,24 @@
+"""Sigmoid."""
+
+from dataclasses import dataclass
+
+import halide as hl
+import numpy as np
+
+from hexrig import Array
+from hexrig_kernels.networks.ops.shared.elementwise import Map
+from hexrig_kernels.networks.ops.shared.onnx_node import reader
+
+
+@dataclass(frozen=True)
+class Sigmoid(Map):
+    """The logistic function."""
+
+    def apply(self, x: Array) -> Array:
+        return np.asarray(1 / (1 + np.exp(-x)))
+
+    def expression(self, x: hl.Expr) -> hl.Expr:
+        return 1 / (1 + hl.exp(hl.min(-x, 88)))  # an infinity here would be undefined
+
+
+ONNX = {"Sigmoid": reader(lambda node: node.add(Sigmoid()))}
