@@ -36,3 +36,5 @@ no_check = click.option(
     "--no-check", is_flag=True, help="Leave the values unchecked. Such a run never counts as a pass."
 )
 tolerance = click.option("--tolerance", type=click.FloatRange(0), help="The largest absolute difference that is right.")
+estimate = click.option("--estimate", is_flag=True, help="Estimate the time of one warm call on a Hexagon core.")
+core = click.option("--core", help="For the estimate: v66, v68, v69, v73, v75, v79 or a core file.  [default: v73]")

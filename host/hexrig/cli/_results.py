@@ -35,6 +35,9 @@ def _rows(result: Result) -> list[tuple[str, str]]:
         rows.append(("time", f"best {format_seconds(best)}, median {format_seconds(median)}, {samples}"))
     if result.cycles:
         rows.append(("cycles", f"best {min(result.cycles):,}"))
+    if estimate := result.estimate:
+        rows += [("estimate", str(estimate)), ("", f"{estimate.split}; {estimate.split.ddr_bytes:,} bytes of DDR")]
+        rows.append(("", estimate.bound))
     if result.heap_bytes is not None and result.stack_bytes is not None:
         rows.append(("memory", f"heap {result.heap_bytes:,} bytes, stack {result.stack_bytes:,} bytes"))
     if power := _power(result):

@@ -9,7 +9,7 @@ from hexrig.cli import _options
 if TYPE_CHECKING:
     from hexrig.model.results import Cost, Loop
 
-_MOST_ROWS, _BAR_WIDTH = 20, 24
+_MOST_ROWS, _BAR_WIDTH = 20, 12
 
 
 @click.command()
@@ -18,6 +18,9 @@ _MOST_ROWS, _BAR_WIDTH = 20, 24
 @_options.device
 @_options.target
 @_options.config
+@_options.core
+@click.option("--power", metavar="MODE", help="[default: turbo]")
+@click.option("--threads", type=click.IntRange(1), help="Worker threads.")
 @click.option("--loops", default=3, show_default=True, type=click.IntRange(0), help="How many hot loops to list.")
 @_options.timeout
 @_options.json_file
@@ -44,25 +47,50 @@ def command(workload: str, assignments: tuple[str, ...], loops: int, json_file: 
 
 
 def _show_costs(title: str, costs: "list[Cost]", most: int) -> None:
-    from rich.console import Console
     from rich.table import Column, Table
-    from rich.text import Text
 
-    from hexrig.model.samples import format_seconds
+    from hexrig.model.estimate import PARTS
+    from hexrig.reports.terminal import plain_console
 
     if not costs:
         return
-    counted = costs[0].packets is not None
-    rows = [(cost.name, cost.packets or cost.seconds or 0) for cost in costs]
-    if len(rows) > most:
-        rows[most:] = [(f"{len(rows) - most} more", sum(amount for _, amount in rows[most:]))]
-    total, largest = sum(amount for _, amount in rows), max(amount for _, amount in rows)
-    unit = Column("packets" if counted else "time", justify="right")
-    table = Table(Column(title, overflow="fold"), unit, Column("share", justify="right"), "", box=None)
-    for name, amount in rows:
-        bar = "\N{FULL BLOCK}" * round(_BAR_WIDTH * amount / largest)
-        table.add_row(Text(name), f"{amount:,}" if counted else format_seconds(amount), f"{amount / total:.1%}", bar)
-    Console().print("", table)
+    if len(costs) > most:
+        costs = sorted(costs, key=_weight, reverse=True)
+        costs[most:] = [_merged(costs[most:])]
+    total, largest = sum(map(_weight, costs)), max(map(_weight, costs))
+    headings = ["packets", "estimated cycles", "share", *PARTS, "DDR KiB"] if costs[0].estimate else ["time", "share"]
+    columns = (Column(heading, justify="right", overflow="fold") for heading in headings)
+    table = Table(Column(title, overflow="fold"), *columns, "", box=None, padding=(0, 1, 0, 0))
+    for cost in costs:
+        bar = "\N{FULL BLOCK}" * round(_BAR_WIDTH * _weight(cost) / largest)
+        table.add_row(cost.name, *_cells(cost, f"{_weight(cost) / total:.1%}"), bar)
+    plain_console().print("", table)
+
+
+def _weight(cost: "Cost") -> float:
+    return cost.estimate.cycles if cost.estimate else cost.seconds or 0
+
+
+def _merged(costs: "list[Cost]") -> "Cost":
+    from hexrig.model.estimate import Split
+    from hexrig.model.results import Cost
+
+    merged = Cost(
+        f"{len(costs)} more", sum(cost.packets or 0 for cost in costs), sum(cost.seconds or 0 for cost in costs)
+    )
+    if splits := [cost.estimate for cost in costs if cost.estimate]:
+        causes = {cause: sum(split.causes[cause] for split in splits) for cause in splits[0].causes}
+        merged.estimate = Split(causes, sum(split.ddr_bytes for split in splits))
+    return merged
+
+
+def _cells(cost: "Cost", share: str) -> list[str]:
+    from hexrig.model.samples import format_seconds
+
+    if not (split := cost.estimate):
+        return [format_seconds(cost.seconds or 0), share]
+    parts = [f"{cycles / (split.cycles or 1):.0%}" for cycles in split.parts.values()]
+    return [f"{cost.packets:,}", f"{split.cycles:,.0f}", share, *parts, f"{split.ddr_bytes >> 10:,}"]
 
 
 def _show_loop(loop: "Loop", total: int) -> None:
@@ -75,4 +103,8 @@ def _show_loop(loop: "Loop", total: int) -> None:
         f"{loop.hvx_instructions / max(loop.instructions, 1):.0%} HVX; {loop.vector_spills} vector spills"
     )
     click.echo(f"  {loop.verdict}")
+    if split := loop.estimate:
+        causes = sorted(split.causes.items(), key=lambda item: -item[1])
+        shares = [f"{cycles / split.cycles:.0%} {cause}" for cause, cycles in causes if cycles > split.cycles / 200]
+        click.echo(f"  An estimated {split.cycles:,.0f} cycles: {', '.join(shares).replace('_', ' ')}")
     click.secho("\n".join(f"    {line}" for line in loop.assembly.splitlines()), dim=True)

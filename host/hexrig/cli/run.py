@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 @click.option("--iterations", type=int, help="Timed samples, on real hardware.  [default: 10 to 200]")
 @click.option("--threads", type=int, help="Worker threads. A simulator validates a threaded run as well.")
 @click.option("--priority", type=int, help="Of the DSP's threads, 1 to 255; lower is more urgent.")
+@_options.estimate
+@_options.core
 @_options.tolerance
 @_options.pad
 @_options.no_check

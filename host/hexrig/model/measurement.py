@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from hexrig.model.estimate import Estimate
 from hexrig.model.samples import format_seconds
 
 
@@ -32,6 +33,7 @@ class Figures(Struct, kw_only=True):
     hvx_instructions: int | None = None
     seconds: list[float] | None = None
     cycles: list[int] | None = None
+    estimate: Estimate | None = None
     heap_bytes: int | None = None
     stack_bytes: int | None = None
     power: Power = field(default_factory=Power)
@@ -67,6 +69,11 @@ MEASURES = {
         lambda run: statistics.median(run.cycles) if run.cycles else None,
         "{:,.0f} cycles".format,
         "a simulator's count of cycles",
+    ),
+    "estimate": MeasureKind(
+        lambda run: run.estimate.seconds if run.estimate else None,
+        lambda seconds: f"{format_seconds(seconds)} (estimate)",
+        "an estimated time",
     ),
 }
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from hexrig.model.estimate import Split
 from hexrig.model.measurement import Figures
 
 Status = Literal["passed", "failed", "error", "unchecked"]
@@ -37,10 +38,11 @@ class Cost(Struct):
     name: str
     packets: int | None = None
     seconds: float | None = None
+    estimate: Split | None = None
 
 
 class Loop(Struct):
-    """A hot loop. Every figure but `packets` and `iterations` is for one iteration."""
+    """A hot loop. Every figure but `packets`, `iterations` and `estimate` is for one iteration."""
 
     func: str
     packets: int
@@ -51,6 +53,7 @@ class Loop(Struct):
     vector_spills: int
     verdict: str
     assembly: str
+    estimate: Split | None = None
 
 
 class Profile(Struct):

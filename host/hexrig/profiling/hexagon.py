@@ -1,25 +1,28 @@
-"""Attributes the packets of the very binary that was counted to Funcs, layers and loops."""
+"""Attributes the packets and estimated cycles of the very binary that was counted to Funcs, layers and loops."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
 
 from hexrig.model.results import Cost, Loop, Profile
+from hexrig.model.workload import Array
 from hexrig.profiling.addresses import Place, place_packets
-from hexrig.profiling.execution_log import Executed, log_one_call
 from hexrig.profiling.listing import Packet, read_listing
 from hexrig.profiling.loops import describe_loop
-from hexrig.protocol.job_file import Settings
 from hexrig.runs.prepared import Prepared
+from hexrig.timing.replaying import Replay, split_of
+from hexrig.timing.tables import Column
 from hexrig_toolchain.pipelines import FUNCTION, compile_pipeline
-from hexrig_toolchain.progress import progress
 
 OVERHEAD = "(set-up and checks)"
 _MOST_LOOPS = 10
-# A loop with less than this share of the packets is not worth a reader's time.
+# A loop with less than this share of the packets and of the cycles is not worth a reader's time.
 _HOT_SHARE = 0.01
 
 
-def profile_packets(prepared: Prepared, settings: Settings) -> Profile:
+def profile_packets(prepared: Prepared, replay: Replay) -> Profile:
+    """Halide's assembly says which Func and which loop each packet of the replay belongs to."""
     runner, sources = prepared.runner, prepared.case.sources
     assembled = compile_pipeline(sources, runner.target, emit=("assembly",))
     listings: dict[str, list[Packet]] = {}
@@ -28,53 +31,59 @@ def profile_packets(prepared: Prepared, settings: Settings) -> Profile:
         own = read_listing(path.with_suffix(".s").read_text(), OVERHEAD)
         listings |= own
         owners |= dict.fromkeys(own, "" if name == FUNCTION else name)
-    with progress("Following every packet"):
-        places = place_packets(runner.program.executable, listings)
-        executed = log_one_call(runner, prepared.bound.call, settings, places, sources.parts.keys())
+    places = place_packets(runner.program.executable, listings)
 
     def func_of(place: Place) -> str:
         func = (place.packet and place.packet.block.func) or OVERHEAD
-        return f"{owners[place.function]}/{func}" if owners[place.function] and func != OVERHEAD else func
+        return f"{owners[place.function]}/{func}" if func != OVERHEAD and owners[place.function] else func
 
-    funcs: Counter[str] = Counter()
-    for address, runs in (executed.packets + executed.called).items():
-        funcs[func_of(places[address])] += runs
-    names = {id(place.packet): func_of(place) for place in places.values() if place.packet}
+    funcs = list(map(func_of, places))
     return Profile(
-        [Cost(name, packets) for name, packets in funcs.most_common()],
-        _layers(executed, prepared.case.workload.layers),
-        _hot_loops(executed, places, names),
+        sorted(_added_up(funcs, replay.own + replay.called), key=lambda cost: -(cost.packets or 0)),
+        _layers(replay, prepared.case.workload.layers),
+        _hot_loops(replay, places, funcs),
     )
 
 
-def _layers(executed: Executed, layers: Mapping[str, Sequence[str]]) -> list[Cost]:
+def _added_up(names: Iterable[str], rows: Array) -> list[Cost]:
+    numbers: dict[str, int] = {}
+    owners = [numbers.setdefault(name, len(numbers)) for name in names]
+    sums = np.zeros((len(numbers), len(Column)))
+    np.add.at(sums, owners, rows)
+    costs = (
+        Cost(name, round(row[Column.PACKETS]), estimate=split_of(row)) for name, row in zip(numbers, sums, strict=True)
+    )
+    return [cost for cost in costs if cost.packets]
+
+
+def _layers(replay: Replay, layers: Mapping[str, Sequence[str]]) -> list[Cost]:
     """Layers of one shape share a part, so each call takes the next of that part's names."""
     if not layers:
         return []
     names = {part: iter(calls) for part, calls in layers.items()}
-    packets: Counter[str] = Counter()
-    for part, cost in executed.calls:
-        packets[next(names.get(part, iter(())), part)] += cost
-    packets[OVERHEAD] = executed.total - packets.total()
-    return [Cost(name, cost) for name, cost in packets.items()]
+    called = [next(names.get(part, iter(())), part) for part in replay.section_functions]
+    return _added_up([*called, OVERHEAD], np.roll(replay.sections, -1, axis=0))
 
 
-def _hot_loops(executed: Executed, places: Mapping[int, Place], funcs: Mapping[int, str]) -> list[Loop]:
+def _hot_loops(replay: Replay, places: Sequence[Place], funcs: Sequence[str]) -> list[Loop]:
     """A loop's own packets, without those of the loops inside it."""
-    bodies: defaultdict[tuple[str, str], list[tuple[Packet, int]]] = defaultdict(list)
-    called: Counter[tuple[str, str]] = Counter()
-    for address, place in places.items():
+    members: defaultdict[tuple[str, str], dict[int, Packet]] = defaultdict(dict)
+    for number, place in enumerate(places):
         if place.packet and place.packet.block.loop:
-            key = place.function, place.packet.block.loop
-            bodies[key].append((place.packet, executed.packets[address]))
-            called[key] += executed.called[address]
-    costs = called + Counter({key: sum(runs for _, runs in body) for key, body in bodies.items()})
-    loops, total = [], executed.total
-    for key, cost in costs.most_common(_MOST_LOOPS):
-        if cost >= _HOT_SHARE * total:
-            body = bodies[key]
-            header, iterations = next((entry for entry in body if entry[0].block.label == key[1]), body[0])
-            loops.append(
-                describe_loop(funcs[id(header)], body, iterations or max(runs for _, runs in body), called[key])
-            )
+            members[place.function, place.packet.block.loop][number] = place.packet
+    both, total = replay.own + replay.called, replay.total
+    rows = {key: both[list(packets)].sum(axis=0) for key, packets in members.items()}
+    shares = {
+        key: max(row[Column.PACKETS] / total[Column.PACKETS], split_of(row).cycles / replay.cycles)
+        for key, row in rows.items()
+    }
+    loops = []
+    for key in sorted(shares, key=lambda key: -shares[key])[:_MOST_LOOPS]:
+        if shares[key] >= _HOT_SHARE:
+            runs = {number: round(replay.own[number, Column.PACKETS]) for number in members[key]}
+            header = next((number for number in runs if members[key][number].block.label == key[1]), min(runs))
+            body = [(members[key][number], count) for number, count in runs.items()]
+            called = round(rows[key][Column.PACKETS]) - sum(runs.values())
+            loops.append(describe_loop(funcs[header], body, runs[header] or max(runs.values()), called))
+            loops[-1].estimate = split_of(rows[key])
     return loops

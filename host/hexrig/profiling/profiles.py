@@ -1,5 +1,6 @@
 """Runs a workload, and then finds out where its cost is."""
 
+from dataclasses import replace
 from typing import Unpack
 
 from hexrig.config.model import DeviceConfig
@@ -25,16 +26,16 @@ def profile(workload: WorkloadSource, arguments: Arguments | None = None, **opti
         if asked.offer(target).cost is None:
             raise UnsupportedError("Emulated ARM has no cost to profile. Name a real device with -d, or use `-t host`.")
         device = _simulator_of(asked) if target.kind == "hexagon" else asked
-        settings = settings_for(device, {**options, "threads": None} if target.kind == "hexagon" else options)
-        prepared = prepare(workload, arguments or {}, device, options)
-        run = prepared.run(settings)
+        settings = settings_for(device, options)
+        prepared = prepare(workload, arguments or {}, device, {**options, "estimate": "auto"})
+        run = replace(prepared, core=None).run(replace(settings, threads=None) if prepared.core else settings)
         result = run.result
         if device is not asked:
             result.notes.append(f"Packets are followed under QEMU on this computer, not on '{asked.name}'.")
         if result.status == "passed" and result.seconds:
             result.profile = profile_time(prepared, settings, result.seconds)
-        elif result.status == "passed":
-            result.profile = profile_packets(prepared, settings)
+        elif result.status == "passed" and prepared.core:
+            result.profile = profile_packets(prepared, prepared.add_estimate(result, settings, prepared.core).replay)
         return run
 
 

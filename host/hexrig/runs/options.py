@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from hexrig.devices.device import Device, open_device
 from hexrig.model.power import DEFAULT_MODE, Vote, parse_power
@@ -26,6 +26,8 @@ class Options(TypedDict, total=False):
     tolerance: float | Tolerance | None  # over the workload's own
     pad: bool  # enlarge buffers whose given sizes the pipeline rejects
     no_check: bool  # leave the values unchecked; the status is then never "passed"
+    estimate: bool | Literal["auto"]  # model the call's time; "auto" does so only where a simulator counts `hexagon`
+    core: str | Path | None  # "v73", or a core file; naming one asks for the estimate
 
 
 def requested_power(device: str | Device, options: Options) -> str:

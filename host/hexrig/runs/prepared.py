@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -20,6 +21,7 @@ from hexrig.model.results import Result
 from hexrig.model.workload import Array
 from hexrig.protocol.job_file import Settings
 from hexrig.runs import provenance
+from hexrig.runs.estimating import core_for
 from hexrig.runs.options import Options, settings_for
 from hexrig.runs.trials import Trial, trials
 from hexrig_toolchain import tools
@@ -27,6 +29,10 @@ from hexrig_toolchain.errors import HexrigError
 from hexrig_toolchain.pipelines import Sources
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.targets import Target
+
+if TYPE_CHECKING:
+    from hexrig.timing.cores import Core
+    from hexrig.timing.estimates import Modelled
 
 # Changes what is built, for tracing or profiling. The check stays that of the plain build.
 Instrument = Callable[[Sources, Target], tuple[Sources, Target]]
@@ -50,6 +56,7 @@ class Prepared:
     runner: Runner
     bound: Bound
     check: Check
+    core: "Core | None" = None  # to estimate on
 
     def run(self, settings: Settings) -> Run:
         """Make every trial, up to the first that is wrong."""
@@ -61,7 +68,17 @@ class Prepared:
                 return run
             passed_too += filter(None, [trial.if_right])
         run.result.notes += passed_too
+        if self.core:
+            self.add_estimate(run.result, settings, self.core)
         return run
+
+    def add_estimate(self, result: Result, settings: Settings, core: "Core") -> "Modelled":
+        """Model the call that gave this result."""
+        from hexrig.timing.estimates import model_call
+
+        modelled = model_call(self.runner, self.case.sources, self.bound.call, settings, core, result.packets)
+        result.estimate, result.notes = modelled.estimate, result.notes + modelled.notes
+        return modelled
 
     def conclude(self, trial: Trial, measurement: Measurement) -> Run:
         """Put a trial's cost and its verdict together, with where they came from."""
@@ -104,6 +121,7 @@ def prepare(
     """
     target, timeout = device.target(options.get("target", "hexagon")), settings_for(device, options).timeout
     device.platform(target)  # refuses an unsupported target before any work
+    core = core_for(device, target, options)
     case = load_case(workload, arguments, target, timeout)
     sources, built_for = instrument(case.sources, target) if instrument else (case.sources, target)
     by_host = not (case.workload.reference or options.get("no_check"))
@@ -123,4 +141,6 @@ def prepare(
         expectation = Expectation("host", partial(host.outputs, usual))
     elif not options.get("no_check"):
         expectation = Expectation("reference", partial(expected_by_reference, case, bound))
-    return Prepared(case, runner, bound, Check(case.workload, bound.wanted, expectation, options.get("tolerance")))
+    return Prepared(
+        case, runner, bound, Check(case.workload, bound.wanted, expectation, options.get("tolerance")), core
+    )

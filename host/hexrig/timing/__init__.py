@@ -1,0 +1,1 @@
+"""Estimates how long a call would take on a Hexagon core, from its executed packets and their addresses."""

@@ -1,0 +1,139 @@
+"""What one load, store, dcfetch or fetch of code costs its thread."""
+
+from hexrig.timing.replay.basics import (
+    INSTRUCTION_MISSES,
+    L1_MISSES,
+    L2_BANDWIDTH,
+    STORE_TO_LOAD,
+    Record,
+    compiled,
+    find,
+    free_slot,
+    oldest,
+    promote,
+    stall,
+    stall_vectors,
+    take_slot,
+)
+from hexrig.timing.replay.memory import fill_l2, memory_cause, physical, use_l2_port
+from hexrig.timing.tables import L1_LINE_SHIFT, LINE_SHIFT, RECENT_STORES
+
+_L1_LINES_IN_A_LINE = 1 << LINE_SHIFT - L1_LINE_SHIFT
+_SCALAR_SHARE = 1 / _L1_LINES_IN_A_LINE
+
+
+@compiled
+def _in_l2(machine: Record, thread: Record, located: int, slots: Record, count: int) -> int:
+    """The line's place in L2. A miss starts once one of the `count` slots is free."""
+    line = located >> LINE_SHIFT
+    place = find(machine.l2, line)
+    if place >= 0:
+        return promote(machine.l2, line, place)
+    place = fill_l2(machine, thread, line, max(thread.time, free_slot(slots)))
+    take_slot(slots, count, machine.l2.ready[place])
+    return place
+
+
+@compiled
+def _demand(machine: Record, thread: Record, located: int) -> int:
+    return _in_l2(machine, thread, located, thread.misses, machine.figures.miss_slots)
+
+
+@compiled
+def _store(machine: Record, thread: Record, located: int) -> float:
+    """A store does not wait for its line, only for a slot in which to miss. This gives the time when it has one."""
+    has_slot, misses = free_slot(thread.misses), find(machine.l2, located >> LINE_SHIFT) < 0
+    machine.l2.dirty[_demand(machine, thread, located)] = 1
+    return has_slot if misses else 0.0
+
+
+@compiled
+def _stored_until(thread: Record, address: int) -> float:
+    """When a recent vector store to this line arrives."""
+    line = address >> LINE_SHIFT
+    return thread.stored_times[line % RECENT_STORES] if thread.stored_lines[line % RECENT_STORES] == line else 0.0
+
+
+@compiled
+def vector_load(machine: Record, thread: Record, address: int) -> None:
+    """Vectors pass L1 by. The scalar side asks for the line, so misses overlap as far as it is ahead."""
+    stall_vectors(thread, _stored_until(thread, address), STORE_TO_LOAD)
+    located = physical(machine, thread, address)
+    if located >= 0:
+        stall_vectors(thread, thread.time + use_l2_port(machine, thread, 1.0), L2_BANDWIDTH)
+        ready = machine.l2.ready[_demand(machine, thread, located)]
+        stall_vectors(thread, ready, memory_cause(machine, thread))
+
+
+@compiled
+def vector_store(machine: Record, thread: Record, address: int) -> None:
+    """It also takes the line out of L1."""
+    located = physical(machine, thread, address)
+    if located >= 0:
+        stall_vectors(thread, thread.time + use_l2_port(machine, thread, 1.0), L2_BANDWIDTH)
+        stall_vectors(thread, _store(machine, thread, located), memory_cause(machine, thread))
+        first = (located >> LINE_SHIFT) * _L1_LINES_IN_A_LINE
+        for line in range(first, first + _L1_LINES_IN_A_LINE):
+            place = find(machine.l1, line)
+            if place >= 0:
+                machine.l1.lines[place] = 0
+    line = address >> LINE_SHIFT
+    thread.stored_lines[line % RECENT_STORES] = line
+    thread.stored_times[line % RECENT_STORES] = thread.vector_time + machine.figures.store_to_load
+
+
+@compiled
+def scalar_load(machine: Record, thread: Record, address: int) -> None:
+    """A miss in L1 holds the thread."""
+    stall(thread, _stored_until(thread, address), STORE_TO_LOAD)
+    located, cache = physical(machine, thread, address), machine.l1
+    if located < 0:
+        stall(thread, thread.time + machine.figures.l1_miss, L1_MISSES)
+        return
+    line = located >> L1_LINE_SHIFT
+    place = find(cache, line)
+    if place < 0:
+        place = oldest(cache, line)
+        stall(thread, machine.l2.ready[_demand(machine, thread, located)], memory_cause(machine, thread))
+        cache.ready[place] = thread.time + use_l2_port(machine, thread, _SCALAR_SHARE) + machine.figures.l1_miss
+    ready = cache.ready[promote(cache, line, place)]
+    if ready > thread.time:
+        stall(thread, ready - 2 * machine.figures.l1_miss, memory_cause(machine, thread))
+        stall(thread, ready, L1_MISSES)
+
+
+@compiled
+def scalar_store(machine: Record, thread: Record, address: int) -> None:
+    """It goes through to L2, and brings nothing into L1."""
+    located = physical(machine, thread, address)
+    if located >= 0:
+        use_l2_port(machine, thread, _SCALAR_SHARE)
+        stall(thread, _store(machine, thread, located), memory_cause(machine, thread))
+
+
+@compiled
+def dcfetch(machine: Record, thread: Record, address: int) -> None:
+    """Bring a line into L1 without waiting for it."""
+    located, cache, figures = physical(machine, thread, address), machine.l1, machine.figures
+    line = located >> L1_LINE_SHIFT
+    if located >= 0 and find(cache, line) < 0:
+        if find(machine.l2, located >> LINE_SHIFT) < 0:
+            stall(thread, free_slot(thread.dcfetches), memory_cause(machine, thread))
+        in_l2 = machine.l2.ready[_in_l2(machine, thread, located, thread.dcfetches, figures.dcfetch_slots)]
+        asked = max(thread.time, in_l2, _stored_until(thread, address))
+        place = promote(cache, line, oldest(cache, line))
+        cache.ready[place] = asked + use_l2_port(machine, thread, _SCALAR_SHARE) + figures.l1_miss
+
+
+@compiled
+def fetch_code(machine: Record, thread: Record, address: int) -> None:
+    """Read a line of code, from the instruction cache or else through L2."""
+    cache, line = machine.instructions, address >> L1_LINE_SHIFT
+    thread.code_line = line
+    place = find(cache, line)
+    if place < 0:
+        place, located = oldest(cache, line), physical(machine, thread, address)
+        stall(thread, machine.l2.ready[_demand(machine, thread, located)], INSTRUCTION_MISSES)
+        wait = use_l2_port(machine, thread, _SCALAR_SHARE) + machine.figures.instruction_miss
+        stall(thread, thread.time + wait, INSTRUCTION_MISSES)
+    promote(cache, line, place)

@@ -1,0 +1,1 @@
+"""Reads a linked Hexagon program's packets, and rewrites it to record what one call executes."""

@@ -1,0 +1,142 @@
+"""Rewrites a program for qemu-hexagon so that it records the call that it would have counted.
+
+The program gains a copy of its code. No data moves, so the addresses in the recording are those of the plain program.
+The recording is a file of 32-bit words. Each block of packets leaves its first packet's number and the predicate
+registers, and then each of its packets leaves the registers that were asked for. The number -1 ends it.
+"""
+
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+from hexrig_toolchain import zig
+from hexrig_toolchain.errors import UnsupportedError
+from hexrig_toolchain.machine_code import emitting
+from hexrig_toolchain.machine_code.instructions import Flow, scatter_bits
+from hexrig_toolchain.machine_code.packets import Code, Packet, is_extender
+from hexrig_toolchain.machine_code.segments import PAGE_BYTES, Image, Segment
+from hexrig_toolchain.targets import Target
+
+RECORDING_FILE, MAP_FILE = "recording", "map"
+STACK_TOP, STACK_BYTES = 0x30000000, 8 << 20
+# Above the stack. The recorder's buffer follows, with room for the longest block.
+_CURSOR, _BUFFER_BYTES = STACK_TOP + PAGE_BYTES, 16 << 20
+_RECORDER_BYTES = 2048
+# Where its routines start.
+_BEFORE_SYSTEM_CALL, _AFTER_SYSTEM_CALL, _RECORD = 4, 8, 12
+_COUNTED_CALL = "counted_call"
+
+
+def block_starts(packets: Sequence[Packet]) -> list[bool]:
+    """Which packets start a block: those that can be reached by a branch, and those where predicates must be known."""
+    numbers = {packet.address: number for number, packet in enumerate(packets)}
+    starts = [False] * (len(packets) + 1)
+    with_jump_tables = set()
+    for number, packet in enumerate(packets):
+        starts[number] |= not number or packets[number - 1].function != packet.function
+        starts[number + 1] |= packet.ends_loop
+        for _, instruction in packet.instructions:
+            if instruction.flow:
+                starts[number + 1] = True
+                if instruction.relative:
+                    starts[numbers.get(packet.address + instruction.relative.offset, -1)] = True
+                elif instruction.flow == Flow.JUMP:
+                    with_jump_tables.add(packet.function)
+            if instruction.access and (condition := instruction.access.condition):
+                starts[number + condition.is_new] = True
+    return [start or packet.function in with_jump_tables for start, packet in zip(starts, packets, strict=False)]
+
+
+def write_recording_program(
+    program: Path, code: Code, starts: Sequence[bool], recorded: Sequence[Sequence[int]], output: Path
+) -> None:
+    """`recorded` gives, for each packet, the registers whose values are wanted just before it runs."""
+    image = Image(program.read_bytes())
+    recorder = image.free_address()
+    patched_text = recorder + _RECORDER_BYTES
+    copy = patched_text + len(code.contents)
+    words, entries = _copy(code.packets, starts, recorded, copy, recorder)
+    if copy + 4 * len(words) > STACK_TOP - STACK_BYTES:
+        raise UnsupportedError("The program's code and static data are too large to follow its packets.")
+    contents = _recorder(recorder, patched_text, code).ljust(_RECORDER_BYTES, b"\0")
+    contents += _leading_to(entries, code) + _packed(words)
+    image.add(Segment(recorder, contents, len(contents), executable=True))
+    image.add(Segment(STACK_TOP - STACK_BYTES, b"", STACK_BYTES + PAGE_BYTES + _BUFFER_BYTES, executable=False))
+    counted = next(packet.address for packet in code.packets if packet.function == _COUNTED_CALL)
+    image.patch(counted, _packed(emitting.jump(counted, recorder)))
+    output.write_bytes(image.to_bytes())
+    output.chmod(0o755)
+
+
+def _packed(words: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(words)}I", *words)
+
+
+def _recorder(address: int, patched_text: int, code: Code) -> bytes:
+    symbols = {"TEXT": code.start, "TEXT_END": code.start + len(code.contents), "PATCHED_TEXT": patched_text}
+    symbols |= {"CURSOR": _CURSOR, "STACK_TOP": STACK_TOP}
+    command: list[str | Path] = ["ld.lld", "--oformat=binary", f"-Ttext={address:#x}"]
+    command += [f"--defsym={name}={value:#x}" for name, value in symbols.items()]
+    command += [zig.compile_c("recording/recorder.S", Target.parse("hexagon"))]
+    return zig.link("recorder", command, where="the DSP").read_bytes()
+
+
+def _copy(
+    packets: Sequence[Packet], starts: Sequence[bool], recorded: Sequence[Sequence[int]], address: int, recorder: int
+) -> tuple[list[int], dict[int, int]]:
+    """The copy's words, and where each block starts in it, by the block's original address."""
+    words: list[int] = []
+    entries: dict[int, int] = {}
+    far_jumps: list[tuple[int, int]] = []
+    for number, packet in enumerate(packets):
+        if starts[number]:
+            entries[packet.address] = address + 4 * len(words)
+            words += emitting.entry(entries[packet.address], number, recorder + _RECORD)
+        words += emitting.append(recorded[number], _CURSOR)
+        traps = any(instruction.flow == Flow.TRAP for _, instruction in packet.instructions)
+        if traps:
+            words += emitting.entry(address + 4 * len(words), 0, recorder + _BEFORE_SYSTEM_CALL)
+        first = len(words)
+        words += packet.words
+        if traps:
+            words += emitting.entry(address + 4 * len(words), 0, recorder + _AFTER_SYSTEM_CALL)
+        # The copy is longer than a short branch can reach, so each goes to a long jump just behind its packet.
+        targets: list[int] = []
+        for place, instruction in packet.instructions:
+            if not instruction.relative:
+                continue
+            mask, offset = instruction.relative
+            if instruction.flow:
+                targets.append(packet.address + offset)
+                offset = 4 * (len(packet.words) + emitting.JUMP_WORDS * len(targets))
+            else:
+                offset += packet.address - (address + 4 * first)
+            if place and is_extender(packet.words[place - 1]):
+                parse = packet.words[place - 1] & 0xC000
+                words[first + place - 1] = emitting.extender(offset) & ~0xC000 | parse
+                field = offset & 63
+            elif instruction.flow:
+                field = offset >> 2
+            else:
+                raise UnsupportedError(f"{packet.function} reads the program counter, so it cannot be followed.")
+            words[first + place] = packet.words[place] & ~mask | scatter_bits(field, mask)
+        if targets:
+            words += emitting.jump(0, 4 * emitting.JUMP_WORDS * (1 + len(targets)))
+        for target in targets:
+            far_jumps.append((len(words), target))
+            words += [0] * emitting.JUMP_WORDS
+    for at, target in far_jumps:
+        words[at : at + emitting.JUMP_WORDS] = emitting.jump(address + 4 * at, entries.get(target, target))
+    return words, entries
+
+
+def _leading_to(entries: dict[int, int], code: Code) -> bytes:
+    """The original code, with a jump to the copy at the start of each block."""
+    patched = bytearray(code.contents)
+    for original, copied in entries.items():
+        words = emitting.short_jump(original, copied)
+        if not words and original + 4 not in entries and original + 8 <= code.start + len(patched):
+            words = emitting.jump(original, copied)
+        if words:
+            struct.pack_into(f"<{len(words)}I", patched, original - code.start, *words)
+    return bytes(patched)
