@@ -42,15 +42,18 @@ def test_every_bin_of_a_histogram_is_kept_and_checked(generators):
     assert hexrig.run(wrong, {"input": IMAGE}, target="host").result.validation.mismatches[0].first == [200]
 
 
-def test_a_reference_of_the_same_size_is_cropped_as_the_input_was_padded(generators):
+@pytest.mark.parametrize(("edge", "status"), [("edge", "passed"), ("constant", "failed"), ("reflect", "failed")])
+@pytest.mark.parametrize("arguments", [{}, {"output": "40x10"}])
+def test_padding_does_not_stand_in_for_the_edge_of_a_reference(generators, edge, status, arguments):
     def blurred(input):
-        padded, (height, width) = np.pad(input.astype(int), 1, mode="edge"), input.shape
+        np.testing.assert_array_equal(input, IMAGE)
+        padded, (height, width) = np.pad(input.astype(int), 1, mode=edge), input.shape
         return sum(padded[y : y + height, x : x + width] for x in range(3) for y in range(3)) // 9
 
     workload = hexrig.Workload(generators / "blur.py", inputs={"input": IMAGE}, reference=blurred)
-    assert hexrig.run(workload, {"output": "40x10"}).result.status == "passed"
-    with pytest.raises(hexrig.UsageError, match="gave 'output' the shape"):
-        hexrig.run(workload)
+    assert hexrig.run(workload, arguments, pad=True).result.status == status
+    with pytest.raises(hexrig.UsageError, match="needs 'input' to be 42x12"):
+        hexrig.run(workload, arguments)
 
 
 def test_sizes_that_the_pipeline_fixes(indexing):
@@ -64,7 +67,7 @@ def test_sizes_that_the_pipeline_fixes(indexing):
     ("kind", "fields", "message"),
     [
         ("fixed", {}, "refuses these buffers: 'input' is 40x10"),
-        ("mirrored", {}, "reads outside 'input', however"),
+        ("mirrored", {}, "--pad does not help"),
         ("copy", {"reference": lambda input: input[:5]}, r"shape \(5, 40\), but it is \(10, 40\)"),
         ("copy", {"reference": lambda input: input + 9j, "tolerance": 1}, "real numbers"),
         ("copy", {"reference": lambda input: None}, "returned nothing"),

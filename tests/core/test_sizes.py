@@ -25,6 +25,7 @@ def test_a_stencil_shrinks_its_output_to_the_input_it_is_given(generators, targe
     assert run.result.status == "passed"
     assert run.result.validation.against == ("none" if target == "host" else "host")
     np.testing.assert_array_equal(run.outputs["output"], blurred(image))
+    assert "hexrig chose 'output' as 298x35, the start of 'input' as (-1, -1)." in run.result.notes
     assert (run.result.packets is not None, run.result.seconds is not None) == ("hexagon" in target, target == "host")
 
 
@@ -34,9 +35,12 @@ def test_a_build_without_bounds_queries_gets_the_same_sizes(generators):
     np.testing.assert_array_equal(run.outputs["output"], blurred(image))
 
 
-def test_an_output_as_large_as_the_input_gets_edge_padding(generators):
+@pytest.mark.parametrize("target", ["hexagon", "hexagon-no_asserts-no_bounds_query"])
+def test_an_output_as_large_as_the_input_is_refused_or_padded(generators, target):
     image = noise(20, 130)
-    run = hexrig.run(generators / "blur.py", {"input": image, "output": "130x20"})
+    with pytest.raises(hexrig.UsageError, match=r"'input' at 132x22 .*'output' at 128x18\.\nOr --pad"):
+        hexrig.run(generators / "blur.py", {"input": image, "output": "130x20"}, target=target)
+    run = hexrig.run(generators / "blur.py", {"input": image, "output": "130x20"}, target=target, pad=True)
     np.testing.assert_array_equal(run.outputs["output"], blurred(np.pad(image, 1, mode="edge")))
     assert any("padded from 130x20 to 132x22" in note for note in run.result.notes)
 
@@ -58,14 +62,14 @@ def test_a_downsampler_halves_its_output(generators):
 def test_aligned_widths_and_strides(generators, width):
     image = noise(5, width)
     for arguments in ({"input": image}, {"input": image, "output": f"{width}x5"}):
-        run = hexrig.run(f"{generators}/shapes.py:aligned", arguments)
+        run = hexrig.run(f"{generators}/shapes.py:aligned", arguments, pad=True)
         assert (run.result.status, run.result.validation.against) == ("passed", "host")
         np.testing.assert_array_equal(run.outputs["output"], 255 - image)
 
 
 def test_an_output_lower_than_its_strips(generators):
     image = noise(10, 7)
-    run = hexrig.run(f"{generators}/shapes.py:tall", {"input": image})
+    run = hexrig.run(f"{generators}/shapes.py:tall", {"input": image}, pad=True)
     np.testing.assert_array_equal(run.outputs["output"], image[[*range(1, 10), 9]])
 
 

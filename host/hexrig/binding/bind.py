@@ -1,46 +1,135 @@
 """Gives every argument of a built pipeline its value."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hexrig.binding import inputs, references, sizes
+from hexrig.binding import advice, inputs, references
+from hexrig.binding.choice import REFUSALS, natural_sizes
 from hexrig.binding.inputs import Random
+from hexrig.binding.queries import Queries, Regions
+from hexrig.binding.sizes import Sizes, Sizing
 from hexrig.devices.runner import Runner
 from hexrig.loading.cases import Case
-from hexrig.model.layouts import Layout, Region, crop, dense_strides, extend, region_of, shape_of, spell
+from hexrig.model.layouts import Layout, Region, crop, dense_strides, extend, region_of, shape_of, spell, spell_start
 from hexrig.model.workload import Array
 from hexrig.protocol.job_file import Call
 from hexrig.protocol.signature import Argument, Kind
 from hexrig_toolchain.errors import UsageError, suggest
 
-# Halide indexes a buffer with 32 bits, and the DSP's whole address space has 32.
-MAX_BUFFER_BYTES = 2**31 - 1
-MAX_DSP_BYTES = 2**31 - (64 << 20)
+_MOST_NAMED = 6  # buffers in a note
 
 
 @dataclass(frozen=True)
 class Bound:
+    """A call that is ready to be made."""
+
     call: Call
     wanted: Mapping[str, Region]  # the part of each output that was asked for
     notes: list[str]
-    padded: Sequence[Region] = ()  # the regions of the inputs that were padded
+    unpadded: Mapping[str, Region] = field(default_factory=dict)  # where the data of each padded input lies
     referenced: Mapping[str, Array] | None = None  # what the reference returned, where sizing has called it already
 
     def cropped(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
         """The part of each output that was asked for, from arrays that cover their whole layouts."""
         return {name: crop(array, self.call.layouts[name].region, self.wanted[name]) for name, array in outputs.items()}
 
+    @property
+    def values_as_given(self) -> dict[str, Array]:
+        """The scalars, and the inputs without any padding."""
+        values, layouts = self.call.values, self.call.layouts
+        return {
+            **values,
+            **{name: crop(values[name], layouts[name].region, own) for name, own in self.unpadded.items()},
+        }
+
 
 def bind(case: Case, runner: Runner, *, pad: bool = False) -> Bound:
+    """Load or draw the inputs, and choose the sizes that were not given. Only `pad` lets a given size grow."""
     signature = runner.signature
-    given = _given(case, signature)
     notes: list[str] = []
+    scalars, data, given = _read_arguments(case, signature, notes)
+    queries = Queries(runner, scalars, case.sources)
+    given = _by_leader(queries, given)
+    queries.check_bytes(
+        {name: Layout(region, dense_strides(region), queries.buffers[name].dtype) for name, region in given.items()}
+    )
+
+    referenced, from_reference = None, {}
+    all_sized = all(name in given or not queries.buffers[name].dimensions for name in data)
+    if (
+        case.workload.reference
+        and all_sized
+        and not case.workload.stacked
+        and given.keys() < set(queries.leader.values())
+    ):
+        arrays = {name: _array(queries.buffers[name], item, given.get(name, ())) for name, item in data.items()}
+        data.update(arrays)
+        # A reference that is at fault fails again when the check calls it.
+        with suppress(UsageError):
+            referenced = references.call_reference(case, signature, scalars | arrays)
+        from_reference = _sized_by_reference(queries, given, referenced or {})
+
+    sizing = Sizing(queries, given | from_reference, pad, for_reference=case.workload.reference is not None)
+    try:
+        sizes = sizing.settle()
+    except REFUSALS as error:
+        raise advice.refusal(sizing, error, from_reference) from None
+    layouts = _stacked(sizes.layouts, case, data, signature)
+    queries.check_bytes(layouts)
+    values = dict(scalars)
+    for name in queries.inputs:
+        region = sizes.regions[name]
+        values[name] = extend(_array(queries.buffers[name], data.pop(name), region), region, layouts[name].region)
+    wanted = {name: region for name, region in sizes.regions.items() if name not in queries.inputs}
+    unpadded = {name: sizes.regions[name] for name in sizes.padded if name in queries.inputs}
+    return Bound(Call(signature, layouts, values), wanted, notes + _notes(queries, given, sizes), unpadded, referenced)
+
+
+def rebind(bound: Bound, runner: Runner) -> Bound:
+    """The same call for another build of the same generator, with only the padding that this build needs."""
+    first, signature = bound.call, runner.signature
+    if [(a.name, a.dtype, a.dimensions) for a in signature] != [
+        (a.name, a.dtype, a.dimensions) for a in first.signature
+    ]:
+        raise UsageError("its arguments differ")
+    values = bound.values_as_given
+    queries = Queries(runner, {name: value for name, value in values.items() if name not in first.layouts})
+    regions = {**{name: layout.region for name, layout in first.layouts.items()}, **bound.unpadded, **bound.wanted}
+    sizes = Sizing(queries, _by_leader(queries, regions), pad=True, movable=False).settle()
+    layouts = {name: replace(layout, items=first.layouts[name].items) for name, layout in sizes.layouts.items()}
+    values |= {name: extend(values[name], regions[name], layouts[name].region) for name in queries.inputs}
+    return Bound(Call(signature, layouts, values), bound.wanted, [])
+
+
+def expected_by_reference(case: Case, bound: Bound) -> dict[str, Array]:
+    """What the workload's reference gives for the arrays as they were given."""
+    call, wanted = bound.call, bound.wanted
+    arrays = bound.referenced or references.call_reference(case, call.signature, bound.values_as_given)
+    return {name: references.fitted(name, arrays[name], call.layouts[name], wanted[name]) for name in wanted}
+
+
+def with_scalars_of(standard: Case, bound: Bound) -> Bound:
+    """The same buffers with another case's scalars, since a searched parameter may reach the pipeline as one."""
+    call = bound.call
+    given = _given(standard, list(call.signature))
+    scalars = {
+        argument.name: _scalar(argument, given.get(argument.name, (None,))[0], [])
+        for argument in call.signature
+        if argument.kind == Kind.SCALAR
+    }
+    return replace(bound, call=replace(call, values={**call.values, **scalars}))
+
+
+def _read_arguments(
+    case: Case, signature: list[Argument], notes: list[str]
+) -> tuple[dict[str, Array], dict[str, Array | Random], Regions]:
+    """The scalars, the data of each input, and the regions of the buffers whose sizes were given."""
+    given = _given(case, signature)
     scalars: dict[str, Array] = {}
     data: dict[str, Array | Random] = {}
     regions: dict[str, Region] = {}
@@ -59,115 +148,60 @@ def bind(case: Case, runner: Runner, *, pad: bool = False) -> Bound:
         elif value is not None:
             regions[name] = inputs.region_for(argument, value)
     _check_replacements(case, regions)
+    return scalars, data, regions
 
-    settled = _settle(runner, scalars, regions, from_origin=case.workload.reference is not None)
-    _check_size(settled.layouts, runner)
-    referenced = None
-    open_outputs = settled.layouts.keys() - data.keys() - regions.keys()
-    all_sized = all(name in regions or not settled.layouts[name].region for name in data)
-    if case.workload.reference and open_outputs and all_sized and not case.workload.stacked:
-        arrays = {
-            argument.name: _array(argument, data[argument.name], regions.get(argument.name, ()))
-            for argument in signature
-            if argument.kind == Kind.INPUT
-        }
-        data.update(arrays)
-        # A reference may only work on padded inputs. If it is at fault, it fails again when it gets them.
-        with suppress(UsageError):
-            referenced = references.call_reference(case, signature, scalars | arrays)
-            settled = _sized_by_reference(settled, referenced, runner, scalars, regions)
-    layouts = _stacked(settled.layouts, case, data, signature)
-    _check_size(layouts, runner)
-    values = dict(scalars)
-    for argument in signature:
-        if argument.kind == Kind.INPUT:
-            layout = layouts[argument.name]
-            region = settled.regions.get(argument.name, layout.region)
-            values[argument.name] = extend(_array(argument, data.pop(argument.name), region), region, layout.region)
-            if region != layout.region:
-                notes.append(
-                    f"'{argument.name}' was padded from {spell(region)} to {spell(layout.region)} with its edge values."
-                )
-    wanted = {argument.name: settled.regions[argument.name] for argument in signature if argument.kind == Kind.OUTPUT}
-    notes += [
-        f"The schedule needs '{name}' to be {spell(layouts[name].region)}, so more than {spell(region)} was computed."
-        for name, region in wanted.items()
-        if region != layouts[name].region
-    ]
-    padded = [layouts[name].region for name in sorted(_padded(settled) - wanted.keys())]
-    return Bound(Call(signature, layouts, values), wanted, notes, padded, None if padded else referenced)
+
+def _by_leader(queries: Queries, regions: Regions) -> Regions:
+    """The regions, with that of a Tuple under its first element alone."""
+    found: Regions = {}
+    for name, region in regions.items():
+        if found.setdefault(leader := queries.leader[name], region) != region:
+            raise UsageError(f"'{name}' and '{leader}' are parts of one Tuple, so they must have one size.")
+    return found
 
 
 def _array(argument: Argument, item: Array | Random, region: Region) -> Array:
     return item.draw(argument, shape_of(region)) if isinstance(item, Random) else item
 
 
-def _padded(settled: sizes.Sizes) -> set[str]:
-    return {name for name, region in settled.regions.items() if region != settled.layouts[name].region}
+def _sized_by_reference(queries: Queries, given: Regions, referenced: Mapping[str, Array]) -> Regions:
+    """The open outputs that take the size of the reference's array, which knows best how large a result is."""
+    natural = natural_sizes(queries, given)
+    ranks = {len(given[name]) for name in queries.inputs if name in given}
+    sizes = {}
+    for name in queries.outputs:
+        array, guess = referenced.get(name), natural[name]
+        if name in given or array is None or array.ndim != len(guess) or not array.size:
+            continue
+        if array.shape == shape_of(guess):
+            sizes[name] = guess
+        # An image that has only lost some rows is more likely a slip in the reference, which the check will report.
+        elif len(guess) not in ranks or np.greater(array.shape, shape_of(guess)).any():
+            starts = [queries.buffers[name].estimates.get(index, range(1)).start for index in range(array.ndim)]
+            sizes[name] = tuple(range(start, start + n) for start, n in zip(starts, array.shape[::-1], strict=True))
+    return sizes
 
 
-def _sized_by_reference(
-    guessed: sizes.Sizes,
-    referenced: Mapping[str, Array],
-    runner: Runner,
-    scalars: Mapping[str, Array],
-    given: Mapping[str, Region],
-) -> sizes.Sizes:
-    """The reference knows best how large a histogram, a transposed or an enlarged image is."""
-    ranks = {len(region) for name, region in given.items() if name not in referenced}
-    better = {}
-    for name, array in referenced.items():
-        guess, extents = guessed.regions[name], array.shape[::-1]
-        if name not in given and len(extents) == len(guess) and array.size:
-            # An image that has only lost some rows is more likely a slip in the reference.
-            grows = any(extent > len(side) for side, extent in zip(guess, extents, strict=True))
-            if grows or len(guess) not in ranks:
-                better[name] = tuple(range(side.start, side.start + n) for side, n in zip(guess, extents, strict=True))
-    if all(region == guessed.regions[name] for name, region in better.items()):
-        return guessed
-    settled = _settle(runner, scalars, {**{name: guessed.regions[name] for name in referenced}, **given, **better})
-    # Padding must not stand in for a boundary condition that the reference has and the pipeline lacks.
-    return settled if _padded(settled) - referenced.keys() <= _padded(guessed) else guessed
-
-
-def rebind(bound: Bound, runner: Runner) -> Bound:
-    """The same call for another build of the same generator, whose constraints may differ."""
-    first, signature = bound.call, runner.signature
-    if [(a.name, a.dtype, a.dimensions) for a in signature] != [
-        (a.name, a.dtype, a.dimensions) for a in first.signature
-    ]:
-        raise UsageError("its arguments differ")
-    scalars = {name: value for name, value in first.values.items() if name not in first.layouts}
-    regions = {name: layout.region for name, layout in first.layouts.items()} | dict(bound.wanted)
-    settled = _settle(runner, scalars, regions, movable=False)
-    layouts = {name: replace(layout, items=first.layouts[name].items) for name, layout in settled.layouts.items()}
-    arrays = {
-        name: extend(array, regions[name], layouts[name].region)
-        for name, array in first.values.items()
-        if name in layouts
-    }
-    return Bound(Call(signature, layouts, scalars | arrays), bound.wanted, [])
-
-
-def expected_by_reference(case: Case, bound: Bound) -> dict[str, Array]:
-    """What the workload's reference gives for this call, cut to the part that was asked for."""
-    call, wanted = bound.call, bound.wanted
-    arrays = bound.referenced or references.call_reference(case, call.signature, call.values)
-    return {
-        name: references.fitted(name, arrays[name], call.layouts[name], wanted[name], bound.padded) for name in wanted
-    }
-
-
-def with_scalars_of(standard: Case, bound: Bound) -> Bound:
-    """The same buffers with another case's scalars, since a searched parameter may reach the pipeline as one."""
-    call = bound.call
-    given = _given(standard, list(call.signature))
-    scalars = {
-        argument.name: _scalar(argument, given.get(argument.name, (None,))[0], [])
-        for argument in call.signature
-        if argument.kind == Kind.SCALAR
-    }
-    return replace(bound, call=replace(call, values={**call.values, **scalars}))
+def _notes(queries: Queries, given: Regions, sizes: Sizes) -> list[str]:
+    """All that hexrig decided about the sizes."""
+    regions = {name: sizes.regions[name] for name in (*queries.outputs, *queries.inputs)}
+    chosen = [f"'{name}' as {spell(region)}" for name, region in regions.items() if region and name not in given]
+    moved = [
+        f"the start of '{name}' as {spell_start(region)}"
+        for name, region in regions.items()
+        if any(side.start for side in region)
+    ]
+    facts = [*chosen, *moved]
+    listed = ", ".join(facts[:_MOST_NAMED]) + (f" and {len(facts) - _MOST_NAMED} more" if facts[_MOST_NAMED:] else "")
+    notes = [f"hexrig chose {listed}."] if facts else []
+    for name in sizes.padded:
+        own, whole = spell(sizes.regions[name]), spell(sizes.layouts[name].region)
+        notes.append(
+            f"'{name}' was padded from {own} to {whole} with its edge values."
+            if name in queries.inputs
+            else f"The schedule needs '{name}' to be {whole}, so more than {own} was computed."
+        )
+    return notes
 
 
 def _given(case: Case, signature: list[Argument]) -> dict[str, tuple[Any, Path]]:
@@ -210,17 +244,6 @@ def _check_replacements(case: Case, regions: Mapping[str, Region]) -> None:
                 )
 
 
-def _settle(runner: Runner, scalars: Mapping[str, Array], regions: Mapping[str, Region], **how: bool) -> sizes.Sizes:
-    dtypes = {argument.name: argument.dtype for argument in runner.signature}
-
-    def query(asked: Mapping[str, Region]) -> dict[str, Layout]:
-        layouts = {name: Layout(region, dense_strides(region), dtypes[name]) for name, region in asked.items()}
-        _check_size(layouts, runner)
-        return runner.query(Call(runner.signature, layouts, scalars))
-
-    return sizes.settle(runner.signature, regions, query, **how)
-
-
 def _stacked(
     layouts: dict[str, Layout], case: Case, data: Mapping[str, Array | Random], signature: list[Argument]
 ) -> dict[str, Layout]:
@@ -231,14 +254,3 @@ def _stacked(
         raise UsageError(f"The stacked inputs ({', '.join(case.workload.stacked)}) must be arrays of one length.")
     names = [*case.workload.stacked, *(argument.name for argument in signature if argument.kind == Kind.OUTPUT)]
     return layouts | {name: replace(layouts[name], items=min(lengths)) for name in names}
-
-
-def _check_size(layouts: Mapping[str, Layout], runner: Runner) -> None:
-    for name, layout in layouts.items():
-        if max(layout.item_bytes, math.prod(shape_of(layout.region))) > MAX_BUFFER_BYTES:
-            raise UsageError(f"'{name}' would be {spell(layout.region)}, but a buffer must be smaller than 2 GiB.")
-    total = sum(layout.bytes for layout in layouts.values())
-    if runner.target.hvx and total > MAX_DSP_BYTES:
-        raise UsageError(
-            f"The buffers would take {total >> 20} MiB, but the DSP can address {MAX_DSP_BYTES >> 20} MiB of them."
-        )

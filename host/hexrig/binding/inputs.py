@@ -4,7 +4,7 @@ import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from hexrig.model.workload import Array
 from hexrig.protocol.signature import Argument
 from hexrig_toolchain.booleans import BOOLEANS
 from hexrig_toolchain.errors import UsageError
+
+if TYPE_CHECKING:
+    from hexrig.formats.images import Picture
 
 # Sums and products of wider values would overflow, which Halide leaves undefined.
 _RANDOM_BITS = 16
@@ -85,9 +88,9 @@ def buffer_value(argument: Argument, given: Any, folder: Path, notes: list[str],
         path = folder / Path(given).expanduser()
         if re.fullmatch(r"\d+(x\d+)*", str(given)):
             raise UsageError(f"'{argument.name}' is an input. For random data of that size, write random:{given}.")
-        array = arrays.load_array(path)
-        if arrays.is_image(path):
-            array = _from_image(argument, array, notes)
+        array = (
+            _from_image(argument, arrays.load_image(path), notes) if arrays.is_image(path) else arrays.load_array(path)
+        )
     else:
         array = np.asarray(given)
     rank = argument.dimensions + stacked
@@ -116,20 +119,36 @@ def _with_type(argument: Argument, array: Array) -> Array:
     return converted
 
 
-def _from_image(argument: Argument, image: Array, notes: list[str]) -> Array:
-    """As Halide loads images: (x, y, channel), and full range stays full range."""
-    image = np.atleast_3d(image)
-    full = float(np.iinfo(image.dtype).max) if image.dtype.kind in "iu" else 1.0
+def _from_image(argument: Argument, picture: "Picture", notes: list[str]) -> Array:
+    """The pixels in the input's type, and ordered as Halide loads images: (x, y, channel)."""
+    image = np.atleast_3d(picture.pixels)
     if argument.dimensions == 2 and image.shape[2] > 1:
         notes.append(f"'{argument.name}' has no dimension for channels, so the image was made grey.")
         image = image[..., :3] @ np.array(_LUMINANCE, np.float32)[:, None] if image.shape[2] > 2 else image[..., :1]
-    if image.dtype != argument.dtype:
-        fraction = image / np.float64(full)
-        if argument.dtype.kind in "iu":
-            fraction = np.rint(fraction.clip(0, 1) * min(np.iinfo(argument.dtype).max, 2**53))
-        image = fraction.astype(argument.dtype)
+    image = _in_range(argument, image, picture, notes)
     if argument.dimensions < 3:
         return image[..., 0]
     channels_first = len(argument.estimates.get(0, range(5))) <= 4
     ordered = image if channels_first else image.transpose(2, 0, 1)
     return ordered.reshape((1,) * (argument.dimensions - 3) + ordered.shape)
+
+
+def _in_range(argument: Argument, image: Array, picture: "Picture", notes: list[str]) -> Array:
+    """White becomes 1.0 or the type's largest value, except for pixels that are measurements, which are kept."""
+    source, dtype, white = picture.pixels.dtype, argument.dtype, picture.full_scale
+    if dtype.kind == "b":
+        return image.astype(bool)
+    narrow = source.kind != "f" and source.itemsize <= 2
+    if dtype.kind not in "iu":
+        return np.asarray(image / np.float64(white)).astype(dtype) if narrow else _with_type(argument, image)
+    largest = np.iinfo(dtype).max
+    ordinary = narrow and source.kind == "u" and white == np.iinfo(source).max
+    if source.kind == "f":
+        scaled = bool(picture.pixels.min() >= 0 and picture.pixels.max() <= white)
+    else:
+        scaled = source != dtype and (ordinary or (narrow and source.kind == "u" and white > largest))
+    if not scaled:
+        return _with_type(argument, np.rint(image) if image.dtype.kind == "f" != source.kind else image)
+    if not ordinary:
+        notes.append(f"The image for '{argument.name}' runs from 0 to {white:g}, and was scaled to 0 to {largest}.")
+    return np.asarray(np.rint((image / np.float64(white)).clip(0, 1) * min(largest, 2**53))).astype(dtype)

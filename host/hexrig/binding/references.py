@@ -10,7 +10,7 @@ import numpy as np
 from hexrig.loading.arguments import convert, for_record
 from hexrig.loading.cases import Case
 from hexrig.loading.catalog import users_code
-from hexrig.model.layouts import Layout, Region, crop, shape_of, union
+from hexrig.model.layouts import Layout, Region, crop, shape_of
 from hexrig.model.workload import Array
 from hexrig.protocol.signature import Argument, Kind
 from hexrig_toolchain import generators
@@ -100,19 +100,14 @@ def _keywords(case: Case, inputs: dict[str, Any], parameters: Mapping[str, inspe
     return {name: value for name, value in available.items() if takes_all or name in named}
 
 
-def fitted(name: str, expected: Array, layout: Layout, wanted: Region, padded: Sequence[Region]) -> Array:
-    """The part of the reference's array that was asked for. `padded` are the regions of the inputs that were."""
-    items = layout.shape[: len(layout.shape) - len(wanted)]
-    shape = (*items, *shape_of(wanted))
+def fitted(name: str, expected: Array, layout: Layout, wanted: Region) -> Array:
+    """The reference's array, which must have the shape that was asked for."""
+    shape = (*layout.shape[: len(layout.shape) - len(wanted)], *shape_of(wanted))
     if expected.shape == shape:
         return expected
-    # Inputs that were padded give a result that is padded too: in the same way, or else at its far ends.
-    for region in (layout.region, *padded):
-        alike = len(region) == len(wanted) and expected.shape == (*items, *shape_of(region))
-        if alike and union(region, wanted) == region:
-            return crop(expected, region, wanted)
-    if padded and expected.ndim == len(shape) and all(np.greater_equal(expected.shape, shape)):
-        return expected[tuple(map(slice, shape))]
+    # Random inputs that were sized for a padded output give a result that is padded too.
+    if expected.shape == layout.shape:
+        return crop(expected, layout.region, wanted)
     raise UsageError(
         f"The reference gave '{name}' the shape {expected.shape}, but it is {shape} (NumPy's order). "
         "Check that both read the same cells, or set the output's extents."

@@ -1,274 +1,230 @@
-"""Settles every buffer's region and strides, from what is given, the estimates and bounds queries."""
+"""Settles the region and the strides of every buffer, so that the pipeline takes them.
 
-import re
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+Sizes are found in three steps. `natural_sizes` suggests the outputs that were not given. Those are then shortened
+until the given inputs are enough for the schedule. Last, every buffer grows until a bounds query asks for no more;
+if a given one had to grow, the call is refused unless padding is allowed.
+"""
+
+from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass
 
+from hexrig.binding.choice import REFUSALS, cutting, natural_sizes
+from hexrig.binding.dependence import links
+from hexrig.binding.queries import Layouts, Queries, Regions, RejectedError, reach, with_side
 from hexrig.binding.strides import fitting_strides
 from hexrig.devices.runner import QueryRefusedError
-from hexrig.model.layouts import Layout, Region, round_up, spell, union
-from hexrig.protocol.signature import Argument, Kind
-from hexrig_toolchain.errors import UsageError
+from hexrig.model.layouts import Layout, Region, contains, shape_of, spell, spell_start, union
 
-Query = Callable[[Mapping[str, Region]], dict[str, Layout]]
-
-# For a pipeline that says nothing of its sizes: a small colour image.
-_DEFAULT_EXTENTS = (256, 256, 3)
-_MOST_DOUBLINGS = 10
 _MOST_QUERIES = 8
-# An output's estimate this near an input's differs by a stencil's margin, and not by a scale.
-_LARGEST_MARGIN = 64
-_TOO_SMALL = re.compile(r"dimension (\d+)\. Required size: (-?\d+) to (-?\d+)\. Constrained size: (-?\d+) to (-?\d+)")
 
 
 @dataclass(frozen=True)
 class Sizes:
-    layouts: dict[str, Layout]  # as the pipeline gets them
-    regions: dict[str, Region]  # where the given data lies, and the part of each output that was asked for
+    """The layouts that the pipeline gets, and in `regions` the part of each that is not padding."""
+
+    layouts: Layouts
+    regions: Regions
+
+    @property
+    def padded(self) -> list[str]:
+        """The buffers that are larger than their data."""
+        return [name for name, region in self.regions.items() if region != self.layouts[name].region]
 
 
-def settle(
-    signature: Sequence[Argument],
-    given: Mapping[str, Region],
-    query: Query,
-    *,
-    movable: bool = True,
-    from_origin: bool = False,
-) -> Sizes:
-    """`from_origin` is for a reference, which cannot see where an array starts."""
-    buffers = {argument.name: argument for argument in signature if argument.kind != Kind.SCALAR}
-    outputs = [name for name, argument in buffers.items() if argument.kind == Kind.OUTPUT]
-    sized = {name: region for name, region in given.items() if name not in outputs}
-    # The elements of a Tuple must have one size.
-    fixed = {name: region for name in outputs for other, region in given.items() if _tuple_of(other) == _tuple_of(name)}
-    fixed |= {name: given[name] for name in outputs if name in given}
-    known = [(buffers[name], region) for name, region in (fixed | sized).items()]
-    wanted = {name: fixed.get(name) or given.get(name) or _guess(argument, known) for name, argument in buffers.items()}
+@dataclass(frozen=True)
+class Sizing:
+    """The search for one call's sizes."""
 
-    wanted, asked, proposed = _within_fixed_inputs(wanted, outputs, fixed, query)
-    if sized and not fixed and asked == wanted and (smaller := _shrunk(asked, proposed, outputs, sized)):
-        with suppress(QueryRefusedError):
-            attempt = query(smaller)
-            if all(_fits(attempt[name].region, region) for name, region in sized.items()):
-                asked, proposed, wanted = smaller, attempt, smaller
+    queries: Queries
+    given: Regions
+    pad: bool = False
+    for_reference: bool = False  # a reference cannot see where an array starts, so random inputs start at 0
+    movable: bool = True  # whether given data may start before 0
 
-    computed = [proposed[name].region for name in outputs]
-    regions = {
-        name: _placed(region, proposed[name].region, computed) if movable else region for name, region in sized.items()
-    }
-    unpadded = all(_fits(proposed[name].region, region) for name, region in sized.items())
-    for name in outputs:
-        region = proposed[name].region
-        if union(region, wanted[name]) != region:
-            regions[name] = region
-        elif name in fixed or region == wanted[name] or not unpadded:
-            regions[name] = wanted[name]
-        elif sized and len(region) < min(map(len, sized.values())):
-            regions[name] = region  # a histogram, say, whose size owes nothing to the input's
-        else:
-            regions[name] = _with_fixed_sides(name, wanted[name], proposed, outputs, query)
-    floors = {name: _estimate(buffers[name]) for name in buffers if name not in regions and not known} | regions
-    if from_origin and not any(side.start for region in computed for side in region):
-        unsized = [name for name in buffers if not floors.get(name)]
-        floors |= {name: _from_origin(buffers[name], proposed[name].region, computed) for name in unsized}
-    return Sizes(_stable(asked, proposed, floors, query), regions)
-
-
-def _tuple_of(name: str) -> str:
-    return name.partition(".")[0]
-
-
-def _estimate(argument: Argument) -> Region | None:
-    whole = len(argument.estimates) == argument.dimensions
-    return tuple(argument.estimates[dimension] for dimension in range(argument.dimensions)) if whole else None
-
-
-def _guess(argument: Argument, known: Sequence[tuple[Argument, Region]]) -> Region:
-    """Follow the buffer of known size that is most like this one."""
-    model, region = max(
-        known, key=lambda pair: (pair[0].dimensions == argument.dimensions, pair[0].dimensions), default=(None, ())
-    )
-    sides = []
-    for dimension in range(argument.dimensions):
-        own = argument.estimates.get(dimension)
-        theirs = model.estimates.get(dimension) if model else None
-        if dimension >= len(region):
-            sides.append(own or range(_DEFAULT_EXTENTS[dimension] if dimension < len(_DEFAULT_EXTENTS) else 2))
-        elif own and theirs:
-            actual, margin = len(region[dimension]), len(own) - len(theirs)
-            near = abs(margin) <= min(_LARGEST_MARGIN, len(theirs) // 4)
-            extent = actual + margin if near else len(own) * actual // len(theirs)
-            sides.append(range(own.start, own.start + max(extent, 1)))
-        else:
-            sides.append(range(len(region[dimension])))
-    return tuple(sides)
-
-
-def _within_fixed_inputs(
-    wanted: dict[str, Region], outputs: Sequence[str], fixed: Collection[str], query: Query
-) -> tuple[dict[str, Region], dict[str, Region], dict[str, Layout]]:
-    """As `_accepted`, after cutting down guesses that need more than an input of fixed size has."""
-    while True:
+    def settle(self) -> Sizes:
+        """Sizes that the pipeline takes. If there are none, one of `REFUSALS` is raised."""
+        natural = natural_sizes(self.queries, self.given)
         try:
-            return wanted, *_accepted(wanted, outputs, fixed, query)
-        except QueryRefusedError as error:
-            if fixed or not (found := _TOO_SMALL.search(str(error))):
-                raise
-            dimension, *ends = map(int, found.groups())
-            # Halide's message gives each upper end one too low.
-            need, have = ends[1] - ends[0] + 2, ends[3] - ends[2] + 2
-            smaller = wanted | {name: _cut(wanted[name], dimension, need, have) for name in outputs}
-            if smaller == wanted:
-                raise
-            wanted = smaller
+            wanted = natural if self.pad else self._within_inputs(natural)
+            return cutting(wanted, self._open_outputs, self._confirmed)
+        except QueryRefusedError:
+            # A query refuses some calls that work, such as `input[x + 1]` where the input must start at 0.
+            with suppress(RejectedError):
+                return cutting(natural, self._open_outputs, self._dense)
+            raise
 
+    @property
+    def _open_outputs(self) -> list[str]:
+        return [name for name in self.queries.outputs if name not in self.given]
 
-def _cut(region: Region, dimension: int, need: int, have: int) -> Region:
-    def shorter(side: range) -> range:
-        return side[: max(len(side) - -(-(need - have) // max(round(need / len(side)), 1)), 1)]
+    def _dense(self, wanted: Regions) -> Sizes:
+        layouts = self.queries.dense(wanted)
+        self.queries.confirm(layouts)
+        return Sizes(layouts, {name: layout.region for name, layout in layouts.items()})
 
-    return tuple(shorter(side) if index == dimension else side for index, side in enumerate(region))
+    def _within_inputs(self, wanted: Regions) -> Regions:
+        """The open outputs, shortened until whole vectors and strips of them need no more input than was given."""
+        for name in self.queries.inputs:
+            for dimension in range(len(self.given.get(name, ()))):
+                if self._open_outputs and self._overruns(wanted, name, dimension):
+                    wanted = self._shortened(wanted, name, dimension)
+        return wanted
 
+    def _overruns(self, wanted: Regions, name: str, dimension: int) -> bool:
+        return reach(self.queries.covering(wanted)[name].region[dimension]) > len(self.given[name][dimension])
 
-def _with_fixed_sides(
-    name: str, guess: Region, proposed: Mapping[str, Layout], outputs: Sequence[str], query: Query
-) -> Region:
-    """What a `bound` adds to a guess is part of the result, unlike what whole vectors add. Only the latter grows."""
-    region = proposed[name].region
-    doubled = tuple(
-        side if side == part else range(side.start, side.stop + len(side))
-        for side, part in zip(region, guess, strict=True)
-    )
-    asked = {other: layout.region for other, layout in proposed.items()}
-    try:
-        again = query(asked | {other: doubled for other in outputs if _tuple_of(other) == _tuple_of(name)})[name].region
-    except UsageError:
-        return guess
-    return tuple(side if side == later else part for side, later, part in zip(region, again, guess, strict=True))
-
-
-def _accepted(
-    wanted: dict[str, Region], outputs: Sequence[str], fixed: Collection[str], query: Query
-) -> tuple[dict[str, Region], dict[str, Layout]]:
-    """A constraint such as `extent == extent / 128 * 128` rounds down, so ask for more until enough is left."""
-    refusal: UsageError | None = None
-    fallback = None
-    doublings: Counter[int] = Counter()  # by dimension: its extent is rounded up to 2 to this power
-    while max(doublings.values(), default=0) <= _MOST_DOUBLINGS:
-        asked = wanted | {name: _rounded(wanted[name], doublings) for name in outputs}
-        try:
-            proposed = query(asked)
-        except QueryRefusedError as error:
-            refusal = refusal or error
-            if not (named := re.search(r"smaller in dimension (\d+)", str(error))):
-                break
-            doublings[int(named[1])] += 1
-            continue
-        short = {
-            (name, dimension)
-            for name in outputs
-            for dimension, (side, need) in enumerate(zip(proposed[name].region, wanted[name], strict=True))
-            if side.start > need.start or side.stop < need.stop
+    def _shortened(self, wanted: Regions, name: str, dimension: int) -> Regions:
+        """Bisect all the sides that are linked to one side of an input, in proportion."""
+        sides = {
+            (link.output, link.dimension): len(wanted[link.output][link.dimension])
+            for link in links(self.queries, wanted)
+            if (link.input, link.input_dimension) == (name, dimension) and link.output not in self.given
         }
-        if not short:
-            return asked, proposed
-        doublings.update({dimension for _, dimension in short})
-        if insisted := [name for name, _ in short if name in fixed or not all(proposed[name].region)]:
-            name = min(insisted)
-            sizes = f"{spell(proposed[name].region)}, not {spell(wanted[name])}"
-            refusal = refusal or UsageError(f"The pipeline constrains '{name}' to {sizes}.")
-        else:
-            # The size was only a guess, and the pipeline may have a fixed one.
-            fallback = fallback or (asked, proposed)
-    if fallback:
-        return fallback
-    assert refusal is not None
-    raise refusal
+        longest = max(sides.values(), default=0)
+
+        def scaled(steps: int) -> Regions:
+            regions = dict(wanted)
+            for (output, index), extent in sides.items():
+                regions[output] = with_side(regions[output], index, extent * steps // longest)
+            return regions
+
+        def too_long(steps: int) -> bool:
+            with suppress(*REFUSALS):
+                return self._overruns(scaled(steps), name, dimension)
+            return True
+
+        fitting = bisect_left(range(1, longest), True, key=too_long)
+        return scaled(fitting) if fitting else wanted
+
+    def _confirmed(self, wanted: Regions) -> Sizes:
+        """The first of a few ways to lay the buffers out that a real call takes."""
+        attempts = [(wanted, True), (wanted, False)]
+        refusals = []
+        for asked, generous in attempts:
+            sizes = self.enlarged(wanted, asked, generous=generous)
+            if sizes.padded and not self.pad:
+                raise RejectedError(" ".join(_shortfall(name, sizes) for name in sizes.padded))
+            try:
+                if not self._is_certain(sizes):
+                    self.queries.confirm(sizes.layouts)
+                return sizes
+            except RejectedError as error:
+                refusals.append(error)
+            if self.pad and not generous and asked is wanted:
+                # An input that is larger than is needed may break a constraint that holds when all of it is used.
+                whole = natural_sizes(self.queries, {name: wanted[name] for name in self.queries.inputs})
+                attempts.append(({name: union(whole[name], wanted[name]) for name in wanted}, False))
+        raise refusals[0]
+
+    def _is_certain(self, sizes: Sizes) -> bool:
+        """Whether to spare a trial call. The run itself still refuses what the pipeline's assertions reject."""
+        proposed = self.queries.propose({name: layout.region for name, layout in sizes.layouts.items()})
+        blind = not self.given and not any(self.queries.buffers[name].estimates for name in self.queries.outputs)
+        return self.queries.checks_itself and not blind and proposed == sizes.layouts
+
+    def enlarged(self, wanted: Regions, asked: Regions, *, generous: bool = False) -> Sizes:
+        """The smallest buffers that hold the given inputs and the outputs of `asked`, as far as queries can tell.
+
+        `wanted` is the part of each output that counts. With `generous`, random inputs have more than is read.
+        """
+        queries = self.queries
+        proposed = queries.covering(asked)
+        regions = {name: self._output(name, wanted, proposed[name].region) for name in queries.outputs}
+        floors = {name: proposed[name].region for name in queries.outputs}
+        for name in queries.inputs:
+            if name in self.given:
+                regions[name] = floors[name] = self._placed(name, asked, proposed[name].region)
+            elif generous:
+                floors[name] = self._random_region(name, asked, proposed)
+        layouts = _stable(queries, proposed, floors)
+        queries.check_bytes(layouts)
+        return Sizes(layouts, {name: regions.get(lead, layouts[name].region) for name, lead in queries.leader.items()})
+
+    def _output(self, name: str, wanted: Regions, proposed: Region) -> Region:
+        """The part of an output that is the result."""
+        region = wanted[name]
+        if name in self.given and shape_of(proposed) != shape_of(region):
+            if not contains(proposed, region):
+                raise RejectedError(f"The pipeline constrains '{name}' to {spell(proposed)}, not {spell(region)}.")
+            return region
+        if not (self.pad and self.given) or shape_of(proposed) == shape_of(region):
+            return proposed
+        # What whole vectors add to a side that follows an input is padding. A histogram's bins are not.
+        ranks = [len(other) for other in self.given.values() if other]
+        linked = {link.dimension for link in links(self.queries, wanted) if link.output == name and link.scale}
+        return tuple(
+            side
+            if contains((got,), (side,)) and (index in linked or self._can_grow(name, index, wanted, ranks))
+            else got
+            for index, (side, got) in enumerate(zip(region, proposed, strict=True))
+        )
+
+    def _can_grow(self, name: str, dimension: int, wanted: Regions, ranks: list[int]) -> bool:
+        """Whether a side of an image is free to be longer, unlike one that has a `bound`."""
+        usual = self.queries.covering(wanted)[name].region
+        with suppress(*REFUSALS):
+            longer = self.queries.covering(wanted | {name: with_side(usual, dimension, 2 * len(usual[dimension]))})
+            return len(usual) >= min(ranks, default=0) and longer[name].region[dimension] != usual[dimension]
+        return False
+
+    def _placed(self, name: str, asked: Regions, needed: Region) -> Region:
+        """Given data starts at 0, or before it by the margin of a centred stencil if it is large enough."""
+        sides = list(self.given[name])
+        for dimension, (have, need) in enumerate(zip(self.given[name], needed, strict=True)):
+            if self.movable and need.start < 0 < need.stop and len(need) <= len(have):
+                own = [
+                    link
+                    for link in links(self.queries, asked)
+                    if (link.input, link.input_dimension) == (name, dimension)
+                ]
+                # Moving the data would hide an index that is off by one, or a start that is due to the schedule.
+                if all(link.needed.start == need.start and not link.lags for link in own if link.scale):
+                    sides[dimension] = range(need.start, need.start + len(have))
+        return tuple(sides)
+
+    def _random_region(self, name: str, asked: Regions, proposed: Layouts) -> Region:
+        """Random data for `input[x + 1]` or `input[x, y, 2]` also has the cells that the pipeline should have read."""
+        argument, needed = self.queries.buffers[name], proposed[name].region
+        if not self.given and len(argument.estimates) == argument.dimensions:
+            return tuple(argument.estimates[dimension] for dimension in range(argument.dimensions))
+        if not self.for_reference or any(
+            side.start for output in self.queries.outputs for side in proposed[output].region
+        ):
+            return needed
+        found = links(self.queries, asked) if any(need.start < 0 for need in needed) else []
+        lagging = {link.input_dimension for link in found if link.input == name and link.lags}
+        return tuple(
+            range(
+                min(need.start, max(argument.estimates.get(dimension, range(1)).start, 0)),
+                len(need) if dimension in lagging and need.start < 0 else max(need.stop, 1),
+            )
+            for dimension, need in enumerate(needed)
+        )
 
 
-def _rounded(region: Region, doublings: Counter[int]) -> Region:
-    return tuple(
-        range(side.start, side.start + round_up(len(side), 1 << doublings[dimension]))
-        for dimension, side in enumerate(region)
-    )
+def _shortfall(name: str, sizes: Sizes) -> str:
+    have, need = sizes.regions[name], sizes.layouts[name].region
+    early = any(side.start < own.start for side, own in zip(need, have, strict=True))
+    start = f", starting at {spell_start(need)}" if early else ""
+    return f"The pipeline needs '{name}' to be {spell(need)}{start}, but it is {spell(have)}."
 
 
-def _reach(needed: range) -> int:
-    """How much data it takes. Data may start before 0, as for a centred stencil, but never after."""
-    return needed.stop - min(needed.start, 0)
-
-
-def _fits(needed: Region, available: Region) -> bool:
-    return all(_reach(need) <= len(have) for need, have in zip(needed, available, strict=True))
-
-
-def _shrunk(
-    asked: dict[str, Region], proposed: Mapping[str, Layout], outputs: Sequence[str], sized: Mapping[str, Region]
-) -> dict[str, Region] | None:
-    """Outputs small enough that a stencil or a downsampler needs no more input than there is."""
-    smaller = dict(asked)
-    for output in outputs:
-        sides = list(asked[output])
-        for name, region in sized.items():
-            pairs = zip(region, proposed[name].region, asked[output], proposed[output].region, strict=False)
-            for dimension, (have, need, side, computed) in enumerate(pairs):
-                # Where the output itself was rounded up, the input is short of padding and not of data.
-                if _reach(need) > len(have) and len(computed) == len(side):
-                    scale = max(round(len(need) / len(side)), 1)
-                    extent = len(side) - -(-(_reach(need) - len(have)) // scale)
-                    if 0 < extent < len(sides[dimension]):
-                        sides[dimension] = range(side.start, side.start + extent)
-        smaller[output] = tuple(sides)
-    return smaller if smaller != asked else None
-
-
-def _is_shifted(need: range, dimension: int, outputs: Sequence[Region]) -> bool:
-    """As for `input[x - 1]`. Moving the data along with it would hide an index that is off by one."""
-    sides = [region[dimension] for region in outputs if dimension < len(region)]
-    return any(len(side) == len(need) and 0 < side.start - need.start < len(side) / 2 for side in sides)
-
-
-def _placed(region: Region, needed: Region, outputs: Sequence[Region]) -> Region:
-    """Data that is large enough starts where it is needed."""
-    return tuple(
-        range(need.start, need.start + len(have))
-        if need.start < 0 and len(need) <= len(have) and not _is_shifted(need, dimension, outputs)
-        else have
-        for dimension, (have, need) in enumerate(zip(region, needed, strict=True))
-    )
-
-
-def _from_origin(argument: Argument, needed: Region, outputs: Sequence[Region]) -> Region:
-    """Random data for `input[x + 1]` or `input[x, y, 2]` also has the cells that the pipeline should have read."""
-    sides = []
-    for dimension, need in enumerate(needed):
-        origin = max(argument.estimates.get(dimension, range(1)).start, 0)
-        stop = len(need) if _is_shifted(need, dimension, outputs) else max(need.stop, 1)
-        sides.append(range(min(need.start, origin), stop))
-    return tuple(sides)
-
-
-def _stable(
-    asked: Mapping[str, Region], proposed: dict[str, Layout], floors: Mapping[str, Region | None], query: Query
-) -> dict[str, Layout]:
-    """Padding one buffer can change what is needed of another, so ask until nothing grows."""
-    grown = dict(floors)
-    for _ in range(_MOST_QUERIES):
-        regions = {}
-        for name, layout in proposed.items():
-            needed = tuple(side or range(1) for side in layout.region)
-            floor = grown.get(name)
-            regions[name] = grown[name] = needed if floor is None else union(floor, needed)
-        if regions == asked:
+def _stable(queries: Queries, proposed: Layouts, floors: Regions) -> Layouts:
+    """Enlarging one buffer can change what is needed of another, so ask until nothing grows."""
+    regions = floors
+    for attempt in range(_MOST_QUERIES):
+        grown = {}
+        for name in (*queries.inputs, *queries.outputs):
+            needed = tuple(side or range(1) for side in proposed[name].region)
+            grown[name] = union(regions.get(name, needed), needed)
+        if attempt and grown == regions:
             break
-        asked, proposed = regions, query(regions)
+        regions, proposed = grown, queries.propose(grown)
     else:
-        growing = ", ".join(f"'{name}'" for name in asked if union(asked[name], proposed[name].region) != asked[name])
-        if growing:
-            raise UsageError(f"The pipeline reads outside {growing}, however that is padded. Try a larger input.")
+        if growing := [f"'{name}'" for name in regions if not contains(regions[name], proposed[name].region)]:
+            raise RejectedError(f"The pipeline reads outside {', '.join(growing)}, however that is padded.")
     return {
-        name: Layout(regions[name], fitting_strides(regions[name], layout), layout.dtype)
-        for name, layout in proposed.items()
+        name: Layout(regions[leader], fitting_strides(regions[leader], proposed[name]), proposed[name].dtype)
+        for name, leader in queries.leader.items()
     }

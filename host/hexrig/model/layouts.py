@@ -33,6 +33,16 @@ def spell(region: Region) -> str:
     return "x".join(str(len(side)) for side in region) or "a scalar"
 
 
+def spell_start(region: Region) -> str:
+    """The coordinates of the first cell, such as (-1, 0)."""
+    return f"({', '.join(str(side.start) for side in region)})"
+
+
+def contains(outer: Region, inner: Region) -> bool:
+    """Whether every cell of `inner` lies in `outer`."""
+    return all(a.start <= b.start and b.stop <= a.stop for a, b in zip(outer, inner, strict=True))
+
+
 def union(first: Region, second: Region) -> Region:
     return tuple(range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
 
