@@ -23,7 +23,7 @@ def test_a_stencil_shrinks_its_output_to_the_input_it_is_given(generators, targe
     image = noise(37, 300)
     run = hexrig.run(generators / "blur.py", {"input": image}, target=target)
     assert run.result.status == "passed"
-    assert run.result.validation.against == ("none" if target == "host" else "host")
+    assert run.result.validation.against == "host"
     np.testing.assert_array_equal(run.outputs["output"], blurred(image))
     assert "hexrig chose 'output' as 298x35, the start of 'input' as (-1, -1)." in run.result.notes
     assert (run.result.packets is not None, run.result.seconds is not None) == ("hexagon" in target, target == "host")
