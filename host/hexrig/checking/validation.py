@@ -11,7 +11,7 @@ from hexrig.model.workload import Array, Tolerance
 from hexrig_toolchain.errors import UsageError
 
 # Small enough that the temporaries of a comparison never amount to another copy of the data.
-_CHUNK_CELLS = 1 << 18
+CHUNK_CELLS = 1 << 16
 _SAMPLE_CELLS = 1 << 16
 # By bits of the type: room for another order of summation, fused multiply-adds and Halide's fast exp and log.
 _FLOAT_ROUNDING = {16: 1e-2, 32: 1e-4, 64: 1e-9}
@@ -25,55 +25,77 @@ def _sample(array: Array) -> Array:
     return np.asarray(array.flat[np.random.default_rng(0).integers(0, array.size, _SAMPLE_CELLS)])
 
 
+def relative_rounding(dtype: np.dtype[Any]) -> float:
+    """The share of itself by which a float of this type may always differ."""
+    return _FLOAT_ROUNDING[dtype.itemsize * 8]
+
+
 def tolerance_for(asked: float | Tolerance | None, dtype: np.dtype[Any], expected: Array) -> Tolerance:
-    if asked is not None:
-        parts = (asked.absolute, asked.relative) if isinstance(asked, Tolerance) else (asked, 0.0)
-        if not all(isinstance(part, int | float | np.number) and part >= 0 for part in parts):
-            raise UsageError(f"A tolerance must be a number that is not negative, unlike {asked!r}.")
-        return Tolerance(*map(float, parts))
-    if dtype.kind in "biu":
-        return Tolerance()
-    # A value near zero may be the difference of typical ones, and inherits their error.
-    magnitudes = np.abs(_sample(expected).astype(np.float64))
-    magnitudes = magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)]
-    relative = _FLOAT_ROUNDING[dtype.itemsize * 8]
-    return Tolerance(relative / 10 * float(np.median(magnitudes)) if magnitudes.size else 0.0, relative)
+    """The tolerance that was asked for, once it is found valid.
+
+    Where none was, integers are exact, and floats get one bound for all cells. That suits the search for the Func
+    to blame, but it can hide small values, so a verdict uses `rounding.default_tolerance`.
+    """
+    if asked is None:
+        if dtype.kind in "biu":
+            return Tolerance()
+        magnitudes = np.abs(_sample(expected).astype(np.float64))
+        magnitudes = magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)]
+        relative = relative_rounding(dtype)
+        return Tolerance(relative / 10 * float(np.median(magnitudes)) if magnitudes.size else 0.0, relative)
+    absolute, relative = (asked.absolute, asked.relative) if isinstance(asked, Tolerance) else (asked, 0.0)
+    if isinstance(absolute, np.ndarray) and absolute.dtype.kind in "iuf" and (absolute >= 0).all():
+        try:
+            cells = np.broadcast_to(absolute, expected.shape)
+        except ValueError:
+            raise UsageError(f"A tolerance of shape {absolute.shape} does not fit one of {expected.shape}.") from None
+        return Tolerance(cells, tolerance_for(Tolerance(0.0, relative), dtype, expected).relative)
+    if not all(isinstance(part, int | float | np.number) and part >= 0 for part in (absolute, relative)):
+        raise UsageError(f"A tolerance must be a number that is not negative, unlike {asked!r}.")
+    return Tolerance(float(absolute), float(relative))
 
 
-def wrong_cells(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
-    wrong: Array = np.asarray(actual != expected)
-    exact = tolerance == Tolerance() and actual.dtype.kind in "biu"
-    if exact or not wrong.any():
-        return wrong
-    # A float64 would round the low bits of a 64-bit integer away.
-    wide = np.longdouble if actual.dtype.kind in "iu" and actual.itemsize == 8 else np.float64
-    close = np.isclose(
-        actual.astype(wide), expected.astype(wide), tolerance.relative, tolerance.absolute, equal_nan=True
-    )
-    return np.asarray(wrong & ~close)
-
-
-def _chunks(*arrays: Array) -> Iterator[tuple[Array, ...]]:
+def chunks(*arrays: Array) -> Iterator[tuple[Array, ...]]:
+    """The same short run of cells from each array, in order. The arrays are broadcast against each other."""
     flags: Any = ["external_loop", "buffered"]
-    yield from np.nditer(arrays, flags=flags, order="C", buffersize=_CHUNK_CELLS)
+    for parts in np.nditer(arrays, flags=flags, order="C", buffersize=CHUNK_CELLS):
+        yield parts if isinstance(parts, tuple) else (parts,)
+
+
+def _judged(actual: Array, expected: Array, tolerance: Tolerance) -> Iterator[tuple[Array, Array, Array]]:
+    """For each chunk: the actual values, the expected ones, and which are wrong."""
+    by_cell = [tolerance.absolute] if isinstance(tolerance.absolute, np.ndarray) else []
+    is_integer = actual.dtype.kind in "biu"
+    exact = is_integer and not by_cell and tolerance == Tolerance()
+    # A float64 would round the low bits of a 64-bit integer away.
+    wide = np.longdouble if is_integer and actual.itemsize == 8 else np.float64
+    for got, wanted, *own in chunks(actual, expected, *by_cell):
+        wrong = got != wanted
+        if not exact and wrong.any():
+            with np.errstate(invalid="ignore", over="ignore"):
+                error = np.abs(np.subtract(got, wanted, dtype=wide))
+                allowed = tolerance.relative * np.abs(wanted, dtype=wide) + (own[0] if own else tolerance.absolute)
+                wrong &= ~((error <= allowed) & np.isfinite(wanted))
+            if wrong.any():
+                wrong &= (got == got) | (wanted == wanted)  # a NaN is right where one is expected
+        yield got, wanted, wrong
 
 
 def compare(
     name: str, actual: Array, expected: Array, tolerance: Tolerance, region: Region, unwritten: Array | None = None
 ) -> Mismatch | None:
-    """`unwritten` marks cells that are wrong whatever they hold."""
-    never_written = np.broadcast_to(False if unwritten is None else unwritten, actual.shape)
+    """How many cells are wrong, and the first of them. `unwritten` marks cells that are wrong whatever they hold."""
+    never_written = None if unwritten is None else np.broadcast_to(unwritten, actual.shape).reshape(-1)
     count, first, seen, largest = 0, 0, 0, 0.0
-    for got, wanted, missing in _chunks(actual, expected, never_written):
-        wrong = wrong_cells(got, wanted, tolerance)
-        if unwritten is not None:
-            wrong |= missing
-        if not count:
-            first = seen + int(wrong.argmax())
-        count += int(np.count_nonzero(wrong))
-        with np.errstate(invalid="ignore", over="ignore"):
-            differences = np.abs(got[wrong].astype(np.float64) - wanted[wrong].astype(np.float64))
-        largest = float(differences.max(initial=largest, where=np.isfinite(differences)))
+    for got, wanted, wrong in _judged(actual, expected, tolerance):
+        if never_written is not None:
+            wrong |= never_written[seen : seen + got.size]
+        if wrong.any():
+            first = first if count else seen + int(wrong.argmax())
+            count += int(np.count_nonzero(wrong))
+            with np.errstate(invalid="ignore", over="ignore"):
+                differences = np.abs(got[wrong].astype(np.float64) - wanted[wrong].astype(np.float64))
+            largest = float(differences.max(initial=largest, where=np.isfinite(differences)))
         seen += got.size
     if not count:
         return None
@@ -90,6 +112,7 @@ def _plain(value: Any) -> Value:
 
 
 def describe_mismatch(mismatch: Mismatch) -> str:
+    """The mismatch in a few sentences."""
     place = f"({', '.join(map(str, mismatch.first))})"
     text = f"{mismatch.count:,} of {mismatch.total:,} values of '{mismatch.output}' are wrong."
     if mismatch.unwritten == mismatch.count:
@@ -118,6 +141,5 @@ def weakness(name: str, output: Array) -> str | None:
 
 
 def wrong_mask(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
-    return np.concatenate([wrong_cells(got, wanted, tolerance) for got, wanted in _chunks(actual, expected)]).reshape(
-        actual.shape
-    )
+    """Marks the cells that are beyond the tolerance."""
+    return np.concatenate([wrong for _, _, wrong in _judged(actual, expected, tolerance)]).reshape(actual.shape)

@@ -4,8 +4,11 @@ import base64
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hexrig.checking import validation
+import numpy as np
+
+from hexrig.checking import rounding, validation
 from hexrig.checking.expectation import Expectation
+from hexrig.checking.nudges import Nudges
 from hexrig.loading.catalog import users_code
 from hexrig.model.layouts import Region
 from hexrig.model.results import Validation
@@ -40,6 +43,7 @@ class Check:
     regions: Mapping[str, Region]  # of the outputs, for coordinates
     expectation: Expectation | None  # None where the user asked for no check
     tolerance: float | Tolerance | None = None  # over the workload's own
+    nudges: Nudges | None = None  # tells the rounding of floats from faults, where their values alone cannot
 
     @property
     def expected(self) -> dict[str, Array]:
@@ -48,8 +52,13 @@ class Check:
     def judge(self, seen: Observation) -> Verdict:
         """Compare each output, and then let the workload review them."""
         verdict = Verdict(Validation(self.expectation.against if self.expectation else "none"))
+        asked = self.workload.tolerance if self.tolerance is None else self.tolerance
+        if callable(asked):
+            with users_code("The tolerance"):
+                asked = asked(seen.outputs) if self.expectation else None
         for name, actual in seen.outputs.items():
-            self._compare(name, actual, seen.unwritten.get(name), verdict)
+            own = asked.get(name) if isinstance(asked, Mapping) else asked
+            self._compare(name, actual, own, seen.unwritten.get(name), verdict)
         verdict.failures += seen.faults
         if self.workload.review and self.expectation and not verdict.failures:
             with users_code("The review"):
@@ -60,13 +69,15 @@ class Check:
             verdict.failures += [verdict.review.failure] if verdict.review.failure else []
         return verdict
 
-    def _compare(self, name: str, actual: Array, unwritten: Array | None, verdict: Verdict) -> None:
+    def _compare(
+        self, name: str, actual: Array, asked: float | Tolerance | None, unwritten: Array | None, verdict: Verdict
+    ) -> None:
         record, expected = verdict.validation, self.expected.get(name, actual)
-        asked = self.workload.tolerance if self.tolerance is None else self.tolerance
-        tolerance = validation.tolerance_for(
-            asked.get(name) if isinstance(asked, Mapping) else asked, actual.dtype, expected
-        )
-        record.absolute = max(record.absolute, tolerance.absolute)
+        if asked is None and actual.dtype.kind not in "biu":
+            tolerance = rounding.default_tolerance(actual, expected, self.nudges, name)
+        else:
+            tolerance = validation.tolerance_for(asked, actual.dtype, expected)
+        record.absolute = max(record.absolute, float(np.max(tolerance.absolute)))
         record.relative = max(record.relative, tolerance.relative)
         if mismatch := validation.compare(name, actual, expected, tolerance, self.regions[name], unwritten):
             record.mismatches.append(mismatch)

@@ -18,7 +18,7 @@ GeneratorSource = type | str | Path
 class Tolerance:
     """A value is right when |actual - expected| <= absolute + relative * |expected|."""
 
-    absolute: float = 0.0
+    absolute: float | Array = 0.0  # an array gives each cell its own
     relative: float = 0.0
 
 
@@ -57,8 +57,11 @@ class Workload:
     """Extents, in Halide's order."""
     reference: Callable[..., Array | Sequence[Array] | Mapping[str, Array]] | None = None
     """Receives the inputs and generator parameters that its own parameters name; returns the right outputs."""
-    tolerance: float | Tolerance | Mapping[str, Tolerance] | None = None
-    """A number is absolute; a mapping goes by output. By default only floats may differ, by rounding."""
+    tolerance: (
+        float | Tolerance | Mapping[str, Tolerance] | Callable[[Mapping[str, Array]], Mapping[str, Tolerance]] | None
+    ) = None
+    """A number is absolute; a mapping goes by output; a function gets the outputs and returns such a mapping.
+    By default only floats may differ, by rounding."""
     stacked: Collection[str] = ()
     """Inputs whose first axis lists separate calls. Every output is then stacked the same way."""
     review: Callable[[Mapping[str, Array]], Review] | None = None
