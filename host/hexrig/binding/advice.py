@@ -60,8 +60,13 @@ def _nearby(sizing: Sizing) -> Iterator[Regions]:
         proposed = cutting(natural_sizes(queries, given), queries.outputs, queries.covering)
         return {name: layout.region for name, layout in proposed.items()}
 
-    ways: list[Callable[[], Regions]] = [lambda: settled(given, pad=True), lambda: settled(inputs), needed]
-    for way in [*ways, lambda: settled({})]:
+    ways: list[Callable[[], Regions]] = [
+        lambda: settled(given, pad=True),
+        lambda: settled(inputs),
+        needed,
+        lambda: settled({}),
+    ]
+    for way in ways:
         try:
             found = way()
         except UsageError:

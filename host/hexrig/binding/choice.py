@@ -53,7 +53,11 @@ def natural_sizes(queries: Queries, given: Regions) -> Regions:
 
 
 def _accepted(queries: Queries, regions: Regions, open_outputs: Collection[str]) -> Regions:
-    return cutting(regions, open_outputs, lambda asked: queries.covering(asked) and asked)
+    def accepted(asked: Regions) -> Regions:
+        queries.covering(asked)
+        return asked
+
+    return cutting(regions, open_outputs, accepted)
 
 
 def _guesses(queries: Queries, known: Regions, models: Regions) -> Regions:

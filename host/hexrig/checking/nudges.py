@@ -19,7 +19,7 @@ from hexrig_toolchain.errors import HexrigError
 # The root mean square of the relative change. It is far above any rounding, so a response is scaled down before it
 # is allowed, and a step that a nudge happens to cross allows only a sliver of its height.
 SIZE = 2.0**-7
-_MOST_PAIRS = 6
+_MOST_PAIRS = 12
 
 
 Arrays = Mapping[str, Array]

@@ -17,8 +17,6 @@ from hexrig.checking.nudges import Nudges
 from hexrig.checking.validation import CHUNK_CELLS, chunks, relative_rounding
 from hexrig.model.workload import Array, Tolerance
 
-# Rounding that is inherited from larger terms may be this share of the relative tolerance, times their size.
-_INHERITED = 0.1
 # Values that fall near zero by chance are rare: at most this share is a suspect, and a tenth for each further digit.
 _CHANCE = 0.1
 _LOST = 0.1  # a value that is off by this share of itself has no digit left
@@ -29,7 +27,9 @@ _NEIGHBOURS = 16  # on each side; a long axis is also sampled further out, up to
 _SHORTEST_LINE = 5  # a shorter axis holds channels, which are no measure of each other
 # Where the true value is 0, as for cos(pi / 2), float32 leaves about 2**29 times the residue that float64 does.
 _RESIDUE_RATIOS = (1e6, 1e12)
+_FLOAT64_NOISE = 1e-14  # of the largest value
 _NOISE_MARGIN = 8  # one draw of noise may be this many times smaller than another
+_PROGRESS, _FEW, _MOST_STALLS = 0.9, 20, 2
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,14 @@ def default_tolerance(actual: Array, expected: Array, nudging: Nudges | None = N
     if not everyone.places.size:
         return Tolerance(0.0, relative)
     left = _unexplained(everyone.only(everyone.errors > _underflow(actual)), expected, relative)
-    if nudging:
-        for compute, usual in ((nudging.expect, expected), (nudging.run, actual)):
+    if nudging and left.places.size:
+        largest = _largest(expected)
+        for compute, usual, noise in (
+            (nudging.expect, expected, _FLOAT64_NOISE),
+            (nudging.run, actual, _inherited(relative) / _NOISE_MARGIN),
+        ):
             if left.places.size:
-                left = _unmoved(left, nudging.pairs(compute, name), usual, expected, relative)
+                left = _unmoved(left, nudging.pairs(compute, name), usual, relative, noise * largest)
                 left = _unexplained(left, expected, relative)
     allowed = np.zeros(actual.size, everyone.errors.dtype)
     allowed[everyone.places] = everyone.errors
@@ -65,8 +69,7 @@ def _suspects(actual: Array, expected: Array, relative: float, nudging: Nudges |
 
     @cache
     def most() -> float:
-        arrays = [expected, *(nudging.inputs.values() if nudging else ())]
-        largest = max(float(_magnitudes(part).max()) for array in arrays for (part,) in chunks(array))
+        largest = _largest(expected, *(nudging.inputs.values() if nudging else ()))
         return max(relative * largest, _underflow(actual))
 
     kind = np.float64 if actual.itemsize == 8 else np.float32
@@ -82,7 +85,17 @@ def _suspects(actual: Array, expected: Array, relative: float, nudging: Nudges |
                 errors.append(np.nextafter(error[found].astype(kind), kind(np.inf)))
                 sizes.append(np.abs(wanted[found].astype(kind)))
         seen += got.size
-    return _Suspects(*map(np.concatenate, (places, errors, sizes)))
+    return _Suspects(np.concatenate(places), np.concatenate(errors), np.concatenate(sizes))
+
+
+def _inherited(relative: float) -> float:
+    """The share of larger terms that their rounding may leave. The 16-bit types have few digits to spare."""
+    return relative * (0.4 if relative >= relative_rounding(np.dtype(np.float16)) else 0.1)
+
+
+def _largest(*arrays: Array) -> float:
+    """The largest finite magnitude."""
+    return max(float(_magnitudes(part).max()) for array in arrays for (part,) in chunks(array))
 
 
 def _underflow(actual: Array) -> float:
@@ -93,14 +106,14 @@ def _underflow(actual: Array) -> float:
 
 
 def _magnitudes(values: Array) -> Array:
-    return np.nan_to_num(np.abs(values.astype(np.float64)), posinf=0)
+    sizes: Array = np.abs(values, dtype=np.float64)
+    sizes[~np.isfinite(sizes)] = 0
+    return sizes
 
 
 def _unexplained(suspects: _Suspects, expected: Array, relative: float) -> _Suspects:
     """The suspects that the expected values around them do not excuse."""
-    low, high = _RESIDUE_RATIOS
-    residues = (suspects.errors / low > suspects.sizes) & (suspects.errors / high < suspects.sizes)
-    suspects = suspects.only(~_beside_larger(suspects, residues, expected, relative))
+    suspects = suspects.only(~_are_residues(suspects, expected, relative))
     with np.errstate(divide="ignore", over="ignore"):
         shares = suspects.errors / suspects.sizes
     # How many are off by more than the relative tolerance, ten times that, and so on until no digit is left.
@@ -112,20 +125,22 @@ def _unexplained(suspects: _Suspects, expected: Array, relative: float) -> _Susp
         return suspects
     # Among values of its own size along any one axis, a cell belongs to a small channel, line or region.
     long_axes = [axis for axis, extent in enumerate(expected.shape) if extent >= _SHORTEST_LINE]
-    needed = suspects.errors / (_INHERITED * relative)
+    needed = suspects.errors / _inherited(relative)
     alone = np.zeros(len(needed), bool)
     for axis in long_axes or [axis for axis, extent in enumerate(expected.shape) if extent > 1]:
         alone |= ~_has_neighbour(suspects.places, needed, expected, axis)
     return suspects.only(alone)
 
 
-def _beside_larger(suspects: _Suspects, marked: Array, expected: Array, relative: float) -> Array:
-    """Keeps the marks of the suspects whose errors could be inherited from a neighbour along any axis."""
-    places, needed = suspects.places[marked], suspects.errors[marked] / (_INHERITED * relative)
-    kept = np.zeros(len(places), bool)
+def _are_residues(suspects: _Suspects, expected: Array, relative: float) -> Array:
+    """Marks where each side holds its own precision's residue of a true zero, with larger values along some axis."""
+    low, high = _RESIDUE_RATIOS
+    marked: Array = (suspects.errors / low > suspects.sizes) & (suspects.errors / high < suspects.sizes)
+    places, needed = suspects.places[marked], suspects.errors[marked] / _inherited(relative)
+    beside = np.zeros(len(places), bool)
     for axis in np.argsort(expected.shape).tolist():
-        kept[~kept] = _has_neighbour(places[~kept], needed[~kept], expected, axis)
-    marked[marked] = kept
+        beside[~beside] = _has_neighbour(places[~beside], needed[~beside], expected, axis)
+    marked[marked.copy()] = beside
     return marked
 
 
@@ -166,21 +181,22 @@ def _has_neighbour(places: Array, needed: Array, expected: Array, axis: int) -> 
 
 
 def _unmoved(
-    suspects: _Suspects, pairs: Iterable[tuple[Array, Array]], usual: Array, expected: Array, relative: float
+    suspects: _Suspects, pairs: Iterable[tuple[Array, Array]], usual: Array, relative: float, most_noise: float
 ) -> _Suspects:
     """The suspects that nudges do not excuse. `pairs` are the output `usual` for opposite nudges of the inputs."""
+    stalls = 0
     for pair in pairs:
-        places, errors, sizes = suspects.places, suspects.errors, suspects.sizes
+        places, errors = suspects.places, suspects.errors
         with np.errstate(invalid="ignore", over="ignore"):
             up, down = (np.subtract(nudged.flat[places], usual.flat[places], dtype=np.float64) for nudged in pair)
-            response, erratic = np.maximum(_magnitudes(up), _magnitudes(down)), _magnitudes(up + down)
+            response, uneven = np.maximum(_magnitudes(up), _magnitudes(down)), _magnitudes(up + down)
         # Opposite nudges move a real value in opposite ways. What is left of a true zero changes at random.
-        noise = (erratic * _NOISE_MARGIN >= np.maximum(errors, sizes)) & (up != 0) & (down != 0)
-        if usual is not expected:
-            noise &= sizes * _RESIDUE_RATIOS[0] < errors
-        noise = _beside_larger(suspects, noise, expected, relative)
-        suspects = suspects.only((errors > response * (_INHERITED * relative / nudges.SIZE)) & ~noise)
-        # A random nudge may cancel out too, so try again while that helps.
-        if not 0 < len(suspects.places) <= 0.9 * len(places):
+        erratic = (2 * uneven >= response) & (_NOISE_MARGIN * uneven >= np.maximum(errors, suspects.sizes))
+        noise = erratic & (up != 0) & (down != 0) & (errors <= most_noise)
+        suspects = suspects.only((errors > response * (_inherited(relative) / nudges.SIZE)) & ~noise)
+        # A random nudge may cancel out too, so try again while that helps, and a little longer for the last few.
+        left = len(suspects.places)
+        stalls = stalls + 1 if left > _PROGRESS * len(places) else 0
+        if not left or stalls > (_MOST_STALLS if left <= _FEW and response.any() else 0):
             break
     return suspects
