@@ -11,7 +11,8 @@ import hexrig as api
 from hexrig.config import load_devices
 from hexrig.devices.device import Device
 from hexrig.doctor import adding
-from hexrig.platforms.fastrpc.dsps import Board, SimulatedDsp
+from hexrig.platforms.fastrpc.board import Board
+from hexrig.platforms.fastrpc.dsps import SimulatedDsp
 from hexrig.sites.remote import RemoteSite
 from hexrig.sites.site import System
 from hexrig_toolchain.targets import Target

@@ -31,7 +31,7 @@ class Elf:
 
 
 def files_for(target):
-    return prepare(*BRIGHTEN, pretend_hardware(PretendHardware("android")), target).runner.program.files
+    return prepare(*BRIGHTEN, pretend_hardware(PretendHardware("android")), {"target": target}).runner.program.files
 
 
 @pytest.fixture(params=[skels.JOB_SKEL, skels.OFFLOAD_SKEL])
@@ -62,7 +62,7 @@ def test_a_skel_has_only_the_relocations_that_halides_own_code_has(skel):
 
 
 def test_a_skel_imports_only_what_firmware_has(skel):
-    assert {"HAP_power_set", "__wrap_malloc"} <= skel.imports <= skels.FIRMWARE_FUNCTIONS
+    assert {"HAP_power_set", "__wrap_malloc", "memcpy", "memset"} <= skel.imports <= skels.FIRMWARE_FUNCTIONS
     assert "hexrig_skel_invoke" in skel.exports
     assert skel.name == skels.OFFLOAD_SKEL or len(skel.exports) == 1
 

@@ -7,7 +7,8 @@ import pytest
 import hexrig
 from hexrig.config.model import DeviceConfig
 from hexrig.devices.device import device_from
-from hexrig.platforms.fastrpc.dsps import ARM_LINUX, Board, SimulatedDsp
+from hexrig.platforms.fastrpc.board import Board
+from hexrig.platforms.fastrpc.dsps import ARM_LINUX, SimulatedDsp
 from hexrig.platforms.fastrpc.probe import probe_dsp
 from hexrig_toolchain import tools
 from support.dsp_devices import BRIGHTEN, PretendHardware, pretend_hardware
@@ -19,8 +20,8 @@ def test_the_dsp_gives_time_cycles_and_its_clock(system):
     result = hexrig.run(*BRIGHTEN, device=device, iterations=7, power="nominal").result
     assert (result.status, result.packets) == ("passed", None)
     assert len(result.seconds) == len(result.cycles) == 7
-    # The simulated firmware's clock ticks once a microsecond at a thousand cycles.
-    assert [seconds * 1e6 for seconds in result.seconds] == pytest.approx([c / 1000 for c in result.cycles], abs=1)
+    # To one tick of the 19.2 MHz timer.
+    assert result.seconds == pytest.approx([cycles / 960e6 for cycles in result.cycles], abs=53e-9)
     assert result.metrics["round_trip_microseconds"] > 0
     assert (result.power.applied, result.power.clock_hz, result.power.calls) == (True, 960_000_000, [])
 

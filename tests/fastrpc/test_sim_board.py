@@ -1,12 +1,9 @@
 import pytest
 
 import hexrig
-from hexrig.platforms.fastrpc.dsp_record import read_record
-from hexrig.platforms.fastrpc.dsps import Board
+from hexrig.platforms.fastrpc.board import Board
 from hexrig.platforms.fastrpc.probe import DspFacts, probe_dsp
-from hexrig.runs.options import settings_for
-from hexrig.runs.prepared import prepare
-from support.dsp_devices import BRIGHTEN, CRASH, GIVEN_BACK, PIPELINES, TAKEN, sim_board
+from support.dsp_devices import BRIGHTEN, CRASH, GIVEN_BACK, PIPELINES, TAKEN, sim_board, usage_of
 
 
 def test_a_pipeline_passes_and_is_counted_but_never_timed():
@@ -30,11 +27,8 @@ def test_the_count_is_that_of_the_plain_simulator_and_repeats():
 
 
 def test_the_thread_count_and_priority_reach_qurt(tmp_path):
-    device = sim_board(threads=3, priority=77)
-    prepared = prepare(*BRIGHTEN, device, {})
-    prepared.runner.run(prepared.bound.call, settings_for(device, {}), keep={"record": tmp_path / "record"})
-    usage = read_record(tmp_path / "record")
-    assert usage.worker_priorities == [77, 77]
+    usage = usage_of(BRIGHTEN, sim_board(threads=3, priority=77), tmp_path)
+    assert (usage.worker_priorities, usage.latest.priority) == ([77, 77], 77)
     # However the tasks were shared out, every thread's part is counted.
     assert usage.hvx_instructions == usage.calls * hexrig.run(*BRIGHTEN).result.hvx_instructions
 
@@ -46,7 +40,7 @@ def test_maths_and_division_are_linked_into_the_skel():
 
 
 def test_a_crash_names_the_address_and_the_function():
-    with pytest.raises(hexrig.DeviceError, match=r"(?s)crashed.*0x8000040d.*bad memory access.*in hexrig_pipeline"):
+    with pytest.raises(hexrig.DeviceError, match=r"(?s)crashed.*0x8000040d.*in hexrig_pipeline.*bad memory access"):
         hexrig.run(*CRASH, device="sim-board")
 
 

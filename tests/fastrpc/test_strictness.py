@@ -6,11 +6,13 @@ from pathlib import Path
 import pytest
 
 import hexrig
+from hexrig.platforms.fastrpc.board import Board
 from hexrig.platforms.fastrpc.dsps import SimulatedDsp
 from hexrig_toolchain import zig
 from hexrig_toolchain.linking import programs, skels
 
 HERE, HOST = Path(__file__).parent, hexrig.Target.parse("host")
+CRASHED = "8000040d Process on cDSP CRASHED\nIt crashed due to:"
 ALIGNED = ("-z", "max-page-size=4096", "-z", "separate-loadable-segments")
 
 
@@ -23,7 +25,9 @@ def call(tmp_path):
         "client", [zig.compile_c(HERE / "rogue_client.c", HOST), files["libcdsprpc.so"]], HOST
     )
 
-    def run(method=9, *, unsigned=1, stack=-1, defines=(), link=ALIGNED, entry="entry", path="/nowhere;{}"):
+    def run(method=9, *, unsigned=1, stack=-1, defines=(), link=ALIGNED, entry="entry", path="/nowhere;{}", core=66):
+        (tmp_path / "board").unlink()
+        (tmp_path / "board").write_bytes(Board(core).encode())
         code = zig.compile_c(HERE / "rogue_skel.c", skels.DSP, ["-mhvx", "-mhvx-length=128b", *defines])
         (tmp_path / "librogue.so").unlink(missing_ok=True)
         (tmp_path / "librogue.so").symlink_to(zig.link("rogue", ["ld.lld", "-shared", *link, code], where="the test"))
@@ -47,10 +51,20 @@ def call(tmp_path):
         ({"method": 2}, "8000040d an HVX instruction ran while HVX had no power"),
         ({"method": 3}, "0"),
         ({"method": 4}, "ffffffff qurt_hvx_lock was called while HVX had no power"),
-        ({"method": 5}, "80000581"),
-        ({"method": 6}, "8000040d stack overflow: a thread needs more than its 0x4000 bytes"),
+        ({"method": 5, "core": 73}, "80000581"),
+        ({"method": 5}, "0"),
+        (
+            {"method": 6},
+            f"{CRASHED} stack overflow: a thread needs more than its 0x4000 bytes",
+        ),
         ({"method": 6, "stack": 24 << 10}, "0"),
         ({"method": 7}, "0"),
+        ({"method": 12}, "0"),
+        ({"method": 13}, "8000040d a thread was detached"),
+        ({"method": 14}, "8000040e"),
+        ({"method": 15}, "8000040e"),
+        ({"method": 16}, f"{CRASHED} bad memory access to 0x100"),
+        ({"defines": ["-DPLAIN_MALLOC"]}, "80000406 librogue.so: the DSP has no function malloc"),
     ],
 )
 def test_the_firmware_answers(call, options, answer):

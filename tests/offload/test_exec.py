@@ -41,25 +41,26 @@ def test_output_status_packets_and_power_are_passed_on(program):
     done = cli.hexrig("exec", "--", program, "mode=2", "on", "run=1", "run=64", "off", "mode=3", "exit=7")
     assert (done.returncode, done.stdout) == (7, "mode ok\non ok\nrun ok\nrun ok\noff ok\nmode ok\n")
     assert "HVX) in 2 calls to the DSP" in done.stderr
-    assert "hexrig: power: compute client; turbo; HVX on; 2 runs; HVX off; default\n" in done.stderr
+    assert "power: start-up vote cancelled; compute client; turbo; HVX on; 2 runs; HVX off; default\n" in done.stderr
 
 
 def test_power_calls_nest_and_a_surplus_off_is_harmless(x86):
     steps = ["off", "run=1", "run=1", "on", "on", "off", "run=1", "off", "vote=600", "vote=0"]
     assert hexrig.execute([x86, *steps]).dsp.power_calls == [
         "3 runs, each with HVX on and off",
+        "start-up vote cancelled",
         "compute client",
         "clock scaling off",
-        "mips=600+bandwidth=1200+latency=9",
+        "mips=600+bandwidth=1200+latency=10",
         "default",
         "vote withdrawn",
     ]
 
 
 def test_power_that_a_program_still_holds_is_given_back(x86):
-    assert hexrig.execute([x86, "mode=1", "on"]).dsp.power_calls[1:] == ["nominal", "HVX on", "HVX off", "default"]
+    assert hexrig.execute([x86, "mode=1", "on"]).dsp.power_calls[2:] == ["nominal", "HVX on", "HVX off", "default"]
     killed = hexrig.execute([x86, "mode=1", "on", "signal=9"])
-    assert (killed.status, killed.dsp.power_calls[1:]) == (137, ["nominal", "HVX on", *DROPPED])
+    assert (killed.status, killed.dsp.power_calls[2:]) == (137, ["nominal", "HVX on", *DROPPED])
 
 
 def test_a_priority_reaches_the_workers_whenever_it_is_set(aarch64):
@@ -79,7 +80,7 @@ def test_an_error_a_crash_and_a_hang_each_fail_one_call(program, capfd):
     out, err = capfd.readouterr()
     assert out.splitlines()[2:] == ["refused failed", "run ok", "crash failed", "run ok", "hang failed", "run ok"]
     assert err.count("halide_error: Hexagon pipeline failed.") == 3
-    for words in ("Requirement Failed", "bad memory access", "in offload_rpc.output", "did not answer within 2 s"):
+    for words in ("Requirement Failed", "bad memory access", "] offload_rpc.output", "did not answer within 2 s"):
         assert words in err
     assert executed.dsp.power_calls.count("turbo") == 3
     assert executed.dsp.power_calls[-4:] == ["HVX on", "1 run", "HVX off", "default"]

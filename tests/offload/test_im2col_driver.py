@@ -18,4 +18,4 @@ def test_halides_im2col_benchmark_runs_unchanged(shared, target, tmp_path):
     program = compile_program("c++", tmp_path, target, driver, HERE / "small_libcxx.cpp")
     done = cli.hexrig("exec", "--", program, 8, 6, 6, 1, 1, 1, 1, 3, 3, 7, 0)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Success!")
-    assert re.search(r"power: compute client; turbo; HVX on; \d+ runs; HVX off; default\n", done.stderr)
+    assert re.search(r"; compute client; turbo; HVX on; \d+ runs; HVX off; default\n", done.stderr)

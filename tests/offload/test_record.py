@@ -12,7 +12,7 @@ def recorded(path, events):
     for index, event in enumerate(events):
         kept[index if index < 4096 else 2048 + index % 2048] = event
     runs = events.count(RUN)
-    header = struct.pack("<5q", len(events), runs, 10 * runs, 20 * runs, 5 * runs)
+    header = struct.pack("<9q", len(events), runs, 10 * runs, 20 * runs, 5 * runs, 0, 0, 0, 0)
     path.write_bytes(header + b"".join(struct.pack("<4q", *event) for event in kept))
     return read_record(path)
 

@@ -6,7 +6,11 @@ from pathlib import Path
 import hexrig
 from hexrig.config.model import DeviceConfig
 from hexrig.platforms import emulators
-from hexrig.platforms.fastrpc.dsps import ARM_LINUX, Board, SimulatedDsp
+from hexrig.platforms.fastrpc.board import Board
+from hexrig.platforms.fastrpc.dsp_record import read_record
+from hexrig.platforms.fastrpc.dsps import ARM_LINUX, SimulatedDsp
+from hexrig.runs.options import settings_for
+from hexrig.runs.prepared import prepare
 from hexrig.sites.local import LocalSite
 from hexrig.sites.site import System
 from hexrig_toolchain import zig
@@ -20,7 +24,8 @@ CRASH = (f"{PIPELINES}:stray", {"input": "random:256", "output": "256", "offset"
 HANG = (f"{PIPELINES}:stray", {"input": "random:256", "output": "256", "offset": 0, "steps": 2_000_000_000})
 
 # A run's power calls, around its runs.
-TAKEN = ["compute client", "turbo", "HVX on"]
+SURVEYED = ["start-up vote cancelled", "compute client", "read each mode's clock"]
+TAKEN = [*SURVEYED, "turbo", "HVX on"]
 GIVEN_BACK = ["read clock", "read clock scaling", "HVX off", "default"]
 
 
@@ -65,6 +70,19 @@ class PretendHardware:
 
 def pretend_hardware(site=None, **settings):
     return hexrig.Device("phone", DeviceConfig(**settings), site or PretendHardware())
+
+
+def pretend_board(board, **settings):
+    """Hardware whose DSP is this simulated one, with its made-up clocks."""
+    return pretend_hardware(PretendHardware(vendor=SimulatedDsp(ARM_LINUX, board=board).files()), **settings)
+
+
+def usage_of(case, device, folder, **options):
+    """What the simulated firmware recorded of a run that is warmed up."""
+    prepared = prepare(*case, device, options)
+    settings = replace(settings_for(device, options), timed=True, iterations=options.get("iterations", 1))
+    prepared.runner.run(prepared.bound.call, settings, keep={"record": folder / "record"})
+    return read_record(folder / "record")
 
 
 def bionic_stand_in():

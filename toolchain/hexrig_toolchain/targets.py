@@ -1,13 +1,17 @@
 """hexrig's target names, and the Halide targets they stand for."""
 
 import platform
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hexrig_toolchain.errors import UsageError, suggest
 
 HVX_VERSIONS = (62, 65, 66, 68)
+# These run v68 code, the newest that Halide generates.
+LATER_CORES = (69, 71, 73, 75, 77, 79, 81)
 DEFAULT_HVX = 66
+# From this core on, a float vector loses its extra bits when it is spilled.
+_ROUNDS_SPILLED_FLOATS = 79
 HOST_ARCH = {"x86_64": "x86", "aarch64": "arm", "arm64": "arm"}.get(platform.machine(), platform.machine())
 
 Kind = Literal["hexagon", "arm", "offload", "host"]
@@ -34,6 +38,7 @@ class Target:
     os: str
     features: frozenset[str]
     native: bool = False
+    core: int | None = field(default=None, compare=False)  # a core after v68 that was named; it changes no code
 
     @classmethod
     def parse(
@@ -63,14 +68,25 @@ class Target:
 
     def _with_hvx_version(self, default: int) -> "Target":
         versions = {feature for feature in self.features if feature.startswith("hvx_v")}
-        known = [f"hvx_v{version}" for version in HVX_VERSIONS]
+        known = {f"hvx_v{version}": version for version in (*HVX_VERSIONS, *LATER_CORES)}
         if unknown := versions.difference(known):
-            raise UsageError(f"Halide 21 has no feature '{min(unknown)}'. Choose from: {', '.join(known)}.")
+            raise UsageError(f"There is no feature '{min(unknown)}'. Choose from: {', '.join(known)}.")
         if self.arch != "hexagon" and not versions and not self.features & {"hvx", "hvx_128"}:
             return self
-        # Later cores run v68 code, the newest that Halide generates.
-        fitting = max(version for version in HVX_VERSIONS if version <= max(default, HVX_VERSIONS[0]))
-        return self.with_features("hvx", *(versions or [f"hvx_v{fitting}"]))
+        named = [known[feature] for feature in versions] or [max(default, HVX_VERSIONS[0])]
+        built = {f"hvx_v{max(version for version in HVX_VERSIONS if version <= core)}" for core in named}
+        core = max(named) if max(named) > HVX_VERSIONS[-1] else None
+        return replace(self, features=self.features - versions | {"hvx", *built}, core=core)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should be told about the code that is built for this target."""
+        if not self.core:
+            return []
+        note = f"The code is built for v{self.hvx}, the newest HVX that Halide generates; v{self.core} runs it."
+        if self.core >= _ROUNDS_SPILLED_FLOATS:
+            note += " Float vectors may round differently there."
+        return [note]
 
     def with_features(self, *features: str) -> "Target":
         return replace(self, features=self.features.union(features))

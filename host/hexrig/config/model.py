@@ -5,8 +5,11 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from hexrig.model.power import DEFAULT_MODE, Vote
+from hexrig_toolchain.targets import DEFAULT_HVX, Target
 
 BUILT_IN_DEVICES = {"sim": "QEMU on this computer", "sim-board": "a simulated FastRPC device on this computer"}
+# The names of VARIANTS in hexrig_toolchain/linking/skels.py.
+LinkVariant = Literal["standard", "libraries", "core", "untagged", "segments", "pages"]
 
 
 def _about(text: str, form: str | None = None) -> Meta:
@@ -56,6 +59,7 @@ class DeviceConfig(Struct, frozen=True, forbid_unknown_fields=True):
     priority: Annotated[int, Meta(ge=1, le=255), _about("DSP thread priority; lower is more urgent.")] | None = None
     timeout: Annotated[float, Meta(gt=0, le=1e6), _about("Seconds that one run may take.")] | None = None
     sdk: Annotated[str, _about("The folder of Qualcomm's Hexagon SDK.")] | None = None
+    link: Annotated[LinkVariant, _about("How the DSP library is laid out; `doctor --report` tries each.")] = "standard"
     linker: Annotated[tuple[str, ...], _about("A command that links the DSP library.", "command")] | None = None
     sign: Annotated[tuple[str, ...], _about("A command that signs the DSP library.", "command")] | None = None
     dsp_library_path: Annotated[tuple[str, ...], _about("More folders of DSP libraries on the device.", "folders")] = ()
@@ -64,6 +68,10 @@ class DeviceConfig(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.ssh and self.adb:
             raise ValueError("give ssh or adb, not both")
+
+    def core_for(self, target: Target | None) -> int:
+        """The DSP's version: this device's, unless the target names a later one."""
+        return max(self.hvx or 0, (target and (target.core or target.hvx)) or 0) or DEFAULT_HVX
 
     @property
     def is_remote(self) -> bool:

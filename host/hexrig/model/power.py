@@ -4,8 +4,18 @@ from msgspec import Struct
 
 from hexrig_toolchain.errors import UsageError, suggest
 
-# Slowest first, each with its value in Halide's halide_hexagon_power_mode_t.
-MODES = {"low_2": 5, "low": 0, "low_plus": 4, "nominal": 1, "nominal_plus": 6, "turbo": 2, "default": 3}
+# Slowest first, each with its value in c/fastrpc/protocol.h. `default` is what a new process on the DSP gets.
+MODES = {
+    "low_2": 5,
+    "low": 0,
+    "low_plus": 4,
+    "nominal": 1,
+    "nominal_plus": 6,
+    "turbo": 2,
+    "turbo_plus": 7,
+    "max": 8,
+    "default": 9,
+}
 DEFAULT_MODE = "turbo"
 
 

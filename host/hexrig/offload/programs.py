@@ -61,7 +61,7 @@ def execute(
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hexrig-")))
         asked = opened.config
         opened.offer(Target.parse("offload"))
-        settings = OffloadSettings(dsp_timeout, asked.clock_scaling, asked.threads, asked.priority)
+        settings = OffloadSettings(dsp_timeout, asked.clock_scaling, asked.threads, asked.priority, exits_if_stuck=True)
         if opened.is_remote:
             seconds = timeout or asked.timeout or DEFAULT_TIMEOUT_SECONDS
             status = _run_there(words, opened, settings, [Path(path) for path in push], seconds, folder)

@@ -1,6 +1,7 @@
 """Division, double arithmetic and C's maths functions for the DSP, as position-independent code."""
 
 import struct
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +27,9 @@ _MUSL = """math/__expo2 math/__expo2f math/__math_invalid math/__math_invalidf m
     math/asinhf math/atan2 math/atan2f math/atanh math/atanhf math/erf math/erff math/exp2f_data math/exp_data
     math/expm1 math/expm1f math/ldexp math/ldexpf math/nearbyint math/nearbyintf math/pow math/pow_data math/powf
     math/powf_data math/scalbn math/scalbnf math/sinh math/sinhf fenv/fenv"""
-_INFO_OFFSET, _WEAK, _DEFAULT_VISIBILITY = 12, 2, 0
+_IN_FIRMWARE = ("memcpy", "memset")
+_VALUE_OFFSET, _INFO_OFFSET = 4, 12
+_GLOBAL, _WEAK, _DEFAULT_VISIBILITY, _UNDEFINED = 1, 2, 0, 0
 
 
 def dsp_arithmetic() -> Path:
@@ -65,17 +68,39 @@ def _zig(folder: Path, *arguments: str | Path) -> None:
         raise BuildError(f"zig cannot build the DSP's arithmetic library:\n{done.output}")
 
 
+def skel_arithmetic() -> Path:
+    """The same object without memcpy and memset, so that a skel calls the firmware's, which are tuned for its core."""
+    whole = dsp_arithmetic()
+
+    def make(folder: Path) -> None:
+        image = bytearray(whole.read_bytes())
+        for at in _symbol_offsets(whole, _IN_FIRMWARE):
+            struct.pack_into("<IIBBH", image, at + _VALUE_OFFSET, 0, 0, _GLOBAL << 4, _DEFAULT_VISIBILITY, _UNDEFINED)
+        (folder / whole.name).write_bytes(image)
+
+    return cache.cached("arithmetic", (whole, _IN_FIRMWARE), make) / whole.name
+
+
 def _expose(path: Path) -> None:
     """zig hides every function of these libraries, and has no option against it."""
+    image = bytearray(path.read_bytes())
+    for at in _symbol_offsets(path, FUNCTIONS):
+        struct.pack_into(
+            "BB", image, at + _INFO_OFFSET, _WEAK << 4 | image[at + _INFO_OFFSET] & 15, _DEFAULT_VISIBILITY
+        )
+    path.write_bytes(image)
+
+
+def _symbol_offsets(path: Path, names: Sequence[str]) -> list[int]:
+    """Where in the file the symbol table has its entries for these names."""
     from elftools.elf.elffile import ELFFile
     from elftools.elf.sections import SymbolTableSection
 
-    image = bytearray(path.read_bytes())
     with path.open("rb") as file:
         table = ELFFile(file).get_section_by_name(".symtab")
         assert isinstance(table, SymbolTableSection)
-        for index, symbol in enumerate(table.iter_symbols()):
-            if symbol.name in FUNCTIONS and symbol["st_info"]["bind"] != "STB_LOCAL":
-                at = table["sh_offset"] + index * table["sh_entsize"] + _INFO_OFFSET
-                struct.pack_into("BB", image, at, _WEAK << 4 | image[at] & 15, _DEFAULT_VISIBILITY)
-    path.write_bytes(image)
+        return [
+            table["sh_offset"] + index * table["sh_entsize"]
+            for index, symbol in enumerate(table.iter_symbols())
+            if symbol.name in names and symbol["st_info"]["bind"] != "STB_LOCAL"
+        ]

@@ -16,7 +16,10 @@ VENDOR_LIBRARY = "libcdsprpc.so"
 _SESSION = ("fastrpc/session.c", "fastrpc/explain.c")
 _OFFLOAD = ("offload/calls.c", "offload/dsp.c", "offload/log.c", "offload/memory.c", "offload/modules.c")
 _DRIVER = ("board/driver.c", "board/emulator.c", "board/window.c")
-_FIRMWARE = tuple(f"board/{name}.c" for name in ("firmware", "clocks", "exports", "loader", "power", "threads"))
+_FIRMWARE = tuple(
+    f"board/{name}.c"
+    for name in ("firmware", "clocks", "exports", "loader", "memory", "pmu", "power", "rewriting", "threads")
+)
 
 
 def launcher(cpu: Target) -> Path:
@@ -29,7 +32,7 @@ def probe(cpu: Target) -> Path:
 
 
 def host_library(cpu: Target) -> Path:
-    return _library(HOST_LIBRARY, (*_OFFLOAD, *_SESSION), cpu)
+    return _library(HOST_LIBRARY, (*_OFFLOAD, *_SESSION), cpu, "-DSESSION_API=EXPORTED")
 
 
 def offload_support(target: Target) -> list[Path]:
@@ -50,5 +53,6 @@ def simulated_firmware() -> Path:
     return zig.link("firmware", ["ld.lld", "-static", "--gc-sections", *objects, dsp_arithmetic()], where="the DSP")
 
 
-def _library(name: str, sources: Sequence[str], cpu: Target) -> Path:
-    return programs.link_for_cpu(name, zig.compile_all(sources, cpu, ["-fvisibility=hidden"]), cpu, shared=True)
+def _library(name: str, sources: Sequence[str], cpu: Target, *flags: str) -> Path:
+    objects = zig.compile_all(sources, cpu, ["-fvisibility=hidden", *flags])
+    return programs.link_for_cpu(name, objects, cpu, shared=True)

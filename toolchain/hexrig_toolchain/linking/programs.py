@@ -28,7 +28,7 @@ QEMU_SYSTEM = ("qemu/start.S", "qemu/libc.c", "qemu/qurt.c", "qemu/counters.c", 
 # What the simulated firmware needs for trials of offloaded code.
 BOARD_TRIALS = (*_TRIALS, "qemu/board_trial.c")
 # For a skel, whose VTCM comes from the firmware.
-VTCM_POISON, VTCM_WRAPS = "runner/vtcm.c", ("--wrap=HAP_request_VTCM", "--wrap=HAP_release_VTCM")
+VTCM_POISON = "runner/vtcm.c"
 
 _ELF_FLAGS_OFFSET = 36
 

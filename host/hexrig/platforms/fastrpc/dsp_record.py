@@ -3,11 +3,14 @@
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 FILE = "record"
-_HEADER, _EVENT, _EVENTS = struct.Struct("<5q"), struct.Struct("<4q"), 4096
+_HEADER, _EVENT, _EVENTS = struct.Struct("<9q"), struct.Struct("<4q"), 4096
 _CORNERS = ("default", "low_2", "low", "low_plus", "nominal", "nominal_plus", "turbo", "turbo_plus")
+_SURVEY = "read each mode's clock"
 _READINGS = {1: "most MIPS", 2: "most bandwidth", 4: "clock", 6: "clock scaling"}
 
 Event = tuple[int, int, int, int]
@@ -23,6 +26,17 @@ class _Kind(IntEnum):
     READ = 6
     THREAD = 7
     DROPPED = 8
+    START_UP_CANCELLED = 9
+    BUS = 10
+
+
+class LatestRun(NamedTuple):
+    """The conditions under which the last call of a pipeline ran."""
+
+    allocations: int = 0  # blocks that it took from the firmware's heap or from VTCM
+    priority: int = 0  # of the calling thread
+    clock_hz: int = 0
+    cpu_is_kept_awake: int = 0
 
 
 @dataclass(frozen=True)
@@ -39,13 +53,14 @@ class DspUsage:
     """One for each thread that was started."""
     latest_runs: list[tuple[int, int, int]] = field(default_factory=list, repr=False)
     """The packets, instructions and HVX instructions of each of the last calls."""
+    latest: LatestRun = field(default=LatestRun(), repr=False)
 
 
 def read_record(path: Path) -> DspUsage:
     if not path.exists():
         return DspUsage()
     contents = path.read_bytes()
-    count, runs, packets, instructions, hvx_instructions = _HEADER.unpack_from(contents)
+    count, runs, packets, instructions, hvx_instructions, *conditions = _HEADER.unpack_from(contents)
     events: list[Event] = list(_EVENT.iter_unpack(contents[_HEADER.size :]))[:count]
     latest = events
     if count > _EVENTS:
@@ -58,9 +73,10 @@ def read_record(path: Path) -> DspUsage:
         packets,
         instructions,
         hvx_instructions,
-        _folded(events),
-        [priority for kind, priority, is_worker, _ in events if kind == _Kind.THREAD and is_worker],
+        _without_survey(_folded(events)),
+        [priority for kind, priority, _, _ in events if kind == _Kind.THREAD],
         [(event[1], event[2], event[3]) for event in latest if event[0] == _Kind.RUN],
+        LatestRun(*conditions),
     )
 
 
@@ -69,6 +85,15 @@ def clear_record(path: Path) -> None:
     if path.exists():
         with path.open("r+b") as file:
             file.write(bytes(_HEADER.size))
+
+
+def _without_survey(calls: list[str]) -> list[str]:
+    """The launcher's vote for every mode in turn, each followed by a reading of the clock, becomes one entry."""
+    before_work = list(takewhile(lambda call: call != "HVX on", calls))
+    readings = [index for index, call in enumerate(before_work) if call == "read clock"]
+    if len(readings) < 2 or "compute client" not in before_work:
+        return calls
+    return [*calls[: calls.index("compute client") + 1], _SURVEY, *calls[readings[-1] + 1 :]]
 
 
 def _folded(events: list[Event]) -> list[str]:
@@ -98,6 +123,10 @@ def _spelled(text: str, count: int) -> list[str]:
     return [f"{count} run{'s' * (count > 1)}" if text == "run" else text]
 
 
+def _corner(number: int) -> str:
+    return _CORNERS[number] if number < len(_CORNERS) else "max"
+
+
 def _words(kind: int, first: int, second: int, third: int) -> list[str]:
     match kind:
         case _Kind.RUN:
@@ -109,7 +138,11 @@ def _words(kind: int, first: int, second: int, third: int) -> list[str]:
         case _Kind.DCVS if not first:
             return ["default" if second else "clock scaling off"]
         case _Kind.DCVS:
-            return [_CORNERS[first] + (" with clock scaling" if second else "")]
+            return [_corner(first) + (" with clock scaling" if second else "")]
+        case _Kind.BUS:
+            return [f"bus {_corner(first)}"]
+        case _Kind.START_UP_CANCELLED:
+            return ["start-up vote cancelled"]
         case _Kind.MIPS if first <= 0 and second <= 0 and third < 0:
             return ["vote withdrawn"]
         case _Kind.MIPS:

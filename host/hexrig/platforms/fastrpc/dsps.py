@@ -1,33 +1,26 @@
 """How a CPU program reaches a DSP: through the vendor's library, or through the simulated one."""
 
-import re
-import struct
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from hexrig.config.model import DeviceConfig
 from hexrig.platforms import emulators
 from hexrig.platforms.base import Program
-from hexrig.platforms.fastrpc import dsp_record
+from hexrig.platforms.fastrpc import dsp_record, logs
+from hexrig.platforms.fastrpc.board import Board
 from hexrig.platforms.sdk import find_tools
 from hexrig.sites.local import LocalSite
-from hexrig.sites.site import Launch, Site
+from hexrig.sites.site import Site
 from hexrig_toolchain import cache
 from hexrig_toolchain.errors import UnsupportedError
 from hexrig_toolchain.fingerprints import digest
 from hexrig_toolchain.linking import fastrpc, skels
 from hexrig_toolchain.processes import gather
-from hexrig_toolchain.targets import DEFAULT_HVX, Target
+from hexrig_toolchain.targets import Target
 
 ARM_LINUX = Target.parse("arm")
-_LOG_COMMAND = (
-    "logcat -d -t 400 2>/dev/null || journalctl -q -n 400 --no-pager 2>/dev/null; dmesg 2>/dev/null | tail -n 100"
-)
-_ABOUT_THE_DSP = re.compile(r"[ac]dsprpc|fastrpc|\bcdsp|_skel\.so|testsig", re.IGNORECASE)
-_LOG_LINES = 15
-_QURT_THREADS = 4  # Halide's default
+_ANDROID_FOLDER = "/data/local/tmp"
 
 
 def file_holding(contents: bytes) -> Path:
@@ -39,21 +32,6 @@ def file_holding(contents: bytes) -> Path:
 def library_path(*more: str, first: str = "{folder}") -> dict[str, str]:
     """Where DSP_LIBRARY_PATH is set it replaces the older variable, which is all that older devices read."""
     return dict.fromkeys(("DSP_LIBRARY_PATH", "ADSP_LIBRARY_PATH"), ";".join([first, *more]))
-
-
-@dataclass(frozen=True)
-class Board:
-    """What the simulated device is like. The last three stand for a locked phone and for older firmware."""
-
-    hvx: int = DEFAULT_HVX
-    allows_unsigned: bool = True
-    obeys_votes: bool = True
-    has_corners: bool = True
-
-    def encode(self) -> bytes:
-        vtcm_bytes = 4 << 20 if self.hvx >= 68 else 256 << 10 if self.hvx >= 65 else 0
-        architecture = int(str(self.hvx), 16)
-        return struct.pack("<5I", architecture, vtcm_bytes, self.allows_unsigned, self.obeys_votes, self.has_corners)
 
 
 @dataclass(frozen=True)
@@ -79,9 +57,10 @@ class SimulatedDsp:
             command = emulators.arm_command(name, remote=self.remote)
             everything |= emulators.arm_libraries()
         addenda = {dsp_record.FILE: _report_lines}
-        return Program(command, everything, code, environment, addenda, warms_up=True, usual_threads=_QURT_THREADS)
+        threads = self.board.hvx_units
+        return Program(command, everything, code, environment, addenda, warms_up=True, usual_threads=threads)
 
-    def system_log(self) -> str:
+    def system_log(self, *, with_crash: bool = False) -> str:
         """The simulated library has put its lines in the message already."""
         return ""
 
@@ -92,6 +71,7 @@ class RealDsp:
     site: Site
     hooks: skels.Hooks = field(default_factory=skels.Hooks)
     more_folders: tuple[str, ...] = ()
+    workdir: str | None = None
 
     def files(self) -> dict[str, Path]:
         return {}
@@ -101,14 +81,27 @@ class RealDsp:
         everything = {**files, f"{name}.farf": file_holding(b"0x1f\n")}
         return Program(_with_own_libraries(name), everything, code, library_path(*self.more_folders))
 
-    def system_log(self) -> str:
-        with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
-            finished = self.site.launch(Launch(["sh", "-c", _LOG_COMMAND], {}, timeout=15), Path(scratch))
-        lines = [line for line in finished.stdout.splitlines() if _ABOUT_THE_DSP.search(line)]
-        return "\n".join(["The device's log:", *lines[-_LOG_LINES:]]) if lines else ""
+    def system_log(self, *, with_crash: bool = False) -> str:
+        """The last lines about the DSP, under a heading, or nothing."""
+        return logs.excerpt(logs.dsp_log_lines(self.site), with_crash=with_crash)
 
 
 Dsp = SimulatedDsp | RealDsp
+
+
+def explained(problem: str, dsp: Dsp, skel: Path | None = None) -> str:
+    """A problem that the C code has reported, with the device's log and what only hexrig's side knows of its cause."""
+    if "library cannot be loaded" in problem and isinstance(dsp, RealDsp) and _hides_vendor_libraries(dsp):
+        problem += (
+            f"\nAndroid lets only programs under {_ANDROID_FOLDER} load the vendor's libraries, and `workdir` is "
+            f"{dsp.workdir}. Take it out of the device file."
+        )
+    log = dsp.system_log(with_crash="crashed" in problem)
+    return logs.interpreted(f"{problem.strip()}\n{log}".strip(), skel)
+
+
+def _hides_vendor_libraries(dsp: RealDsp) -> bool:
+    return dsp.cpu.os == "android" and not PurePosixPath(dsp.workdir or _ANDROID_FOLDER).is_relative_to(_ANDROID_FOLDER)
 
 
 def _with_own_libraries(name: str) -> list[str]:
@@ -120,19 +113,19 @@ def _report_lines(record: Path) -> str:
     usage = dsp_record.read_record(record)
     lines = [f"power_call {call}" for call in usage.power_calls]
     lines += [f"dsp_run {packets:x} {instructions:x} {hvx:x}" for packets, instructions, hvx in usage.latest_runs]
-    return "\n".join([*lines, ""])
+    return "\n".join([*lines, f"dsp_workers {len(usage.worker_priorities):x}", ""])
 
 
 def dsp_of(name: str, config: DeviceConfig, site: Site, target: Target | None = None) -> Dsp:
     """The device's DSP, for a `hexagon` or an `offload` target."""
     remote = config.is_remote
-    hooks = skels.Hooks(config.linker or _linker_of_sdk(config), config.sign or ())
+    core = config.core_for(target)
+    hooks = skels.Hooks(config.linker or _linker_of_sdk(config), config.sign or (), config.link, core)
     cpu = target if target and target.kind == "offload" else None
     if not config.is_hardware:
-        board = Board(max(config.hvx or DEFAULT_HVX, (target and target.hvx) or 0))
         if cpu and (cpu.os != "linux" or cpu.bits != 64 or (remote if cpu.native else cpu.arch != "arm")):
             raise UnsupportedError(f"'{name}' cannot run {cpu}. Use `-t offload`, or export it with `hexrig build`.")
-        return SimulatedDsp(cpu or ARM_LINUX, remote, board, hooks, config.dsp_library_path)
+        return SimulatedDsp(cpu or ARM_LINUX, remote, Board(core), hooks, config.dsp_library_path)
     system = site.system()
     if system.machine not in ("aarch64", "arm64"):
         raise UnsupportedError(
@@ -140,7 +133,7 @@ def dsp_of(name: str, config: DeviceConfig, site: Site, target: Target | None = 
         )
     if cpu and (cpu.arch, cpu.bits, cpu.os) != ("arm", 64, system.os):
         raise UnsupportedError(f"'{name}' cannot run {cpu}. Use `-t offload`, or export it with `hexrig build`.")
-    return RealDsp(cpu or Target.parse("arm", os=system.os), site, hooks, config.dsp_library_path)
+    return RealDsp(cpu or Target.parse("arm", os=system.os), site, hooks, config.dsp_library_path, config.workdir)
 
 
 def _linker_of_sdk(config: DeviceConfig) -> tuple[str, ...]:

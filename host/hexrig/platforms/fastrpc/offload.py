@@ -11,7 +11,8 @@ from msgspec import structs
 
 from hexrig.model.measurement import Measurement
 from hexrig.platforms.base import Program
-from hexrig.platforms.fastrpc.dsps import Dsp, RealDsp, file_holding
+from hexrig.platforms.fastrpc.counters import timed_on_dsp
+from hexrig.platforms.fastrpc.dsps import Dsp, RealDsp, explained, file_holding
 from hexrig.platforms.fastrpc.whole_pipeline import counted_calls, explain_failure, with_power
 from hexrig.protocol.report import Report
 from hexrig.sites.site import Finished
@@ -36,6 +37,7 @@ class OffloadSettings:
     clock_scaling: bool = False
     threads: int | None = None
     priority: int | None = None
+    exits_if_stuck: bool = False  # where the device cannot end an overdue call, the whole program ends
 
     @property
     def milliseconds(self) -> int:
@@ -44,7 +46,8 @@ class OffloadSettings:
         return math.ceil(self.deadline * 1000)
 
     def encode(self) -> bytes:
-        return struct.pack("<4i", self.milliseconds, self.clock_scaling, self.threads or 0, self.priority or 0)
+        fields = self.milliseconds, self.clock_scaling, self.threads or 0, self.priority or 0, self.exits_if_stuck
+        return struct.pack("<5i", *fields)
 
 
 def offload_files(dsp: Dsp, settings: OffloadSettings) -> dict[str, Path]:
@@ -96,18 +99,17 @@ class Offload:
         if finished.timed_out or "Hexagon" not in "".join(errors := report.texts("error")):
             return None
         # Halide's own error says nothing of the cause, which it prints just before.
-        return "\n".join([*errors, *report.texts("print")[-_LAST_MESSAGES:], self.dsp.system_log()]).strip()
+        return explained("\n".join([*errors, *report.texts("print")[-_LAST_MESSAGES:]]), self.dsp)
 
     def measure(self, finished: Finished, report: Report) -> Measurement:
         calls, bytes_copied, _ = report.rows("offload")[-1]
         metrics: dict[str, float] = {"dsp_calls": calls, "bytes_copied": bytes_copied}
-        if self.timed:
-            metrics["dsp_microseconds"] = statistics.median(report.numbers("dsp"))
-            cost = Measurement(
-                seconds=[nanoseconds / 1e9 for _, _, nanoseconds in report.rows("offload")],
-                cycles=[cycles for _, cycles in report.rows("dsp")] if calls else None,
-            )
+        if not self.timed:
+            nothing = Measurement(packets=0, instructions=0, hvx_instructions=0)
+            cost = counted_calls(self.dsp, report, calls) if calls else nothing
         else:
-            cost = counted_calls(report, calls) if calls else Measurement(packets=0, instructions=0, hvx_instructions=0)
+            on_dsp = timed_on_dsp(report) if calls else Measurement(seconds=[0])
+            metrics |= {"dsp_microseconds": statistics.median(on_dsp.seconds or []) * 1e6, **on_dsp.metrics}
+            cost = structs.replace(on_dsp, seconds=[nanoseconds / 1e9 for _, _, nanoseconds in report.rows("offload")])
         idle = [] if calls else ["Nothing ran on the DSP. Schedule a stage with `.hexagon()` to send it there."]
         return with_power(structs.replace(cost, metrics=metrics, notes=cost.notes + idle), self.dsp, report)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hexrig.platforms import emulators
-from hexrig.platforms.fastrpc.dsps import Dsp
+from hexrig.platforms.fastrpc.dsps import Dsp, explained
 from hexrig.protocol.report import Report
 from hexrig.sites.site import Launch, Site
 from hexrig_toolchain.linking import fastrpc, skels
@@ -40,7 +40,7 @@ def probe_dsp(dsp: Dsp, site: Site) -> DspFacts:
         return next((int(text) for text in report.texts(key) if text != "-1"), None)
 
     if problem:
-        problem = f"{problem.strip()}\n{dsp.system_log()}".strip()
+        problem = explained(problem, dsp)
     elif not number("opened"):
         outcome = "did not end" if finished.timed_out else f"ended with status {finished.status}"
         problem = emulators.explain_missing_qemu("aarch64", finished) or f"The probe {outcome}.\n{finished.stderr}"

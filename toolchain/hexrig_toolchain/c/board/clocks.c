@@ -1,4 +1,5 @@
-// The record, and the DSP's counters. A cycle here is one packet of any thread.
+// The record, and the DSP's cycle counter and timer. Those two are made up, so that the emulator's own speed can reach
+// no result: a thread runs one packet in each cycle of the voted clock, and threads share a call's work evenly.
 #include "firmware.h"
 
 record *events;
@@ -45,6 +46,15 @@ void fold_counters(int number, void *information, void *context) {
     __asm__ volatile("p3:0 = %0" : : "r"(predicates) : "p0", "p1", "p2", "p3", "memory");
 }
 
+static int64_t cycles_for(int64_t packets) {
+    int threads = 1 + workers_alive, units = box->model.hvx_units;
+    return packets / (threads < units ? threads : units);
+}
+
+static int64_t picoseconds_for(int64_t packets) {
+    return cycles_for(packets) * 1000000 / (clock_hz() / 1000) * 1000;
+}
+
 static void record_run(thread *self) {
     // A worker publishes its cost when it next waits. While another pipeline runs, that one collects it.
     if (!__atomic_load_n(&open_runs, __ATOMIC_SEQ_CST)) qurt_wait_until_idle();
@@ -55,7 +65,14 @@ static void record_run(thread *self) {
                    self->counted[2] + workers.hvx_instructions - workers_billed.hvx_instructions};
     workers_billed = workers;
     qurt_mutex_unlock(&mutex);
-    self->cycles += cost.packets;
+    self->cycles += cycles_for(cost.packets);
+    self->picoseconds += picoseconds_for(cost.packets);
+    count_events(cost.packets);
+    restore_prefetches();
+    events->allocations = allocations - self->allocations_before;
+    events->priority = self->priority;
+    events->clock_hz = clock_hz();
+    events->cpu_is_kept_awake = box->cpu_is_kept_awake;
     add(&events->runs, 1);
     add(&events->packets, cost.packets);
     add(&events->instructions, cost.instructions);
@@ -71,13 +88,14 @@ __attribute__((noinline)) uint64_t HAP_perf_get_pcycles(void) {
     if ((self->counting = !self->counting)) {
         __atomic_add_fetch(&open_runs, 1, __ATOMIC_SEQ_CST);
         for (int i = 0; i < 3; i++) self->counted[i] = -self->overhead[i];
+        self->allocations_before = allocations;
         counters_skip(self->registers);
     } else {
         fold(self, now);
         __atomic_sub_fetch(&open_runs, 1, __ATOMIC_SEQ_CST);
         if (self->overhead[0]) record_run(self);
     }
-    return self->cycles;
+    return self->cycles * box->model.tells_its_clock;
 }
 
 __attribute__((noinline)) static void count_signal(long id, long number) {
@@ -98,7 +116,14 @@ void calibrate_cycles(thread *self) {
     memcpy(self->overhead, self->counted, sizeof self->overhead);
 }
 
-// A made-up 1 GHz, so that the emulator's own speed can reach no result.
+uint64_t simulated_timer(void) {
+    uint32_t now[3];
+    counters_skip(now);
+    const thread *self = this_thread();
+    int64_t so_far = self->counted[0] + (now[0] - self->registers[0]) + other_threads_cost.packets - workers_billed.packets;
+    return (self->picoseconds + (self->counting ? picoseconds_for(so_far) : 0)) * 192 / 10000000;
+}
+
 uint64_t HAP_perf_get_time_us(void) {
-    return this_thread()->cycles / 1000;
+    return simulated_timer() * 10 / 192;
 }

@@ -106,7 +106,7 @@ static void end_process(void) {
     emulator_reap();
     memset(started, 0, sizeof started);
     for (int i = 0; i < SLOTS; i++) window()->slots[i].turn = CPU_TURN;
-    is_unsigned = killed = false;
+    is_unsigned = killed = window()->cpu_is_kept_awake = false;
     stack_bytes = DEFAULT_STACK_BYTES;
 }
 
@@ -114,6 +114,10 @@ static uint32_t open_skel(const char *uri, uint32_t *handle) {
     char name[256], entry[256];
     if (sscanf(uri, "file:///%255[^?]?%255[^&]", name, entry) != 2) return ERROR_BAD_PARAMETER;
     if (!strstr(uri, "&_dom=cdsp")) return ERROR_UNSUPPORTED;
+    if (!window()->model.has_shell) {
+        system_log("open_shell failed for domain 3 search paths used are /usr/lib/rfsa/adsp;/usr/lib/dsp\n");
+        return ERROR_INTERNAL;
+    }
     if (!is_unsigned) {
         system_log("%s has no signature, which a signed process requires\n", name);
         return ERROR_ON_DSP + ERROR_CANNOT_LOAD;
@@ -150,7 +154,9 @@ int remote_handle64_invoke(uint64_t handle, uint32_t word, remote_arg *arguments
 int remote_handle64_close(uint64_t handle) {
     if (!window() || !open_handles) return ERROR_RESET;
     pthread_mutex_lock(&mutex);
-    uint32_t result = killed || emulator_has_ended() ? 0 : transact(OPERATION_CLOSE, &(uint32_t){handle}, 0, NULL);
+    // The last handle is not closed on the DSP: its process just ends.
+    bool is_skipped = open_handles == 1 || killed || emulator_has_ended();
+    uint32_t result = is_skipped ? 0 : transact(OPERATION_CLOSE, &(uint32_t){handle}, 0, NULL);
     if (!--open_handles) end_process();
     pthread_mutex_unlock(&mutex);
     return result;
@@ -174,7 +180,9 @@ int remote_session_control(uint32_t request, void *data, uint32_t size) {
         stack_bytes = fields[2];
         return 0;
     case SESSION_KILL:
+    case SESSION_RAISE_EXCEPTION:
         if (!open_handles) return ERROR_BAD_STATE;
+        if (window()->model.ends_calls_by < (request == SESSION_KILL ? BY_KILL : BY_EXCEPTION)) return ERROR_UNSUPPORTED;
         emulator_hang_up();
         __atomic_store_n(&killed, true, __ATOMIC_RELAXED);
         return 0;
@@ -182,13 +190,21 @@ int remote_session_control(uint32_t request, void *data, uint32_t size) {
     return ERROR_UNSUPPORTED;
 }
 
+int remote_handle64_control(uint64_t handle, uint32_t request, void *data, uint32_t size) {
+    if (request != CONTROL_LATENCY) return remote_handle_control(request, data, size);
+    if (!window() || !handle || size != 8) return ERROR_BAD_PARAMETER;
+    window()->cpu_is_kept_awake = *(const uint32_t *)data != 0;
+    return 0;
+}
+
 int remote_handle_control(uint32_t request, void *data, uint32_t size) {
     uint32_t *fields = data;
     if (request != CONTROL_CAPABILITY || !window()) return ERROR_UNSUPPORTED;
     if (size != 12 || fields[0] != DOMAIN_CDSP) return ERROR_BAD_PARAMETER;
     const board_model *model = &window()->model;
-    const uint32_t answers[] = {[HAS_DOMAIN] = 1, [HAS_UNSIGNED] = model->allows_unsigned, [HAS_HVX_UNITS] = 4,
-                                [HAS_VTCM_BYTES] = model->vtcm_bytes, [HAS_ARCHITECTURE] = model->architecture};
+    const uint32_t answers[] = {[HAS_DOMAIN] = 1, [HAS_UNSIGNED] = model->allows_unsigned,
+                                [HAS_HVX_UNITS] = model->hvx_units, [HAS_VTCM_BYTES] = model->vtcm_bytes,
+                                [HAS_ARCHITECTURE] = model->architecture};
     if (fields[1] >= sizeof answers / sizeof *answers) return ERROR_BAD_PARAMETER;
     fields[2] = answers[fields[1]];
     return 0;

@@ -65,6 +65,7 @@ static void crash(int number, void *information, void *context) {
     uint8_t *address = ((uint8_t **)information)[3];
     thread *self = this_thread();
     if (number == SIGNAL_ABRT) end_process("abort() was called\n");
+    log_text("Process on cDSP CRASHED\nIt crashed due to: ");
     if (number == SIGNAL_SEGV && self && self->guard <= address && address < self->bottom) {
         log_text("stack overflow: a thread needs more than its ");
         log_hex(self->top - self->bottom);
@@ -75,9 +76,9 @@ static void crash(int number, void *information, void *context) {
     } else {
         log_text("illegal instruction");
     }
-    log_text(", at ");
-    log_address(linux_signal_pc(context));
-    end_process("\n");
+    log_text("\n");
+    log_crash_place(linux_signal_pc(context));
+    end_process("");
 }
 
 static uint32_t open_skel(const remote_arg *parts, uint32_t *handle) {
@@ -96,7 +97,7 @@ static uint32_t open_skel(const remote_arg *parts, uint32_t *handle) {
 
 static uint32_t perform(slot *s, remote_arg *arguments) {
     for (uint32_t i = 0; i < REMOTE_INPUTS(s->word) + REMOTE_OUTPUTS(s->word); i++) {
-        arguments[i] = (remote_arg){{(uint8_t *)box + s->buffers[i].offset, s->buffers[i].size}};
+        arguments[i] = (remote_arg){{map_buffer(s->buffers[i].offset, s->buffers[i].size), s->buffers[i].size}};
     }
     if (s->operation == OPERATION_OPEN) return open_skel(arguments, &s->handle);
     skel *opened = (skel *)s->handle;
@@ -140,6 +141,7 @@ static void *map_shared(int file, size_t size) {
 int main(void) {
     box = map_shared(WINDOW_FD, WINDOW_BYTES);
     events = map_shared(RECORD_FD, sizeof *events);
+    hide_shared_memory();
     const int crashes[] = {SIGNAL_ILL, SIGNAL_TRAP, SIGNAL_ABRT, SIGNAL_BUS, SIGNAL_FPE, SIGNAL_SEGV};
     for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++) linux_handle_signal(crashes[i], crash);
     linux_handle_signal(SIGNAL_VTALRM, fold_counters);

@@ -19,7 +19,12 @@ _Noreturn void end_process(const char *last_words);
 // loader.c
 typedef struct module module;
 module *load_module(const char *name, const void *file, size_t size, bool global);
-void log_address(uintptr_t address);
+void log_crash_place(uintptr_t address);
+
+// rewriting.c
+void redirect_timer(uint32_t *code, size_t size);
+void check_prefetches(uint32_t *code, size_t size);
+void restore_prefetches(void);
 
 // exports.c
 void *firmware_symbol(const char *name);
@@ -34,9 +39,11 @@ typedef struct thread {
     // A thread that takes calls counts between each two readings of the cycle counter.
     bool takes_calls, counting;
     uint32_t registers[3], signal_overhead[3];
-    int64_t counted[3], overhead[3], cycles;
+    int64_t counted[3], overhead[3], cycles, picoseconds;
+    uint32_t allocations_before;
 } thread;
 
+extern int workers_alive;
 thread *this_thread(void);
 thread *start_call_thread(void (*entry)(void *), void *argument);
 int checked_thread_create(uint32_t *id, qurt_thread_attributes *attributes, void (*entry)(void *), void *argument);
@@ -45,9 +52,21 @@ int checked_thread_join(uint32_t id, int *status);
 // clocks.c
 extern record *events;
 void record_event(int kind, int64_t first, int64_t second, int64_t third);
+uint64_t simulated_timer(void);
 void calibrate_cycles(thread *self);
 void fold_counters(int number, void *information, void *context);
 
 // power.c
 extern volatile uint32_t hvx_switches;  // odd while HVX is on
+uint32_t clock_hz(void);
 void drop_votes(void);
+
+// memory.c
+extern uint32_t allocations;  // that libraries have asked for
+void *counted_malloc(size_t size);
+void *counted_memalign(size_t alignment, size_t size);
+void hide_shared_memory(void);
+void *map_buffer(uint32_t offset, uint32_t size);
+
+// pmu.c
+void count_events(int64_t packets);

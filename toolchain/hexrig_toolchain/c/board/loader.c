@@ -1,7 +1,7 @@
 // The DSP's dynamic loader. It binds everything at once, and takes only what a real one is known to take.
-#include "elf.h"
 #include "firmware.h"
 #include "qemu/board_trial.h"
+#include "skel/elf.h"
 
 enum { DSP_PAGE = 4096, MAX_NEEDED = 8 };
 
@@ -67,7 +67,7 @@ static void *resolve(const module *m, const char *name) {
         if (other->global) found = defined_in(other, name);
     }
     for (int i = 0; m->needed[i] && !found; i++) found = defined_in(m->needed[i], name);
-    return board_trial_symbol(name, found);
+    return m->global ? board_trial_symbol(name, found) : found;
 }
 
 static bool relocate(module *m, int table, int table_size) {
@@ -90,15 +90,29 @@ static bool relocate(module *m, int table, int table_size) {
 }
 
 static bool find_needed(module *m, const elf_tag *tags) {
+    bool needs_libc = false;
     for (int count = 0; tags->tag; tags++) {
         const char *name = m->strings + tags->value;
+        needs_libc |= tags->tag == DT_NEEDED && !strcmp(name, "libc.so");
         if (tags->tag != DT_NEEDED || !strcmp(name, "libc.so") || !strcmp(name, "libgcc.so")) continue;
         module *other = modules;
         while (other && strcmp(other->name, name)) other = other->next;
         if (!other || count == MAX_NEEDED - 1) return fail(m, "the DSP has no library ", name);
         m->needed[count++] = other;
     }
-    return true;
+    return needs_libc || box->model.loader_wants != WANTS_LIBC || fail(m, "it does not name libc.so", "");
+}
+
+static void rewrite_code(module *m, const uint8_t *file, size_t size) {
+    const elf_header *header = (const void *)file;
+    if (header->sections_offset + (uint64_t)header->section_count * sizeof(elf_section) > size) return;
+    const elf_section *first = (const void *)(file + header->sections_offset);
+    for (const elf_section *s = first; s < first + header->section_count; s++) {
+        if (!(s->flags & SHF_EXECINSTR) || s->address + (uint64_t)s->size > m->code_size) continue;
+        redirect_timer((uint32_t *)(m->base + s->address), s->size);
+        // Offloaded code has no warm-up whose count is thrown away.
+        if (!m->global) check_prefetches((uint32_t *)(m->base + s->address), s->size);
+    }
 }
 
 static bool map_segments(module *m, const uint8_t *file, size_t size, const elf_tag **tags) {
@@ -107,6 +121,10 @@ static bool map_segments(module *m, const uint8_t *file, size_t size, const elf_
         header->machine != EM_HEXAGON ||
         header->segments_offset + (uint64_t)header->segment_count * sizeof(elf_segment) > size) {
         return fail(m, "it is not a shared object for Hexagon", "");
+    }
+    if (box->model.loader_wants == WANTS_CRC) return fail(m, "ELF verification: section header for CRC segment not found", "");
+    if (box->model.loader_wants == WANTS_OWN_CORE && header->flags != box->model.architecture) {
+        return fail(m, "it is marked for another core", "");
     }
     const elf_segment *first = (const void *)(file + header->segments_offset), *end = first + header->segment_count;
     uint32_t dynamic = 0;
@@ -130,15 +148,14 @@ static bool map_segments(module *m, const uint8_t *file, size_t size, const elf_
     for (const elf_segment *s = first; s < end; s++) {
         if (s->type == PT_LOAD) memcpy(m->base + s->address, file + s->offset, s->file_size);
     }
+    rewrite_code(m, file, size);
     syscall(SYS_MPROTECT, m->pages, code_pages, PROTECT_CODE);
     *tags = (const void *)(m->base + dynamic);
     return true;
 }
 
 static bool bind(module *m, const elf_tag *tags) {
-    for (const elf_tag *t = tags; t->tag; t++) {
-        if (t->tag <= DT_JMPREL) m->tags[t->tag] = t->value;
-    }
+    elf_read_tags(tags, m->tags);
     if (!m->tags[DT_HASH]) return fail(m, "it has no System V hash table", "");
     m->hash = (const void *)(m->base + m->tags[DT_HASH]);
     m->symbols = (const void *)(m->base + m->tags[DT_SYMTAB]);
@@ -147,6 +164,7 @@ static bool bind(module *m, const elf_tag *tags) {
 }
 
 static void discard(module *m) {
+    restore_prefetches();
     if (m->pages) syscall(SYS_MUNMAP, m->pages, m->page_bytes);
     free(m);
 }
@@ -178,17 +196,20 @@ int dlclose(void *library) {
     return 0;
 }
 
-void log_address(uintptr_t address) {
+// In the words of a real DSP's log, whose call trace names only exported functions.
+void log_crash_place(uintptr_t address) {
     const module *m = modules;
     while (m && address - (uintptr_t)m->base >= m->size) m = m->next;
-    if (!m) return log_hex(address);
-    uint32_t offset = address - (uintptr_t)m->base;
-    log_text(m->name);
-    log_text("+");
-    log_hex(offset);
-    for (const elf_symbol *symbol = m->symbols; symbol < m->symbols + m->hash[1]; symbol++) {
-        if (!symbol->section || offset - symbol->value >= symbol->size) continue;
-        log_text(" in ");
-        return log_text(m->strings + symbol->name);
+    if (m) {
+        log_text("Crashed Shared Object \"./"), log_text(m->name), log_text("\" load address : ");
+        log_hex((uintptr_t)m->base), log_text("\n");
+    }
+    log_text("Fault PC   :    "), log_hex(address), log_text("\n");
+    for (uint32_t i = 0; m && i < m->hash[1]; i++) {
+        uint32_t offset = address - (uintptr_t)m->base - m->symbols[i].value;
+        if (!m->symbols[i].section || offset >= m->symbols[i].size) continue;
+        log_text("Call trace :\n[<"), log_hex(address), log_text(">] "), log_text(m->strings + m->symbols[i].name);
+        log_text("+"), log_hex(offset), log_text(":     (./"), log_text(m->name), log_text(")\n");
+        return;
     }
 }

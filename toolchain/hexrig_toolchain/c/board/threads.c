@@ -2,10 +2,12 @@
 
 // The guard is wide, since one frame of a pipeline can be. An unsigned process gets no more threads than this.
 enum { GUARD_BYTES = 4 << 20, MAX_THREADS = 128, QURT_ERROR = 4, CALL_PRIORITY = 192 };
+enum { MOST_URGENT_UNSIGNED = 64, LEAST_URGENT = 254, JOINABLE = 1 };
 
 int start_thread(long flags, void *stack_top, void (*entry)(void *), void *argument, uint32_t *alive);
 void *system_pages(size_t size);
 
+int workers_alive;
 static thread threads[MAX_THREADS];
 static qurt_mutex mutex;
 
@@ -49,12 +51,18 @@ thread *start_call_thread(void (*entry)(void *), void *argument) {
     return t;
 }
 
+static bool is_allowed(int priority) {
+    return MOST_URGENT_UNSIGNED <= priority && priority <= LEAST_URGENT;
+}
+
 int checked_thread_create(uint32_t *id, qurt_thread_attributes *attributes, void (*entry)(void *), void *argument) {
-    if (!attributes->stack || !attributes->priority || attributes->priority > 255) return QURT_ERROR;
+    if (!attributes->stack || !is_allowed(attributes->priority)) return QURT_ERROR;
+    // Joining a detached thread does not wait for it, and Halide then frees its stack.
+    if (attributes->detach_state > JOINABLE) end_process("a thread was detached, or its attributes were cut short\n");
     thread *t = new_thread(attributes->stack_bytes, entry, argument, attributes->priority);
-    // Halide ignores a failure here, and would wait for that thread for ever.
-    if (!t) end_process("a process may have no more than 128 threads\n");
-    record_event(EVENT_THREAD, t->priority, true, 0);
+    if (!t) return QURT_ERROR;
+    __atomic_add_fetch(&workers_alive, 1, __ATOMIC_SEQ_CST);
+    record_event(EVENT_THREAD, t->priority, 0, 0);
     *id = (uintptr_t)t;
     return qurt_thread_create(&t->id, &(qurt_thread_attributes){.stack = t->bottom, .stack_bytes = t->top - t->bottom},
                               thread_main, t);
@@ -63,6 +71,7 @@ int checked_thread_create(uint32_t *id, qurt_thread_attributes *attributes, void
 int checked_thread_join(uint32_t id, int *status) {
     thread *t = (thread *)id;
     int result = qurt_thread_join(t->id, status);
+    __atomic_sub_fetch(&workers_alive, 1, __ATOMIC_SEQ_CST);
     qurt_mutex_lock(&mutex);
     uint8_t *guard = t->guard, *end = t->end;
     t->end = NULL;
@@ -75,10 +84,13 @@ uint32_t qurt_thread_get_id(void) {
     return (uintptr_t)this_thread();
 }
 
+int qurt_thread_get_priority(uint32_t id) {
+    return ((thread *)id)->priority;
+}
+
 int qurt_thread_set_priority(uint32_t id, uint16_t priority) {
     thread *t = (thread *)id;
-    if (!priority || priority > 255) return QURT_ERROR;
-    if (t->priority != priority) record_event(EVENT_THREAD, priority, false, 0);
+    if (!is_allowed(priority)) return QURT_ERROR;
     t->priority = priority;
     return 0;
 }

@@ -19,6 +19,7 @@ enum { PAGE = 4096, CLEAR_UP_TO = 1 << 20 };
 typedef struct block {
     struct block *next;
     size_t start, end;
+    bool is_forgotten;
 } block;
 
 int window_fd;
@@ -101,12 +102,30 @@ void *rpcmem_alloc(int heap, uint32_t flags, int size) {
     return made ? (char *)mapped + made->start : NULL;
 }
 
+// The vendor's library then knows none of its earlier buffers, and can neither share nor free them.
+void rpcmem_init(void) {
+    pthread_mutex_lock(&mutex);
+    for (block *b = blocks.next; b; b = b->next) b->is_forgotten = true;
+    pthread_mutex_unlock(&mutex);
+}
+
+static block *block_before(void *start) {
+    block *before = &blocks;
+    while (before->next && ((char *)mapped + before->next->start != start || before->next->is_forgotten)) before = before->next;
+    return before;
+}
+
+int rpcmem_to_fd(void *start) {
+    pthread_mutex_lock(&mutex);
+    int file = block_before(start)->next ? window_fd : -1;
+    pthread_mutex_unlock(&mutex);
+    return file;
+}
+
 void rpcmem_free(void *start) {
     if (!start || !window()) return;
     pthread_mutex_lock(&mutex);
-    block *before = &blocks;
-    while (before->next && (char *)mapped + before->next->start != start) before = before->next;
-    block *freed = before->next;
+    block *before = block_before(start), *freed = before->next;
     if (freed) {
         size_t size = freed->end - freed->start;
         if (size <= CLEAR_UP_TO ||

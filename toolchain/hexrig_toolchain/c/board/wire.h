@@ -9,11 +9,15 @@ enum { WINDOW_BYTES = 1536 << 20, SLOTS = 64, STAGING_BYTES = 64 << 10, SYSTEM_L
 // What the firmware starts with. A byte on the link names a slot to start, or to wake; its end is the CPU's exit.
 enum { LINK_FD = 0, WINDOW_FD = 3, RECORD_FD = 4 };
 
-// The file `board` beside the library, which hexrig/platforms/fastrpc_board.py writes.
+// The file `board` beside the library, which hexrig/platforms/fastrpc/board.py writes.
 typedef struct {
-    uint32_t architecture, vtcm_bytes;
-    uint32_t allows_unsigned, obeys_votes, has_corners;
+    uint32_t architecture, vtcm_bytes, hvx_units;
+    uint32_t allows_unsigned, obeys_votes, has_corners, other_corner, tells_its_clock, has_counters, has_shell;
+    uint32_t ends_calls_by, loader_wants;
 } board_model;
+
+enum { BY_NOTHING, BY_EXCEPTION, BY_KILL };
+enum { WANTS_NOTHING, WANTS_CRC, WANTS_LIBC, WANTS_OWN_CORE };
 
 enum { OPERATION_OPEN, OPERATION_INVOKE, OPERATION_CLOSE };
 enum { CPU_TURN, DSP_TURN, SLEEPER };
@@ -31,7 +35,7 @@ typedef struct {
 // It starts the window. The rest is rpcmem's.
 typedef struct {
     board_model model;
-    uint32_t stack_bytes, system_log_bytes;
+    uint32_t stack_bytes, cpu_is_kept_awake, system_log_bytes;
     char system_log[SYSTEM_LOG_BYTES];
     slot slots[SLOTS];
 } mailbox;
@@ -65,10 +69,12 @@ static inline bool await_turn(slot *s, uint32_t turn, int spins, const void *tim
 
 // The file `record` beside the library. Once it is full, its second half holds the latest events.
 enum { EVENTS = 4096 };
-enum { EVENT_RUN = 1, EVENT_HVX, EVENT_CLASS, EVENT_DCVS, EVENT_MIPS, EVENT_READ, EVENT_THREAD, EVENT_DROPPED };
+enum { EVENT_RUN = 1, EVENT_HVX, EVENT_CLASS, EVENT_DCVS, EVENT_MIPS, EVENT_READ, EVENT_THREAD, EVENT_DROPPED,
+       EVENT_START_UP_CANCELLED, EVENT_BUS };
 
 typedef struct {
     int64_t count, runs, packets, instructions, hvx_instructions;
+    int64_t allocations, priority, clock_hz, cpu_is_kept_awake;  // of the latest run
     struct {
         int64_t kind, values[3];
     } events[EVENTS];

@@ -30,6 +30,7 @@ void *dlsym(void *library, const char *name);
 char *dlerror(void);
 int dladdr(const void *address, posix_location *location);
 int pthread_create(unsigned long *thread, const void *attributes, void *(*entry)(void *), void *argument);
+int pthread_join(unsigned long thread, void **result);
 int pthread_mutex_lock(posix_mutex *mutex);
 int pthread_mutex_unlock(posix_mutex *mutex);
 int pthread_cond_wait(posix_condition *condition, posix_mutex *mutex);

@@ -7,11 +7,13 @@ enum { SIGNAL_HUP = 1, SIGNAL_INT = 2, SIGNAL_PIPE = 13, SIGNAL_ALRM = 14, SIGNA
 static const uint64_t STOPS =
     BIT(SIGNAL_HUP) | BIT(SIGNAL_INT) | BIT(SIGNAL_PIPE) | BIT(SIGNAL_ALRM) | BIT(SIGNAL_TERM);
 static posix_mutex mutex;
-static bool held;
+static bool held, counting;
 
 static void release_if_held(void) {
     skel_reply reply;
-    if (held) session_ask(METHOD_RELEASE, NO_REQUEST, &reply);
+    if (!held) return;
+    if (session_ask(METHOD_RELEASE, NO_REQUEST, &reply) && counting) REPORT("events_are_good", reply.values[0]);
+    hexrig_session_keep_cpu_awake(false);
     held = false;
 }
 
@@ -71,17 +73,34 @@ static power_vote vote_of(const job *work) {
     return vote;
 }
 
+// Which clock a mode should give is known only from what the other modes give.
+static void survey_clocks(void) {
+    skel_reply reply;
+    uint32_t hz[SURVEYED_MODES];
+    if (!hexrig_session_call(METHOD_SURVEY, NO_REQUEST, NO_BUFFERS, (buffers){&BYTES_OF(hz), 1}, &reply)) {
+        fail_with_session_problem();
+    }
+    for (int i = 0; i < SURVEYED_MODES; i++) REPORT("mode_clock", hz[i]);
+}
+
+static void cast_vote(const power_vote *vote) {
+    bool for_nothing = vote->mode == MODE_EXPLICIT ? asks_for_nothing(vote) : vote->mode == MODE_AS_NEW;
+    if (!for_nothing) survey_clocks();
+    REPORT("vote_status", (uint32_t)ask(METHOD_VOTE, BYTES_OF(*vote)).status);
+    REPORT("vote_mode", vote->mode);
+    // The firmware's clock scaling needs the performance counters for itself.
+    REPORT("vote_pins_clock", counting = !vote->clock_scaling && !for_nothing);
+    if (counting) ask(METHOD_COUNTERS, NO_REQUEST);
+}
+
 void take_power(const job *work) {
     pthread_mutex_lock(&mutex);
     held = true;
     thread_request threads = {work->threads, work->priority};
-    ask(METHOD_THREADS, BYTES_OF(threads));
+    REPORT("dsp_threads", ask(METHOD_THREADS, BYTES_OF(threads)).values[0]);
     power_vote vote = vote_of(work);
-    if (vote.mode != MODE_EXPLICIT || vote.set_mips || vote.set_bandwidth || vote.set_latency) {
-        REPORT("vote_status", (uint32_t)ask(METHOD_VOTE, BYTES_OF(vote)).status);
-        bool for_nothing = vote.mode == MODE_EXPLICIT ? asks_for_nothing(&vote) : vote.mode == MODE_DEFAULT;
-        REPORT("vote_pins_clock", !vote.clock_scaling && !for_nothing);
-    }
+    if (vote.mode != MODE_EXPLICIT || vote.set_mips || vote.set_bandwidth || vote.set_latency) cast_vote(&vote);
+    hexrig_session_keep_cpu_awake(true);
     int32_t on = 1, refused = ask(METHOD_HVX, BYTES_OF(on)).status;
     if (refused) {
         release_if_held();

@@ -18,8 +18,10 @@ enum {
     METHOD_VOTE,        // power_vote
     METHOD_HVX,         // int32: on or off; they nest
     METHOD_READ_POWER,  // -> the clock in Hz or 0; whether it scales, or -1
-    METHOD_RELEASE,     // HVX off and no vote, however often they were asked for
-    METHOD_THREADS,     // thread_request
+    METHOD_SURVEY,      // room for SURVEYED_MODES words -> the clock that each mode gives, slowest first, or 0
+    METHOD_COUNTERS,    // the performance counters count from now on
+    METHOD_RELEASE,     // HVX off and no vote, however often they were asked for -> whether the counts are good
+    METHOD_THREADS,     // thread_request -> how many threads there are
     METHOD_STOP,        // no pipeline starts after this
     // A skel with a pipeline in it.
     METHOD_JOB,  // the job; the arena in and out
@@ -34,19 +36,42 @@ enum {
     METHOD_TRACE,           // room for trace packets -> the bytes used, the bytes lost
 };
 
+enum { PMU_COUNTERS = 8, SURVEYED_MODES = 8 };
+
+typedef struct {
+    int64_t cycles, ticks;          // the latter at 19.2 MHz
+    int64_t allocations;            // blocks that the firmware had to give during the call
+    uint32_t events[PMU_COUNTERS];  // zeros without METHOD_COUNTERS
+} pipeline_cost;
+
 // FastRPC drops the outputs of a call that fails, so a method's own failure travels in `status`.
 typedef struct {
     int32_t status;
     uint32_t log_bytes;  // waiting for METHOD_LOG
     uint32_t values[2];
-    int64_t cycles, microseconds;  // of a pipeline
+    pipeline_cost cost;
 } skel_reply;
 
 enum { STATUS_STOPPED = -1000, STATUS_NO_HVX = -1001 };
-enum { MODE_EXPLICIT = -1, MODE_DEFAULT = 3 };
+
+// Up to MODE_NOMINAL_PLUS these are the values of halide_hexagon_power_mode_t.
+enum {
+    MODE_EXPLICIT = -1,
+    MODE_LOW,
+    MODE_NOMINAL,
+    MODE_TURBO,
+    MODE_NO_VOTE,
+    MODE_LOW_PLUS,
+    MODE_LOW_2,
+    MODE_NOMINAL_PLUS,
+    MODE_TURBO_PLUS,
+    MODE_MAX,
+    MODE_AS_NEW,  // what FastRPC votes for a new process: NOMINAL, with clock scaling
+    MODE_COUNT,
+};
 
 typedef struct {
-    int32_t mode;  // a halide_hexagon_power_mode_t, or MODE_EXPLICIT for the fields from set_mips on
+    int32_t mode;  // MODE_EXPLICIT is for the fields from set_mips on
     int32_t clock_scaling;
     uint32_t set_mips, mips_per_thread, mips_total;
     uint32_t set_bandwidth, megabytes_per_second, bus_percent;
@@ -55,7 +80,8 @@ typedef struct {
 
 static inline bool asks_for_nothing(const power_vote *vote) {
     return !(vote->set_mips && (vote->mips_per_thread || vote->mips_total)) &&
-           !(vote->set_bandwidth && vote->megabytes_per_second) && !(vote->set_latency && vote->latency >= 0);
+           !(vote->set_bandwidth && vote->megabytes_per_second) &&
+           !(vote->set_latency && vote->latency >= 0 && vote->latency < 65535);
 }
 
 typedef struct {

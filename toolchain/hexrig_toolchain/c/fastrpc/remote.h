@@ -19,7 +19,8 @@ typedef union {
 enum { REMOTE_OPEN_WORD = 0x00020001, REMOTE_CLOSE_WORD = 0x01000010, REMOTE_MAX_BUFFERS = 255 };
 
 enum { DOMAIN_CDSP = 3, HEAP_SYSTEM = 25, HEAP_CACHED = 1 };
-enum { SESSION_THREADS = 1, SESSION_UNSIGNED = 2, SESSION_KILL = 6, CONTROL_CAPABILITY = 2 };
+enum { SESSION_THREADS = 1, SESSION_UNSIGNED = 2, SESSION_KILL = 6, SESSION_RAISE_EXCEPTION = 9 };
+enum { CONTROL_LATENCY = 1, CONTROL_CAPABILITY = 2 };
 enum { HAS_DOMAIN = 0, HAS_UNSIGNED = 1, HAS_HVX_UNITS = 3, HAS_VTCM_BYTES = 4, HAS_ARCHITECTURE = 6 };
 
 // An error that the DSP raises has ERROR_ON_DSP added.
@@ -45,6 +46,9 @@ int remote_handle64_invoke(uint64_t handle, uint32_t word, remote_arg *arguments
 int remote_handle64_close(uint64_t handle);
 int remote_session_control(uint32_t request, void *data, uint32_t size);
 int remote_handle_control(uint32_t request, void *data, uint32_t size);
+int remote_handle64_control(uint64_t handle, uint32_t request, void *data, uint32_t size);
+void rpcmem_init(void);  // the library has run it; a second run makes it forget every buffer
+int rpcmem_to_fd(void *block);
 void *rpcmem_alloc(int heap, uint32_t flags, int size);
 void rpcmem_free(void *block);
 

@@ -1,6 +1,6 @@
 #include "session.h"
 
-enum { TICK_MILLISECONDS = 100 };
+enum { TICK_MILLISECONDS = 100, GRACE_MILLISECONDS = 3000, CPU_LATENCY_MICROSECONDS = 100 };
 
 typedef struct call {
     struct call *next;
@@ -14,6 +14,7 @@ static struct {
     VENDOR(remote_handle64_close);
     VENDOR(remote_session_control);
     VENDOR(remote_handle_control);
+    VENDOR(remote_handle64_control);
     VENDOR(rpcmem_alloc);
     VENDOR(rpcmem_free);
     VENDOR(simulated_system_log);
@@ -23,9 +24,11 @@ static posix_mutex mutex;
 static posix_condition call_started;
 static bool loaded, has_watchdog, watchdog_parked, timed_out;
 static enum { CLOSED, OPEN, FAILED } state;
+static unsigned long ender;  // a thread, while timed_out
 static uint64_t handle;
 static call *calls;
 static int deadline;
+static void (*on_stuck_call)(void);
 static char problem[8192];
 
 const char *hexrig_session_problem(void) {
@@ -50,12 +53,11 @@ static bool load_library(void) {
     }
 #define FIND(name) (vendor.name = dlsym(library, #name))
     FIND(remote_handle_control);
+    FIND(remote_handle64_control);
     FIND(simulated_system_log);
     loaded = FIND(remote_handle64_open) && FIND(remote_handle64_invoke) && FIND(remote_handle64_close) &&
              FIND(remote_session_control) && FIND(rpcmem_alloc) && FIND(rpcmem_free);
     if (!loaded) snprintf(problem, sizeof problem, "The device's FastRPC library is too old: %s.", dlerror());
-    void (*rpcmem_init)(void) = dlsym(library, "rpcmem_init");
-    if (loaded && rpcmem_init) rpcmem_init();
     return loaded;
 }
 
@@ -75,7 +77,7 @@ static bool start_process(const char *uri) {
     if (code) {
         snprintf(problem, sizeof problem, "%s (FastRPC error 0x%x). %s",
                  refused ? "The device refuses an unsigned process" : "The DSP did not open hexrig's library", code,
-                 explain_open_error(code));
+                 explain_open_error(code, !refused));
         add_system_log();
     } else if (small_stack) {
         snprintf(problem, sizeof problem, "The device's FastRPC library is too old to set the DSP's stack size.");
@@ -90,6 +92,11 @@ static void close_when_idle(void) {
         usleep(1000);
         pthread_mutex_lock(&mutex);
     }
+    if (timed_out) pthread_join(ender, NULL);
+    // Closing a process's last handle does not reach the skel.
+    skel_reply reply;
+    remote_arg arguments[] = {NO_REQUEST, BYTES_OF(reply)};
+    if (state == OPEN) vendor.remote_handle64_invoke(handle, REMOTE_WORD(METHOD_RELEASE, 1, 1), arguments);
     if (state != CLOSED) vendor.remote_handle64_close(handle);
     state = CLOSED;
     timed_out = false;
@@ -119,6 +126,14 @@ void session_close(void) {
     pthread_mutex_unlock(&mutex);
 }
 
+// Linux's library cannot kill. Raising an exception is a call to the DSP, which may hang too, so it has its own thread.
+static void *end_process(void *unused) {
+    if (vendor.remote_session_control(SESSION_KILL, (int32_t[]){DOMAIN_CDSP}, 4)) {
+        vendor.remote_session_control(SESSION_RAISE_EXCEPTION, (int32_t[]){DOMAIN_CDSP}, 4);
+    }
+    return NULL;
+}
+
 // It sleeps while there is no call, so that an idle app wakes no core.
 static void *watch_calls(void *unused) {
     pthread_mutex_lock(&mutex);
@@ -127,17 +142,19 @@ static void *watch_calls(void *unused) {
         pthread_mutex_unlock(&mutex);
         usleep(TICK_MILLISECONDS * 1000);
         pthread_mutex_lock(&mutex);
-        for (call *c = calls; c && deadline && !timed_out; c = c->next) {
-            timed_out = (c->milliseconds += TICK_MILLISECONDS) > deadline;
-            if (timed_out) vendor.remote_session_control(SESSION_KILL, (int32_t[]){DOMAIN_CDSP}, 4);
+        for (call *c = calls; c && deadline; c = c->next) {
+            int overdue = (c->milliseconds += TICK_MILLISECONDS) - deadline;
+            if (overdue > 0 && !timed_out) timed_out = !pthread_create(&ender, NULL, end_process, NULL);
+            if (overdue > GRACE_MILLISECONDS && on_stuck_call) on_stuck_call();
         }
     }
 }
 
-void session_set_deadline(int milliseconds) {
+void session_set_deadline(int milliseconds, void (*if_stuck)(void)) {
     unsigned long thread;
     pthread_mutex_lock(&mutex);
     deadline = milliseconds;
+    on_stuck_call = if_stuck;
     if (deadline && !has_watchdog) has_watchdog = !pthread_create(&thread, NULL, watch_calls, NULL);
     pthread_mutex_unlock(&mutex);
 }
@@ -185,6 +202,14 @@ bool hexrig_session_call(int method, remote_arg request, buffers inputs, buffers
     uint32_t code = vendor.remote_handle64_invoke(handle, word, arguments);
     end_call(&self, code);
     return !code;
+}
+
+// A library that does not know the request refuses it, and nothing more can be done there.
+void hexrig_session_keep_cpu_awake(bool on) {
+    uint32_t vote[] = {on, on ? CPU_LATENCY_MICROSECONDS : 0};
+    if (vendor.remote_handle64_control && session_is_open()) {
+        vendor.remote_handle64_control(handle, CONTROL_LATENCY, vote, sizeof vote);
+    }
 }
 
 int session_capability(int attribute) {

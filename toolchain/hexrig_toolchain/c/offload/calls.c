@@ -37,8 +37,7 @@ static int run(uint32_t module, uint32_t symbol, run_request *request, buffers i
     leave_dsp();
     if (!answered) return -1;
     add(&totals.calls, 1);
-    add(&totals.cycles, reply.cycles);
-    add(&totals.microseconds, reply.microseconds);
+    add_cost(&totals.cost, &reply.cost, 1);
     return reply.status;
 }
 
@@ -113,7 +112,7 @@ EXPORTED int halide_hexagon_remote_power_hvx_off(void) {
 }
 
 EXPORTED int halide_hexagon_remote_set_performance_mode(int mode) {
-    power_vote vote = {mode < 0 ? MODE_DEFAULT : mode, settings.clock_scaling};
+    power_vote vote = {mode < 0 || mode > MODE_NOMINAL_PLUS ? MODE_NO_VOTE : mode, settings.clock_scaling};
     return set_on_dsp(METHOD_VOTE, BYTES_OF(vote));
 }
 

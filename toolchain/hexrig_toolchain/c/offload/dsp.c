@@ -43,10 +43,18 @@ static bool tell(int method, remote_arg request) {
     return call_dsp(method, request, NO_BUFFERS, NO_BUFFERS, &reply);
 }
 
+// The kernel ends the DSP's process with this one.
+static void exit_as_stuck(void) {
+    enum { DEVICE_FAILED = 4 };
+    static const char text[] = "hexrig: The DSP did not answer in time and its process cannot be ended, so the program is.\n";
+    syscall(SYS_WRITE, 2L, text, sizeof text - 1);
+    syscall(SYS_EXIT_GROUP, (long)DEVICE_FAILED);
+}
+
 static bool start_dsp(void) {
     // Those still inside hold addresses in the process that has failed.
     while (__atomic_load_n(&users, __ATOMIC_SEQ_CST)) usleep(1000);
-    session_set_deadline(settings.deadline_milliseconds);
+    session_set_deadline(settings.deadline_milliseconds, settings.exits_if_stuck ? exit_as_stuck : NULL);
     if (!session_open(SKEL_URI("libhalide_hexagon_remote_skel.so"))) {
         log_line(hexrig_session_problem());
         return false;
@@ -72,7 +80,7 @@ void leave_dsp(void) {
 
 EXPORTED void hexrig_offload_set_deadline(int milliseconds) {
     settings.deadline_milliseconds = milliseconds;
-    session_set_deadline(milliseconds);
+    session_set_deadline(milliseconds, NULL);
 }
 
 EXPORTED bool hexrig_offload_start(void) {

@@ -1,16 +1,23 @@
 // The runner's port inside a skel. The launcher holds the power while a job runs.
-#include "runner/runner.h"
+#include "fastrpc/cost.h"
 #include "skel/skel.h"
 
 void halide_set_default_thread_priority(int priority);
 
 const size_t port_stack_bytes = PIPELINE_STACK_BYTES;
 
+// A later call needs a new block only when more tasks overlap than ever before.
+enum { MOST_WARM_UPS = 16 };
+static int warm_ups_left;
+
 void skel_open(void) {}
+
+void skel_close(void) {}
 
 void skel_threads_changed(void) {
     halide_set_default_thread_priority(skel_threads.priority);
-    if (skel_threads.count == 1) halide_set_custom_do_par_for(serial_for);
+    halide_set_num_threads(skel_threads.count);
+    halide_set_custom_do_par_for(skel_threads.count == 1 ? serial_for : halide_default_do_par_for);
 }
 
 bool skel_serve(const skel_call *call) {
@@ -19,7 +26,9 @@ bool skel_serve(const skel_call *call) {
     return true;
 }
 
-void port_begin(const job *work) {}
+void port_begin(const job *work) {
+    warm_ups_left = work->timed ? MOST_WARM_UPS : 0;
+}
 
 // The workers must not outlive the code that they run.
 void port_end(const job *work) {
@@ -27,20 +36,23 @@ void port_end(const job *work) {
 }
 
 int64_t port_nanoseconds(void) {
-    return HAP_perf_get_time_us() * 1000;
+    return read_timer() * 625 / 12;
 }
 
 int port_call(int (*pipeline)(void **), void **arguments, bool measured) {
-    skel_reply cost;
-    int status = run_timed(pipeline, arguments, &cost);
-    if (measured && !status) REPORT("dsp", cost.microseconds, cost.cycles);
+    pipeline_cost cost;
+    int status;
+    // A call that had to wait for the firmware's allocator is one more warm-up.
+    do status = run_timed(pipeline, arguments, &cost);
+    while (measured && !status && cost.allocations && warm_ups_left-- > 0);
+    if (measured && !status) report_cost(&cost);
     return status;
 }
 
 void *port_allocate(size_t size) {
-    return memalign(128, size);
+    return memory_allocate(size);
 }
 
 void port_release(void *block) {
-    free(block);
+    memory_release(block);
 }

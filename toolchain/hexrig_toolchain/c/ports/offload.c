@@ -1,4 +1,5 @@
 // The runner's port for a CPU program whose `.hexagon()` stages go to the DSP. Its buffers are never copied.
+#include "fastrpc/cost.h"
 #include "fastrpc/powered.h"
 #include "HalideRuntimeHexagonHost.h"
 #include "offload/host.h"
@@ -62,7 +63,10 @@ int port_call(int (*pipeline)(void **), void **arguments, bool measured) {
         if ((buffer = buffer_at(arguments, i))) take_back(buffer);
     }
     if (measured && !status) {
-        REPORT("dsp", after.microseconds - before.microseconds, after.cycles - before.cycles);
+        pipeline_cost cost = {0};
+        add_cost(&cost, &after.cost, 1);
+        add_cost(&cost, &before.cost, -1);
+        report_cost(&cost);
         REPORT("offload", after.calls - before.calls, after.bytes_copied - before.bytes_copied, elapsed);
     }
     return status;

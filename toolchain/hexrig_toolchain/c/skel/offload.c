@@ -2,7 +2,7 @@
 #include "HalideRuntime.h"
 #include "skel.h"
 
-enum { LOG_BYTES = 1 << 20, LEVEL_MEDIUM = 1 };
+enum { LOG_BYTES = 1 << 20 };
 static const char LOG_IS_FULL[] = "The DSP's log is full, so later messages of this call are lost.\n";
 
 // What offloaded code takes in place of a halide_buffer_t.
@@ -80,13 +80,18 @@ static void count_pipelines(int change) {
     if (!running && pool_is_stale && runtime) {
         call_runtime("halide_shutdown_thread_pool", 0);
         call_runtime("halide_set_default_thread_priority", skel_threads.priority);
-        if (skel_threads.count) call_runtime("halide_set_num_threads", skel_threads.count);
+        call_runtime("halide_set_num_threads", skel_threads.count);
         void *pool = dlsym(runtime, "halide_default_do_par_for");
         call_runtime("halide_set_custom_do_par_for", (intptr_t)(skel_threads.count == 1 ? serial_for : pool));
         pool_is_stale = false;
     }
     running += change;
     qurt_mutex_unlock(&pool_mutex);
+}
+
+void skel_close(void) {
+    if (runtime) call_runtime("halide_shutdown_thread_pool", 0);
+    free(messages);
 }
 
 void skel_threads_changed(void) {
@@ -98,6 +103,11 @@ static int load(const char *name, remote_arg code, uint32_t *handle) {
     if (!module) {
         const char *reason = dlopenbuf ? dlerror() : "its firmware has no dlopenbuf";
         log_message("The DSP cannot load the pipeline: ", reason ? reason : "it gives no reason", ".\n");
+        return -1;
+    }
+    if (!replace_imports(module, code.data)) {
+        log_message("The DSP cannot load the pipeline: ", "it exports no function", ".\n");
+        dlclose(module);
         return -1;
     }
     if (!runtime && dlsym(module, "halide_set_default_thread_priority")) {
@@ -141,7 +151,7 @@ static int run(const skel_call *call) {
         return STATUS_NO_HVX;
     }
     count_pipelines(1);
-    int status = run_timed((int (*)(void **))request->function, arguments, call->reply);
+    int status = run_timed((int (*)(void **))request->function, arguments, &call->reply->cost);
     count_pipelines(-1);
     power_hvx(false);
     return status;
