@@ -8,7 +8,7 @@ from hexrig.batches.job import Job, Outcome
 from hexrig.loading.arguments import as_text, for_record
 from hexrig.model.measurement import Measure
 from hexrig.model.results import Result
-from hexrig.reports.cases import measure, place
+from hexrig.reports.cases import place, ranked_cost
 from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.files import write_atomically
 
@@ -25,7 +25,7 @@ class Candidate:
     @property
     def cost(self) -> Measure | None:
         """None for one that cannot win: it is wrong, did not run, or could not be checked."""
-        return None if self.result.validation.against == "none" else measure(self.result)
+        return None if self.result.validation.against == "none" else ranked_cost(self.result)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -40,6 +41,9 @@ class Job:
     """For a build and for a run, where `timeout` is not given."""
     pad: bool = False
     no_check: bool = False
+    estimate: bool | Literal["auto"] | None = None
+    """None leaves it to the batch: a search estimates wherever it can, and a suite only if it names a core."""
+    core: str | Path | None = None
 
     @property
     def options(self) -> Options:
@@ -53,6 +57,8 @@ class Job:
             tolerance=self.tolerance,
             pad=self.pad,
             no_check=self.no_check,
+            estimate="auto" if self.estimate is None and self.core else self.estimate or False,
+            core=self.core,
         )
 
     @property
@@ -85,6 +91,7 @@ class Job:
             arguments=self._located(self.arguments),
             checked_with=self.checked_with and self._located(self.checked_with),
             files=tuple(self._full_path(path) for path in self.files),
+            core=self._full_path(self.core) if self.core and self._is_file(self.core) else self.core,
         )
 
     def _located(self, arguments: Arguments) -> Arguments:

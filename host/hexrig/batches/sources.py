@@ -16,7 +16,7 @@ from hexrig_toolchain.generators import Generator, describe
 
 def named_files(job: Job) -> set[Path]:
     """What a located job names, and the modules that its workload file imported when it was last loaded."""
-    paths = {*job.files, *(value for value in job.arguments.values() if isinstance(value, Path))}
+    paths = {*job.files, *(value for value in (*job.arguments.values(), job.core) if isinstance(value, Path))}
     if isinstance(job.workload, Path):
         file = catalog.split_name(str(job.workload))[0]
         paths |= {file, *map(Path, python_files.imported_files.get(file, ()))}

@@ -7,14 +7,14 @@ from rich.console import Console
 from rich.text import Text
 
 from hexrig.batches.candidates import Candidate, Tuning, rank
-from hexrig.reports.cases import failure_text, measure, place
+from hexrig.reports.cases import failure_text, place, ranked_cost
 from hexrig.reports.terminal import figures_table, styled
 
 _BEST_SHOWN = 10
 
 
 def print_tuning(console: Console, tuning: Tuning) -> None:
-    usual = measure(tuning.defaults) if tuning.defaults else None
+    usual = ranked_cost(tuning.defaults) if tuning.defaults else None
     for candidates, against in ((tuning.candidates, usual), (tuning.confirmed or [], None)):
         if ranking := rank(candidates)[:_BEST_SHOWN]:
             table = figures_table([f"Best on {place(ranking[0].result)}"], ["Cost", "vs defaults" if against else ""])
@@ -35,6 +35,8 @@ def print_tuning(console: Console, tuning: Tuning) -> None:
     console.print(f"Winner: {values_text(tuning.best.values)}, {tuning.best.cost}.", style="bold", soft_wrap=True)
     if usual and (cheapest := tuning.ranking[0].cost) and usual < cheapest:
         console.print(f"The defaults cost less than any candidate: {usual}.", style="yellow")
+    if estimate := tuning.best.result.estimate:
+        console.print(f"Estimate: {estimate}. {estimate.bound}", soft_wrap=True)
     for note in tuning.best.result.notes:
         console.print(note, style="yellow", soft_wrap=True)
 

@@ -29,6 +29,8 @@ _SCALARS = {
     "timeout": Annotated[float, Meta(gt=0, le=1e6)],
     "tolerance": Annotated[float, Meta(ge=0, le=1e18)],
     "pad": bool,
+    "estimate": bool,
+    "core": str,
 }
 # Each reads one value, or raises the reason why it will not do.
 _LISTS: dict[str, Callable[[str], str]] = {
@@ -75,7 +77,7 @@ class _SuiteReader(Reader):
             name = catalog.name_of(job.workload)
             case = repr((name, sorted(job.arguments.items()), job.device, job.target, job.power))
             path = os.path.abspath(self.folder / os.path.expanduser(str(job.workload)))
-            unrecorded = {"folder": path, "threads": job.threads, "tolerance": job.tolerance}
+            unrecorded = {"folder": path, "threads": job.threads, "tolerance": job.tolerance, "core": job.core}
             line, first = seen.setdefault(case, (node.start_mark.line + 1, unrecorded))
             if differences := " and ".join(key for key in first if first[key] != unrecorded[key]):
                 self.complain(
@@ -141,6 +143,8 @@ class _SuiteReader(Reader):
             dict(zip(item, row, strict=True)) for item in sets or [{}] for row in itertools.product(*item.values())
         ]
         common: dict[str, Any] = {name: settings[name] for name in _SCALARS if name in settings}
+        # A suite may mix targets and devices, of which only some can be estimated.
+        common["estimate"] = common.get("estimate") and "auto"
         common |= {"folder": self.folder, "files": tuple(map(Path, settings.get("files", ())))}
         return [
             Job(workload, {**typed, **params}, device, target, power, **common)

@@ -14,7 +14,7 @@ from hexrig.batches.job import Job, Outcome
 from hexrig.batches.space import Point, Sampler, Space
 from hexrig.loading.arguments import as_text
 from hexrig.model.workload import Scalar
-from hexrig.reports.cases import measure
+from hexrig.reports.cases import measure, ranked_cost
 from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.generators import describe
 
@@ -38,6 +38,7 @@ def tune(
 ) -> Tuning:
     """Try the values in `space`, or else those that the workload declares, beside the job's own arguments.
 
+    Where a simulator runs `hexagon`, the estimated time decides, unless the job's `estimate` is False.
     At most `budget` candidates are tried, and none starts after `seconds`. The device `confirm` runs the best `top`
     again and picks the winner. A later call takes up the candidates of earlier ones whose files are unchanged.
     """
@@ -45,6 +46,7 @@ def tune(
         raise UsageError("The budget, and the number of candidates to confirm, must be at least 1.")
     searched = Space(space or _declared_space(job))
     job = replace(job, arguments={name: value for name, value in job.arguments.items() if name not in searched.values})
+    job = replace(job, estimate="auto") if job.estimate is None else job
     sampler = Sampler(searched, seed) if searched.size > budget else None
     state = Tuning(job, searched.size, min(searched.size, budget))
     end = time.monotonic() + (math.inf if seconds is None else seconds)
@@ -107,7 +109,7 @@ class _Search:
         entries = self.dispatcher.journal.entries.values()
         return [
             point
-            for entry in sorted(entries, key=lambda entry: measure(entry.outcome.result) or ("~",))
+            for entry in sorted(entries, key=lambda entry: ranked_cost(entry.outcome.result) or ("~",))
             if (point := self.space.point(entry.arguments))
             and entry.key == self.dispatcher.key(self.job_for(self.space.arguments(point)))
         ]

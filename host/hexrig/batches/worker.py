@@ -56,6 +56,7 @@ def work(
         arguments=all_moved(job.arguments),
         checked_with=job.checked_with and all_moved(job.checked_with),
         files=(),
+        core=moved(job.core),
     )
     with device_from(job.device, config) as device:
         outcome = execute(here, device)

@@ -1,10 +1,12 @@
 """hexrig bench"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from hexrig.cli import _options
 from hexrig.cli._batches import Watcher, batch_options, read_batch_options
 
 if TYPE_CHECKING:
@@ -23,6 +25,8 @@ def _split(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 @click.option("--power", multiple=True, callback=_split, help="Power modes, for the suite's.")
 @click.option("-k", "--only", metavar="TEXT", default="", help="Only the cases whose line in --list holds this.")
 @click.option("--list", "listing", is_flag=True, help="Print the cases and run nothing.")
+@_options.estimate
+@_options.core
 @batch_options
 def command(
     suite: Path, devices: list[str], targets: list[str], power: list[str], only: str, listing: bool, **given: Any
@@ -38,6 +42,9 @@ def command(
     jobs = [job for job in load_suite(suite, devices=devices, targets=targets, power=power) if only in str(job)]
     if not jobs:
         raise click.UsageError(f"No case of {suite} holds '{only}'. --list prints them.")
+    if (core := given["core"]) or given["estimate"]:
+        core = Path(core).resolve() if core and Path(core).is_file() else core
+        jobs = [replace(job, estimate="auto", core=core or job.core) for job in jobs]
     if listing:
         click.echo("\n".join(map(str, jobs)))
         return

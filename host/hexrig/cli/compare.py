@@ -19,11 +19,14 @@ def _fraction(context: click.Context, parameter: click.Parameter, text: str | No
     "--threshold",
     metavar="PERCENT",
     callback=_fraction,
-    help="The growth that counts as a regression.  [default: 1% for packets, 5% for time]",
+    help="The growth that counts as a regression.  [default: 1% for packets and estimates, 5% for time]",
 )
 @click.option("--fail-on-missing", is_flag=True, help="Also exit 1 where NEW lacks a case of OLD.")
+@click.option("--no-estimate", is_flag=True, help="Compare packets even where both runs have an estimate.")
 @click.option("--all", "everything", is_flag=True, help="In a long table, list the unchanged cases too.")
-def command(old: Path, new: Path, threshold: float | None, fail_on_missing: bool, everything: bool) -> None:
+def command(
+    old: Path, new: Path, threshold: float | None, fail_on_missing: bool, no_estimate: bool, everything: bool
+) -> None:
     """Compare two results files.
 
     Exits 1 where a case is slower or newly fails.
@@ -32,7 +35,7 @@ def command(old: Path, new: Path, threshold: float | None, fail_on_missing: bool
     from hexrig.reports.comparison import compare
     from hexrig.reports.terminal import plain_console, print_comparison
 
-    comparison = compare(load_results(old), load_results(new), threshold=threshold)
+    comparison = compare(load_results(old), load_results(new), threshold=threshold, estimates=not no_estimate)
     print_comparison(plain_console(), comparison, everything=everything)
     if comparison.regressions or (fail_on_missing and comparison.missing):
         raise SystemExit(1)

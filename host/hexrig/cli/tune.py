@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 @click.option("--power", metavar="MODE", help="[default: turbo]")
 @click.option("--iterations", type=click.IntRange(1), help="Timed samples of each candidate, on real hardware.")
 @click.option("--threads", type=click.IntRange(1), help="Worker threads.")
+@click.option("--no-estimate", is_flag=True, help="On a simulator, rank by packets and not by the estimated time.")
+@_options.core
 @_options.tolerance
 @_options.pad
 @click.option(
@@ -70,6 +72,7 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
 
     fixed, space = split_assignments(parse_assignments(assignments))
     settings = picked("device", "target", "power", "iterations", "threads", "timeout", "tolerance", "files", "pad")
+    settings |= {"estimate": False} if given["no_estimate"] else picked("core")
     search = picked("budget", "seed", "confirm", "top")
     search["seconds"] = minutes and 60 * minutes
     with Watcher(given["json_file"]) as watcher:

@@ -36,6 +36,12 @@ def measure(result: Result) -> Measure | None:
     return next(iter(measures_of(result)), None) if result.status == "passed" else None
 
 
+def ranked_cost(result: Result) -> Measure | None:
+    """As `measure`, but an estimated time takes the place of a count of packets."""
+    cost = measure(result)
+    return Measure("estimate", result.estimate.seconds) if cost and cost.unit == "packets" and result.estimate else cost
+
+
 def in_time_order(results: Iterable[Result]) -> list[Result]:
     """Oldest first. Where a run does not say when it started, the given order stands."""
     runs = list(results)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from hexrig.model.measurement import MEASURES
+from hexrig.model.measurement import MEASURES, Measure
 from hexrig.model.results import Result
 from hexrig.model.samples import timing_warnings
-from hexrig.reports.cases import CaseKey, case_key, latest, measure, place, title
+from hexrig.reports.cases import CaseKey, case_key, latest, measure, place, ranked_cost, title
 from hexrig_toolchain.errors import UsageError
 
 # Counts are exact, so this only says how much growth is welcome.
@@ -34,6 +34,7 @@ class Change:
     ratio: float | None = None  # the new cost over the old
     p_value: float | None = None  # for timings that moved by more than the threshold
     warnings: Sequence[str] = ()
+    costs: tuple[Measure, Measure] | None = None  # the old and the new, where they repeat exactly
 
     @property
     def regressed(self) -> bool:
@@ -55,16 +56,23 @@ class Comparison:
         """By unit, since a mean over packets and seconds together would mean nothing."""
         ratios: dict[str, list[float]] = {}
         for change in self.changes:
-            if change.ratio and math.isfinite(change.ratio) and (cost := measure(change.new)):
+            if (
+                change.ratio
+                and math.isfinite(change.ratio)
+                and (cost := change.costs[1] if change.costs else measure(change.new))
+            ):
                 ratios.setdefault(cost.unit, []).append(change.ratio)
         return {unit: statistics.geometric_mean(values) for unit, values in ratios.items()}
 
 
-def compare(old: Sequence[Result], new: Sequence[Result], *, threshold: float | None = None) -> Comparison:
+def compare(
+    old: Sequence[Result], new: Sequence[Result], *, threshold: float | None = None, estimates: bool = True
+) -> Comparison:
     """Match the newest run of each case, and judge each pair.
 
     `threshold` is a fraction: by default 0.01 for counts and 0.05 for timings. Where each side has a single device,
     target or power mode, cases match across it, so that one phone can be compared with another.
+    Two runs that were both estimated on one core are judged by that and not by packets, unless `estimates` is False.
     """
     if threshold is not None and not 0 <= threshold < math.inf:
         raise UsageError("The threshold must be a number, zero or more.")
@@ -74,7 +82,9 @@ def compare(old: Sequence[Result], new: Sequence[Result], *, threshold: float | 
         return case_key(result)._replace(**dict.fromkeys(crossed, ""))  # type: ignore[arg-type]
 
     unmatched = {key(result): result for result in latest(old)}
-    changes = [judge(unmatched.pop(key(result), None), result, threshold) for result in latest(new)]
+    changes = [
+        judge(unmatched.pop(key(result), None), result, threshold, estimates=estimates) for result in latest(new)
+    ]
     if all(change.old is None for change in changes):
         raise UsageError(
             f"The two results have no case in common, so nothing can be compared. "
@@ -83,7 +93,7 @@ def compare(old: Sequence[Result], new: Sequence[Result], *, threshold: float | 
     return Comparison(changes, list(unmatched.values()), notes)
 
 
-def judge(old: Result | None, new: Result, threshold: float | None = None) -> Change:
+def judge(old: Result | None, new: Result, threshold: float | None = None, *, estimates: bool = False) -> Change:
     if new.status != "passed":
         return Change(old, new, "still failing" if old and old.status != "passed" else "newly failing")
     if old is None:
@@ -95,7 +105,8 @@ def judge(old: Result | None, new: Result, threshold: float | None = None) -> Ch
             f"Cannot compare {title(new)}: the old run ({place(old)}) has {_measured(old)}, and the new run "
             f"({place(new)}) has {_measured(new)}. One cannot be turned into the other; run both on the same device."
         )
-    before, after = measure(old), measure(new)
+    cores = {run.estimate and run.estimate.core for run in (old, new)}
+    before, after = map(ranked_cost if estimates and len(cores) == 1 else measure, (old, new))
     if before is None or after is None:
         return Change(old, new, "same")
     ratio = after.value / before.value if before.value else math.inf if after.value else 1.0
@@ -105,7 +116,9 @@ def judge(old: Result | None, new: Result, threshold: float | None = None) -> Ch
     moved = abs(after.value - before.value) > threshold * before.value
     verdict: Verdict = "same" if not moved else "slower" if ratio > 1 else "faster"
     if not MEASURES[after.unit].is_noisy:
-        return Change(old, new, verdict, ratio)
+        unlike = estimates and len(cores) > 1 and None not in cores
+        warnings = ["The estimates are for different cores, so packets are compared."] if unlike else []
+        return Change(old, new, verdict, ratio, warnings=warnings, costs=(before, after))
     return _judge_timings(old, new, verdict, ratio)
 
 

@@ -58,7 +58,7 @@ def tabulate(results: Sequence[Result], baseline: Sequence[Result] | None = None
         pairs = [runs[-2:] for runs in cases.values() if len(runs) > 1]
         comparison = Comparison([judge(old, new) for old, new in pairs if comparable(old, new)], [], [])
     else:
-        comparison = compare(baseline, results)
+        comparison = compare(baseline, results, estimates=False)
     changes = {id(change.new): change for change in comparison.changes}
 
     brief = abbreviator(results)

@@ -38,6 +38,8 @@ def _cells(row: Row) -> Mapping[str, object]:
         "cycles": row.cost.value if row.cost and row.cost.unit == "cycles" else None,
         "median_seconds": row.cost.value if row.cost and row.cost.unit == "seconds" else None,
         "best_seconds": min(run.seconds) if run.seconds else None,
+        "estimated_seconds": run.estimate.seconds if run.estimate else None,
+        "estimated_on": run.estimate.core if run.estimate else None,
         "spread": row.spread,
         "samples": len(run.seconds) if run.seconds else None,
         "ratio": row.ratio,

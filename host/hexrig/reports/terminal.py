@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hexrig.model.results import Result
+from hexrig.model.samples import format_seconds
 from hexrig.reports.cases import abbreviator, failure_text, measure, place, title
 from hexrig.reports.comparison import Change, Comparison
 
@@ -38,11 +39,13 @@ def plain_console(*, stderr: bool = False) -> Console:
 def print_results(console: Console, results: Sequence[Result]) -> None:
     failed = [result for result in results if result.status != "passed"]
     heading, brief = _case_column(results)
-    table = figures_table([heading, "Status"], ["Cost", "vs limit"])
+    estimated = any(result.estimate for result in results)
+    table = figures_table([heading, "Status"], ["Cost", "vs limit", *["Estimate"] * estimated])
     for result in results if len(results) <= LONG_TABLE else failed:
         cost = measure(result)
         over_limit = f"{cost.value / result.limit:.2f}x" if cost and cost.unit == "packets" and result.limit else ""
-        table.add_row(brief(result), styled(result.status), cost_text(result), over_limit)
+        estimate = [format_seconds(result.estimate.seconds)] if result.estimate else []
+        table.add_row(brief(result), styled(result.status), cost_text(result), over_limit, *estimate)
     if table.row_count:
         console.print(table)
     noted: dict[str, list[Result]] = {}
@@ -64,8 +67,8 @@ def print_comparison(console: Console, comparison: Comparison, *, everything: bo
     table.add_column("Verdict", overflow="fold")
     for change in changes:
         ratio = "" if change.ratio is None else f"{change.ratio:.3f}x"
-        old, new = change.old, change.new
-        table.add_row(brief(new), _outcome(old), _outcome(new), ratio, _verdict(change))
+        costs = map(str, change.costs) if change.costs else map(_outcome, (change.old, change.new))
+        table.add_row(brief(change.new), *costs, ratio, _verdict(change))
     if table.row_count:
         console.print(table)
 

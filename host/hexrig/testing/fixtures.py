@@ -16,7 +16,9 @@ from hexrig.devices.device import Device, open_device
 from hexrig.formats import history
 from hexrig.loading.arguments import Arguments
 from hexrig.loading.catalog import WorkloadSource, split_name
+from hexrig.model.measurement import Measure, measures_of
 from hexrig.model.results import Result
+from hexrig.model.samples import format_seconds
 from hexrig.reports.cases import failure_text, measure, place, title
 from hexrig.runs.api import error_result
 from hexrig.runs.options import Options, settings_for, using_device
@@ -57,6 +59,10 @@ def save_records(path: Path, records: Sequence[str]) -> None:
         pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
 
 
+def _time_of(result: Result) -> Measure | None:
+    return next((each for each in measures_of(result) if each.unit in ("seconds", "estimate")), None)
+
+
 @dataclass
 class TestRunner:
     __test__ = False
@@ -65,6 +71,7 @@ class TestRunner:
     device: Device
     target: str
     power: str | None
+    core: str | None = None
     records: list[tuple[str, str]] = field(default_factory=list)  # a line on each run, and its result as JSON
     _count: int = 0
 
@@ -74,24 +81,32 @@ class TestRunner:
         arguments: Arguments | None = None,
         *,
         max_packets: int | None = None,
+        max_seconds: float | None = None,
         check: bool = True,
         **options: Unpack[Options],
     ) -> Run:
-        """Takes what `hexrig.run` takes. With `check=False`, a run that is wrong or broken is returned too."""
+        """Takes what `hexrig.run` takes. With `check=False`, a run that is wrong or broken is returned too.
+
+        `max_seconds` is for the median time on hardware, and for the estimated time where a simulator runs `hexagon`.
+        """
         __tracebackhide__ = True
-        run = self._attempt(
-            workload, arguments or {}, {"device": self.device, "target": self.target, "power": self.power, **options}
-        )
+        usual: Options = {"device": self.device, "target": self.target, "power": self.power, "core": self.core}
+        if max_seconds is not None or self.core:
+            usual["estimate"] = "auto"
+        run = self._attempt(workload, arguments or {}, usual | options)
         result = run.result
         if isinstance(run.error, UnsupportedError):
             pytest.skip(str(run.error))
-        self._publish(result, max_packets)
+        self._publish(result, max_packets, max_seconds)
         name = f"{title(result)} on {place(result)}"
         if check and result.status != "passed":
             pytest.fail("\n".join(filter(None, (f"{name}:", failure_text(result), run.text))))
         if max_packets is not None and result.packets is not None and result.packets > max_packets:
             over = result.packets - max_packets
             pytest.fail(f"{name} takes {result.packets:,} packets, {over:,} over its budget of {max_packets:,}.")
+        if max_seconds is not None and (time := _time_of(result)) and time.value > max_seconds:
+            why = f" {result.estimate.bound}" if result.estimate else ""
+            pytest.fail(f"{name} takes {time}, over its budget of {format_seconds(max_seconds)}.{why}")
         return run
 
     def _attempt(self, workload: WorkloadSource, arguments: Arguments, options: Options) -> Run:
@@ -112,11 +127,15 @@ class TestRunner:
         name_as_written(run.result, job)
         return run
 
-    def _publish(self, result: Result, max_packets: int | None) -> None:
+    def _publish(self, result: Result, max_packets: int | None, max_seconds: float | None) -> None:
         cost = measure(result)
         line = str(cost or ("validated only" if result.status == "passed" else result.status))
         if max_packets is not None and result.status == "passed":
             line += f", budget {max_packets:,}" + (" packets (not checked here)" if result.packets is None else "")
+        estimates = [each for each in measures_of(result) if each.unit == "estimate"]
+        line += "".join(f", {each}" for each in estimates)
+        if max_seconds is not None and result.status == "passed":
+            line += f", budget {format_seconds(max_seconds)}" + ("" if _time_of(result) else " (not checked here)")
         if result.status == "passed" and result.validation.against == "none":
             line += ", values not checked"
         self.records.append((f"{result.device}, {result.target}: {line}", history.encode_json(result).decode()))
@@ -125,5 +144,5 @@ class TestRunner:
         self._count += 1
         prefix = "hexrig" if self._count == 1 else f"hexrig.{self._count}"
         figures = {"workload": title(result), "device": result.device, "target": result.target, "status": result.status}
-        properties = [*figures.items(), *([cost] if cost else []), *result.metrics.items()]
+        properties = [*figures.items(), *([cost] if cost else []), *estimates, *result.metrics.items()]
         self.test.user_properties += [(f"{prefix}.{name}", value) for name, value in properties]

@@ -19,6 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--hexrig-config", metavar="FILE", help="The device file.")
     add("--hexrig-target", metavar="TARGET[,...]", help="Run these targets, and no others.")
     add("--hexrig-power", metavar="MODE", help="The power mode. Default: the device's.")
+    add("--hexrig-core", metavar="CORE", help="Estimate every run on this core. Default: v73, for time budgets.")
     add("--hexrig-json", metavar="FILE", help="Write every run to a results file.")
 
 
@@ -68,7 +69,7 @@ def hexrig_device(pytestconfig: pytest.Config) -> Iterator["Device"]:
 
 @pytest.fixture
 def hexrig_run(request: pytest.FixtureRequest, hexrig_device: "Device", hexrig_target: str) -> "TestRunner":
-    """hexrig_run(workload, arguments, max_packets=None, check=True, **options) builds, runs and validates.
+    """hexrig_run(workload, arguments, max_packets=None, max_seconds=None, check=True, **options) runs and validates.
 
     It returns the Run, with `.outputs` and `.result.packets`. Wrong output fails the test.
     """
@@ -76,7 +77,8 @@ def hexrig_run(request: pytest.FixtureRequest, hexrig_device: "Device", hexrig_t
 
     if (asked := _asked_targets(request.config)) and hexrig_target.lower() not in asked:
         pytest.skip(f"--hexrig-target leaves out {hexrig_target}")
-    runner = TestRunner(request.node, hexrig_device, hexrig_target, request.config.getoption("hexrig_power"))
+    power, core = map(request.config.getoption, ("hexrig_power", "hexrig_core"))
+    runner = TestRunner(request.node, hexrig_device, hexrig_target, power, core)
     request.node.stash[_RUNNER] = runner
     return runner
 
