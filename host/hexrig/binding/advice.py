@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from hexrig.binding.choice import cutting, natural_sizes
+from hexrig.binding.choice import natural_sizes
+from hexrig.binding.cuts import cutting
 from hexrig.binding.queries import Regions
 from hexrig.binding.sizes import Sizing
 from hexrig.model.layouts import region_of, shape_of, spell
@@ -30,7 +31,7 @@ def refusal(sizing: Sizing, reason: UsageError, from_reference: Regions) -> Usag
         lines.append(f"It works with {', or with '.join(working)}.")
     if not sizing.pad:
         lines.append(
-            "Or --pad enlarges the buffers, repeating the edges of the inputs."
+            "With --pad, hexrig enlarges the buffers and repeats the edges of the inputs."
             if _works(replace(sizing, pad=True), really=False)
             else "--pad does not help here."
         )

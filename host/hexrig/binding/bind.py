@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from hexrig.binding import advice, inputs, references
-from hexrig.binding.choice import REFUSALS, natural_sizes
+from hexrig.binding.choice import natural_sizes
 from hexrig.binding.inputs import Random
-from hexrig.binding.queries import Queries, Regions
+from hexrig.binding.queries import REFUSALS, Queries, Regions
 from hexrig.binding.sizes import Sizes, Sizing
 from hexrig.devices.runner import Runner
 from hexrig.loading.cases import Case

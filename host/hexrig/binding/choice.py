@@ -1,19 +1,14 @@
 """Chooses a size for each buffer that was given none, as the algorithm suggests it and before any alignment."""
 
 import math
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
+from hexrig.binding.cuts import cutting
 from hexrig.binding.dependence import Link, links
-from hexrig.binding.queries import Queries, Regions, RejectedError, with_side
-from hexrig.devices.runner import QueryRefusedError
+from hexrig.binding.queries import REFUSALS, Queries, Regions
 from hexrig.model.layouts import Region, shape_of
 from hexrig.protocol.signature import Argument, Kind
-
-T = TypeVar("T")
-REFUSALS = (QueryRefusedError, RejectedError)
 
 # For a pipeline that says nothing of its sizes: a small colour image.
 _DEFAULT_EXTENTS = (256, 256, 3)
@@ -21,29 +16,18 @@ _DEFAULT_EXTENTS = (256, 256, 3)
 _LARGEST_MARGIN = 64
 # An input whose estimate is this many times shorter than an image's is a table or a kernel, and keeps its size.
 _TABLE_RATIO = 32
-_MOST_CUTS = 16
-# Halide's ways of saying that cells from `first` to `last` are needed, and those from `low` to `high` exist.
-_OVERRUNS = (
-    r"dimension (?P<dimension>\d+)\. Required size: (?P<first>-?\d+) to (?P<last>-?\d+)\. "
-    r"Constrained size: (?P<low>-?\d+) to (?P<high>-?\d+)",
-    r"accessed at (?P<last>-?\d+), which is beyond the max \((?P<high>-?\d+)\) in dimension (?P<dimension>\d+)",
-    r"\(from (?P<low>-?\d+) to (?P<high>-?\d+)\) do not cover required region "
-    r"\(from (?P<first>-?\d+) to (?P<last>-?\d+)",
-)
 
 
 def natural_sizes(queries: Queries, given: Regions) -> Regions:
     """A region for every buffer. Those of inputs that were not given are only a starting point for queries."""
     open_outputs = [name for name in queries.outputs if name not in given]
     first = _guesses(queries, given, given)
-    if not open_outputs:
-        return first
     with suppress(*REFUSALS):
         first = _accepted(queries, first, open_outputs)
         sized_inputs = [name for name in queries.inputs if given.get(name)]
         proposed = queries.covering(first)
         exact = all(proposed[name].region == first[name] for name in [*sized_inputs, *open_outputs])
-        if not sized_inputs or (exact and len({given[name] for name in sized_inputs}) == 1):
+        if not (sized_inputs and open_outputs) or (exact and len({given[name] for name in sized_inputs}) == 1):
             return first
         found = [link for link in links(queries, first) if link.input in given]
         chosen = {name: _following(queries, name, given, found) for name in open_outputs}
@@ -57,7 +41,7 @@ def _accepted(queries: Queries, regions: Regions, open_outputs: Collection[str])
         queries.covering(asked)
         return asked
 
-    return cutting(regions, open_outputs, accepted)
+    return cutting(regions, open_outputs, accepted, movable=queries.outputs)
 
 
 def _guesses(queries: Queries, known: Regions, models: Regions) -> Regions:
@@ -120,57 +104,3 @@ def _following(queries: Queries, output: str, given: Regions, found: Sequence[Li
             limits.append(len(side))
         sides[dimension] = range(side.start, side.start + max(min(limits), 1))
     return tuple(sides)
-
-
-def cutting(regions: Regions, open_outputs: Collection[str], attempt: Callable[[Regions], T]) -> T:
-    """What `attempt` returns, once the open outputs are cut down to what inputs or Funcs of a fixed size can give."""
-
-    def outcome(asked: Regions) -> T | Exception:
-        try:
-            return attempt(asked)
-        except REFUSALS as error:
-            return error
-
-    first = latest = outcome(regions)
-    for _ in range(_MOST_CUTS):
-        if not isinstance(latest, Exception):
-            return latest
-        # The message does not say which side of the output is to blame. It is one whose cut changes the message.
-        for smaller in _cuts(regions, open_outputs, str(latest)):
-            if smaller != regions and _said(again := outcome(smaller)) != _said(latest):
-                regions, latest = smaller, again
-                break
-        else:
-            break
-    assert isinstance(first, Exception)
-    raise first
-
-
-def _said(outcome: object) -> str | None:
-    return str(outcome).rpartition("\n")[2] if isinstance(outcome, Exception) else None
-
-
-def _cuts(regions: Regions, open_outputs: Collection[str], refusal: str) -> list[Regions]:
-    """The open outputs, cut in each dimension in turn by as much as the refusal says is missing, and then by half."""
-    found = next(filter(None, (re.search(pattern, refusal) for pattern in _OVERRUNS)), None)
-    if not found:
-        return []
-    said = {"dimension": 0, "first": 0, "low": 0} | {name: int(text) for name, text in found.groupdict().items()}
-    needed = said["last"] - said["first"] + 1
-
-    def cut(region: Region, dimension: int, halve: bool) -> Region:
-        side = region[dimension]
-        scale = max(round(needed / len(side)), 1)
-        # A stencil over an input that must start at 0 has no output at 0. A mere shift is left to fail.
-        if (early := said["low"] - said["first"]) > 0 and needed >= scale * len(side):
-            return (*region[:dimension], side[-(-early // scale) :] or side, *region[dimension + 1 :])
-        missing = len(side) // 2 if halve else -((said["high"] - said["last"]) // scale)
-        return with_side(region, dimension, len(side) - max(missing, 0))
-
-    rank = max((len(regions[name]) for name in open_outputs), default=0)
-    return [
-        regions
-        | {name: cut(regions[name], dimension, halve) for name in open_outputs if dimension < len(regions[name])}
-        for halve in (False, True)
-        for dimension in sorted(range(rank), key=lambda dimension: dimension != said["dimension"])
-    ]

@@ -35,6 +35,9 @@ class RejectedError(UsageError):
     """The pipeline does not take some sizes, for the reason in the message."""
 
 
+REFUSALS = (QueryRefusedError, RejectedError)
+
+
 class Queries:
     """The questions that can be put to one build, with the values of its scalars.
 

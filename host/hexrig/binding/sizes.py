@@ -5,18 +5,21 @@ until the given inputs are enough for the schedule. Last, every buffer grows unt
 if a given one had to grow, the call is refused unless padding is allowed.
 """
 
+import re
 from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hexrig.binding.choice import REFUSALS, cutting, natural_sizes
+from hexrig.binding.choice import natural_sizes
+from hexrig.binding.cuts import cutting
 from hexrig.binding.dependence import links
-from hexrig.binding.queries import Layouts, Queries, Regions, RejectedError, reach, with_side
+from hexrig.binding.queries import REFUSALS, Layouts, Queries, Regions, RejectedError, reach, with_side
 from hexrig.binding.strides import fitting_strides
 from hexrig.devices.runner import QueryRefusedError
 from hexrig.model.layouts import Layout, Region, contains, shape_of, spell, spell_start, union
 
 _MOST_QUERIES = 8
+_READ_BEYOND = re.compile(r"Input buffer (\S+) is accessed at (\d+), which is beyond the max .* in dimension (\d+)")
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,11 @@ class Sizing:
     given: Regions
     pad: bool = False
     for_reference: bool = False  # a reference cannot see where an array starts, so random inputs start at 0
-    movable: bool = True  # whether given data may start before 0
+    movable: bool = True  # whether given buffers may start elsewhere; if not, every buffer must be given
 
     def settle(self) -> Sizes:
         """Sizes that the pipeline takes. If there are none, one of `REFUSALS` is raised."""
-        natural = natural_sizes(self.queries, self.given)
+        natural = natural_sizes(self.queries, self.given) if self.movable else self.given
         try:
             wanted = natural if self.pad else self._within_inputs(natural)
             return cutting(wanted, self._open_outputs, self._confirmed)
@@ -59,8 +62,17 @@ class Sizing:
         return [name for name in self.queries.outputs if name not in self.given]
 
     def _dense(self, wanted: Regions) -> Sizes:
+        """Sizes that are found by real calls alone. A random input grows to wherever it is read."""
         layouts = self.queries.dense(wanted)
-        self.queries.confirm(layouts)
+        try:
+            self.queries.confirm(layouts)
+        except RejectedError as error:
+            beyond = _READ_BEYOND.search(str(error))
+            if not beyond or beyond[1] not in wanted.keys() - self.given.keys() or self._open_outputs:
+                raise
+            name, last, dimension = beyond[1], int(beyond[2]), int(beyond[3])
+            extent = last + 1 - wanted[name][dimension].start
+            return self._dense(wanted | {name: with_side(wanted[name], dimension, extent)})
         return Sizes(layouts, {name: layout.region for name, layout in layouts.items()})
 
     def _within_inputs(self, wanted: Regions) -> Regions:

@@ -29,6 +29,7 @@ _SHORTEST_LINE = 5  # a shorter axis holds channels, which are no measure of eac
 _RESIDUE_RATIOS = (1e6, 1e12)
 _FLOAT64_NOISE = 1e-14  # of the largest value
 _NOISE_MARGIN = 8  # one draw of noise may be this many times smaller than another
+# Nudging stops when it leaves this share of the suspects. The last twenty, or twentieth, get two more tries.
 _PROGRESS, _FEW, _MOST_STALLS = 0.9, 20, 2
 
 
@@ -184,7 +185,7 @@ def _unmoved(
     suspects: _Suspects, pairs: Iterable[tuple[Array, Array]], usual: Array, relative: float, most_noise: float
 ) -> _Suspects:
     """The suspects that nudges do not excuse. `pairs` are the output `usual` for opposite nudges of the inputs."""
-    stalls = 0
+    stalls, few = 0, max(_FEW, len(suspects.places) // _FEW)
     for pair in pairs:
         places, errors = suspects.places, suspects.errors
         with np.errstate(invalid="ignore", over="ignore"):
@@ -197,6 +198,6 @@ def _unmoved(
         # A random nudge may cancel out too, so try again while that helps, and a little longer for the last few.
         left = len(suspects.places)
         stalls = stalls + 1 if left > _PROGRESS * len(places) else 0
-        if not left or stalls > (_MOST_STALLS if left <= _FEW and response.any() else 0):
+        if not left or stalls > (_MOST_STALLS if left <= few and response.any() else 0):
             break
     return suspects
