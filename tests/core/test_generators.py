@@ -112,7 +112,7 @@ def test_a_cpp_generator_and_an_edit_of_its_header(generators, tmp_path):
 
 def test_a_missing_cpp_compiler_gives_the_install_command(generators, monkeypatch):
     monkeypatch.setattr(
-        "hexrig_toolchain.cpp_generators.shutil.which", lambda name, real=shutil.which: "qemu" in name and real(name)
+        "hexrig_toolchain.generators.cpp.shutil.which", lambda name, real=shutil.which: "qemu" in name and real(name)
     )
     with pytest.raises(hexrig.BuildError, match=r"apt-get install g\+\+"):
         hexrig.run(generators / "mixer.cpp")

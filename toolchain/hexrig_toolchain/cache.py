@@ -2,113 +2,101 @@
 
 import json
 import os
-import re
 import shutil
+import stat
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache as memoize
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from hexrig_toolchain.errors import UsageError
-from hexrig_toolchain.fingerprints import digest, fingerprint, is_installed
+from hexrig_toolchain.fingerprints import digest, file_digest
 from hexrig_toolchain.processes import check_cancelled
 
 LIMIT_BYTES = 5 << 30
 # A run holds no lock on the entries it uses, so one that was used this recently is never removed.
 IN_USE_SECONDS = 3600
 _PRUNE_EVERY_SECONDS = 300
-_SOURCE_SUFFIXES = (".py", ".cpp", ".cc", ".cxx", ".h", ".hpp")
-_READS_ENVIRONMENT = re.compile(r"\benviron\b|getenv|get_env_variable")
-_QUOTED_NAME = re.compile(r"""(?<=["'])[A-Za-z]\w*(?=["'])""")
+_CONTENTS = ".contents"
 
 
 def root() -> Path:
     return user_cache_path("hexrig")
 
 
+def writable_root() -> Path:
+    """Where new entries go. Beside a cache that can only be read, that is a temporary folder."""
+    return Path(_scratch().name) if (root() / "entries").is_dir() and not os.access(root(), os.W_OK) else root()
+
+
+@memoize
+def _scratch() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(prefix="hexrig-cache-")
+
+
 def cached(kind: str, key: object, make: Callable[[Path], object]) -> Path:
-    """The folder for `key`, any JSON value. The first time, `make` fills it; it appears whole or not at all."""
-    entry = root() / "entries" / f"{kind}-{digest(key)}"
-    if not _touch(entry):
-        with _locked(entry.name):
-            if not _touch(entry):
-                with _staging() as folder:
-                    make(folder)
-                    _publish(folder, entry)
-        prune()
-    return entry
+    """The folder for `key`, any JSON value. `make` fills it the first time, and again if it has been damaged.
 
-
-def cached_with_dependencies(kind: str, key: object, make: Callable[[Path], Iterable[str]]) -> Path:
-    """As `cached`, where only `make` can tell which files the entry depends on. It returns their paths."""
-    index = root() / "entries" / f"{kind}-{digest(key)}.json"
-
-    def entry_for(paths: list[str]) -> Path:
-        contents = [fingerprint(path) for path in paths]
-        return index.with_name(f"{kind}-{digest(key, paths, contents, *environment_named_in(paths))}")
-
-    def look_up() -> Path | None:
-        with suppress(OSError, ValueError):
-            entry = entry_for(json.loads(index.read_text()))
-            if _touch(index) and _touch(entry):
-                return entry
-        return None
-
-    if found := look_up():
-        return found
-    with _locked(index.name):
-        if found := look_up():
-            return found
-        with _staging() as folder:
-            started = time.time()
-            paths = sorted(set(make(folder)))
-            entry = entry_for(paths)
-            if any(_changed_since(path, started) for path in paths):
-                # Nobody can say which version was read, so no later run may find this entry.
-                entry = index.with_name(f"{kind}-{digest(folder)}")
-            (folder / "dependencies.json").write_text(json.dumps(paths))
-            _publish(folder, entry)
-        index.write_text(json.dumps(paths))
+    It appears whole or not at all.
+    """
+    name = f"{kind}-{digest(key)}"
+    if _is_sound(entry := root() / "entries" / name):
+        return entry
+    entry = _folder("entries") / name
+    with _locked(name):
+        if not _is_sound(entry):
+            with _staging() as folder:
+                make(folder)
+                files = {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}
+                contents = {name: [_stamp(path), file_digest(path)] for name, path in files.items()}
+                (folder / _CONTENTS).write_text(json.dumps(contents))
+                _remove(entry)
+                folder.rename(entry)
     prune()
     return entry
 
 
-def environment_named_in(paths: Iterable[str]) -> list[tuple[str, str]]:
-    """The variables that the user's sources may read. No hook sees a C++ generator do so, hence the text."""
-    names: set[str] = set()
-    for path in paths:
-        if path.endswith(_SOURCE_SUFFIXES) and not is_installed(path):
-            with suppress(OSError):
-                text = Path(path).read_text(errors="replace")
-                names.update(_QUOTED_NAME.findall(text) if _READS_ENVIRONMENT.search(text) else ())
-    return sorted((name, os.environ[name]) for name in names if name in os.environ)
+def state_folder(kind: str, key: object) -> Path:
+    """A folder whose files change, such as locks. It is pruned like any entry."""
+    folder = _folder("entries") / f"{kind}-{digest(key)}"
+    folder.mkdir(exist_ok=True)
+    os.utime(folder)
+    return folder
 
 
-def _changed_since(path: str, moment: float) -> bool:
+def _stamp(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_ctime_ns, status.st_mode]
+
+
+def _is_sound(entry: Path) -> bool:
+    """Whether it holds the files that it was made with. A sound entry is marked as used."""
     try:
-        return moment <= os.stat(path).st_ctime <= time.time()
-    except OSError:
+        for name, (stamp, contents) in json.loads((entry / _CONTENTS).read_bytes()).items():
+            now = _stamp(entry / name)
+            cannot_run = stamp[2] & ~now[2] & stat.S_IXUSR
+            # A cache that was copied, as CI does, has new times and the same contents.
+            if now != stamp and (cannot_run or file_digest(entry / name) != contents):
+                return False
+    except (OSError, ValueError, TypeError, AttributeError):
         return False
-
-
-def _touch(path: Path) -> bool:
-    try:
-        os.utime(path)
-    except OSError:
-        return False
+    with suppress(OSError):
+        os.utime(entry)
     return True
 
 
 def _folder(name: str) -> Path:
+    folder = writable_root()
     try:
-        root().mkdir(mode=0o700, parents=True, exist_ok=True)
-        (root() / name).mkdir(exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / name).mkdir(exist_ok=True)
     except OSError as error:
         raise UsageError(f"Cannot write the cache: {error}. Set XDG_CACHE_HOME to a writable folder.") from None
-    return root() / name
+    return folder / name
 
 
 @contextmanager
@@ -135,16 +123,10 @@ def _staging() -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _publish(folder: Path, entry: Path) -> None:
-    _folder("entries")
-    if not _touch(entry):
-        folder.rename(entry)
-
-
 def prune(limit: int = LIMIT_BYTES, *, force: bool = False) -> None:
     """Remove the least recently used entries above the limit, and what killed processes left behind."""
     now = time.time()
-    stamp = root() / "pruned"
+    stamp = writable_root() / "pruned"
     with suppress(OSError):
         if not force and now - stamp.stat().st_mtime < _PRUNE_EVERY_SECONDS:
             return

@@ -1,14 +1,16 @@
 """Everything that one pipeline consists of, compiled for one target."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from hexrig_toolchain import cache, generators, tools, zig
 from hexrig_toolchain.errors import BuildError
+from hexrig_toolchain.fingerprints import digest, fingerprint
 from hexrig_toolchain.generators import Generator
+from hexrig_toolchain.generators.messages import check_features
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
@@ -24,12 +26,17 @@ class Sources:
     parts: Mapping[str, Generator] = field(default_factory=dict)  # by function name
     c_files: Sequence[Path] = ()
 
+    def changed(self, change: Callable[[Generator], Generator]) -> "Sources":
+        """With the same change made to each generator."""
+        return replace(self, main=change(self.main), parts={name: change(part) for name, part in self.parts.items()})
+
 
 @dataclass(frozen=True)
 class Pipeline:
     target: Target
     objects: Sequence[Path]  # the main one first; without Halide's runtime
-    source_hash: str
+    source_hash: str  # names the user's source files, wherever they are kept, and the pipelines that they made
+    warnings: Sequence[str] = ()  # Halide's
 
 
 def compile_pipeline(
@@ -39,10 +46,12 @@ def compile_pipeline(
     # The runtime takes longer to compile than a small pipeline, so it is built apart, once.
     bare = target.with_features("no_runtime")
     named = {function: sources.main, **sources.parts}
-    folders = gather(partial(generators.generate, generator, bare, name, emit) for name, generator in named.items())
-    objects = [folder / f"{name}.o" for name, folder in zip(named, folders, strict=True)]
-    objects += zig.compile_all(sources.c_files, target)
-    return Pipeline(target, objects, generators.source_hash(folders[0], sources.main))
+    generated = gather(partial(generators.generate, generator, bare, name, emit) for name, generator in named.items())
+    objects = [each.folder / f"{name}.o" for name, each in zip(named, generated, strict=True)]
+    files = {path for each in generated for path in each.identity.sources}
+    source_hash = digest(sorted(map(fingerprint, files)), [each.identity.pipeline for each in generated])
+    warnings = dict.fromkeys(warning for each in generated for warning in each.warnings)
+    return Pipeline(target, [*objects, *zig.compile_all(sources.c_files, target)], source_hash, list(warnings))
 
 
 def halide_runtime(target: Target) -> Path:
@@ -54,7 +63,7 @@ def halide_runtime(target: Target) -> Path:
         with progress(f"Building Halide's runtime for {target.name}, once"):
             done = tools.run_compiler([*command, "-o", folder, f"target={base}"])
         if done.status:
-            generators.check_features(target, done)
+            check_features(target, done)
             raise BuildError(f"Halide cannot build its runtime for {base}:\n{done.output}")
 
     return cache.cached("runtime", (str(base), generators.halide_key(base)), make) / "runtime.o"

@@ -20,7 +20,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 # Long enough for a launcher to release its power vote.
 GRACE_SECONDS = 3.0
 KEPT_OUTPUT_BYTES = 1 << 20
-_CANCEL_POLL_SECONDS = 0.1
+CANCEL_POLL_SECONDS = 0.1
 
 # Only the main thread sees Ctrl-C, so `gather` passes it on to its workers through these.
 _cancellations: ContextVar[tuple[threading.Event, ...]] = ContextVar("cancellations", default=())
@@ -75,13 +75,12 @@ def run(
             waiter.start()
             deadline = monotonic() + timeout
             while child.returncode is None and (left := deadline - monotonic()) > 0:
-                waiter.join(min(left, _CANCEL_POLL_SECONDS))
+                waiter.join(min(left, CANCEL_POLL_SECONDS))
                 check_cancelled()
             timed_out = child.returncode is None
         finally:
             _end_group(child)
-        status = child.returncode if child.returncode >= 0 else 128 - child.returncode
-        return Completed(status, _tail(stdout), _tail(stderr), timed_out)
+        return Completed(shell_status(child.returncode), tail(stdout), tail(stderr), timed_out)
 
 
 def _end_group(child: "subprocess.Popen[bytes]") -> None:
@@ -96,7 +95,13 @@ def _end_group(child: "subprocess.Popen[bytes]") -> None:
         child.wait()
 
 
-def _tail(file: IO[bytes]) -> str:
+def shell_status(code: int) -> int:
+    """A return code as a shell gives it, where a signal is 128 plus its number."""
+    return code if code >= 0 else 128 - code
+
+
+def tail(file: IO[bytes]) -> str:
+    """The end of what a process printed to this file."""
     file.seek(max(0, file.seek(0, os.SEEK_END) - KEPT_OUTPUT_BYTES))
     return file.read().decode(errors="replace")
 

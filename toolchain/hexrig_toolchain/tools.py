@@ -13,7 +13,8 @@ from hexrig_toolchain.fingerprints import digest, file_digest, fingerprint
 C_FOLDER = Path(__file__).parent / "c"
 DEFAULT_TIMEOUT_SECONDS = 900.0
 
-_compilers = threading.BoundedSemaphore(processes.CORES)
+# Held while a compiler runs.
+compiler_slot = threading.BoundedSemaphore(processes.CORES)
 
 
 @cache
@@ -62,5 +63,5 @@ def run_compiler(
     environment: Mapping[str, str] | None = None,
 ) -> processes.Completed:
     """Run with no more compilers at once than there are cores."""
-    with _compilers:
+    with compiler_slot:
         return processes.run(command, timeout=timeout, cwd=cwd, environment=environment)

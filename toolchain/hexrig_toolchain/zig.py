@@ -1,6 +1,7 @@
 """The clang and lld that zig carries: C for the target, and linking."""
 
 import re
+import shutil
 import tempfile
 from collections.abc import Sequence
 from functools import partial
@@ -21,7 +22,7 @@ HEXAGON_CPU = "hexagonv62"
 def zig(*arguments: str | Path, cwd: Path | None = None) -> Completed:
     # The shared cache keeps only zig's own libraries, so it does not grow with use.
     with tempfile.TemporaryDirectory(prefix="hexrig-zig-") as scratch:
-        environment = {"ZIG_GLOBAL_CACHE_DIR": str(cache.root() / "zig"), "ZIG_LOCAL_CACHE_DIR": scratch}
+        environment = {"ZIG_GLOBAL_CACHE_DIR": str(cache.writable_root() / "zig"), "ZIG_LOCAL_CACHE_DIR": scratch}
         return tools.run_compiler(
             [tools.package_folder("ziglang") / "zig", *arguments], cwd=cwd, environment=environment
         )
@@ -54,18 +55,21 @@ def compile_c(source: str | Path, target: Target, flags: Sequence[str] = ()) -> 
     command = [*_compiler(target), "-O2", "-fPIC", "-fno-stack-protector", "-ffunction-sections", *flags]
     includes = [f"-I{tools.C_FOLDER}", f"-I{tools.package_folder('halide') / 'include'}"]
 
-    def make(folder: Path) -> list[str]:
+    def make(folder: Path) -> None:
         done = zig(*command, *includes, "-MD", "-MF", "depends", "-c", path, "-o", "code.o", cwd=folder)
         if done.status:
             raise BuildError(f"{path.name} does not compile for {target.name}:\n{done.output}")
-        return read_depfile(folder / "depends")
 
     if not path.is_file():
         raise UsageError(f"There is no C file '{source}'.")
     if path.is_relative_to(tools.C_FOLDER):
-        key = (path.name, file_digest(path), command, tools.zig_key(), tools.headers_key())
+        key: object = (path.name, file_digest(path), command, tools.zig_key(), tools.headers_key())
         return cache.cached("c", key, make) / "code.o"
-    return cache.cached_with_dependencies("c", (path, command, tools.zig_key()), make) / "code.o"
+    # Only the compiler knows what a user's file would read now, and C compiles quickly.
+    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
+        make(Path(scratch))
+        key = file_digest(Path(scratch, "code.o")), read_depfile(Path(scratch, "depends"))
+        return cache.cached("c", key, lambda folder: shutil.copytree(scratch, folder, dirs_exist_ok=True)) / "code.o"
 
 
 def compile_all(sources: Sequence[str | Path], target: Target, flags: Sequence[str] = ()) -> list[Path]:
@@ -87,7 +91,7 @@ def libraries(*flags: str) -> list[Path]:
         done = zig("cc", *flags, "-O2", "-v", tools.C_FOLDER / "system/empty.c", "-o", "empty", cwd=folder)
         if done.status:
             raise BuildError(f"zig cannot build its libraries:\n{done.output}")
-        shared = re.escape(str(cache.root() / "zig"))
+        shared = re.escape(str(cache.writable_root() / "zig"))
         for number, name in enumerate(dict.fromkeys(re.findall(rf"({shared}/o/\w+/\S+\.a)\b", done.output))):
             (folder / f"{number}-{Path(name).name}").write_bytes(Path(name).read_bytes())
 

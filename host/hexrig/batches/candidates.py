@@ -24,8 +24,8 @@ class Candidate:
 
     @property
     def cost(self) -> Measure | None:
-        """None for one that cannot win: it is wrong, did not run, or could not be checked."""
-        return None if self.result.validation.against == "none" else ranked_cost(self.result)
+        """None for one that cannot win: it is wrong, or did not run."""
+        return ranked_cost(self.result)
 
 
 @dataclass

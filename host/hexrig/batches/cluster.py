@@ -2,25 +2,23 @@
 
 import threading
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hexrig.batches import sources
+from hexrig.batches import sending
 from hexrig.batches.job import Job, Outcome, failed_outcome
-from hexrig.batches.worker import comes_with_the_worker, work
+from hexrig.batches.worker import work
 from hexrig.config.model import DeviceConfig
 from hexrig.devices.device import device_from
-from hexrig.loading.cases import Case, load_case
+from hexrig.loading.cases import load_case
 from hexrig.runs import provenance
 from hexrig_toolchain import tools
-from hexrig_toolchain.errors import BuildError, DeviceError, HexrigError, UsageError
+from hexrig_toolchain.errors import DeviceError, HexrigError, UsageError
 from hexrig_toolchain.fingerprints import file_digest
-from hexrig_toolchain.pipelines import compile_pipeline
 from hexrig_toolchain.processes import check_cancelled
 from hexrig_toolchain.progress import progress
-from hexrig_toolchain.targets import Target
 
 _POLL_SECONDS = 0.2
 _CONNECT_SECONDS = 10
@@ -39,9 +37,6 @@ class Scheduler:
 class Cluster:
     def __init__(self, scheduler: Scheduler) -> None:
         self._client = _connect(scheduler)
-        self._compiled: dict[object, set[Path]] = {}
-        self._digests: dict[tuple[Path, str], str] = {}
-        self._compiling = threading.Lock()
 
     def threads(self) -> int:
         """Asked afresh each time, since workers come and go."""
@@ -57,52 +52,25 @@ class Cluster:
         try:
             target = device_from(job.device, config).target(job.target)
             case = load_case(job.workload, job.arguments, target, job.timeout or tools.DEFAULT_TIMEOUT_SECONDS)
-            generators = [case.sources.main, *case.sources.parts.values()]
-            own = {(item.path, item.name): item for item in generators if not comes_with_the_worker(item.path)}
-            paths = sources.named_files(job).union(sources.case_files(case), *map(sources.loaded_files, own.values()))
+            pipelines, sources = sending.users_pipelines(case.sources, target)
+            manifest = {str(path): file_digest(path) for path in sending.files_for(job, case, target, sources)}
         except HexrigError as error:
             return failed_outcome(job, error)
-
-        key = (frozenset(own), *case.sources.c_files)
-        paths |= self._compiled.get(key, set())
-        outcome = self._send(job, config, paths)
-        may_lack_files = outcome.exit_status == BuildError.exit_status and (own or case.sources.c_files)
-        if may_lack_files and (missed := self._compiled_files(key, case, target) - paths):
-            outcome = self._send(job, config, paths | missed)
+        outcome = self._send(job, config, pipelines, manifest)
         outcome.result.commit = provenance.git_commit(case.folder)
         return outcome
 
-    def _compiled_files(self, key: object, case: Case, target: Target) -> set[Path]:
-        """Only a build shows what `generate()` and C files read. One is made here, once, after a worker's fails."""
-        with self._compiling:
-            if key not in self._compiled:
-                found = set[Path]()
-                with suppress(HexrigError):
-                    found = sources.compiled_files(compile_pipeline(case.sources, target).objects)
-                self._compiled[key] = found
-            return self._compiled[key]
-
-    def _send(self, job: Job, config: DeviceConfig, paths: set[Path]) -> Outcome:
+    def _send(self, job: Job, config: DeviceConfig, pipelines: str, manifest: dict[str, str]) -> Outcome:
         from distributed import KilledWorker
 
-        stamps = sources.stamps(paths)
-        sent = [path for path in paths if path.is_file() and not comes_with_the_worker(path)]
-        manifest = {str(path): self._digest(path) for path in sent}
+        ask = partial(self._ask, job, config, pipelines, manifest)
         try:
             # The files follow only to a worker that says it lacks them.
-            outcome = self._ask(job, config, manifest, None if sent else {})
-            outcome = outcome or self._ask(job, config, manifest, {str(path): path.read_bytes() for path in sent})
+            outcome = ask(None if manifest else {}) or ask({path: Path(path).read_bytes() for path in manifest})
         except KilledWorker:
             return failed_outcome(job, DeviceError("Every worker that took this job died. Is it too large for them?"))
         assert outcome is not None
-        outcome.files = stamps
         return outcome
-
-    def _digest(self, path: Path) -> str:
-        version = (path, sources.stamp(path))
-        if version not in self._digests:
-            self._digests[version] = file_digest(path)
-        return self._digests[version]
 
     def _ask(self, *arguments: object) -> Outcome | None:
         future = self._client.submit(work, tools.versions().get("hexrig"), *arguments, pure=False)

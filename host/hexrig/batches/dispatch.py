@@ -72,17 +72,14 @@ class Dispatcher:
         while True:
             slots = self._slots()
             while len(running) < slots and (job := next(waiting, None)):
-                if earlier := self.journal.entries.get(self.key(job)):
-                    yield job, earlier.outcome
-                else:
-                    running[self._threads.submit(self._run, job)] = job
+                running[self._threads.submit(self._run, job)] = job
             if not running:
                 return
             for future in wait(running, _RECOUNT_SECONDS, FIRST_COMPLETED).done:
                 yield running.pop(future), future.result()
 
     def remember(self, job: Job, outcome: Outcome) -> None:
-        if job.is_plain and not (outcome.resumed or outcome.transient):
+        if job.is_plain and outcome.basis and not (outcome.resumed or outcome.transient):
             arguments = {name: as_text(value) for name, value in job.arguments.items()}
             self.journal.add(Entry(self.key(job), arguments, outcome))
 
@@ -97,12 +94,13 @@ class Dispatcher:
         return digest(as_written, settings, self._configs[job.device])
 
     def _run(self, job: Job) -> Outcome:
-        configs = self._configs[job.device]
+        configs, entry = self._configs[job.device], self.journal.entries.get(self.key(job))
+        located = replace(job.located(), earlier=entry.outcome if entry else None)
         # A phone or a board is reached from here, with this computer's keys and cables.
         if self._cluster and len(configs) == 1 and not configs[0].is_remote:
-            outcome = self._cluster.run(job.located(), configs[0])
+            outcome = self._cluster.run(located, configs[0])
         else:
-            outcome = self._pools.run(job.located())
+            outcome = self._pools.run(located)
         result = outcome.result
         name_as_written(result, job)
         if result.device != job.device:

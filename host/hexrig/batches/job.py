@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from hexrig.loading import catalog
-from hexrig.loading.arguments import Arguments, as_text, for_record
+from hexrig.loading.arguments import Arguments, as_text, for_record, looks_like_path
 from hexrig.loading.cases import Case, load_case
 from hexrig.loading.catalog import WorkloadSource
 from hexrig.model.results import Result, Value
@@ -34,7 +34,7 @@ class Job:
     folder: Path = field(default_factory=Path.cwd)
     """Where relative paths start."""
     files: tuple[Path, ...] = ()
-    """Files and folders that the workload's own code opens, which hexrig cannot know of."""
+    """For a cluster: files and folders that the workload's own code opens, which hexrig cannot know of."""
     checked_with: Arguments | None = None
     """Without a reference, the output must be that of the workload with these arguments."""
     usual_timeouts: tuple[float, float] | None = None
@@ -44,6 +44,8 @@ class Job:
     estimate: bool | Literal["auto"] | None = None
     """None leaves it to the batch: a search estimates wherever it can, and a suite only if it names a core."""
     core: str | Path | None = None
+    earlier: "Outcome | None" = None
+    """What an interrupted batch found. It stands if nothing that it rests on has changed."""
 
     @property
     def options(self) -> Options:
@@ -98,8 +100,7 @@ class Job:
         return {name: self._full_path(value) if self._is_file(value) else value for name, value in arguments.items()}
 
     def _is_file(self, value: object) -> bool:
-        # A bare word is left alone, or a folder named `int8` would capture `precision=int8`.
-        may_be = isinstance(value, Path) or (isinstance(value, str) and ("/" in value or "." in value))
+        may_be = isinstance(value, Path) or (isinstance(value, str) and looks_like_path(value))
         return may_be and os.path.exists(self._full_path(str(value)))
 
     def _full_path(self, name: str | Path) -> Path:
@@ -111,7 +112,7 @@ class Outcome(Struct):
     exit_status: int  # as `hexrig run` would give it
     build_seconds: float = 0.0  # on this computer's clock; never shown as the workload's cost
     run_seconds: float = 0.0
-    files: dict[str, str] = {}  # the user's files that it rests on, each with a stamp of its version
+    basis: str = ""  # a digest of all that it rests on; empty where that cannot be known
     unsupported: bool = False  # the device lacks the target
     transient: bool = False  # another attempt may end otherwise
     resumed: bool = False

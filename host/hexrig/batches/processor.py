@@ -24,7 +24,7 @@ def using_processor(*, alone: bool = False) -> Iterator[None]:
 
 @contextmanager
 def _locked(name: str, mode: int) -> Iterator[None]:
-    with (cache.cached("processor", None, lambda folder: None) / name).open("a") as file:
+    with (cache.state_folder("processor", None) / name).open("a") as file:
         while True:
             try:
                 fcntl.flock(file, mode | fcntl.LOCK_NB)

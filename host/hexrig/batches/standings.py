@@ -44,9 +44,8 @@ def print_tuning(console: Console, tuning: Tuning) -> None:
 def _print_losers(console: Console, losers: Sequence[Candidate]) -> None:
     for candidate in losers[:_BEST_SHOWN]:
         result = candidate.result
-        status = "unchecked" if result.status == "passed" else result.status
-        reason = " ".join((failure_text(result) or " ".join(result.notes)).split())
-        line = Text.assemble(styled(status), f"  {values_text(candidate.values)}: {shorten(reason, 400)}")
+        reason = " ".join(failure_text(result).split())
+        line = Text.assemble(styled(result.status), f"  {values_text(candidate.values)}: {shorten(reason, 400)}")
         console.print(line, soft_wrap=True)
     if len(losers) > _BEST_SHOWN:
         console.print(f"{len(losers) - _BEST_SHOWN} more cannot win. --json keeps every reason.")

@@ -4,6 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Unpack
@@ -15,8 +16,10 @@ from hexrig.batches.space import Point, Sampler, Space
 from hexrig.loading.arguments import as_text
 from hexrig.model.workload import Scalar
 from hexrig.reports.cases import measure, ranked_cost
-from hexrig_toolchain.errors import UsageError
-from hexrig_toolchain.generators import describe
+from hexrig_toolchain.errors import HexrigError, UsageError
+from hexrig_toolchain.fingerprints import fingerprint
+from hexrig_toolchain.generators import describe, identify
+from hexrig_toolchain.targets import Target
 
 DEFAULT_BUDGET = 64
 # A candidate that takes ten times as long as the defaults is taken to hang. The floors allow for a busy computer.
@@ -44,6 +47,8 @@ def tune(
     """
     if budget < 1 or top < 1:
         raise UsageError("The budget, and the number of candidates to confirm, must be at least 1.")
+    if job.no_check:
+        raise UsageError("A search must check its candidates, or a wrong one could win.")
     searched = Space(space or _declared_space(job))
     job = replace(job, arguments={name: value for name, value in job.arguments.items() if name not in searched.values})
     job = replace(job, estimate="auto") if job.estimate is None else job
@@ -51,7 +56,7 @@ def tune(
     state = Tuning(job, searched.size, min(searched.size, budget))
     end = time.monotonic() + (math.inf if seconds is None else seconds)
 
-    name = ["tune", str(job.folder), str(job.workload), job.device, job.target]
+    name = ["tune", str(job.folder), str(job.workload), job.device, job.target, _version(job)]
     with Dispatcher(name, filter(None, (job.device, confirm)), **options) as dispatcher:
         search = _Search(state, searched, sampler, dispatcher, on_candidate)
         points = sampler.points(search.starting_points()) if sampler else searched.points()
@@ -59,6 +64,13 @@ def tune(
         if confirm:
             search.confirm(confirm, top)
     return state
+
+
+def _version(job: Job) -> object:
+    """After an edit, the candidates of earlier searches should not use up the budget."""
+    with suppress(HexrigError):
+        return list(map(fingerprint, identify(job.case().sources.main, Target.parse(job.target)).sources))
+    return None
 
 
 def _declared_space(job: Job) -> Mapping[str, Sequence[Scalar]]:
@@ -154,9 +166,6 @@ class _Search:
             self.state.candidates.append(candidate)
             if self.sampler and (point := self.space.point(candidate.values)):
                 self.sampler.tell(point, candidate.cost.value if candidate.cost else math.inf)
-        if self.usual:
-            # A build that fails cannot say what it read.
-            outcome.files = self.usual.files | outcome.files
         # Where the standard fails too, an error is likely to have its cause outside the candidate.
         if outcome.result.status != "error" or self.timeouts:
             self.dispatcher.remember(job, outcome)

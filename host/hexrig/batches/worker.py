@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from hexrig.batches.execution import execute
-from hexrig.batches.job import Job, Outcome
+from hexrig.batches.job import Job, Outcome, failed_outcome
+from hexrig.batches.sending import comes_with_the_worker, users_pipelines
 from hexrig.config.model import DeviceConfig
-from hexrig.devices.device import device_from
+from hexrig.devices.device import Device, device_from
 from hexrig.loading.arguments import Arguments
+from hexrig.loading.cases import load_case
 from hexrig_toolchain import cache, tools
-from hexrig_toolchain.errors import UsageError
-from hexrig_toolchain.fingerprints import is_installed
-
-
-def comes_with_the_worker(path: Path) -> bool:
-    return is_installed(path) or path.is_relative_to(tools.package_folder("hexrig_kernels"))
+from hexrig_toolchain.errors import HexrigError, UsageError
 
 
 class _FilesNeededError(Exception):
@@ -25,7 +22,12 @@ class _FilesNeededError(Exception):
 
 
 def work(
-    version: str | None, job: Job, config: DeviceConfig, manifest: Mapping[str, str], files: Mapping[str, bytes] | None
+    version: str | None,
+    job: Job,
+    config: DeviceConfig,
+    pipelines: str,
+    manifest: Mapping[str, str],
+    files: Mapping[str, bytes] | None,
 ) -> Outcome | None:
     """What a worker runs. It returns None to ask for the files."""
     if version != (own := tools.versions().get("hexrig")):
@@ -59,9 +61,23 @@ def work(
         core=moved(job.core),
     )
     with device_from(job.device, config) as device:
-        outcome = execute(here, device)
+        outcome = _refusal(here, device, pipelines) or execute(here, device)
     outcome.result.device_facts["worker"] = f"{os.uname().nodename}:{os.getpid()}"
     return outcome
+
+
+def _refusal(job: Job, device: Device, pipelines: str) -> Outcome | None:
+    """A generator may read a file that was not sent, or the environment, and so make another pipeline here."""
+    advice = "Name the files that the generator opens with --send, or `files` in a suite. No variable is sent."
+    try:
+        target = device.target(job.target)
+        if users_pipelines(load_case(job.workload, job.arguments, target).sources, target)[0] == pipelines:
+            return None
+        error: HexrigError = UsageError("On a worker, the generator makes another pipeline than on this computer.")
+    except HexrigError as failure:
+        error = failure
+    error.args = (f"{error}\n{advice}",)
+    return failed_outcome(job, error)
 
 
 def _under(root: Path, path: Path) -> Path:

@@ -1,14 +1,19 @@
 """The check for a workload with no reference: its algorithm, built for this computer."""
 
-from dataclasses import dataclass
+import re
+from functools import partial
 
 from hexrig.binding.bind import Bound, rebind
 from hexrig.devices.device import open_device
 from hexrig.devices.runner import Runner
 from hexrig.model.workload import Array
 from hexrig.protocol.job_file import Settings
+from hexrig_toolchain.errors import BuildError, HexrigError, UsageError
+from hexrig_toolchain.generators import Generator
 from hexrig_toolchain.pipelines import Sources
 from hexrig_toolchain.targets import Target
+
+_NO_ROOM = re.compile(r"exceeds the maximum size|[Oo]ut of memory")
 
 
 def host_counterpart(target: Target) -> Target:
@@ -16,15 +21,45 @@ def host_counterpart(target: Target) -> Target:
     return Target.parse("host").with_features(*target.features & {"strict_float", "user_context"})
 
 
-@dataclass(frozen=True)
 class HostBuild:
-    runner: Runner
+    """The generator with a plain, serial schedule, so that it shares no fault of the user's own."""
 
-    @classmethod
-    def of(cls, sources: Sources, target: Target) -> "HostBuild":
-        return cls(Runner(sources, host_counterpart(target), open_device()))
+    def __init__(self, sources: Sources, target: Target) -> None:
+        self._sources, self._target = sources, host_counterpart(target)
+        # Storing a Func over the whole image may need bounds that Halide lacks, or too much memory; inlining cannot.
+        self._plans = [["plain"], ["plain", "inline"]]
+        if sources.main.is_autoscheduled:
+            # Its own schedule may store nothing, and inlining a chain of stencils takes exponential time.
+            self._plans.insert(0, ["plain", "root *"])
+        self._runner: Runner | HexrigError = self._build()
 
     def outputs(self, bound: Bound) -> dict[str, Array]:
-        """What the algorithm gives for the same call."""
-        own = rebind(bound, self.runner)
-        return own.cropped(self.runner.run(own.call, Settings(timeout=self.runner.timeout)).outputs)
+        """What the algorithm gives for the same call. Where it gives nothing, the error says why."""
+        while isinstance(runner := self._runner, Runner):
+            try:
+                own = rebind(bound, runner)
+                # Scratch that neither side initialises must not agree by holding the same bytes.
+                settings = Settings(timeout=runner.timeout, poisons=Settings.poisons[::-1])
+                return own.cropped(runner.run(own.call, settings).outputs)
+            except HexrigError as error:
+                self._runner = self._build() if self._plans and _NO_ROOM.search(str(error)) else error
+        kind = next(kind for kind in (UsageError, BuildError, HexrigError) if isinstance(runner, kind))
+        raise kind(
+            "The values cannot be checked. The workload has no reference, and its algorithm does not work on this "
+            f"computer. Mend that, give it a reference, or run it with --no-check.\n{runner}"
+        )
+
+    def _build(self) -> Runner | HexrigError:
+        """The first of the remaining plans that builds. A failure waits, since the target's own would say more."""
+        failures = []
+        while self._plans:
+            plan = self._plans.pop(0)
+            try:
+                return Runner(
+                    self._sources.changed(partial(Generator.with_plan, plan=plan)), self._target, open_device()
+                )
+            except HexrigError as error:
+                failures.append(error)
+                if "--timeout" in str(error):
+                    break
+        return failures[0]

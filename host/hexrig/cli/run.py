@@ -47,6 +47,9 @@ def command(
     WORKLOAD is a shipped name, a generator file (blur.py, blur.cpp, file.py:name) or a model. NAME=VALUE sets a
     parameter, a scalar, an input (a file, or random:1920x1080) or an output's extents. @FILE reads such lines.
     """
+    from hexrig_toolchain import forking
+
+    forking.start()
     from hexrig.cli._progress import showing_progress
     from hexrig.formats import history
     from hexrig.loading.arguments import parse_assignments

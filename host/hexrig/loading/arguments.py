@@ -102,6 +102,11 @@ def convert(name: str, value: Any, annotation: Any) -> Any:
     raise UsageError(f"'{name}' must be {kind}, not '{text}'.")
 
 
+def looks_like_path(text: str) -> bool:
+    """A bare word is not taken for one, or a folder named `int8` would capture `precision=int8`."""
+    return "/" in text or "." in text.strip(".")
+
+
 def as_text(value: object) -> str:
     """As Halide's command line spells it."""
     return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)

@@ -1,19 +1,21 @@
 """A workload with its arguments sorted out: what is to be built, and what is to be passed."""
 
+import os
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from hexrig.loading import catalog
-from hexrig.loading.arguments import Arguments, as_text, declared_parameters, for_record, split_for
+from hexrig.loading.arguments import Arguments, as_text, declared_parameters, for_record, looks_like_path, split_for
 from hexrig.model.results import Value
-from hexrig.model.workload import GeneratorSource, Workload
-from hexrig_toolchain import generators, python_files
+from hexrig.model.workload import GeneratorSource, Part, Workload
+from hexrig_toolchain import generators
 from hexrig_toolchain.errors import HexrigError, UsageError
-from hexrig_toolchain.generators import Generator
+from hexrig_toolchain.generators import Generator, python_files, variables
+from hexrig_toolchain.generators.halide_private import registered_name
 from hexrig_toolchain.pipelines import Sources
 from hexrig_toolchain.targets import Target
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
@@ -36,10 +38,29 @@ class Case:
 def load_case(
     source: catalog.WorkloadSource, arguments: Arguments, target: Target, timeout: float = DEFAULT_TIMEOUT_SECONDS
 ) -> Case:
+    """Find the workload, call its function if it has one, and sort the arguments into parameters and data."""
     found = catalog.find(source)
-    workload, taken, rest = found.workload, dict[str, Any](), dict(arguments)
+    function = None if isinstance(found.workload, Workload) else found.workload
+    taken, rest = split_for(function, arguments) if function else ({}, dict(arguments))
+    # The user's function may set a global, which another thread must not change before it is captured.
+    with python_files.lock if variables.is_users(function) else nullcontext():
+        workload = _made(found, taken, target)
+        main = _generator(Part(workload.generator, workload.params), found, timeout)
+        parts = {name: _generator(part, found, timeout) for name, part in workload.parts.items()}
+    unplaced = [name for name in rest if name not in workload.inputs and name not in workload.outputs]
+    declared = generators.describe(main, unplaced).parameters if unplaced else {}
+    chosen = {name: as_text(rest[name]) for name in unplaced if name in declared or _is_implied(name)}
+    typed = {name: _from_users_folder(name, text, main) for name, text in chosen.items()}
+    c_files = [(found.folder / path).resolve() for path in workload.c_sources]
+    sources = Sources(replace(main, params={**main.params, **typed}), parts, c_files)
+    params = _for_record(taken | rest)
+    bindings = {name: value for name, value in rest.items() if name not in chosen}
+    return Case(found.name, workload, sources, bindings, params, frozenset([*taken, *declared]), found.folder)
+
+
+def _made(found: catalog.Found, taken: Arguments, target: Target) -> Workload:
+    workload = found.workload
     if not isinstance(workload, Workload):
-        taken, rest = split_for(workload, arguments)
         wanted = {"target": target} if "target" in declared_parameters(workload) else {}
         with catalog.users_code(f"The workload {found.name}"):
             workload = workload(**taken, **wanted)
@@ -48,23 +69,28 @@ def load_case(
     for field in ("stacked", "c_sources"):
         if isinstance(getattr(workload, field), str | Path):
             raise UsageError(f"A workload's {field} is a list, even of one name.")
+    return workload
 
-    def generator(spec: GeneratorSource, params: Mapping[str, Any]) -> Generator:
-        path, name = _locate(spec, found.folder)
-        return Generator(path, name, {key: as_text(value) for key, value in params.items()}, timeout)
 
-    main = generator(workload.generator, workload.params)
-    unplaced = [name for name in rest if name not in workload.inputs and name not in workload.outputs]
-    declared = generators.describe(main, unplaced).parameters if unplaced else {}
-    chosen = {name: as_text(rest[name]) for name in unplaced if name in declared or _is_implied(name)}
-    sources = Sources(
-        replace(main, params={**main.params, **chosen}),
-        {name: generator(part.generator, part.params) for name, part in workload.parts.items()},
-        [(found.folder / path).resolve() for path in workload.c_sources],
-    )
-    params = _for_record(taken | rest)
-    bindings = {name: value for name, value in rest.items() if name not in chosen}
-    return Case(found.name, workload, sources, bindings, params, frozenset([*taken, *declared]), found.folder)
+def _generator(part: Part, found: catalog.Found, timeout: float) -> Generator:
+    path, name = _locate(part.generator, found.folder)
+    params = {key: _as_path(as_text(value), found.folder, path) for key, value in part.params.items()}
+    return Generator(path, name, params, timeout, variables=variables.capture([part.generator, found.workload]))
+
+
+def _as_path(text: str, folder: Path, generator: Path) -> str:
+    """A generator runs in its own folder, so the name of a file in another is given to it in full."""
+    is_elsewhere = folder.resolve() != generator.parent and looks_like_path(text) and os.path.exists(folder / text)
+    return os.path.abspath(folder / text) if is_elsewhere else text
+
+
+def _from_users_folder(name: str, text: str, generator: Generator) -> str:
+    beside = generator.path.parent / text
+    if looks_like_path(text) and os.path.exists(beside) and not os.path.exists(text):
+        raise UsageError(
+            f"There is no '{text}' in this folder. For the one beside the generator, write {name}={beside}."
+        )
+    return _as_path(text, Path(), generator.path)
 
 
 def recorded_params(source: catalog.WorkloadSource, arguments: Arguments) -> dict[str, Value]:
@@ -90,10 +116,10 @@ def _locate(spec: GeneratorSource, folder: Path) -> tuple[Path, str | None]:
         if not (folder / path).is_file():
             raise UsageError(f"There is no generator file '{folder / path}'.")
         return (folder / path).resolve(), name
-    if not python_files.registered_name(spec):
+    if not registered_name(spec):
         raise UsageError(f"{spec.__name__} is not a generator. Mark the class with @hl.generator.")
     module = sys.modules.get(python_files.defining_module(spec))
     file = getattr(module, "__file__", None) or spec.generate.__code__.co_filename  # type: ignore[attr-defined]
     if not Path(file).is_file():
         raise UsageError(f"The generator {spec.__name__} must be in a file, because another process compiles it.")
-    return Path(file).resolve(), python_files.registered_name(spec)
+    return Path(file).resolve(), registered_name(spec)

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from hexrig.model.workload import Workload
-from hexrig_toolchain import generators, python_files
+from hexrig_toolchain import generators
 from hexrig_toolchain.errors import BuildError, HexrigError, UsageError, suggest
+from hexrig_toolchain.generators import python_files
+from hexrig_toolchain.generators.halide_private import registered_name
 
 WorkloadFunction = Callable[..., Workload]
 # A shipped name, a file with an optional ":name", a `@hl.generator` class, a Workload or a function that makes one.
@@ -54,7 +56,7 @@ def name_of(source: WorkloadSource) -> str:
         return name_of(source.generator)
     if isinstance(source, str | Path):
         return Path(source).name
-    return python_files.registered_name(source) if isinstance(source, type) else getattr(source, "__name__", "workload")
+    return registered_name(source) if isinstance(source, type) else getattr(source, "__name__", "workload")
 
 
 def find(source: WorkloadSource) -> Found:
@@ -97,7 +99,7 @@ def _declared_in(path: Path, name: str | None) -> Workload | WorkloadFunction | 
     if name in declared:
         return declared[name]  # type: ignore[no-any-return]
     for value in members.values():
-        if isinstance(value, type) and name in (names := (python_files.registered_name(value), value.__name__)):
+        if isinstance(value, type) and name in (names := (registered_name(value), value.__name__)):
             return _written_for(path, names, declared)
     return None
 

@@ -1,6 +1,7 @@
 """A case that is built and has its data and its check, and can be run as often as needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -58,8 +59,26 @@ class Prepared:
     check: Check
     core: "Core | None" = None  # to estimate on
 
+    @property
+    def notes(self) -> list[str]:
+        """What the compiler warned of, and what hexrig chose for the user."""
+        return [*(f"Halide warns: {text}" for text in self.runner.pipeline.warnings), *self.bound.notes]
+
     def run(self, settings: Settings) -> Run:
         """Make every trial, up to the first that is wrong."""
+        with self.explaining():
+            return self._run(settings)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """An error in this block also gives the notes, which often hold its cause."""
+        try:
+            yield
+        except HexrigError as error:
+            error.args = ("\n".join([str(error), *(f"Note: {note}" for note in self.notes)]),)
+            raise
+
+    def _run(self, settings: Settings) -> Run:
         passed_too: list[str] = []
         for trial in trials(self.runner, self.bound, settings, checked=self.check.expectation is not None):
             run = self.conclude(trial, self.runner.measure(trial.execution, settings))
@@ -100,7 +119,7 @@ class Prepared:
             device_facts=dict(runner.device.site.system().facts),
         )
         result.tools = tools.versions() | measurement.tools
-        result.notes = [*self.bound.notes, *measurement.notes, *verdict.notes]
+        result.notes = [*self.notes, *measurement.notes, *verdict.notes]
         result.metrics = measurement.metrics | {name: float(value) for name, value in verdict.review.metrics.items()}
         text = "\n".join(filter(None, [*trial.execution.report.texts("print"), verdict.review.text]))
         return Run(result, trial.seen.outputs, self.check.expected, dict(self.bound.call.values), text)
@@ -130,7 +149,7 @@ def prepare(
     runner, host = gather(
         [
             lambda: Runner(sources, built_for, device),
-            lambda: HostBuild.of(standard.sources, target) if by_host else None,
+            lambda: HostBuild(standard.sources, target) if by_host else None,
         ]
     )
     assert isinstance(runner, Runner)

@@ -1,14 +1,14 @@
 """Turns a pipeline's sources into those of its traced build."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hexrig.traces.names import choose
-from hexrig_toolchain import generators, tools, trace_plans
+from hexrig_toolchain import generators, tools
 from hexrig_toolchain.errors import BuildError
-from hexrig_toolchain.generators import Generator
+from hexrig_toolchain.generators import Generator, plans
 from hexrig_toolchain.pipelines import FUNCTION, Sources, compile_pipeline
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.targets import Target
@@ -28,30 +28,30 @@ class Tracer:
             features = ["trace_stores", *(["trace_loads"] if self.loads else [])]
             return _with_helper(sources, target), target.with_features(*features)
         distinct = {repr(generator): generator for generator in [sources.main, *sources.parts.values()]}
-        listed = gather(partial(_inventory, _with_plan(generator, []), target) for generator in distinct.values())
+        listed = gather(partial(_inventory, generator.with_plan(["list"]), target) for generator in distinct.values())
         candidates = {name for names, stored in listed for name in (names if self.patterns else stored)}
         chosen = choose(self.patterns, candidates, "The pipeline")
         planned = {
             key: self._plan(generator, target, chosen & (names if self.patterns else stored), stored)
             for (key, generator), (names, stored) in zip(distinct.items(), listed, strict=True)
         }
-        return _with_helper(_each(sources, lambda generator: planned[repr(generator)]), target), target
+        return _with_helper(sources.changed(lambda generator: planned[repr(generator)]), target), target
 
     def _plan(self, generator: Generator, target: Target, names: set[str], stored: set[str]) -> Generator:
         if not names:
             return generator
-        schedule = _steps("root", inlined := names - stored)
+        schedule = _instructions("root", inlined := names - stored)
         if inlined:
             reason = f"The schedule inlines {', '.join(sorted(inlined))}, and only what is stored can be traced."
-            if _builds(_with_plan(generator, schedule), target):
+            if _builds(generator.with_plan(schedule), target):
                 self.notes.append(f"{reason} So it was computed at the root.")
             else:  # as where it uses a Func that is computed inside a loop
                 self.notes.append(f"{reason} This schedule cannot store it, so a plain, serial one ran instead.")
                 schedule.append("plain")
 
         def tracing(funcs: Collection[str]) -> Generator:
-            return _with_plan(
-                generator, [*schedule, *_steps("stores", funcs), *_steps("loads", funcs if self.loads else ())]
+            return generator.with_plan(
+                [*schedule, *_instructions("stores", funcs), *_instructions("loads", funcs if self.loads else ())]
             )
 
         if self.cautious and not _builds(tracing(names), target):
@@ -71,9 +71,9 @@ def witnesses(sources: Sources, target: Target, host: Target, names: Collection[
 
     A plain schedule stores them all, and only where they are needed.
     """
-    stores = _steps("stores", names)
-    plain = ["plain", *_steps("root", names), *stores]
-    plans = [
+    stores = _instructions("stores", names)
+    plain = ["plain", *_instructions("root", names), *stores]
+    ways = [
         (plain, ""),
         (stores, "The host ran its own schedule, which may not store every Func."),
         (
@@ -82,15 +82,15 @@ def witnesses(sources: Sources, target: Target, host: Target, names: Collection[
             "compiler can show.",
         ),
     ]
-    return [(_with_helper(_each(sources, partial(_with_plan, steps=steps)), host), note) for steps, note in plans]
+    return [(_with_helper(sources.changed(partial(Generator.with_plan, plan=plan)), host), note) for plan, note in ways]
 
 
 def _inventory(generator: Generator, target: Target) -> tuple[set[str], set[str]]:
     """All the Funcs, and those that the schedule stores."""
-    folder = generators.generate(generator, target, FUNCTION, ["conceptual_stmt"])
+    folder = generators.generate(generator, target, FUNCTION, ["conceptual_stmt"]).folder
     statement = (folder / f"{FUNCTION}.conceptual.stmt").read_text()
     stored = set(re.findall(r"^ *produce (.+) \{$", statement, re.MULTILINE))
-    return set((folder / trace_plans.LISTING).read_text().splitlines()), stored
+    return set((folder / plans.FUNCS).read_text().splitlines()), stored
 
 
 def _builds(generator: Generator, target: Target) -> bool:
@@ -101,21 +101,8 @@ def _builds(generator: Generator, target: Target) -> bool:
     return True
 
 
-def _steps(verb: str, names: Iterable[str]) -> list[str]:
+def _instructions(verb: str, names: Iterable[str]) -> list[str]:
     return [f"{verb} {name}" for name in sorted(names)]
-
-
-def _with_plan(generator: Generator, steps: Sequence[str]) -> Generator:
-    params = dict(generator.params)
-    if "plain" in steps:
-        params = {name: value for name, value in params.items() if name.split(".")[0] != "autoscheduler"}
-    # The first line is there because Halide's command line cannot hold an empty value.
-    return replace(generator, params={**params, trace_plans.PARAMETER: "\n".join(["plan", *steps])})
-
-
-def _each(sources: Sources, change: Callable[[Generator], Generator]) -> Sources:
-    parts = {name: change(part) for name, part in sources.parts.items()}
-    return replace(sources, main=change(sources.main), parts=parts)
 
 
 def _with_helper(sources: Sources, target: Target) -> Sources:

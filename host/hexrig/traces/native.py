@@ -34,7 +34,7 @@ def table_entry(lanes: int, dimensions: int, first_row: int, base: int = 0) -> t
 def _library(name: str, bits: int | None) -> ctypes.CDLL:
     def make(folder: Path) -> None:
         generator = generators.Generator(_SOURCE, name, {} if bits is None else {"bits": str(bits)})
-        code = generators.generate(generator, _TARGET, "pipeline") / "pipeline.o"
+        code = generators.generate(generator, _TARGET, "pipeline").folder / "pipeline.o"
         heap = zig.compile_c("trace/plain_heap.c", _TARGET)
         library = zig.link("pipeline.so", ["ld.lld", "-shared", "-Bsymbolic", code, heap], where="the trace reader")
         (folder / library.name).write_bytes(library.read_bytes())

@@ -7,27 +7,19 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 from hexrig_toolchain.fingerprints import is_installed
+from hexrig_toolchain.generators.halide_private import names_reusable, replaced
 
-_OWN_PACKAGES = ("hexrig", "hexrig_toolchain", "hexrig_kernels")
-_lock = threading.RLock()
+# Held while the user's modules are loaded or changed, since all threads share them.
+lock = threading.RLock()
 _loaded: dict[str, ModuleType] = {}
 # For each file that was loaded, those of the user's modules that it imported.
 imported_files: dict[Path, list[str]] = {}
-
-
-@contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
 
 
 @contextmanager
@@ -37,11 +29,11 @@ def without_stale_bytecode() -> Iterator[None]:
     usual = loader.get_code
 
     def get_code(self: Any, name: str) -> CodeType | None:
-        if is_installed(self.path):
+        if not is_users_file(self.path):
             return usual(self, name)
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
-    with _replaced(loader, "get_code", get_code):
+    with replaced(loader, "get_code", get_code):
         yield
 
 
@@ -59,16 +51,16 @@ def load_file(path: Path) -> ModuleType:
 
     folder, name = import_root(path)
     with (
-        _lock,
+        lock,
         without_stale_bytecode(),
-        _replaced(halide, "main", lambda: None),
-        _replaced(halide._generator_helpers, "_check_generator_name_in_use", lambda name: None),
+        replaced(halide, "main", lambda: None),
+        names_reusable(),
     ):
         _forget_loaded()
         before = set(sys.modules)
         sys.path.insert(0, str(folder))
         # A file in a package may still be written as a script, and import its neighbours by their bare names.
-        if name.split(".")[0] not in _OWN_PACKAGES and not is_installed(path) and str(path.parent) not in sys.path:
+        if is_users_file(str(path)) and str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
         importlib.invalidate_caches()
         try:
@@ -78,7 +70,7 @@ def load_file(path: Path) -> ModuleType:
             sys.path.remove(str(folder))
             if str(folder) not in sys.path:
                 sys.path.append(str(folder))
-            _loaded.update({new: sys.modules[new] for new in set(sys.modules) - before if _is_users(new)})
+            _loaded.update({new: sys.modules[new] for new in set(sys.modules) - before if _users_file(new)})
             imported_files[path] = [str(module.__file__) for module in _loaded.values()]
 
 
@@ -99,14 +91,31 @@ def _execute(path: Path, name: str) -> ModuleType:
     return module
 
 
-def _is_users(name: str) -> bool:
+def belongs_to_user(path: str) -> bool:
+    """Whether the file is part neither of an installed package nor of hexrig."""
+    return not is_installed(path) and not path.startswith(_own_folders())
+
+
+def is_users_file(path: str) -> bool:
+    """Whether it is the user's Python source."""
+    return path.endswith(".py") and belongs_to_user(path)
+
+
+@cache
+def _own_folders() -> tuple[str, ...]:
+    """hexrig's packages, where they are in a checkout and so do not count as installed."""
+    packages = [] if is_installed(__file__) else Path(__file__).parents[3].glob("*/hexrig*/py.typed")
+    return tuple(f"{marker.parent}/" for marker in packages)
+
+
+def users_files() -> list[str]:
+    """The files of all the user's modules that this process has imported."""
+    return sorted({file for name in list(sys.modules) if (file := _users_file(name))})
+
+
+def _users_file(name: str) -> str | None:
     file = getattr(sys.modules[name], "__file__", None)
-    return (
-        bool(file)
-        and str(file).endswith(".py")
-        and not is_installed(str(file))
-        and name.split(".")[0] not in _OWN_PACKAGES
-    )
+    return file if isinstance(file, str) and is_users_file(file) else None
 
 
 def _forget_loaded() -> None:
@@ -119,8 +128,3 @@ def _forget_loaded() -> None:
 def defining_module(generator: type) -> str:
     """`@hl.generator` returns a subclass that claims to come from elsewhere."""
     return next(c.__module__ for c in generator.__mro__ if c.__module__.split(".")[0] not in ("halide", "abc"))
-
-
-def registered_name(generator: type) -> str:
-    """Without the module's name, which Halide adds to a generator that has no explicit one."""
-    return str(getattr(generator, "_halide_registered_name", "")).rpartition(".")[2]

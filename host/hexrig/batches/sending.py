@@ -1,0 +1,45 @@
+"""The user's files that a cluster's worker needs for a job."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from hexrig.batches.job import Job
+from hexrig.loading import catalog
+from hexrig.loading.cases import Case
+from hexrig_toolchain import generators, zig
+from hexrig_toolchain.fingerprints import digest
+from hexrig_toolchain.generators import Generator, python_files
+from hexrig_toolchain.pipelines import Sources
+from hexrig_toolchain.targets import Target
+
+
+def comes_with_the_worker(path: Path) -> bool:
+    """Whether the file is part of hexrig or of another installed package."""
+    return not python_files.belongs_to_user(str(path))
+
+
+def users_pipelines(sources: Sources, target: Target) -> tuple[str, set[str]]:
+    """A digest of the pipelines that the user's generators make on this computer, and their source files."""
+    every: list[Generator] = [sources.main, *sources.parts.values()]
+    # Each computer's own processor would give another schedule.
+    fixed = Target.parse("x86-64-linux") if target.native else target
+    found = [generators.identify(each, fixed) for each in every if not comes_with_the_worker(each.path)]
+    return digest([each.pipeline for each in found]), {path for each in found for path in each.sources}
+
+
+def files_for(job: Job, case: Case, target: Target, sources: Iterable[str]) -> set[Path]:
+    """What a located job names, the modules and headers that it uses, and its workload's input files."""
+    paths = {*job.files, *map(Path, sources), *(value for value in job.arguments.values() if isinstance(value, Path))}
+    if isinstance(job.workload, Path):
+        file = catalog.split_name(str(job.workload))[0]
+        paths |= {file, *map(Path, python_files.imported_files.get(file, ()))}
+    named = [*case.workload.inputs.values(), *case.workload.params.values()]
+    paths |= {
+        case.folder / value for value in named if isinstance(value, str | Path) and os.path.isfile(case.folder / value)
+    }
+    for code in zig.compile_all(case.sources.c_files, target):
+        paths.update(map(Path, zig.read_depfile(code.with_name("depends"))))
+    paths = {Path(os.path.abspath(path)) for path in paths}
+    paths = paths.union(*(path.rglob("*") for path in paths if os.path.isdir(path)))
+    return {path for path in paths if os.path.isfile(path) and not comes_with_the_worker(path)}

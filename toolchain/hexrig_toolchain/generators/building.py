@@ -1,0 +1,124 @@
+"""A generator and a target give an object file.
+
+Nothing can tell which files and variables a generator reads. So it is run every time, which is quick, and the slow
+step, compiling, is cached under the pipeline that it made.
+"""
+
+import json
+import os
+import re
+import tempfile
+import uuid
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cache as memoize
+from functools import partial
+from pathlib import Path
+
+from hexrig_toolchain import cache, tools
+from hexrig_toolchain.errors import UsageError, suggest
+from hexrig_toolchain.fingerprints import digest, file_digest, fingerprint
+from hexrig_toolchain.generators import cpp, messages, plans, python
+from hexrig_toolchain.generators.generator import Description, Generated, Generator, Identity
+from hexrig_toolchain.processes import Completed
+from hexrig_toolchain.progress import progress
+from hexrig_toolchain.targets import Target
+
+_HVX_FLAGS = (
+    # The pass that realigns vector accesses gives different code from one build to the next.
+    "-hvc-va=false",
+    # Under QEMU 7.2 a load sometimes misses the store that it follows in a :mem_noshuf packet.
+    "-slot1-store-slot0-load=false",
+)
+# Two of LLVM's passes lead to an abort on some valid HVX loops. Without them the code is only slower.
+_NO_PIPELINER, _NO_BIT_SIMPLIFIER = "-enable-pipeliner=false", "-hexagon-bit=false"
+_WAYS_ROUND_AN_ABORT = ((), (_NO_PIPELINER,), (_NO_BIT_SIMPLIFIER,), (_NO_PIPELINER, _NO_BIT_SIMPLIFIER))
+
+
+class _PipelineChangedError(Exception):
+    """The generator made another pipeline on its second run."""
+
+
+def describe(generator: Generator, candidates: Collection[str] = ()) -> Description:
+    """Its name and its parameters. For C++, those are the parameters among `candidates`."""
+    return python.describe(generator) if generator.is_python else cpp.describe(generator, candidates)
+
+
+def identify(generator: Generator, target: Target) -> Identity:
+    """Run the generator as far as its pipeline, and compile nothing."""
+    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
+        _run(replace(generator, plan=(*generator.plan, "stop")), target, "pipeline", ["object"], Path(scratch))
+        return _take_identity(Path(scratch))
+
+
+def generate(generator: Generator, target: Target, function: str, emit: Sequence[str] = ("object",)) -> Generated:
+    """Compile the generator's pipeline, unless the cache has it. Halide's outputs are named after `function`."""
+
+    def make(expected: str | None, folder: Path) -> None:
+        done = _run(generator, target, function, emit, folder)
+        if expected not in (_take_identity(folder).pipeline, None):
+            raise _PipelineChangedError
+        (folder / "warnings").write_text(json.dumps(messages.warnings_in(done.output)))
+
+    identity = identify(generator, target)
+    # An autoscheduler changes the pipeline afterwards, and may be given a file of weights.
+    scheduling = {
+        name: (value, fingerprint(generator.path.parent / value))
+        for name, value in generator.params.items()
+        if name.split(".")[0] == "autoscheduler"
+    }
+    key = (identity.pipeline, scheduling, function, emit, str(target), halide_key(target))
+    try:
+        folder = cache.cached("pipeline", key, partial(make, identity.pipeline))
+    except _PipelineChangedError:
+        folder = cache.cached("pipeline", uuid.uuid4(), partial(make, None))
+    return Generated(folder, identity, json.loads((folder / "warnings").read_text()))
+
+
+def halide_key(target: Target | None) -> object:
+    """Everything besides the pipeline and the target that decides what Halide generates."""
+    settings = {name: value for name, value in os.environ.items() if name.startswith("HL_")}
+    return tools.halide_key(), settings, _llvm_flags(target), _processor() if target and target.native else None
+
+
+def _take_identity(folder: Path) -> Identity:
+    serialised = folder / plans.PIPELINE
+    # Halide cannot serialise every pipeline, and such a one is never taken for another.
+    pipeline = file_digest(serialised) if serialised.exists() else uuid.uuid4().hex
+    serialised.unlink(missing_ok=True)
+    return Identity(pipeline, json.loads((folder / plans.SOURCES).read_text()))
+
+
+def _run(generator: Generator, target: Target, function: str, emit: Sequence[str], folder: Path) -> Completed:
+    arguments = ["-f", function, "-n", function, "-e", ",".join(emit), "-o", str(folder), f"target={target}"]
+    if generator.is_autoscheduled:
+        arguments += ["-p", str(_autoscheduler(generator.params["autoscheduler"]))]
+    (folder / plans.PLAN).write_text("\n".join([*generator.plan, *([] if target.hvx else ["cpu"])]))
+    run = python.run if generator.is_python else cpp.run
+    with progress(f"Building {generator.name or generator.path.name} for {target.name}"):
+        for fewer_passes in _WAYS_ROUND_AN_ABORT:
+            done = run(generator, arguments, folder, {"HL_LLVM_ARGS": " ".join([*_llvm_flags(target), *fewer_passes])})
+            if not done.status or "Couldn't find the register class" not in done.output:
+                break
+    if done.status or not (folder / plans.SOURCES).exists():
+        raise messages.failure(generator, target, done)
+    return done
+
+
+def _autoscheduler(name: str) -> Path:
+    plugins = tools.halide_library_folder().glob("libautoschedule_*.so")
+    known = {path.stem.partition("_")[2].capitalize(): path for path in plugins}
+    if name not in known:
+        raise UsageError(f"Halide has no autoscheduler '{name}'. {suggest(name, known)}")
+    return known[name]
+
+
+@memoize
+def _processor() -> str:
+    text = Path("/proc/cpuinfo").read_text() if os.path.exists("/proc/cpuinfo") else ""
+    return digest(re.findall(r"^(?:flags|Features|model name).*", text, re.MULTILINE)[:2])
+
+
+def _llvm_flags(target: Target | None) -> list[str]:
+    """The user's flags come last, and win."""
+    return [*(_HVX_FLAGS if target and target.hvx else []), *os.environ.get("HL_LLVM_ARGS", "").split()]

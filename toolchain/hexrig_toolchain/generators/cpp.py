@@ -1,0 +1,145 @@
+"""C++ generators: compiled against the Halide wheel by the system's compiler, then run as programs."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+import time
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from hexrig_toolchain import cache, tools
+from hexrig_toolchain.errors import BuildError, UsageError, suggest
+from hexrig_toolchain.fingerprints import file_digest, fingerprint, is_installed
+from hexrig_toolchain.generators import plans
+from hexrig_toolchain.generators.generator import Description, Generator
+from hexrig_toolchain.processes import Completed, gather
+from hexrig_toolchain.progress import progress
+from hexrig_toolchain.zig import read_depfile
+
+_HOOK = tools.C_FOLDER / "generators" / "plans.cpp"
+# Halide::Internal::generate_filter_main(int, char **), which any generator's main() calls.
+_ENTRY = "_ZN6Halide8Internal20generate_filter_mainEiPPc"
+
+
+class _EditedError(Exception):
+    """A source changed while it was being compiled."""
+
+
+def describe(generator: Generator, candidates: Collection[str]) -> Description:
+    """A C++ generator cannot list its parameters, but it does reject the first name that is none."""
+    program, name, _ = _built(generator)
+
+    def probe(candidate: str, folder: Path) -> None:
+        # "~" sorts last and is never a parameter, so nothing is generated.
+        command = [str(program), "-g", name, "-o", str(folder), "target=host", f"{candidate}=1", "~=1"]
+        if f"no GeneratorParam named: {candidate}\n" not in tools.run_compiler(command).output + "\n":
+            (folder / "known").touch()
+
+    def is_known(candidate: str) -> bool:
+        return (cache.cached("parameter", (program, name, candidate), partial(probe, candidate)) / "known").exists()
+
+    # Halide counts the target as one, but it is -t's to set.
+    return Description(name, dict.fromkeys(filter(is_known, set(candidates) - {"target"})))
+
+
+def run(generator: Generator, arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Completed:
+    """Run it with Halide's own command line."""
+    for key, value in generator.params.items():
+        if not value or "=" in value:
+            raise UsageError(f"Halide cannot give a C++ generator's '{key}' a value that is empty or holds '='.")
+    program, name, sources = _built(generator)
+    (folder / plans.SOURCES).write_text(json.dumps(sources))
+    command = [str(program), "-g", name, *arguments, *(f"{key}={value}" for key, value in generator.params.items())]
+    return tools.run_compiler(command, timeout=generator.timeout, cwd=generator.path.parent, environment=environment)
+
+
+def _built(generator: Generator) -> tuple[Path, str, list[str]]:
+    """The program, the generator's name in it, and the user's files that it was compiled from."""
+    source, started = generator.path, time.time()
+    text, paths = _preprocessed(generator)
+
+    def make(key_holds: bool, folder: Path) -> None:
+        with progress(f"Compiling {source.name}"):
+            gather([_hook, lambda: _compile(generator, ["-c", source, "-o", "code.o"], folder)])
+            libraries = tools.halide_library_folder()
+            linked = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lHalide_GenGen", "-lHalide", "-lpthread", "-ldl"]
+            _compile(generator, ["code.o", _hook(), f"-Wl,--wrap={_ENTRY}", "-o", "generator", *linked], folder)
+        (folder / "code.o").unlink()
+        if key_holds and any(started <= os.stat(path).st_ctime <= time.time() for path in paths):
+            raise _EditedError
+        # With no arguments it lists its generators.
+        listing = tools.run_compiler([folder / "generator", "-o", "."], timeout=generator.timeout).output
+        (folder / "names").write_text(listing.partition("available Generators are:")[2])
+
+    try:
+        key = (text, [fingerprint(path) for path in paths], _tools_key())
+        folder = cache.cached("generator", key, partial(make, True))
+    except _EditedError:
+        folder = cache.cached("generator", uuid.uuid4(), partial(make, False))
+    names = re.findall(r"^    (\w+)$", (folder / "names").read_text(), re.MULTILINE)
+    return folder / "generator", _choose(names, generator), [path for path in paths if not is_installed(path)]
+
+
+def _preprocessed(generator: Generator) -> tuple[str, list[str]]:
+    """A digest of all the text that the compiler would see now, and the files that it is from.
+
+    Only the preprocessor knows which headers it would find. It would take a fifth of a second over Halide.h, so it is
+    given that header's macros in its place.
+    """
+
+    def macros(folder: Path) -> None:
+        (folder / "halide.cpp").write_text("#include <Halide.h>\n")
+        done = tools.run_compiler([*_command(), "-E", "-dM", "halide.cpp"], cwd=folder)
+        own = re.findall(r"^#define (?:HALIDE_|halide_|WITH_).*\n", done.stdout, re.MULTILINE)
+        (folder / "macros.h").write_text("".join(own))
+
+    known = cache.cached("macros", _tools_key(), macros) / "macros.h"
+    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
+        folder = Path(scratch)
+        _compile(
+            generator, ["-E", "-w", "-include", known, "-MD", "-MF", "depends", generator.path, "-o", "text"], folder
+        )
+        paths = [path for path in read_depfile(folder / "depends") if path != str(known)]
+        return file_digest(folder / "text"), paths
+
+
+def _hook() -> Path:
+    def make(folder: Path) -> None:
+        _compile(Generator(_HOOK), ["-c", _HOOK, f"-DENTRY=__wrap_{_ENTRY}", "-o", "plans.o"], folder)
+
+    return cache.cached("hook", _tools_key(), make) / "plans.o"
+
+
+def _compile(generator: Generator, arguments: Sequence[str | Path], folder: Path) -> None:
+    done = tools.run_compiler([*_command(), *arguments], cwd=folder, timeout=generator.timeout)
+    if done.status:
+        raise BuildError(f"{generator.path.name} does not compile:\n{done.output[:4000]}")
+
+
+def _command() -> list[str]:
+    halide = tools.package_folder("halide")
+    # The wheel's library uses libstdc++, which zig does not have.
+    for name in (os.environ.get("CXX"), "g++", "c++", "clang++"):
+        if name and (found := shutil.which(name)):
+            return [found, "-std=c++17", "-O0", f"-I{halide / 'include'}", f"-I{halide / 'share' / 'tools'}"]
+    raise BuildError("A C++ generator needs the system's C++ compiler. Install it with: sudo apt-get install g++")
+
+
+def _tools_key() -> object:
+    command = _command()
+    return command, fingerprint(os.path.realpath(command[0])), tools.halide_key(), file_digest(_HOOK)
+
+
+def _choose(names: list[str], generator: Generator) -> str:
+    file = generator.path.name
+    if not names:
+        raise UsageError(f"{file} registers no generator. Add HALIDE_REGISTER_GENERATOR(Class, name).")
+    if generator.name is None and len(names) > 1:
+        raise UsageError(f"{file} holds several generators: {', '.join(names)}. Name one, as {file}:NAME.")
+    if generator.name is not None and generator.name not in names:
+        raise UsageError(f"{file} has no generator '{generator.name}'. {suggest(generator.name, names)}")
+    return generator.name or names[0]

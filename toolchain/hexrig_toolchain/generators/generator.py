@@ -1,0 +1,55 @@
+"""A generator with its parameters, and what comes of running it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
+
+SUFFIXES = (".py", ".cpp", ".cc", ".cxx")
+
+
+@dataclass(frozen=True)
+class Generator:
+    path: Path  # absolute
+    name: str | None = None  # needed where the file holds several
+    params: Mapping[str, str] = field(default_factory=dict)
+    timeout: float = DEFAULT_TIMEOUT_SECONDS
+    plan: Sequence[str] = ()  # changes to its pipeline, as plans.py describes them
+    variables: bytes = field(default=b"", repr=False)  # from variables.py
+
+    @property
+    def is_python(self) -> bool:
+        return self.path.suffix.lower() == ".py"
+
+    @property
+    def is_autoscheduled(self) -> bool:
+        return "autoscheduler" in self.params
+
+    def with_plan(self, plan: Sequence[str]) -> Self:
+        """The same generator under a plan. A plain schedule replaces an autoscheduler's too."""
+        dropped = "autoscheduler" if "plain" in plan else None
+        params = {name: value for name, value in self.params.items() if name.split(".")[0] != dropped}
+        return replace(self, params=params, plan=tuple(plan))
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str
+    parameters: Mapping[str, Any]  # with their defaults, which are None for C++
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What running a generator shows, before anything is compiled."""
+
+    pipeline: str  # a digest of the algorithm, the schedule, the constants and the arguments
+    sources: Sequence[str]  # the user's modules or headers that it consists of
+
+
+@dataclass(frozen=True)
+class Generated:
+    folder: Path  # in the cache, with Halide's outputs
+    identity: Identity
+    warnings: Sequence[str]  # Halide's

@@ -1,0 +1,121 @@
+"""Follows a plan for a Python generator. It changes Halide itself, so it is only for that generator's own process."""
+
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import halide as hl
+
+from hexrig_toolchain.generators import plans
+from hexrig_toolchain.generators.python_files import users_files
+
+# `bound` and the layout of storage stay, since an extern stage may rely on them.
+_DIRECTIVES = """align_bounds align_extent allow_race_conditions always_partition always_partition_all async_ atomic
+    bound_extent bound_storage compute_with debug_to_file fold_storage fuse gpu gpu_blocks gpu_lanes gpu_single_thread
+    gpu_threads gpu_tile hexagon hoist_storage hoist_storage_root memoize never_partition never_partition_all parallel
+    partition prefetch rename reorder ring_buffer serial specialize specialize_fail split store_at store_in store_root
+    tile trace_loads trace_realizations trace_stores unroll unscheduled vectorize"""
+_CONSTRAINTS = (
+    "min_constraint",
+    "extent_constraint",
+    "stride_constraint",
+    "min_constraint_estimate",
+    "extent_constraint_estimate",
+)
+
+
+class _Unused:
+    """Stands for the Func that `rfactor` would have made, and takes any schedule."""
+
+    __iter__ = None
+
+    def _same(self, *_: object, **__: object) -> Self:
+        return self
+
+    __getattr__ = __getitem__ = __call__ = _same
+
+
+def follow(folder: Path) -> Callable[[Any, list[Any]], None]:
+    """Prepare Halide for the plan in this folder. The result is to be called with the pipeline and its inputs."""
+    plan = set((folder / plans.PLAN).read_text().split("\n"))
+    usual = {
+        name: getattr(hl.Func, name) for name in ("compute_root", "trace_stores", "trace_realizations", "trace_loads")
+    }
+    if "plain" in plan:
+        _ignore(_DIRECTIVES.split() + (["compute_root"] if "inline" in plan else []))
+        hl.Func.compute_at = lambda self, *_, **__: self.compute_root()
+        hl.Stage.rfactor = hl.Func.rfactor = _Unused()
+        hl.Pipeline.apply_autoscheduler = _Unused()
+    if "cpu" in plan:
+        _ignore(["hexagon"])
+    if pretended := [line.removeprefix("as ") for line in plan if line.startswith("as ")]:
+        hl.Generator.target = lambda self: hl.Target(pretended[0])
+    wrappers: list[Any] = []  # Halide's Python API leaves these out of a pipeline's Funcs
+    for owner, method in ((hl.Func, "in_"), (hl.Func, "clone_in"), (hl.ImageParam, "in_")):
+        setattr(owner, method, _recording(getattr(owner, method), wrappers))
+
+    def on_built(pipeline: Any, inputs: list[Any]) -> None:
+        if plan - {"", "cpu", "stop"}:
+            funcs = {func.name(): func for func in [*_funcs_of(pipeline), *wrappers]}
+            (folder / plans.FUNCS).write_text("".join(f"{name}\n" for name in funcs))
+            for name, func in funcs.items():
+                if plan & {f"root {name}", "root *"}:
+                    usual["compute_root"](func)
+                if f"stores {name}" in plan:
+                    usual["trace_realizations"](usual["trace_stores"](func))
+                if f"loads {name}" in plan:
+                    usual["trace_loads"](func)
+        with suppress(hl.HalideError):
+            (folder / plans.PIPELINE).write_bytes(hl.serialize_pipeline(pipeline) + _arguments(pipeline, inputs))
+        (folder / plans.SOURCES).write_text(json.dumps(users_files()))
+        if "stop" in plan:
+            os._exit(0)
+
+    return on_built
+
+
+def _ignore(directives: list[str]) -> None:
+    for name in directives:
+        for owner in (hl.Func, hl.Stage):
+            setattr(owner, name, lambda self, *_, **__: self)
+
+
+def _recording(method: Callable[..., Any], results: list[Any]) -> Callable[..., Any]:
+    def record(*arguments: Any, **keywords: Any) -> Any:
+        results.append(method(*arguments, **keywords))
+        return results[-1]
+
+    return record
+
+
+def _funcs_of(pipeline: Any) -> list[Any]:
+    funcs: list[Any] = []
+    while True:
+        try:
+            funcs.append(pipeline.get_func(len(funcs)))
+        except hl.HalideError:  # the only way to learn how many there are
+            return funcs
+
+
+def _arguments(pipeline: Any, inputs: list[Any]) -> bytes:
+    """Their constraints ride in an error message of a small pipeline, because printing them would round a float."""
+    outputs = [buffer.parameter() for output in pipeline.outputs() for buffer in output.output_buffers()]
+    facts: list[Any] = []
+    for parameter in [*inputs, *outputs]:
+        facts += [parameter.name(), str(parameter.type())]
+        if parameter.is_buffer():
+            facts += [parameter.dimensions(), parameter.host_alignment(), str(parameter.memory_type())]
+            values = [
+                getattr(parameter, kind)(index) for index in range(parameter.dimensions()) for kind in _CONSTRAINTS
+            ]
+        else:
+            values = [parameter.default_value(), parameter.min_value(), parameter.max_value(), parameter.estimate()]
+        facts += [value if value.defined() else "none" for value in values]
+    carrier = hl.Func("hexrig_arguments")
+    carrier[()] = 0
+    small = hl.Pipeline(carrier)
+    small.add_requirement(hl.Expr(True), *facts)
+    return bytes(hl.serialize_pipeline(small))
