@@ -3,6 +3,7 @@ from ._toolchain import DeviceError as DeviceError
 from ._toolchain import HexrigError as HexrigError
 from ._toolchain import Target as Target
 from ._toolchain import UsageError as UsageError
+from ._toolchain import WrongOutputError as WrongOutputError
 from ._toolchain import cached as cached
 from ._toolchain import progress as progress
 from ._toolchain import suggest as suggest
@@ -25,6 +26,7 @@ from .formats.arrays import load_image as load_image
 from .formats.history import load_history as load_history
 from .formats.history import load_results as load_results
 from .formats.history import save_results as save_results
+from .formats.images import Picture as Picture
 from .loading.catalog import shipped_workloads as shipped_workloads
 from .model.extents import RandomSpec as RandomSpec
 from .model.extents import parse_extents as parse_extents

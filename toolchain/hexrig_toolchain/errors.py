@@ -10,6 +10,12 @@ class HexrigError(Exception):
     exit_status = 4
 
 
+class WrongOutputError(HexrigError):
+    """A check failed where there is no result to say so, as before an export."""
+
+    exit_status = 1
+
+
 class UsageError(HexrigError):
     """Bad usage, configuration or input."""
 

@@ -1,13 +1,72 @@
 """Writes a user's file so that a reader, a crash or a full disk finds the old one or the new one, and never a part."""
 
 import os
+import re
 import shutil
+import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from hexrig_toolchain.errors import UsageError
+
+# A file's time is marked in its last tenth of a second, in steps that NTFS can hold too.
+_TICK_NANOSECONDS, _STEP_NANOSECONDS = 100_000_000, 100
+_RECOGNISED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class FileKind:
+    """A kind of file that hexrig writes. It replaces only an earlier one of that kind, and never the user's own.
+
+    It knows its file by a checksum in the fraction of its modification time, which any edit loses. So does a checkout
+    or a plain copy, after which only the signature can tell.
+    """
+
+    name: str
+    signature: bytes | None = None  # a pattern that matches the start of such a file, and of no other
+
+    def check(self, path: Path | str, same_as: bytes | memoryview = b"") -> None:
+        """Refuse a path whose file would be lost. Call this before long work, so that the refusal comes early."""
+        path = Path(path)
+        try:
+            if not path.is_file() or (status := path.stat()).st_size == 0:
+                return
+            if status.st_mtime_ns == self._marked(status.st_mtime_ns, status.st_size):
+                return
+            with path.open("rb") as file:
+                start = file.read(max(_RECOGNISED_BYTES, len(same_as) + 1))
+        except OSError as error:
+            raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+        if start != same_as and not (self.signature and re.match(self.signature, start)):
+            raise UsageError(
+                f"{path} would be lost: it is no {self.name} that hexrig wrote, or it has changed since. "
+                "Delete it, or write somewhere else."
+            )
+
+    @contextmanager
+    def writing(self, path: Path | str, same_as: bytes | memoryview = b"") -> Iterator[Path]:
+        """As `replacing`, after `check`. A file that already holds `same_as` cannot be lost."""
+        self.check(path, same_as)
+        with replacing(path) as draft:
+            yield draft
+            if draft.is_file():
+                marked = self._marked(time.time_ns() - _TICK_NANOSECONDS, draft.stat().st_size)
+                with suppress(PermissionError):
+                    os.utime(draft, ns=(marked, marked))
+
+    def write(self, path: Path | str, contents: bytes | memoryview) -> None:
+        """Create the file, or replace an earlier one of this kind."""
+        with self.writing(path, contents) as draft:
+            draft.write_bytes(contents)
+
+    def _marked(self, nanoseconds: int, size: int) -> int:
+        tick = nanoseconds // _TICK_NANOSECONDS
+        checksum = zlib.crc32(f"{self.name} {tick} {size}".encode())
+        return tick * _TICK_NANOSECONDS + checksum * _STEP_NANOSECONDS % _TICK_NANOSECONDS
 
 
 @contextmanager
@@ -26,9 +85,10 @@ def replacing(path: Path | str) -> Iterator[Path]:
             # A private file's new contents must not be readable for a moment either.
             draft.touch(0o600 if final.exists() else 0o666, exist_ok=False)
             yield draft
-            with draft.open("rb") as file:
-                os.fsync(file.fileno())
             if final.exists():
+                if final.stat().st_size:
+                    with draft.open("rb") as file:
+                        os.fsync(file.fileno())
                 with suppress(PermissionError):
                     os.chown(draft, final.stat().st_uid, final.stat().st_gid)
                 shutil.copymode(final, draft)

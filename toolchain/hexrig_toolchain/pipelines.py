@@ -25,6 +25,7 @@ class Sources:
     main: Generator
     parts: Mapping[str, Generator] = field(default_factory=dict)  # by function name
     c_files: Sequence[Path] = ()
+    exported_as: str | None = None  # the function's name in an app; it then also gets a header and a listing
 
     def changed(self, change: Callable[[Generator], Generator]) -> "Sources":
         """With the same change made to each generator."""
@@ -37,12 +38,13 @@ class Pipeline:
     objects: Sequence[Path]  # the main one first; without Halide's runtime
     source_hash: str  # names the user's source files, wherever they are kept, and the pipelines that they made
     warnings: Sequence[str] = ()  # Halide's
+    function: str = FUNCTION
 
 
-def compile_pipeline(
-    sources: Sources, target: Target, function: str = FUNCTION, emit: Sequence[str] = ("object",)
-) -> Pipeline:
-    """Halide's other outputs in `emit` lie beside the objects."""
+def compile_pipeline(sources: Sources, target: Target, emit: Sequence[str] = ("object",)) -> Pipeline:
+    """Compile every generator and C file. Halide's other outputs in `emit` lie beside the objects."""
+    function = sources.exported_as or FUNCTION
+    emit = [*emit, "c_header", "assembly"] if sources.exported_as else emit
     # The runtime takes longer to compile than a small pipeline, so it is built apart, once.
     bare = target.with_features("no_runtime")
     named = {function: sources.main, **sources.parts}
@@ -51,7 +53,16 @@ def compile_pipeline(
     files = {path for each in generated for path in each.identity.sources}
     source_hash = digest(sorted(map(fingerprint, files)), [each.identity.pipeline for each in generated])
     warnings = dict.fromkeys(warning for each in generated for warning in each.warnings)
-    return Pipeline(target, [*objects, *zig.compile_all(sources.c_files, target)], source_hash, list(warnings))
+    objects += zig.compile_all(sources.c_files, target)
+    return Pipeline(target, objects, source_hash, list(warnings), function)
+
+
+def for_runner(pipeline: Pipeline) -> Pipeline:
+    """With what lets the runner call it, where it has an app's name for its function."""
+    if pipeline.function == FUNCTION:
+        return pipeline
+    alias = zig.compile_c("runner/exported.c", pipeline.target, [f"-DEXPORTED={pipeline.function}"])
+    return replace(pipeline, objects=[*pipeline.objects, alias])
 
 
 def halide_runtime(target: Target) -> Path:

@@ -10,7 +10,9 @@ from hexrig.model.measurement import Measure
 from hexrig.model.results import Result
 from hexrig.reports.cases import place, ranked_cost
 from hexrig_toolchain.errors import UsageError
-from hexrig_toolchain.files import write_atomically
+from hexrig_toolchain.files import FileKind
+
+TUNED_FILE = FileKind("winner of a search", rb"# .+: .+ on .+, .+\r?\n")
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Tuning:
         lines = [f"# {best.result.workload}: {best.cost} on {place(best.result)}"]
         lines += [f"# It ran on {name}={value}" for name, value in data.items()]
         lines += [f"{name}={value}" for name, value in parameters.items()]
-        write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
+        TUNED_FILE.write(path, "".join(f"{line}\n" for line in lines).encode())
 
 
 def rank(candidates: Sequence[Candidate]) -> list[Candidate]:

@@ -1,6 +1,7 @@
 """The check for a workload with no reference: its algorithm, built for this computer."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 from hexrig.binding.bind import Bound, rebind
@@ -25,7 +26,7 @@ class HostBuild:
     """The generator with a plain, serial schedule, so that it shares no fault of the user's own."""
 
     def __init__(self, sources: Sources, target: Target) -> None:
-        self._sources, self._target = sources, host_counterpart(target)
+        self._sources, self._target = replace(sources, exported_as=None), host_counterpart(target)
         # Storing a Func over the whole image may need bounds that Halide lacks, or too much memory; inlining cannot.
         self._plans = [["plain"], ["plain", "inline"]]
         if sources.main.is_autoscheduled:

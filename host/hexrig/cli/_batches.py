@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import click
 
 from hexrig.cli import _options
+from hexrig_toolchain.errors import UsageError
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -95,7 +96,14 @@ class Watcher:
 
         from hexrig.reports.terminal import cost_text, styled
 
-        self._done, self._results = self._done + 1, results
+        self._done += 1
+        # Until a job has got past its arguments, a typo must not replace good results.
+        if (
+            self._results
+            or outcome.exit_status != UsageError.exit_status
+            or not (self._json_file and self._json_file.exists())
+        ):
+            self._results = results
         if time.monotonic() >= self._next_save:
             self._save()
         self._bar.update(self._task, completed=self._done, total=total, description=status)

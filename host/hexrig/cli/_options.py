@@ -13,6 +13,14 @@ def _complete_workload(context: click.Context, parameter: click.Parameter, start
     return names if names and start else [*names, CompletionItem(start, type="file")]
 
 
+def _may_replace(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path and not context.resilient_parsing:
+        from hexrig.formats.history import RESULTS_FILE
+
+        RESULTS_FILE.check(path)
+    return path
+
+
 workload = click.argument("workload", shell_complete=_complete_workload)
 assignments = click.argument("assignments", nargs=-1, metavar="[NAME=VALUE]...")
 device = click.option(
@@ -29,7 +37,11 @@ timeout = click.option(
     help="For each build and each run.  [default: 900]",
 )
 json_file = click.option(
-    "--json", "json_file", type=click.Path(dir_okay=False, path_type=Path), help="Write a results file."
+    "--json",
+    "json_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_may_replace,
+    help="Write a results file.",
 )
 pad = click.option("--pad", is_flag=True, help="Enlarge buffers whose given sizes the pipeline rejects.")
 no_check = click.option(

@@ -2,11 +2,10 @@
 
 import click
 
-from hexrig.model.results import Result
+from hexrig.model.results import AGAINST, Result
 from hexrig.model.samples import format_seconds, summarize
 
 _COLOURS = {"passed": "green", "failed": "red", "error": "red", "unchecked": "yellow"}
-_CHECKS = {"reference": "the NumPy reference", "host": "the same generator built for the host"}
 
 
 def show_result(result: Result) -> None:
@@ -24,7 +23,7 @@ def show_result(result: Result) -> None:
 def _rows(result: Result) -> list[tuple[str, str]]:
     rows = [("params", " ".join(f"{name}={value}" for name, value in result.params.items()))] if result.params else []
     if result.packets is not None:
-        limit = f"; the hardware's limit is {result.limit:,}" if result.limit else ""
+        limit = f"; the limit is {result.limit:,}" if result.limit else ""
         parts = (
             f" ({result.instructions:,} instructions, {result.hvx_instructions:,} HVX)" if result.instructions else ""
         )
@@ -68,4 +67,4 @@ def _check(result: Result) -> str:
         return "none, beyond that every cell was written and nothing else"
     within = [f"{check.absolute:.3g}"] if check.absolute else []
     within += [f"{check.relative:.3g} of the value"] if check.relative else []
-    return f"against {_CHECKS[check.against]}, {'within ' + ' plus '.join(within) if within else 'exact'}"
+    return f"against {AGAINST[check.against]}, {'within ' + ' plus '.join(within) if within else 'exact'}"

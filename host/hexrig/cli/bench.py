@@ -27,6 +27,8 @@ def _split(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 @click.option("--list", "listing", is_flag=True, help="Print the cases and run nothing.")
 @_options.estimate
 @_options.core
+@_options.pad
+@_options.no_check
 @batch_options
 def command(
     suite: Path, devices: list[str], targets: list[str], power: list[str], only: str, listing: bool, **given: Any
@@ -40,6 +42,7 @@ def command(
     from hexrig.formats.history import record
 
     jobs = [job for job in load_suite(suite, devices=devices, targets=targets, power=power) if only in str(job)]
+    jobs = [replace(job, pad=job.pad or given["pad"], no_check=given["no_check"]) for job in jobs]
     if not jobs:
         raise click.UsageError(f"No case of {suite} holds '{only}'. --list prints them.")
     if (core := given["core"]) or given["estimate"]:
@@ -71,6 +74,7 @@ def _show(finished: "Bench") -> None:
         console.print(f"Skipped {count}: {reason}", style="yellow", soft_wrap=True)
     statuses = Counter(result.status for result in finished.results)
     console.print(
-        f"{statuses['passed']} passed, {statuses['failed']} with wrong output, {statuses['error']} with errors.",
+        f"{statuses['passed']} passed, {statuses['failed']} with wrong output, {statuses['error']} with errors"
+        + (f", {statuses['unchecked']} unchecked." if statuses["unchecked"] else "."),
         style="bold",
     )

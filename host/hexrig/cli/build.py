@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -18,14 +19,23 @@ from hexrig.cli import _options
 @click.option(
     "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to write to."
 )
+@click.option("--name", metavar="FUNCTION", help="The C function's name.  [default: the generator's]")
+@_options.tolerance
+@click.option("--no-check", is_flag=True, help="Export without running it first.")
 @_options.timeout
-def command(workload: str, assignments: tuple[str, ...], target: str, output: Path, timeout: float | None) -> None:
-    """Export a library, a header and assembly for an app."""
+def command(workload: str, assignments: tuple[str, ...], **options: Any) -> None:
+    """Check a workload, and export a library, a header and assembly for an app.
+
+    NAME=VALUE sets a parameter, or gives the check an input, a scalar or an output's extents.
+    """
     from hexrig.cli._progress import showing_progress
     from hexrig.exports.api import build
     from hexrig.loading.arguments import parse_assignments
 
     with showing_progress():
-        paths = build(workload, parse_assignments(assignments), target=target, output=output, timeout=timeout)
-    for path in paths:
+        exported = build(workload, parse_assignments(assignments), **options)
+    # Standard output has the paths alone, for a script.
+    notes = exported.check.notes if exported.check else [f"Halide warns: {text}" for text in exported.warnings]
+    click.echo("\n".join([exported.summary, *(f"Note: {note}" for note in notes)]), err=True)
+    for path in exported:
         click.echo(path)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option(
     "--power",
     metavar="MODE[,MODE...]",
-    help="low_2, low, low_plus, nominal, nominal_plus, turbo, default, "
+    help="low_2, low, low_plus, nominal, nominal_plus, turbo, turbo_plus, max, default, "
     "or mips=N+bandwidth=N+latency=N.  [default: turbo]",
 )
 @_options.config
@@ -54,17 +54,22 @@ def command(
     from hexrig.formats import history
     from hexrig.loading.arguments import parse_assignments
     from hexrig.runs.api import attempt_modes, save_outputs
+    from hexrig_toolchain.errors import UsageError
 
     with showing_progress():
         runs = attempt_modes(workload, parse_assignments(assignments), power.split(",") if power else [None], **options)
-    for run in runs:
-        _show(run, [workload, *assignments], options)
     results = [run.result for run in runs]
-    if json_file:
-        history.save_results(json_file, results)
-    history.record([run.result for run in runs if not run.error or run.error.exit_status != 2])
-    if output:
-        save_outputs(next((run for run in runs if run.result.status == "failed"), runs[0]), output)
+    made = [run.result for run in runs if not isinstance(run.error, UsageError)]
+    # Files come first, since whoever reads the screen may hang up. A typo must not replace good results.
+    try:
+        history.record(made)
+        if json_file and (made or not json_file.exists()):
+            history.save_results(json_file, results)
+        if output:
+            save_outputs(next((run for run in runs if run.result.status == "failed"), runs[0]), output)
+    finally:
+        for run in runs:
+            _show(run, [workload, *assignments], options)
     if error := runs[-1].error:
         raise error
     sys.exit(1 if any(result.status == "failed" for result in results) else 0)
@@ -78,8 +83,8 @@ def _show(run: "Run", words: list[str], options: dict[str, Any]) -> None:
     if run.text:
         click.echo(run.text)
     show_result(run.result)
-    if run.result.validation.mismatches and options["target"] != "host":
-        where = ["-t", options["target"], "-d", options["device"]]
+    if run.result.validation.mismatches:
+        where = ["-t", options["target"], "-d", options["device"], *["--pad"] * options["pad"]]
         where += ["--config", str(options["config"])] if options["config"] else []
         click.echo(
             f"To find the first Func that goes wrong: {shlex.join(['hexrig', 'trace', *words, *where, '--diff'])}"

@@ -53,16 +53,18 @@ def command(
     from hexrig.cli._results import show_result
     from hexrig.loading.arguments import parse_assignments
     from hexrig.loading.catalog import name_of
-    from hexrig.traces.capturing import capture_trace, writable
+    from hexrig.traces.capturing import PICTURE_FILE, capture_trace, writable
     from hexrig.traces.faults import find_fault
 
     if (loads and diff) or (picture and not diff):
         raise click.UsageError("--diff compares stores, and takes no --loads." if diff else "--picture needs --diff.")
     arguments, stem = parse_assignments(assignments), re.sub(r"[^\w-]+", "_", Path(name_of(workload)).stem)
     if diff:
-        picture = writable(picture or f"{stem}.diff.png")
+        picture = writable(picture or f"{stem}.diff.png", PICTURE_FILE)
         with showing_progress():
             diagnosis = find_fault(workload, arguments, path=output, **options)
+        if diagnosis.first:
+            PICTURE_FILE.write(picture, diagnosis.first.picture)
         run = diagnosis.run
         show_result(run.result)
         _show_diagnosis(diagnosis, picture)
@@ -76,7 +78,7 @@ def command(
     if output:
         dump = shlex.join(["hexrig", "dump", "-i", str(output), "-t", "png"])
         click.echo(f"\nThe trace is in {output} ({output.stat().st_size:,} bytes). To see its Funcs: {dump}")
-    sys.exit(0 if run.result.status == "passed" else 1)
+    sys.exit(int(run.result.status == "failed"))
 
 
 def _show_diagnosis(diagnosis: "Diagnosis", picture: Path) -> None:
@@ -86,7 +88,6 @@ def _show_diagnosis(diagnosis: "Diagnosis", picture: Path) -> None:
         click.echo(f"  {func.name:<{width}}  {_verdict(func)}")
     passed, first = diagnosis.run.result.status == "passed", diagnosis.first
     if first and first.mismatch:
-        picture.write_bytes(first.picture)
         place = f"{first.name}({', '.join(map(str, first.mismatch.first))})"
         click.secho(f"\nThe first Func that differs is {first.name}.", bold=not passed)
         click.echo(f"{place} is {first.mismatch.actual} on the target and {first.mismatch.expected} on the host.")

@@ -52,6 +52,7 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
     NAME=2,4,6 and NAME=1..8 are searched, and NAME=VALUE is fixed. With nothing to search, the workload's own `search`
     is used. The winner is saved for `hexrig run WORKLOAD @FILE`, and the same command resumes.
     """
+    from hexrig.batches.candidates import TUNED_FILE
     from hexrig.batches.job import Job
     from hexrig.batches.space import split_assignments
     from hexrig.batches.standings import print_tuning, values_text
@@ -75,21 +76,23 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
     settings |= {"estimate": False} if given["no_estimate"] else picked("core")
     search = picked("budget", "seed", "confirm", "top")
     search["seconds"] = minutes and 60 * minutes
+    saved = given["save"] or Path(f"{split_name(workload)[0].stem}.tuned")
+    TUNED_FILE.check(saved)
     with Watcher(given["json_file"]) as watcher:
         found = tune(
             Job(workload, fixed, **settings), space, on_candidate=on_candidate, **search, **read_batch_options(given)
         )
+    if found.best:
+        found.save_best(saved)
+        record([] if found.best.outcome.resumed else [found.best.result])
     print_tuning(plain_console(), found)
     if found.best is None:
         raise SystemExit(found.exit_status)
 
-    saved = given["save"] or Path(f"{split_name(workload)[0].stem}.tuned")
-    found.save_best(saved)
-    if not found.best.outcome.resumed:
-        record([found.best.result])
     _, data = found.best_arguments()
     words = ["hexrig", "run", workload, f"@{saved}", *(f"{name}={value}" for name, value in data.items())]
     for name, usual in {"device": "sim", "target": "hexagon", "config": None, "tolerance": None}.items():
         if given[name] != usual:
             words += [f"--{name}", str(given[name])]
+    words += ["--pad"] * given["pad"]
     click.echo(f"Saved in {saved}. To use it: {shlex.join(words)}")

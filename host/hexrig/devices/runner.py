@@ -24,7 +24,7 @@ from hexrig.protocol.signature import Argument, Kind, read_signature
 from hexrig.sites.site import Finished, Launch
 from hexrig_toolchain import cache
 from hexrig_toolchain.errors import DeviceError, UsageError
-from hexrig_toolchain.pipelines import Sources, compile_pipeline
+from hexrig_toolchain.pipelines import Sources, compile_pipeline, for_runner
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
@@ -59,7 +59,7 @@ class Runner:
         built = []
         gather([self.platform.get_ready, lambda: built.append(compile_pipeline(sources, target))])
         self.pipeline = built[0]
-        self.program = self.platform.program(self.pipeline)
+        self.program = self.platform.program(for_runner(self.pipeline))
 
     @cached_property
     def signature(self) -> list[Argument]:

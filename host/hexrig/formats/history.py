@@ -11,10 +11,12 @@ import platformdirs
 
 from hexrig.model.results import Result
 from hexrig_toolchain.errors import UsageError
-from hexrig_toolchain.files import write_atomically
+from hexrig_toolchain.files import FileKind
 from hexrig_toolchain.progress import log
 
 FORMAT = 1
+# Also as a formatter may have left it.
+RESULTS_FILE = FileKind("results file", rb'(?:\xef\xbb\xbf)?\s*\{\s*"format"\s*:\s*\d+\s*,\s*"runs"\s*:\s*\[')
 
 
 class _Header(msgspec.Struct):
@@ -33,7 +35,7 @@ def save_results(path: Path | str, results: Sequence[Result]) -> None:
     """Write a results file. A reader, or a crash, finds the old file or the new one and never a part."""
     runs = b",\n".join(encode_json(result) for result in results)
     contents = b'{"format": %d, "runs": [\n%s\n]}\n' % (FORMAT, runs)
-    write_atomically(path, contents)
+    RESULTS_FILE.write(path, contents)
 
 
 def load_results(path: Path | str) -> list[Result]:

@@ -8,6 +8,7 @@ from hexrig.model.estimate import Split
 from hexrig.model.measurement import Figures
 
 Status = Literal["passed", "failed", "error", "unchecked"]
+AGAINST = {"reference": "the NumPy reference", "host": "its algorithm on this computer, with a plain schedule"}
 Value = bool | int | float | str
 
 

@@ -98,6 +98,8 @@ def failure_text(result: Result) -> str:
     """Why a run did not pass."""
     if result.error:
         return result.error
+    if result.status == "unchecked":
+        return "The values were not checked."
     if result.status != "passed" and not result.validation.mismatches:
         return "No reason was recorded."
     return "\n".join(

@@ -21,7 +21,9 @@ SIGNIFICANCE = 0.05
 # With fewer on each side, no ordering of the samples reaches SIGNIFICANCE.
 FEWEST_FOR_TEST = 4
 
-Verdict = Literal["slower", "faster", "same", "not significant", "newly failing", "still failing", "fixed", "new"]
+Verdict = Literal[
+    "slower", "faster", "same", "not significant", "newly failing", "still failing", "fixed", "new", "unchecked"
+]
 
 _AXES = {"device": "device", "target": "target", "power": "power mode"}
 
@@ -38,7 +40,9 @@ class Change:
 
     @property
     def regressed(self) -> bool:
-        return self.verdict in ("slower", "newly failing")
+        return self.verdict in ("slower", "newly failing") or (
+            self.verdict == "unchecked" and bool(self.old and self.old.status == "passed")
+        )
 
 
 @dataclass(frozen=True)
@@ -94,11 +98,15 @@ def compare(
 
 
 def judge(old: Result | None, new: Result, threshold: float | None = None, *, estimates: bool = False) -> Change:
+    """What became of one case. A run that was not checked is neither a pass nor a fix."""
+    was_failing = bool(old and old.status in ("failed", "error"))
+    if new.status == "unchecked":
+        return Change(old, new, "unchecked")
     if new.status != "passed":
-        return Change(old, new, "still failing" if old and old.status != "passed" else "newly failing")
-    if old is None:
+        return Change(old, new, "still failing" if was_failing else "newly failing")
+    if old is None or old.status == "unchecked":
         return Change(old, new, "new")
-    if old.status != "passed":
+    if was_failing:
         return Change(old, new, "fixed")
     if not comparable(old, new):
         raise UsageError(

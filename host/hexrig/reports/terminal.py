@@ -20,6 +20,7 @@ _STYLES = {
     "passed": "green",
     "faster": "green",
     "fixed": "green",
+    "unchecked": "yellow",
     "failed": "bold red",
     "error": "bold red",
     "slower": "bold red",
@@ -37,7 +38,7 @@ def plain_console(*, stderr: bool = False) -> Console:
 
 
 def print_results(console: Console, results: Sequence[Result]) -> None:
-    failed = [result for result in results if result.status != "passed"]
+    failed = [result for result in results if result.status in ("failed", "error")]
     heading, brief = _case_column(results)
     estimated = any(result.estimate for result in results)
     table = figures_table([heading, "Status"], ["Cost", "vs limit", *["Estimate"] * estimated])

@@ -8,9 +8,13 @@ from hexrig.reports.pages import to_html, to_markdown
 from hexrig.reports.rows import tabulate
 from hexrig.reports.spreadsheet import to_csv
 from hexrig_toolchain.errors import UsageError
-from hexrig_toolchain.files import write_atomically
+from hexrig_toolchain.files import FileKind
 
 _FORMS = {".html": to_html, ".htm": to_html, ".md": to_markdown, ".csv": to_csv}
+_REPORT = FileKind(
+    "report",
+    rb"(?s)<!doctype html>.{0,500}<title>hexrig report<|\s*# hexrig report\r?\n|workload,params,device,target,",
+)
 
 
 def write_report(results: Sequence[Result], path: Path | str, *, baseline: Sequence[Result] | None = None) -> None:
@@ -21,4 +25,4 @@ def write_report(results: Sequence[Result], path: Path | str, *, baseline: Seque
         raise UsageError(f"Cannot tell the form of report from the name '{path}'. End it in .html, .md or .csv.")
     if not results:
         raise UsageError("There are no runs to report.")
-    write_atomically(path, form(tabulate(results, baseline)).encode())
+    _REPORT.write(path, form(tabulate(results, baseline)).encode())

@@ -1,6 +1,7 @@
 """Build, run, validate and measure one workload."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Unpack
 
@@ -16,7 +17,10 @@ from hexrig.model.results import Result
 from hexrig.runs import provenance
 from hexrig.runs.options import Options, requested_power, settings_for, using_device
 from hexrig.runs.prepared import Run, prepare
-from hexrig_toolchain.errors import HexrigError, UsageError
+from hexrig_toolchain.errors import HexrigError
+from hexrig_toolchain.files import FileKind
+
+_OUTPUT_FILE = FileKind("output")
 
 
 def run(workload: WorkloadSource, arguments: Arguments | None = None, **options: Unpack[Options]) -> Run:
@@ -51,16 +55,13 @@ def attempt_modes(
 
 
 def save_outputs(made: Run, folder: Path) -> None:
-    """Each output as NAME.npy."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
+    """Save each output as NAME.npy. If one cannot be saved, no file changes."""
+    with ExitStack() as drafts:
         for name, array in made.outputs.items():
-            # The .npy format has no bfloat16, and float32 holds every such value.
-            np.save(
-                folder / f"{name.replace('/', '_')}.npy", array.astype(np.float32) if array.dtype.kind == "V" else array
-            )
-    except OSError as error:
-        raise UsageError(f"Cannot save the outputs in '{folder}': {error.strerror}.") from None
+            draft = drafts.enter_context(_OUTPUT_FILE.writing(folder / f"{name.replace('/', '_')}.npy"))
+            with draft.open("wb") as file:
+                # The .npy format has no bfloat16, and float32 holds every such value.
+                np.save(file, array.astype(np.float32) if array.dtype.kind == "V" else array)
 
 
 def error_result(error: HexrigError, workload: WorkloadSource, arguments: Arguments, options: Options) -> Result:

@@ -142,10 +142,23 @@ def prepare(
     device.platform(target)  # refuses an unsupported target before any work
     core = core_for(device, target, options)
     case = load_case(workload, arguments, target, timeout)
-    sources, built_for = instrument(case.sources, target) if instrument else (case.sources, target)
-    by_host = not (case.workload.reference or options.get("no_check"))
-    standard = load_case(workload, checked_with, target, timeout) if by_host and checked_with is not None else case
+    needs_standard = checked_with is not None and not case.workload.reference
+    standard = load_case(workload, checked_with or {}, target, timeout) if needs_standard else None
+    return prepare_case(case, target, device, options, instrument=instrument, standard=standard)
 
+
+def prepare_case(
+    case: Case,
+    target: Target,
+    device: Device,
+    options: Options,
+    *,
+    instrument: Instrument | None = None,
+    standard: Case | None = None,
+) -> Prepared:
+    """As `prepare`, for a case that is already loaded."""
+    sources, built_for = instrument(case.sources, target) if instrument else (case.sources, target)
+    by_host, standard = not (case.workload.reference or options.get("no_check")), standard or case
     runner, host = gather(
         [
             lambda: Runner(sources, built_for, device),

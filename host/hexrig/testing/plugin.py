@@ -30,6 +30,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
         check_targets(asked)
     if not hasattr(config, "workerinput"):
+        if name := config.getoption("hexrig_json"):
+            from hexrig.testing.fixtures import check_results_file
+
+            check_results_file(config.invocation_params.dir / name)
         config.pluginmanager.register(_Figures(config), "hexrig-figures")
 
 
@@ -110,8 +114,10 @@ class _Figures:
                 terminalreporter.write_line(f"{test:{width}}  {line}")
 
     def pytest_sessionfinish(self) -> None:
-        # An editor collects tests unasked, which must not empty the last run's file.
-        if (name := self._config.getoption("hexrig_json")) and not self._config.getoption("collectonly"):
+        if name := self._config.getoption("hexrig_json"):
             from hexrig.testing.fixtures import save_records
 
-            save_records(Path(self._config.invocation_params.dir, name), [stored for _, _, stored in self._runs])
+            path = Path(self._config.invocation_params.dir, name)
+            # An editor collects tests unasked, and a mistyped -k selects none. Neither may empty the last run's file.
+            if self._runs or not (path.exists() or self._config.getoption("collectonly")):
+                save_records(path, [stored for _, _, stored in self._runs])

@@ -18,11 +18,13 @@ from hexrig.runs.prepared import Prepared, Run, prepare
 from hexrig.runs.trials import observe
 from hexrig.traces.instruments import Tracer
 from hexrig_toolchain.errors import BuildError, UsageError
+from hexrig_toolchain.files import FileKind
 
 MEGABYTE = 1 << 20
 # A trace waits in the target's memory until the run ends. Only this computer gives it pages just as they are used.
 LOCAL_LIMIT, DEVICE_LIMIT = 1024, 128
 MOST_FOR_32_BITS = 2000
+TRACE_FILE, PICTURE_FILE = FileKind("trace"), FileKind("picture")
 
 
 class TraceTooLargeError(UsageError):
@@ -70,19 +72,22 @@ def capture_trace(
     path = writable(path)
     with using_device(options) as device:
         session = start(workload, arguments or {}, device, Tracer(funcs, loads), limit, options)
+        before = path.exists() and path.stat().st_ino
         try:
-            return session.run(path)
+            with session.prepared.explaining():
+                return session.run(path)
         except (RunError, TraceTooLargeError) as error:
-            if path.exists() and path.stat().st_size:
+            if path.exists() and path.stat().st_ino != before:
                 error.args = (f"{error}\nThe trace up to that point is in {path}.",)
             raise
 
 
-def writable(path: str | os.PathLike[str]) -> Path:
+def writable(path: str | os.PathLike[str], kind: FileKind = TRACE_FILE) -> Path:
     """Fails before the build, and not after the run."""
     path = Path(path)
     if (path.exists() and not path.is_file()) or not os.access(path.absolute().parent, os.W_OK | os.X_OK):
         raise UsageError(f"Cannot write {path}: it must be a file in a folder that exists and can be written.")
+    kind.check(path)
     return path
 
 
@@ -105,10 +110,24 @@ def start(
 
 
 def record(runner: Runner, call: Call, settings: Settings, path: Path, *, whole: bool = True) -> Execution:
-    path.unlink(missing_ok=True)
-    execution = runner.run(call, settings, keep={"trace": path})
+    """Run, and leave the trace in `path`. After a crash, that is the trace so far."""
+    crash = None
+    with TRACE_FILE.writing(path) as draft:
+        mode = draft.stat().st_mode
+        draft.unlink()
+        try:
+            execution = runner.run(call, settings, keep={"trace": draft})
+        except RunError as error:
+            if not (draft.exists() and draft.stat().st_size):
+                raise
+            crash = error
+        if not draft.exists():
+            raise RunError(f"The trace did not come back from {runner.device.name}. Is its disk full?")
+        draft.chmod(mode)
+    if crash:
+        raise crash
     needed = execution.report.last("trace")
-    if needed is None or not path.exists():
+    if needed is None:
         raise RunError(f"The trace did not come back from {runner.device.name}. Is its disk full?")
     if whole and needed > path.stat().st_size:
         raise TraceTooLargeError(needed, settings.trace_bytes)

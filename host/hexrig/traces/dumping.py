@@ -15,7 +15,9 @@ from hexrig.traces.names import printable
 from hexrig.traces.pixels import Scale, choose_scale
 from hexrig.traces.reading import Trace, TracedFunc
 from hexrig_toolchain.errors import UsageError, suggest
+from hexrig_toolchain.files import FileKind
 
+_DUMPED = FileKind("dump")
 MOST_SLICES = 100_000
 _STEM_LETTERS = 120  # leaves room for the coordinates of a slice within the 255 bytes of a file's name
 
@@ -50,7 +52,7 @@ class Dumped:
 def dump_trace(
     trace: Trace, file_type: str, folder: str | os.PathLike[str] = ".", *, keep: Path | None = None
 ) -> dict[str, Dumped]:
-    """Write every Func, replacing earlier files other than `keep`. One that cannot be written stops no other."""
+    """Write every Func, replacing earlier dumps but not `keep`. One that cannot be written stops no other."""
     if file_type not in _FORMATS:
         raise UsageError(f"Cannot write '{file_type}' files. {suggest(file_type, _FORMATS)}")
     folder = Path(folder)
@@ -98,8 +100,10 @@ def _dump(func: TracedFunc, stem: Path, file_type: str) -> Dumped:
     files = []
     for coordinates, values in _slices(func, form):
         path = stem.with_name(".".join([stem.name, *map(str, coordinates), file_type]))
-        path.unlink(missing_ok=True)  # so that a link is replaced, and not followed
-        save_array(path, _as_image(values, scale) if scale else values.astype(dtype, copy=False))
+        if path.is_symlink():
+            path.unlink()  # so that it is replaced, and not followed
+        with _DUMPED.writing(path) as draft:
+            save_array(draft, _as_image(values, scale) if scale else values.astype(dtype, copy=False))
         files.append(path)
     return Dumped(tuple(files), str(scale) if scale else "" if dtype == func.values.dtype else f"as {dtype}, exactly")
 

@@ -4,7 +4,7 @@ const report = JSON.parse(document.getElementById("data").textContent);
 const find = (selector) => document.querySelector(selector);
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
-const STATUS_WORDS = { passed: "passed", failed: "wrong output", error: "error" };
+const STATUS_WORDS = { passed: "passed", failed: "wrong output", error: "error", unchecked: "unchecked" };
 const VERDICT_TONES = { slower: "bad", "newly failing": "bad", "still failing": "bad", faster: "good", fixed: "good" };
 
 // Children are appended as nodes or as text, never as markup.

@@ -14,6 +14,7 @@ function drawGlance() {
     counted((row) => row.run.status === "passed", "passed", "good"),
     counted((row) => row.run.status === "failed", "with wrong output", "bad"),
     counted((row) => row.run.status === "error", "with errors", "bad"),
+    counted((row) => row.run.status === "unchecked", "unchecked", "warn"),
     ...(means.length ? [counted((row) => row.verdict === "slower", `slower than the ${report.baseline}`, "bad")] : []),
     ...means.map(([unit, mean]) => tile(`${mean.toFixed(3)}×`, `${unit}, geometric mean`, "")),
   );

@@ -1,0 +1,62 @@
+"""Runs what is to be exported, wherever this computer can."""
+
+from dataclasses import replace
+
+from hexrig.devices.device import open_device
+from hexrig.loading.cases import Case
+from hexrig.model.layouts import spell
+from hexrig.model.results import AGAINST, Result
+from hexrig.runs.options import Options, settings_for
+from hexrig.runs.prepared import Prepared, prepare_case
+from hexrig_toolchain.errors import DeviceError, HexrigError, WrongOutputError
+from hexrig_toolchain.pipelines import Pipeline, compile_pipeline
+from hexrig_toolchain.targets import HOST_ARCH, Target
+
+_REFUSAL = "Nothing was exported. NAME=VALUE gives the check other data, and --no-check exports without one."
+
+
+def check_export(case: Case, target: Target, options: Options) -> tuple[Pipeline, Result | None, str]:
+    """The pipeline to export, the result of its check, and a sentence on what was checked."""
+    runnable = _nearest_runnable(target)
+    # Its own errors come first, and they are not the check's.
+    pipeline = compile_pipeline(case.sources, target)
+    try:
+        with open_device() as device:
+            prepared = prepare_case(case, runnable, device, options)
+            result = prepared.run(replace(settings_for(device, options), iterations=1)).result
+    except HexrigError as error:
+        if isinstance(error, DeviceError) and _lacks_instructions(error, runnable):
+            return pipeline, None, f"Not checked, since this computer cannot run it. {str(error).splitlines()[0]}"
+        error.args = (f"{error}\n{_REFUSAL}",)
+        raise
+    what = "the exported code" if runnable == target else f"its build for {runnable}, as nothing here runs {target},"
+    checked = f"{what} against {AGAINST[result.validation.against]}, with {_data(prepared)}"
+    if result.status != "passed":
+        raise WrongOutputError("\n".join([f"Checking {checked}:", result.error or "", *result.notes, _REFUSAL]))
+    return prepared.runner.pipeline if runnable == target else pipeline, result, f"Checked {checked}."
+
+
+def _nearest_runnable(target: Target) -> Target:
+    """QEMU runs 64-bit ARM code for Linux, and this computer its own."""
+    if target.native or target.arch == "hexagon":
+        return target
+    if target.arch == "x86" and HOST_ARCH != "x86":
+        return Target.parse("host")
+    if (target.bits, target.os) == (64, "linux"):
+        return target
+    features = frozenset(name for name in target.features if name not in ("armv7s", "soft_float_abi"))
+    nearest = replace(target, bits=64, os="linux", features=features)
+    return replace(nearest, name=str(nearest))
+
+
+def _lacks_instructions(error: DeviceError, target: Target) -> bool:
+    if target.hvx:
+        return "QEMU cannot run the float vectors" in str(error)
+    return not target.native and "SIGILL" in str(error)
+
+
+def _data(prepared: Prepared) -> str:
+    call = prepared.bound.call
+    given = {name: spell(layout.region) for name, layout in call.layouts.items()}
+    given |= {name: str(value) for name, value in call.values.items() if name not in given}
+    return " ".join(f"{name}={text}" for name, text in given.items())
