@@ -140,7 +140,6 @@ def prepare(
     """
     target, timeout = device.target(options.get("target", "hexagon")), settings_for(device, options).timeout
     device.platform(target)  # refuses an unsupported target before any work
-    core = core_for(device, target, options)
     case = load_case(workload, arguments, target, timeout)
     needs_standard = checked_with is not None and not case.workload.reference
     standard = load_case(workload, checked_with or {}, target, timeout) if needs_standard else None
@@ -157,6 +156,7 @@ def prepare_case(
     standard: Case | None = None,
 ) -> Prepared:
     """As `prepare`, for a case that is already loaded."""
+    core = core_for(device, target, options)
     sources, built_for = instrument(case.sources, target) if instrument else (case.sources, target)
     by_host, standard = not (case.workload.reference or options.get("no_check")), standard or case
     runner, host = gather(
