@@ -267,7 +267,7 @@ def test_a_copied_cache_that_can_only_be_read_is_used(empty_cache, tmp_path, mon
     before = sorted(cache.root().rglob("*"))
     # Permissions do not bind root.
     monkeypatch.setattr(os, "access", lambda path, mode: False)
-    monkeypatch.setattr(os, "utime", lambda path: os.chmod(tmp_path / "missing", 0))
+    monkeypatch.setattr(os, "utime", lambda *_: os.chmod(tmp_path / "missing", 0))
     assert (cache.cached("test", 1, pytest.fail) / "data").read_text() == "kept"
     assert (cache.cached("test", 2, lambda folder: (folder / "new").touch()) / "new").exists()
     assert sorted(cache.root().rglob("*")) == before

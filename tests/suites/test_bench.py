@@ -115,7 +115,7 @@ def test_a_result_is_not_resumed_after_an_edit(own_workloads, edited, monkeypatc
 
 def test_simulators_overlap_and_a_timed_run_has_the_processor_alone(workloads, monkeypatch, tmp_path):
     # A lock of its own: another test's timed run would otherwise come between these runs.
-    monkeypatch.setattr("hexrig.batches.processor.cache", SimpleNamespace(cached=lambda *_: tmp_path))
+    monkeypatch.setattr("hexrig.batches.processor.cache", SimpleNamespace(state_folder=lambda *_: tmp_path))
     spans, usual = [], processes.run
 
     def overlaps(jobs, linger):

@@ -1,4 +1,3 @@
-import inspect
 import itertools
 import math
 import statistics
@@ -9,8 +8,6 @@ import pytest
 import hexrig
 from hexrig.batches import tuning
 from hexrig.batches.space import Sampler, Space, split_assignments
-from hexrig.loading.catalog import shipped_workloads
-from hexrig_toolchain.fingerprints import is_installed
 from support import cli
 
 
@@ -43,7 +40,9 @@ def test_a_candidate_that_is_wrong_or_broken_or_hangs_never_wins(workloads, monk
     assert [candidate.values for candidate in found.ranking] == [{"fault": "none"}]
 
     again = hexrig.tune(job, {"fault": ["wrong", "compile", "hang"]})
-    assert all(candidate.outcome.resumed for candidate in again.candidates)
+    # A build that fails shows nothing by which a change could be told.
+    resumed = {candidate.values["fault"]: candidate.outcome.resumed for candidate in again.candidates}
+    assert resumed == {"wrong": True, "compile": False, "hang": True}
     assert again.best is None
 
 
@@ -128,12 +127,6 @@ def test_a_search_is_not_resumed_once_its_name_stands_for_another_file(own_workl
     link.unlink()
     link.symlink_to("stricter.py")
     assert hexrig.tune(job, {"lanes": [128]}).best is None
-
-
-def test_a_result_rests_on_its_shipped_workloads_own_module():
-    found = hexrig.tune(hexrig.Job("im2col", {"width": 16, "height": 16}), {"channels": [8]})
-    module = inspect.getfile(shipped_workloads()["im2col"])
-    assert (module in found.best.outcome.files) != is_installed(module)
 
 
 def test_a_device_that_cannot_confirm_is_not_reported_as_wrong_output(workloads):

@@ -9,12 +9,13 @@ import numpy as np
 
 from hexrig.batches.job import Job, Outcome, failed_outcome
 from hexrig.batches.processor import using_processor
+from hexrig.batches.sending import named_files
 from hexrig.devices.device import Device
 from hexrig.protocol.job_file import Settings
 from hexrig.runs.options import Options, settings_for
 from hexrig.runs.prepared import Prepared, Run, prepare
 from hexrig_toolchain.errors import DeviceError, HexrigError
-from hexrig_toolchain.fingerprints import digest, file_digest
+from hexrig_toolchain.fingerprints import digest, file_digest, fingerprint
 
 
 def execute(job: Job, device: Device, turn: AbstractContextManager[object] | None = None) -> Outcome:
@@ -34,7 +35,7 @@ def execute(job: Job, device: Device, turn: AbstractContextManager[object] | Non
             build_seconds = time.monotonic() - started
             # A check that cannot be made fails again below, in its turn.
             with suppress(HexrigError):
-                basis = _basis(prepared)
+                basis = _basis(job, prepared)
         if basis and job.earlier and job.earlier.basis == basis:
             return job.earlier
         with turn or nullcontext():
@@ -61,7 +62,7 @@ def run_in_turn(prepared: Prepared, settings: Settings) -> tuple[Run, float]:
         return prepared.run(settings), time.monotonic() - started
 
 
-def _basis(prepared: Prepared) -> str:
+def _basis(job: Job, prepared: Prepared) -> str:
     """A digest of all that decides a run's result: the code, the data, the expected outputs and the tolerance.
 
     It is empty where the workload judges by a function of its own, which may read anything.
@@ -78,7 +79,7 @@ def _basis(prepared: Prepared) -> str:
         )
         for name, array in [*call.values.items(), *prepared.check.expected.items()]
     ]
-    runner = prepared.runner
+    runner, files = prepared.runner, sorted(map(fingerprint, named_files(job)))
     with np.printoptions(threshold=2**62, floatmode="unique"):
         judged = repr((workload.tolerance, workload.limit, call.layouts, prepared.bound.wanted))
-    return digest(runner.pipeline.source_hash, file_digest(runner.program.executable), arrays, judged)
+    return digest(runner.pipeline.source_hash, file_digest(runner.program.executable), arrays, judged, files)

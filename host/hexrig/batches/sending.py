@@ -28,12 +28,18 @@ def users_pipelines(sources: Sources, target: Target) -> tuple[str, set[str]]:
     return digest([each.pipeline for each in found]), {path for each in found for path in each.sources}
 
 
-def files_for(job: Job, case: Case, target: Target, sources: Iterable[str]) -> set[Path]:
-    """What a located job names, the modules and headers that it uses, and its workload's input files."""
-    paths = {*job.files, *map(Path, sources), *(value for value in job.arguments.values() if isinstance(value, Path))}
+def named_files(job: Job) -> set[Path]:
+    """What a located job names, and the modules that its workload's file imported when it was last loaded."""
+    paths = {*job.files, *(value for value in (*job.arguments.values(), job.core) if isinstance(value, Path))}
     if isinstance(job.workload, Path):
         file = catalog.split_name(str(job.workload))[0]
         paths |= {file, *map(Path, python_files.imported_files.get(file, ()))}
+    return paths
+
+
+def files_for(job: Job, case: Case, target: Target, sources: Iterable[str]) -> set[Path]:
+    """All that is sent: also the generators' `sources`, the workload's input files, and its C with the headers."""
+    paths = {*named_files(job), *map(Path, sources)}
     named = [*case.workload.inputs.values(), *case.workload.params.values()]
     paths |= {
         case.folder / value for value in named if isinstance(value, str | Path) and os.path.isfile(case.folder / value)

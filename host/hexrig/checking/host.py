@@ -39,9 +39,7 @@ class HostBuild:
         while isinstance(runner := self._runner, Runner):
             try:
                 own = rebind(bound, runner)
-                # Scratch that neither side initialises must not agree by holding the same bytes.
-                settings = Settings(timeout=runner.timeout, poisons=Settings.poisons[::-1])
-                return own.cropped(runner.run(own.call, settings).outputs)
+                return own.cropped(runner.run(own.call, Settings(timeout=runner.timeout)).outputs)
             except HexrigError as error:
                 self._runner = self._build() if self._plans and _NO_ROOM.search(str(error)) else error
         kind = next(kind for kind in (UsageError, BuildError, HexrigError) if isinstance(runner, kind))

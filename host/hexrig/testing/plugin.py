@@ -30,7 +30,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
         check_targets(asked)
     if not hasattr(config, "workerinput"):
-        if name := config.getoption("hexrig_json"):
+        if (name := config.getoption("hexrig_json")) and not config.getoption("collectonly"):
             from hexrig.testing.fixtures import check_results_file
 
             check_results_file(config.invocation_params.dir / name)
