@@ -51,7 +51,7 @@ def test_a_run_that_cannot_be_checked_is_an_error_unless_the_user_says_so(counte
 
 def test_a_crash_keeps_the_notes_that_explain_it(counted):
     with pytest.raises(hexrig.DeviceError, match=r"(?s)SIGSEGV.*'zoom' was not given"):
-        hexrig.run(counted, {**DATA, "fault": "crash"}, target="host")
+        hexrig.run(counted, {**DATA, "fault": "crash"})
 
 
 def test_halides_warnings_are_shown_from_the_cache_too(counted):

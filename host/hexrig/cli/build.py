@@ -35,7 +35,6 @@ def command(workload: str, assignments: tuple[str, ...], **options: Any) -> None
     with showing_progress():
         exported = build(workload, parse_assignments(assignments), **options)
     # Standard output has the paths alone, for a script.
-    notes = exported.check.notes if exported.check else [f"Halide warns: {text}" for text in exported.warnings]
-    click.echo("\n".join([exported.summary, *(f"Note: {note}" for note in notes)]), err=True)
+    click.echo("\n".join([exported.summary, *(f"Note: {note}" for note in exported.notes)]), err=True)
     for path in exported:
         click.echo(path)

@@ -23,7 +23,7 @@ from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 # Exported files are often checked in, which loses their times. So each kind is also known by its contents.
 _KINDS = {
     ".h": FileKind("header", rb"(?s).*(?:HALIDE_FUNCTION_ATTRS|HALIDE_HALIDERUNTIMEHEXAGONHOST_H)"),
-    ".s": FileKind("assembly listing", rb'(?s).{0,400}\.file\s+"halide_buffer_t\.cpp"'),
+    ".s": FileKind("assembly listing", rb'(?s).{0,2000}\.file\s+"force_include_types\.cpp"'),
     ".a": FileKind("library", rb"(?s)!<arch>\n.*_argv\0.*_metadata\0"),
     ".so": FileKind("library", rb"(?s)\x7fELF.*hexrig_"),
 }
@@ -35,7 +35,7 @@ class Exported(list[Path]):
 
     check: Result | None = None  # None where nothing ran
     summary: str = ""
-    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def build(
@@ -75,7 +75,8 @@ def build(
     else:
         options: Options = {"timeout": timeout, "tolerance": tolerance}
         pipeline, exported.check, exported.summary = check_export(case, parsed, options)
-    exported.warnings = tuple(pipeline.warnings)
+    warnings = [f"Halide warns: {text}" for text in pipeline.warnings]
+    exported.notes = tuple(dict.fromkeys([*parsed.notes, *warnings, *(exported.check.notes if exported.check else ())]))
     assets = {f"{stem}.{suffix}": contents for suffix, contents in case.workload.assets.items()}
     exported += _write(Path(output), {**exported_files(pipeline), **assets})
     return exported

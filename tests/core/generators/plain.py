@@ -27,8 +27,8 @@ class Counted:
             g.output.update()  # unscheduled, though the pure definition is not
             g.output.vectorize(x)
         if g.fault == "crash":
-            far = hl.i32(g.input[0, 0] | 128) * hl.select(g.zoom == 0, 8_000_000, 0)
-            g.output[0] += g.input[hl.unsafe_promise_clamped(far, 0, 127), 0]
+            far = (r.x + 128) * hl.select(g.zoom == 0, -8_000_000, 0)
+            g.output[0] += g.input[hl.unsafe_promise_clamped(far % 2_000_000_000, 0, 127), 0]
 
 
 @hl.generator(name="scheduled")
