@@ -30,7 +30,7 @@ _HVX_FLAGS = (
     # Under QEMU 7.2 a load sometimes misses the store that it follows in a :mem_noshuf packet.
     "-slot1-store-slot0-load=false",
     # LLVM would turn a loop that copies vectors into a call of memmove, taken or not by the buffers' addresses.
-    "-disable-memmove-idiom",
+    "-disable-memmove-idiom=true",
 )
 # Two of LLVM's passes lead to an abort on some valid HVX loops. Without them the code is only slower.
 _NO_PIPELINER, _NO_BIT_SIMPLIFIER = "-enable-pipeliner=false", "-hexagon-bit=false"
