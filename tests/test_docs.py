@@ -18,25 +18,6 @@ from PIL import Image
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"((?:.+\n)*\n?(?:<!--.*-->\n)?)^```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
-# What the pages assume that a reader has.
-BLUR = """
-import halide as hl
-
-@hl.generator(name="blur")
-class Blur:
-    tile = hl.GeneratorParam(4)
-    unroll = hl.GeneratorParam(1)
-    input = hl.InputBuffer(hl.UInt(8), 2)
-    output = hl.OutputBuffer(hl.UInt(8), 2)
-
-    def generate(g):
-        x, y, inner = hl.vars("x y inner")
-        blur_x = hl.Func("blur_x")
-        blur_x[x, y] = hl.u8((hl.u16(g.input[x, y]) + g.input[x + 1, y]) / 2)
-        g.output[x, y] = hl.u8((hl.u16(blur_x[x, y]) + blur_x[x, y + 1]) / 2)
-        g.output.split(y, y, inner, g.tile).parallel(y).vectorize(x, 128).unroll(x, g.unroll)
-        blur_x.compute_at(g.output, y).vectorize(x, 128)
-"""
 
 
 def examples(page):
@@ -48,7 +29,8 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if list(examples(page))], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
-    (tmp_path / "blur.py").write_text(BLUR)
+    shutil.copy(ROOT / "examples" / "blur.py", tmp_path)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 300), np.uint8)).save(tmp_path / "photo.png")
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.rounding_cases import FAULTS, right_computations, small_regions
 
 import hexrig
 from hexrig.checking.nudges import Nudges
 from hexrig.checking.rounding import default_tolerance
 from hexrig.checking.validation import wrong_mask
+from support.rounding_cases import FAULTS, right_computations, small_regions
 
 REGIONS = small_regions(np.random.default_rng(0))
 

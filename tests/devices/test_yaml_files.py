@@ -10,7 +10,7 @@ from hexrig.config.model import AdbConfig, DeviceConfig, SshConfig
 from hexrig.model.power import Vote
 from hexrig_toolchain.errors import UsageError
 
-RELEASED = Path(__file__).parent / "released"
+RELEASED = Path(__file__).parents[1] / "released"
 
 
 def test_a_released_device_file_loads_whole():

@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 from hexrig import UsageError, write_report
 from hexrig.formats.history import history_folder, load_history, load_results, record, save_results
 from support.results import counted, profile, timed, wrong
+
+RELEASED = Path(__file__).parents[1] / "released"
 
 
 @pytest.fixture
@@ -24,7 +27,7 @@ def test_results_come_back_as_they_were_saved(tmp_path):
 
 
 def test_the_checked_in_format_1_file_opens_and_loses_nothing(tmp_path):
-    """Never rewrite format-1.json: it stands for the files that users keep."""
+    """Never rewrite tests/released: it stands for the files that users keep."""
 
     def holds(now, then):
         if isinstance(then, dict):
@@ -33,7 +36,7 @@ def test_the_checked_in_format_1_file_opens_and_loses_nothing(tmp_path):
             return all(holds(*pair) for pair in zip(now, then, strict=True))
         return now == then
 
-    kept = Path(__file__).with_name("format-1.json")
+    kept = RELEASED / "results.json"
     results = load_results(kept)
     save_results(tmp_path / "again.json", results)
     assert holds(json.loads((tmp_path / "again.json").read_text())["runs"], json.loads(kept.read_text())["runs"])
@@ -93,6 +96,12 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
         save_results(tmp_path / "r.json", [counted(2)])
     assert load_results(tmp_path / "r.json") == [counted(1)]
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_released_history_opens_whole(own_history):
+    shutil.copytree(RELEASED / "history", history_folder(), dirs_exist_ok=True)
+    (run,) = load_history()
+    assert (run.workload, run.packets, run.params["strip"], run.tools["qemu"]) == ("im2col", 2238, 2, "7.2.22")
 
 
 def test_processes_share_the_history(own_history):

@@ -1,5 +1,6 @@
 import itertools
 import math
+import shutil
 import statistics
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 import hexrig
 from hexrig.batches import tuning
+from hexrig.batches.candidates import TUNED_FILE
 from hexrig.batches.space import Sampler, Space, split_assignments
 from support import cli
 
@@ -139,3 +141,11 @@ def test_a_searched_scalar_is_in_the_printed_command_and_out_of_the_builds_way(w
     done = cli.hexrig("tune", scale, "lanes=128", "shift=1,2", "output=1024", "--tolerance", "0")
     assert "@scale.tuned output=1024 shift=1 --tolerance 0.0" in done.stdout
     assert cli.hexrig("build", scale, "@scale.tuned", "-t", "hexagon", "--output", "out").returncode == 0
+
+
+def test_a_released_winner_still_runs_and_can_be_replaced():
+    shutil.copy(Path(__file__).parents[1] / "released" / "im2col.tuned", ".")
+    assert cli.hexrig("run", "im2col", "@im2col.tuned", "--json", "r.json").returncode == 0
+    (result,) = hexrig.load_results("r.json")
+    assert {"channels": 8, "width": 16, "height": 16, "strip": 2}.items() <= result.params.items()
+    TUNED_FILE.check("im2col.tuned")

@@ -11,6 +11,7 @@ from msgspec import structs
 from hexrig.binding.bind import Bound, bind, expected_by_reference, with_scalars_of
 from hexrig.checking.expectation import Expectation
 from hexrig.checking.host import HostBuild
+from hexrig.checking.nudges import Nudges
 from hexrig.checking.verdict import Check
 from hexrig.devices.device import Device
 from hexrig.devices.runner import Runner
@@ -167,12 +168,14 @@ def prepare_case(
     )
     assert isinstance(runner, Runner)
     bound = bind(case, runner, pad=bool(options.get("pad")))
-    expectation = None
-    if isinstance(host, HostBuild):
-        usual = bound if standard is case else with_scalars_of(standard, bound)
-        expectation = Expectation("host", partial(host.outputs, usual))
-    elif not options.get("no_check"):
-        expectation = Expectation("reference", partial(expected_by_reference, case, bound))
-    return Prepared(
-        case, runner, bound, Check(case.workload, bound.wanted, expectation, options.get("tolerance")), core
+
+    def expect(call: Bound) -> dict[str, Array]:
+        if isinstance(host, HostBuild):
+            return host.outputs(call if standard is case else with_scalars_of(standard, call))
+        return expected_by_reference(case, call)
+
+    expectation = (
+        None if options.get("no_check") else Expectation("host" if host else "reference", partial(expect, bound))
     )
+    check = Check(case.workload, bound.wanted, expectation, options.get("tolerance"), Nudges.of(bound, expect, runner))
+    return Prepared(case, runner, bound, check, core)
