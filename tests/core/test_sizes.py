@@ -145,6 +145,11 @@ def test_a_refusal_names_sizes_that_work(constrained, kind, out, target):
     assert (padded.result.status, extents(padded.outputs["out"])) == ("passed", out)
 
 
+def test_a_bound_inside_the_pipeline_refuses_a_size(constrained):
+    with pytest.raises(hexrig.UsageError, match="It works with 'out' at 256x20"):
+        constrained("bounded", {"out": "30x30"})
+
+
 def test_another_build_gets_the_arrays_without_padding(generators):
     image = noise(10, 40)
     options = {"target": "host", "pad": True}

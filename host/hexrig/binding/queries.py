@@ -29,6 +29,8 @@ MAX_DSP_BYTES = 2**31 - (64 << 20)
 _LARGEST_ALIGNMENT = 1024
 # Halide's codes for a `bound` that is too small, an access outside a buffer, and `specialize_fail`.
 _REJECTED = re.compile(r"The pipeline returned error -(?:2|4|31):")
+# A pipeline that calls these has checks of sizes in its body, which a bounds query never reaches.
+_LATE_CHECKS = (b"halide_error_explicit_bounds_too_small", b"halide_error_specialize_fail")
 
 
 class RejectedError(UsageError):
@@ -53,18 +55,23 @@ class Queries:
             for name in self.buffers
         }
         self.outputs = list(firsts.values())
-        self.checks_itself = sources is None or "no_asserts" not in runner.target.features
         self._built, self._scalars, self._sources = runner, scalars, sources
         self._answers: dict[tuple[Region, ...], Layouts] = {}
 
     @cached_property
     def _runner(self) -> Runner:
         """A build without assertions takes any size, so one that has them answers in its place."""
-        if self.checks_itself or self._sources is None:
+        if "no_asserts" not in self._built.target.features or self._sources is None:
             return self._built
         target = self._built.target
         checked = replace(target, features=target.features - {"no_asserts", "no_bounds_query"})
         return Runner(self._sources, checked, self._built.device)
+
+    @cached_property
+    def can_miss_a_check(self) -> bool:
+        """Whether sizes that a query proposes unchanged still need a real call to confirm them."""
+        code = self._runner.pipeline.objects[0].read_bytes()
+        return self._runner is not self._built or any(name in code for name in _LATE_CHECKS)
 
     def dense(self, regions: Mapping[str, Region]) -> Layouts:
         """A layout without gaps for every buffer."""

@@ -7,6 +7,7 @@ if a given one had to grow, the call is refused unless padding is allowed.
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -84,6 +85,7 @@ class Sizing:
         return wanted
 
     def _overruns(self, wanted: Regions, name: str, dimension: int) -> bool:
+        """Whether these outputs need more of one side of an input than was given."""
         return reach(self.queries.covering(wanted)[name].region[dimension]) > len(self.given[name][dimension])
 
     def _shortened(self, wanted: Regions, name: str, dimension: int) -> Regions:
@@ -111,10 +113,8 @@ class Sizing:
 
     def _confirmed(self, wanted: Regions) -> Sizes:
         """The first of a few ways to lay the buffers out that a real call takes."""
-        attempts = [(wanted, True), (wanted, False)]
         refusals = []
-        for asked, generous in attempts:
-            sizes = self.enlarged(wanted, asked, generous=generous)
+        for sizes in self._ways(wanted):
             if sizes.padded and not self.pad:
                 raise RejectedError(" ".join(_shortfall(name, sizes) for name in sizes.padded))
             try:
@@ -123,19 +123,22 @@ class Sizing:
                 return sizes
             except RejectedError as error:
                 refusals.append(error)
-            if self.pad and not generous and asked is wanted:
-                # An input that is larger than is needed may break a constraint that holds when all of it is used.
-                whole = natural_sizes(self.queries, {name: wanted[name] for name in self.queries.inputs})
-                attempts.append(({name: union(whole[name], wanted[name]) for name in wanted}, False))
         raise refusals[0]
 
-    def _is_certain(self, sizes: Sizes) -> bool:
-        """Whether to spare a trial call. The run itself still refuses what the pipeline's assertions reject."""
-        proposed = self.queries.propose({name: layout.region for name, layout in sizes.layouts.items()})
-        blind = not self.given and not any(self.queries.buffers[name].estimates for name in self.queries.outputs)
-        return self.queries.checks_itself and not blind and proposed == sizes.layouts
+    def _ways(self, wanted: Regions) -> Iterator[Sizes]:
+        yield self._enlarged(wanted, wanted, generous=True)
+        yield self._enlarged(wanted, wanted)
+        if self.pad:
+            # An input that is larger than is needed may break a constraint that holds when all of it is used.
+            whole = natural_sizes(self.queries, {name: wanted[name] for name in self.queries.inputs})
+            yield self._enlarged(wanted, {name: union(whole[name], wanted[name]) for name in wanted})
 
-    def enlarged(self, wanted: Regions, asked: Regions, *, generous: bool = False) -> Sizes:
+    def _is_certain(self, sizes: Sizes) -> bool:
+        """Whether to spare a real call, because these are exactly the layouts that a query proposes."""
+        proposed = self.queries.propose({name: layout.region for name, layout in sizes.layouts.items()})
+        return proposed == sizes.layouts and not self.queries.can_miss_a_check
+
+    def _enlarged(self, wanted: Regions, asked: Regions, *, generous: bool = False) -> Sizes:
         """The smallest buffers that hold the given inputs and the outputs of `asked`, as far as queries can tell.
 
         `wanted` is the part of each output that counts. With `generous`, random inputs have more than is read.
