@@ -6,7 +6,7 @@ import pytest
 import hexrig
 
 COPY, OVERRUN, UNDERRUN, WRITE_INPUT, CRASH, HANG, FAIL_LATER, HEAP_OVERRUN, USE_REGISTER, BIG_STACK = range(10)
-SPIN = 100
+PRINT, SPIN = 10, 100
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def faulty(generators):
 
 @pytest.fixture
 def external(generators):
-    def run(mode, size=101, **options):
+    def run(mode, size=101, whole=False, **options):
         data = np.arange(size, dtype=np.uint8)
         workload = hexrig.Workload(
             f"{generators}/faults.py:external",
@@ -26,7 +26,8 @@ def external(generators):
             reference=lambda input: input,
             c_sources=[generators / "faults.c"],
         )
-        return hexrig.run(workload, **options).result
+        made = hexrig.run(workload, **options)
+        return made if whole else made.result
 
     return run
 
@@ -81,8 +82,13 @@ def test_stray_writes_fail(external, target, mode, size, message):
 
 @pytest.mark.parametrize("target", ["hexagon", "arm", "host"])
 def test_a_crash_names_its_function(external, target):
-    with pytest.raises(hexrig.DeviceError, match="SIGSEGV in misbehave, at address 0x8"):
+    with pytest.raises(hexrig.DeviceError, match=r"(?s)SIGSEGV in misbehave, at address 0x8.*so far so good"):
         external(CRASH, target=target)
+
+
+@pytest.mark.parametrize("target", ["hexagon", "host"])
+def test_a_printed_line_comes_once(external, target):
+    assert external(PRINT, whole=True, target=target).text == "so far so good"
 
 
 def test_a_register_that_was_never_set_crashes(external):

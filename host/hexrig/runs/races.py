@@ -10,7 +10,7 @@ from hexrig_toolchain.linking.symbols import Symbols
 from hexrig_toolchain.pipelines import FUNCTION, compile_pipeline
 
 # Tasks may share memory through atomic(), and the runtime locks what it shares between them.
-_SYNCHRONISES = re.compile(r"\batomic\b|\bhalide_(?:mutex|memoization|semaphore_release|profiler|hexagon_run)")
+_SYNCHRONISES = re.compile(r"\batomic [({]|\bhalide_(?:mutex|memoization|profiler|hexagon_run)")
 _SYNCHRONISES_IN_C = re.compile(rb"atomic|mutex|__sync_", re.IGNORECASE)
 _FUNCTION_START = re.compile(r"^(?:\w+ )*func (\S+) ", re.MULTILINE)
 _FUNCTION_USE = re.compile(r"::([\w.$]+)")
@@ -27,19 +27,24 @@ class Sharing:
 
 def sharing_in(reports: Sequence[Report], runner: Runner) -> Sharing:
     """Only Halide's own account of the code tells whether a loop synchronises, and it is built only if needed."""
-    loops: set[str | None] = {None for report in reports if report.rows("offloaded_race")}
+    loops: set[str | None] = set()
     if rows := [row for report in reports for row in report.rows("race")]:
         symbols = Symbols(runner.program.executable)
         known = symbols.named("trial_loop")
         for address, anchor in rows:
             function = known and symbols.at(address - anchor + known.address)
             loops.add(function.name if function else None)
-    if not loops:
-        return Sharing([])
-    bodies = _function_bodies(runner)
-    in_c = any(_SYNCHRONISES_IN_C.search(path.read_bytes()) for path in runner.sources.c_files)
-    racing = [loop for loop in loops if not in_c and not _synchronises(loop, bodies)]
-    return Sharing(sorted(map(_describe, racing)), len(racing) < len(loops))
+    racing = []
+    if loops and not any(_SYNCHRONISES_IN_C.search(path.read_bytes()) for path in runner.sources.c_files):
+        bodies = _function_bodies(runner)
+        racing = [loop for loop in loops if not _synchronises(loop, bodies)]
+    synchronised = len(racing) < len(loops)
+    # Offloaded code is not in that account, so the simulated firmware looks for atomic instructions in it.
+    for report in reports:
+        if report.rows("offloaded_race"):
+            synchronised |= bool(report.rows("offloaded_atomics"))
+            racing += [] if report.rows("offloaded_atomics") else [None]
+    return Sharing(sorted(set(map(_describe, racing))), synchronised)
 
 
 def _function_bodies(runner: Runner) -> dict[str, str]:
@@ -56,9 +61,9 @@ def _as_symbol(name: str) -> str:
 def _synchronises(loop: str | None, bodies: dict[str, str]) -> bool:
     """Whether the loop does so, or one inside it. A loop that cannot be named may be any of them."""
     if loop not in bodies:
-        return any(_SYNCHRONISES.search(body) for name, body in bodies.items() if "_par_for_" in name)
-    inner = {_as_symbol(name) for name in _FUNCTION_USE.findall(bodies[loop])} & bodies.keys()
-    return bool(_SYNCHRONISES.search(bodies[loop])) or any(_synchronises(name, bodies) for name in inner - {loop})
+        return any(map(_SYNCHRONISES.search, bodies.values()))
+    inner = {_as_symbol(name) for name in _FUNCTION_USE.findall(bodies[loop])} & bodies.keys() - {loop}
+    return bool(_SYNCHRONISES.search(bodies[loop])) or any(_synchronises(name, bodies) for name in inner)
 
 
 def _describe(loop: str | None) -> str:

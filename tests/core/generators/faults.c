@@ -1,6 +1,6 @@
 #include "HalideRuntime.h"
 
-enum { COPY, OVERRUN, UNDERRUN, WRITE_INPUT, CRASH, HANG, FAIL_LATER, HEAP_OVERRUN, USE_R16, BIG_STACK, SPIN = 100 };
+enum { COPY, OVERRUN, UNDERRUN, WRITE_INPUT, CRASH, HANG, FAIL_LATER, HEAP_OVERRUN, USE_R16, BIG_STACK, PRINT, SPIN = 100 };
 
 #ifdef __hexagon__
 static int miscompiled_task(void *context, int index, uint8_t *closure) {
@@ -18,6 +18,7 @@ int misbehave(halide_buffer_t *input, int mode, halide_buffer_t *output) {
     if (mode == OVERRUN) output->host[size] = 1;
     if (mode == UNDERRUN) output->host[-3] = 1;
     if (mode == WRITE_INPUT) input->host[1] ^= 1;
+    if (mode == CRASH || mode == PRINT) halide_print(NULL, "so far so good\n");
     if (mode == CRASH) *(volatile int *)8 = 1;
     if (mode == HANG) for (;;) __asm__ volatile("");
     if (mode == FAIL_LATER && ++calls == 4) return halide_error(NULL, "worn out"), -7;

@@ -67,7 +67,7 @@ static void *resolve(const module *m, const char *name) {
         if (other->global) found = defined_in(other, name);
     }
     for (int i = 0; m->needed[i] && !found; i++) found = defined_in(m->needed[i], name);
-    return m->global ? board_trial_symbol(name, found) : found;
+    return m->global ? board_trial_symbol(name, found, m->base, m->code_size) : found;
 }
 
 static bool relocate(module *m, int table, int table_size) {

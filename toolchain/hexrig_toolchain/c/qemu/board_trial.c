@@ -56,8 +56,20 @@ static int release_vtcm(void *block) {
 // QuRT's threads take turns already.
 static void nothing(void) {}
 
-void *board_trial_symbol(const char *name, void *found) {
+// atomic() becomes a loop round memw_locked or memd_locked, or else takes one of the runtime's mutexes.
+static bool synchronises(const char *name, const uint32_t *code, size_t code_bytes) {
+    const uint32_t opcode_bits = 0xffa020fc, locked_store = 0xa0a00000;
+    if (!strcmp(name, "halide_mutex_array_lock")) return true;
+    if (strcmp(name, "halide_do_par_for") && strcmp(name, "halide_do_parallel_tasks")) return false;
+    for (size_t i = 0; i < code_bytes / 4; i++) {
+        if ((code[i] & opcode_bits) == locked_store) return true;
+    }
+    return false;
+}
+
+void *board_trial_symbol(const char *name, void *found, const void *code, size_t code_bytes) {
     if (!trial.order || !found) return found;
+    if (synchronises(name, code, code_bytes)) REPORT("offloaded_atomics", 1);
     if (!strcmp(name, "halide_malloc")) return allocate;
     if (!strcmp(name, "halide_free")) return release;
     if (!strcmp(name, "HAP_request_VTCM")) return request_vtcm;

@@ -4,6 +4,7 @@
 enum { HEADER_BYTES = 128, TAIL_BYTES = 256 };  // generated code may read one vector past the end
 static const uint64_t FENCE = 0x7e9c60fe7ce07e6cull;
 static size_t live, peak;
+static uintptr_t highest_refused;  // of the blocks that the port gives: NULL, or in a trial all of them
 
 size_t heap_peak(void) {
     return peak;
@@ -13,10 +14,20 @@ static uint64_t *tail_of(uint64_t *block, size_t size) {
     return block + (size + 7) / 8;
 }
 
+void poison_heap(void) {
+    highest_refused = UINTPTR_MAX;
+}
+
+__attribute__((noinline)) static void *allocate_for_trial(void *plain, size_t size) {
+    if (!plain) return NULL;
+    port_release(plain);
+    return poisoned_allocate(size);
+}
+
 void *halide_malloc(void *context, size_t size) {
-    if (__builtin_expect((int)trial.order, ORDER_NONE)) return poisoned_allocate(size);
     uint8_t *start = port_allocate(HEADER_BYTES + size + TAIL_BYTES);
-    if (!start) return NULL;
+    // One test for both, so that the counted call pays no packet for trials.
+    if (__builtin_expect((uintptr_t)start <= highest_refused, false)) return allocate_for_trial(start, size);
     uint64_t *block = (uint64_t *)(start + HEADER_BYTES);
     block[-2] = size;
     block[-1] = *tail_of(block, size) = FENCE;

@@ -122,6 +122,7 @@ static int run(state *s) {
     poison_outputs(s);
     if (work->threads) halide_set_num_threads(work->threads);
     trial = work->trial;
+    if (trial.order) poison_heap();
     stack_floor = (uint8_t *)__builtin_frame_address(0) - port_stack_bytes;
 
     port_begin(work);

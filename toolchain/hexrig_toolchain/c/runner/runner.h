@@ -10,6 +10,7 @@ void describe_pipeline(void);
 
 // heap.c
 size_t heap_peak(void);
+void poison_heap(void);  // for a trial
 
 // messages.c
 extern const char *print_key;  // under which the report keeps what the pipeline prints

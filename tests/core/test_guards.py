@@ -1,0 +1,75 @@
+"""Races, uninitialised scratch and reads past a buffer fail, and right schedules that share memory pass."""
+
+import numpy as np
+import pytest
+
+import hexrig
+
+SHARING, ORDER = "two of them change the same memory", "the order of its tasks"
+SCRATCH, SURROUNDINGS = "what its scratch memory held", "what lies round its buffers"
+HEXAGON, BOARD, OFFLOAD = {}, {"device": "sim-board"}, {"target": "offload"}
+ARM, HOST = {"target": "arm"}, {"target": "host"}
+
+
+@pytest.fixture
+def hazard(generators):
+    def run(case, where, **arguments):
+        return hexrig.run(generators / "hazards.py", {"case": case, **arguments}, **where).result
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("case", "where", "cause"),
+    [
+        ("lost_update", HEXAGON, "loop of 'total', update 0, race"),
+        ("lost_update", BOARD, SHARING),
+        ("lost_update_in_async", OFFLOAD, SHARING),
+        ("shared_scratch", HOST, SHARING),
+        ("reads_another_task", HEXAGON, ORDER),
+        ("undef_vtcm", HEXAGON, SCRATCH),
+        ("undef_vtcm", BOARD, SCRATCH),
+        ("undef_root", OFFLOAD, SCRATCH),
+        ("left_by_another_task", ARM, SCRATCH),
+        ("left_on_the_heap", HEXAGON, SCRATCH),
+        ("past_the_heap", HEXAGON, SCRATCH),
+        ("past_the_input", HOST, SURROUNDINGS),
+        ("between_rows", HEXAGON, SURROUNDINGS),
+    ],
+)
+def test_a_hazard_fails_and_is_named(hazard, case, where, cause):
+    result = hazard(case, where)
+    assert result.status == "failed"
+    assert cause in result.error
+
+
+@pytest.mark.parametrize(
+    ("case", "where"), [("atomic", HEXAGON), ("atomic", OFFLOAD), ("overlapping_tiles", HEXAGON), ("memoized", HOST)]
+)
+def test_right_sharing_passes(hazard, case, where):
+    assert hazard(case, where).status == "passed"
+
+
+def test_the_host_build_cannot_agree_by_sharing_the_fault(hazard):
+    result = hazard("undef_heap", HOST, reference=False)
+    assert (result.status, result.validation.against) == ("failed", "host")
+
+
+@pytest.mark.parametrize("where", [HEXAGON, BOARD])
+def test_counts_repeat_with_async(hazard, where):
+    results = [hazard("producers", where) for _ in range(3)]
+    assert {(result.status, result.packets) for result in results} == {("passed", results[0].packets)}
+
+
+def test_a_fault_is_found_in_a_sample_of_a_stack(generators):
+    items = np.random.default_rng(0).integers(0, 256, (40, 10, 128), np.uint8)
+    workload = hexrig.Workload(
+        generators / "hazards.py",
+        params={"case": "reads_another_task"},
+        inputs={"src": items},
+        outputs={"dst": "128x10"},
+        stacked=["src"],
+        reference=lambda src: src.cumsum(-2, np.uint8),
+    )
+    result = hexrig.run(workload).result
+    assert (result.status, ORDER in result.error) == ("failed", True)
