@@ -2,12 +2,15 @@
 #include "trial.h"
 
 enum { HEADER_BYTES = 128, TAIL_BYTES = 256 };  // generated code may read one vector past the end
-static const uint64_t FENCE = 0x7e9c60fe7ce07e6cull;
-static size_t live, peak;
-static uintptr_t highest_refused;  // of the blocks that the port gives: NULL, or in a trial all of them
+static const uint64_t FENCE = 0x7ce07e6c7ce07e6cull;
+// Together, so that one address serves for all.
+static volatile struct {
+    size_t live, peak;
+    uintptr_t highest_refused;  // of the blocks that the port gives: NULL, or in a trial all of them
+} heap;
 
 size_t heap_peak(void) {
-    return peak;
+    return heap.peak;
 }
 
 static uint64_t *tail_of(uint64_t *block, size_t size) {
@@ -15,7 +18,7 @@ static uint64_t *tail_of(uint64_t *block, size_t size) {
 }
 
 void poison_heap(void) {
-    highest_refused = UINTPTR_MAX;
+    heap.highest_refused = UINTPTR_MAX;
 }
 
 __attribute__((noinline)) static void *allocate_for_trial(void *plain, size_t size) {
@@ -27,13 +30,13 @@ __attribute__((noinline)) static void *allocate_for_trial(void *plain, size_t si
 void *halide_malloc(void *context, size_t size) {
     uint8_t *start = port_allocate(HEADER_BYTES + size + TAIL_BYTES);
     // One test for both, so that the counted call pays no packet for trials.
-    if (__builtin_expect((uintptr_t)start <= highest_refused, false)) return allocate_for_trial(start, size);
+    if (__builtin_expect((uintptr_t)start <= heap.highest_refused, false)) return allocate_for_trial(start, size);
     uint64_t *block = (uint64_t *)(start + HEADER_BYTES);
     block[-2] = size;
     block[-1] = *tail_of(block, size) = FENCE;
-    size_t now = __atomic_add_fetch(&live, size, __ATOMIC_RELAXED);
+    size_t now = __atomic_add_fetch(&heap.live, size, __ATOMIC_RELAXED), peak = heap.peak;
     // Written without a branch, so that the first call costs the same packets as the second.
-    peak = now > peak ? now : peak;
+    heap.peak = now > peak ? now : peak;
     return block;
 }
 
@@ -45,6 +48,6 @@ void halide_free(void *context, void *pointer) {
         if (!trial.order || !poisoned_release(block)) report_stray_heap();
         return;
     }
-    __atomic_sub_fetch(&live, (size_t)block[-2], __ATOMIC_RELAXED);
+    __atomic_sub_fetch(&heap.live, (size_t)block[-2], __ATOMIC_RELAXED);
     port_release((uint8_t *)block - HEADER_BYTES);
 }
