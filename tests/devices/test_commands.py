@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import socket
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -86,6 +88,24 @@ def test_doctor_walks_the_whole_chain(remote):
         "device file,tools,connection,OS and ABI,folder,QEMU,FastRPC library,unsigned process,HVX version,tiny kernel"
     )
     assert re.findall(r"^ok +(.+?)  ", done.stdout, re.MULTILINE) == steps.split(",")
+
+
+def test_doctors_report_names_neither_the_device_nor_its_user(remote, tmp_path):
+    file, report = remote.device_file(simulator="fastrpc"), tmp_path / "report.txt"
+    done = hexrig("doctor", "-d", "board", "--config", file, "--report", report)
+    assert done.returncode == 0, done.stdout + done.stderr
+    text = report.read_text()
+    for words in ("ok     tiny kernel", "hvx_units: 4", "Hz in turbo: 1324800000", "imports: ", "user and groups"):
+        assert words in text
+    assert not [name for name in ("127.0.0.1", socket.gethostname(), f"{Path.home()}/") if name in text]
+
+
+def test_doctor_writes_its_report_when_nothing_connects(tmp_path):
+    entry = {"ssh": {"host": "127.0.0.1", "port": free_port(), "user": "ada"}}
+    (tmp_path / "hexrig.yaml").write_text(json.dumps({"devices": {"board": entry}}))
+    assert hexrig("doctor", "-d", "board", "--report", "report.txt", cwd=tmp_path).returncode == 4
+    text = (tmp_path / "report.txt").read_text()
+    assert ("FAILED connection" in text, "ada@" in text, "127.0.0.1" in text) == (True, False, False)
 
 
 def first_break(file):

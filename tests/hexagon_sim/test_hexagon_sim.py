@@ -10,6 +10,7 @@ from hexrig.platforms.emulators import find_qemu
 from hexrig_toolchain import tools
 from hexrig_toolchain.linking.arithmetic import dsp_arithmetic
 from support.cli import hexrig as command
+from support.dsp_devices import PIPELINES
 
 SOURCES = Path(__file__).parent / "sdk"
 GENERATORS = Path(__file__).parents[1] / "core" / "generators"
@@ -36,6 +37,7 @@ def sdk(tmp_path, monkeypatch):
     needs = {"SOURCES": SOURCES, "C": tools.C_FOLDER, "ZIG": tools.package_folder("ziglang") / "zig"}
     for name, path in (needs | {"ARITHMETIC": dsp_arithmetic(), "QEMU": find_qemu("hexagon")}).items():
         monkeypatch.setenv(f"STAND_IN_{name}", str(path))
+    monkeypatch.setenv("STAND_IN_CORES", str(tmp_path / "cores"))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "hexrig.yaml").write_text("devices:\n  iss:\n    simulator: hexagon-sim\n")
     return root
@@ -55,6 +57,14 @@ def test_cycles_are_of_one_call_and_never_shown_as_packets_or_time(sdk, tmp_path
     assert result.cycles == [pytest.approx(2 * hexrig.run(GENERATORS / "blur.py").result.packets, rel=0.2)]
     assert hexrig.run(f"{GENERATORS}/shapes.py:lookup", device="iss").result.status == "passed"
     assert not list(tmp_path.glob("*stats*"))
+
+
+def test_it_simulates_the_devices_own_core_with_that_cores_vtcm(sdk, tmp_path):
+    (tmp_path / "hexrig.yaml").write_text(f"devices: {{iss: {{simulator: hexagon-sim, sdk: {sdk}, hvx: v75}}}}")
+    arguments = {"input": "random:256x4", "output": "256x4", "kib": 300, "vtcm": True}
+    result = hexrig.run(f"{PIPELINES}:scratch", arguments, device="iss").result
+    assert (result.status, "hvx_v68" in result.halide_target) == ("passed", True)
+    assert set((tmp_path / "cores").read_text().split()) == {"-mv75"}
 
 
 def test_doctor_names_what_is_missing(sdk, monkeypatch):

@@ -1,4 +1,5 @@
 // A program of a user's, built ahead of time against exported pipelines. Each argument is one step.
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -69,6 +70,15 @@ static int call_in_child(void) {
     return WEXITSTATUS(status);
 }
 
+// The program has used FastRPC itself before its first pipeline.
+static int keep_own_buffer(void) {
+    void *library = dlopen("libcdsprpc.so", RTLD_NOW);
+    void *(*allocate)(int, uint32_t, int) = dlsym(library, "rpcmem_alloc");
+    int (*file_of)(void *) = dlsym(library, "rpcmem_to_fd");
+    void *own = allocate(25, 1, 4096);
+    return brighten_rows(64, 3) || file_of(own) < 0;
+}
+
 static int step(const char *name, int number) {
     halide_hexagon_power_t vote = {true, number / 2, number, true, number * 2, 50, true, number ? 9 : -1};
     if (!strcmp(name, "run")) return brighten_rows(number, 3);
@@ -76,6 +86,7 @@ static int step(const char *name, int number) {
     if (!strcmp(name, "crash")) return run_stray(-1500000000, 1);
     if (!strcmp(name, "hang")) return run_stray(0, 2000000000);
     if (!strcmp(name, "threads")) return call_from_threads();
+    if (!strcmp(name, "own")) return keep_own_buffer();
     if (!strcmp(name, "fork")) return call_in_child();
     if (!strcmp(name, "on")) return halide_hexagon_power_hvx_on(NULL);
     if (!strcmp(name, "off")) return halide_hexagon_power_hvx_off(NULL);

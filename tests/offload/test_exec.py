@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 import hexrig
+from hexrig.platforms.fastrpc.board import Board
 from hexrig.platforms.fastrpc.dsp_record import read_record
 from support import cli
-from support.dsp_devices import PIPELINES, emulators_under, pretend_hardware
+from support.dsp_devices import PIPELINES, emulators_under, pretend_hardware, sim_board
 from support.dsp_programs import TARGETS, compile_program
 from support.relay import wait_until
 from support.remotes import adbd, remote, sshd  # noqa: F401
@@ -84,6 +85,25 @@ def test_an_error_a_crash_and_a_hang_each_fail_one_call(program, capfd):
         assert words in err
     assert executed.dsp.power_calls.count("turbo") == 3
     assert executed.dsp.power_calls[-4:] == ["HVX on", "1 run", "HVX off", "default"]
+
+
+def test_a_hang_that_the_device_cannot_end_ends_the_program(x86, capfd):
+    executed = hexrig.execute([x86, "hang", "run=1"], device=sim_board(Board(ends_calls_by="nothing")), dsp_timeout=0.1)
+    out, err = capfd.readouterr()
+    assert (executed.status, out) == (4, "")
+    assert "its process cannot be ended" in err
+
+
+def test_a_programs_own_shared_buffer_stays_known_to_fastrpc(x86, capfd):
+    hexrig.execute([x86, "own"])
+    assert capfd.readouterr().out == "own ok\n"
+
+
+def test_a_later_core_in_the_jits_target_becomes_v68(monkeypatch, capfd):
+    monkeypatch.setenv("HL_JIT_TARGET", "host-hvx-hvx_v73")
+    hexrig.execute(["printenv", "HL_JIT_TARGET"])
+    out, err = capfd.readouterr()
+    assert (out, "built for v68" in err) == ("host-hvx-hvx_v68\n", True)
 
 
 def test_modules_can_be_released_and_loaded_again(program, capfd):

@@ -111,3 +111,70 @@ class Maths:
         total += hl.pow(value, hl.f64(1.7)) + hl.atan2(value, hl.f64(0.3)) + hl.round(value * 10) + hl.exp(value)
         g.output[x] = total + hl.f64(hl.i64(1000003) / (hl.i64(g.input[x]) + 1) + 70001 % (hl.i32(g.input[x]) + 1))
         on_dsp(g, g.output)
+
+
+@hl.generator(name="scratch")
+class Scratch:
+    """Each task allocates `copies` blocks of `kib` KiB, on the heap or in VTCM."""
+
+    kib = hl.GeneratorParam(1)
+    copies = hl.GeneratorParam(1)
+    vtcm = hl.GeneratorParam(False)
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        memory = hl.MemoryType.VTCM if g.vtcm and g.target().has_feature(hl.TargetFeature.HVX) else hl.MemoryType.Heap
+        stages = [hl.Func(f"stage{index}") for index in range(g.copies)]
+        for index, stage in enumerate(stages):
+            stage[x, y] = g.input[x, y] + hl.u8(index + 1)
+            stage.compute_at(g.output, y).bound_storage(x, g.kib << 10).vectorize(x, 128).store_in(memory)
+        g.output[x, y] = sum(stage[x, y] for stage in stages)
+        on_dsp(g, g.output).vectorize(x, 128).parallel(y)
+
+
+@hl.generator(name="forked")
+class Forked:
+    """A producer and its consumer are two `async()` tasks."""
+
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        half = hl.Func("half")
+        half[x, y] = g.input[x, y] / 2
+        g.output[x, y] = half[x, y] + 1
+        half.compute_at(g.output, y).vectorize(x, 128).async_()
+        on_dsp(g, g.output).vectorize(x, 128)
+
+
+@hl.generator(name="prefetching")
+class Prefetching:
+    """It prefetches the row `ahead` rows further on, wherever that is."""
+
+    ahead = hl.GeneratorParam(1)
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        g.output[x, y] = g.input[x, y] / 2
+        unchecked = {"image": g.input, "at": y, "from": y, "strategy": hl.PrefetchBoundStrategy.NonFaulting}
+        on_dsp(g, g.output).vectorize(x, 128).prefetch(offset=g.ahead, **unchecked)
+
+
+@hl.generator(name="uneven")
+class Uneven:
+    """`heavy` does 300 times the work of `light`."""
+
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        light, heavy, step = hl.Func("light"), hl.Func("heavy"), hl.RDom([(0, 300)])
+        light[x, y] = g.input[x, y] / 2
+        heavy[x, y] = light[x, y]
+        heavy[x, y] = heavy[x, y] * heavy[x, y] + hl.u8(step.x)
+        g.output[x, y] = heavy[x, y]
+        light.compute_at(g.output, y).vectorize(x, 128)
+        heavy.compute_at(g.output, y).vectorize(x, 128).update().vectorize(x, 128)
+        g.output.vectorize(x, 128).parallel(y)

@@ -7,7 +7,7 @@ from pathlib import Path
 from hexrig.config import FILE_NAME, find_device_file
 from hexrig.config.writing import add_entry, check_entry
 from hexrig.devices.device import device_from
-from hexrig.doctor.diagnosis import check_folder, check_system
+from hexrig.doctor.checks import check_folder, check_system
 from hexrig.platforms.fastrpc.probe import probe_dsp
 from hexrig.transports.adb import AdbTransport
 

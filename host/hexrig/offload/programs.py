@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -24,10 +25,11 @@ from hexrig.platforms.fastrpc.dsps import SimulatedDsp, library_path
 from hexrig.platforms.fastrpc.offload import DEFAULT_DEADLINE_SECONDS, OffloadSettings, fill_folder, offload_files
 from hexrig.sites.site import Launch
 from hexrig_toolchain.errors import DeviceError, UsageError
-from hexrig_toolchain.targets import HOST_ARCH, Target
+from hexrig_toolchain.targets import HOST_ARCH, LATER_CORES, Target
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
 _ELF_MACHINE, _AARCH64 = slice(18, 20), (183).to_bytes(2, "little")
+_LATER_CORE = re.compile("|".join(f"hvx_v{core}" for core in LATER_CORES))
 _ANDROID_LOADER = b"/system/bin/linker64"
 
 
@@ -148,6 +150,9 @@ def _run_here(words: list[str], device: Device, settings: OffloadSettings, timeo
         dsp = replace(dsp, cpu=Target.parse("host"))
     fill_folder(folder, dsp, settings)
     environment = {**os.environ, **library_path(*dsp.more_folders, first=str(folder))}
+    for variable in ("HL_JIT_TARGET", "HL_TARGET"):
+        if variable in environment:
+            environment[variable] = _LATER_CORE.sub(_as_halide_has_it, environment[variable])
     libraries = [str(folder), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     if emulated:
         loader = emulators.arm_libraries()[emulators.ARM_LOADER]
@@ -166,6 +171,13 @@ def _run_here(words: list[str], device: Device, settings: OffloadSettings, timeo
         return _wait_for(words, environment, timeout)
     finally:
         _await_emulators(folder / dsp_record.FILE)
+
+
+def _as_halide_has_it(feature: re.Match[str]) -> str:
+    """Halide would abort on the name of a core that it does not know."""
+    target = Target.parse(f"hexagon-{feature[0]}")
+    print(f"hexrig: {' '.join(target.notes)}", file=sys.stderr)
+    return f"hvx_v{target.hvx}"
 
 
 def _wait_for(words: list[str], environment: dict[str, str], timeout: float | None) -> int:

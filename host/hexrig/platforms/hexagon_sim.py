@@ -43,7 +43,7 @@ class HexagonSim:
         sources = {name: tools.C_FOLDER / "runner" / name for name in ("runner.h", "job.h")}
         sources["port.c"] = tools.C_FOLDER / "ports" / "hexagon_sim.c"
         sources["HalideRuntime.h"] = tools.package_folder("halide") / "include" / "HalideRuntime.h"
-        core = f"-mv{self.target.hvx}"
+        core = f"-mv{self.config.core_for(self.target)}"
         flags = [core, "-mhvx", "-mhvx-length=128B", "-G0", "-O2", "-I.", *_MEMORY]
         command = [f"{self._tools}/bin/hexagon-clang", *flags, "port.c", *objects, "-lhexagon", "-lm", "-o", "runner"]
 
@@ -70,10 +70,11 @@ class HexagonSim:
     def measure(self, finished: Finished, report: Report) -> Measurement:
         if not any(cycles := report.numbers("cycles")):
             raise DeviceError("hexagon-sim counted no cycles.")
+        core = self.config.core_for(self.target)
         return Measurement(
             cycles=cycles,
             tools={"hexagon-tools": Path(self._tools).parent.name},
-            notes=["The cycles are hexagon-sim's, on one hardware thread; power modes do not change them."],
+            notes=[f"The cycles are hexagon-sim's, on one thread of a v{core}; power modes do not change them."],
         )
 
 

@@ -50,5 +50,7 @@ unsigned long long hexagon_sim_read_pcycles(void) {
 
 int add_translation_extended(int index, void *address, unsigned long long physical_address, unsigned page_size,
                              unsigned access, unsigned caching, unsigned asid, unsigned aa, unsigned valid_global) {
-    return syscall(SYS_MMAP, address, 1024 << page_size, 3, 0x32, -1, 0) == -1;
+    // Each bit of the size stands for a page four times as large as the one before, from 4 KiB on.
+    if (physical_address != (unsigned long long)__rdcfg(__vtcm_base) << 16) abort();
+    return syscall(SYS_MMAP, address, 4096 * page_size * page_size, 3, 0x32, -1, 0) == -1;
 }

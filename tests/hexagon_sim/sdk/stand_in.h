@@ -13,6 +13,8 @@ void free(void *block);
 unsigned long long hexagon_sim_read_pcycles(void);
 int add_translation_extended(int index, void *virtual_address, unsigned long long physical_address, unsigned page_size,
                              unsigned access, unsigned caching, unsigned asid, unsigned aa, unsigned valid_global);
+#define __vtcm_base (__HEXAGON_ARCH__ > 65 ? 0xd840 : 0xd820)
+#define __rdcfg(value) (value)
 #define SIM_ACQUIRE_HVX
 #define SIM_SET_HVX_DOUBLE_MODE
 #define SIM_RELEASE_HVX

@@ -76,17 +76,22 @@ int qurt_hvx_unlock(void) {
     return 0;
 }
 
-// VTCM is 256 KiB, 2 MiB into the tightly coupled memory, and has no mapping until one is added.
-enum { VTCM_PAGES = 64, PAGE_BYTES = 4096 };
-static const uintptr_t VTCM = 0xd8200000;
-static uint8_t pages_held[VTCM_PAGES];  // by the block that starts at each page
+// VTCM has no mapping until one is added. The simulated core says where it is; v65's is at a known place.
+#if __HEXAGON_ARCH__ > 65
+#define VTCM ((uintptr_t)__rdcfg(__vtcm_base) << 16)
+#else
+#define VTCM ((uintptr_t)0xd8200000)
+#endif
+// One page: of 256 KiB up to v66, and then of 4 MiB.
+enum { VTCM_PAGES = __HEXAGON_ARCH__ > 66 ? 1024 : 64, MAPPED_PAGE = __HEXAGON_ARCH__ > 66 ? 32 : 8, PAGE_BYTES = 4096 };
+static uint16_t pages_held[VTCM_PAGES];  // by the block that starts at each page
+static uintptr_t vtcm;
 
 void *HAP_request_VTCM(unsigned size, unsigned single_page) {
-    enum { ENTRY = 1, PAGE_OF_256_KIB = 8, ANY_ACCESS = 15, WRITE_BACK = 7, VALID_AND_GLOBAL = 3 };
-    static bool mapped;
-    if (!mapped) {
-        add_translation_extended(ENTRY, (void *)VTCM, VTCM, PAGE_OF_256_KIB, ANY_ACCESS, WRITE_BACK, 0, 0, VALID_AND_GLOBAL);
-        mapped = true;
+    enum { ENTRY = 1, ANY_ACCESS = 15, WRITE_BACK = 7, VALID_AND_GLOBAL = 3 };
+    if (!vtcm) {
+        vtcm = VTCM;
+        add_translation_extended(ENTRY, (void *)vtcm, vtcm, MAPPED_PAGE, ANY_ACCESS, WRITE_BACK, 0, 0, VALID_AND_GLOBAL);
     }
     unsigned needed = size / PAGE_BYTES + (size % PAGE_BYTES || !size);
     for (unsigned start = 0, page = 0; page < VTCM_PAGES;) {
@@ -94,13 +99,13 @@ void *HAP_request_VTCM(unsigned size, unsigned single_page) {
             start = page += pages_held[page];
         } else if (++page - start == needed) {
             pages_held[start] = needed;
-            return (void *)(VTCM + start * PAGE_BYTES);
+            return (void *)(vtcm + start * PAGE_BYTES);
         }
     }
     return NULL;
 }
 
 int HAP_release_VTCM(void *block) {
-    pages_held[((uintptr_t)block - VTCM) / PAGE_BYTES] = 0;
+    pages_held[((uintptr_t)block - vtcm) / PAGE_BYTES] = 0;
     return 0;
 }
