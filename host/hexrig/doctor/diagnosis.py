@@ -34,7 +34,7 @@ def diagnose(
             checks, examination = [], Examination(device, target)
         else:
             first, opened = _open(device, Path(config) if config else None)
-            checks, examination = [first], opened and Examination(stack.enter_context(opened), target)
+            checks, examination = [first], Examination(stack.enter_context(opened), target) if opened else None
             yield first
         for check in _checks(examination, thorough=bool(draft)) if examination else ():
             checks.append(check)

@@ -70,8 +70,8 @@ __attribute__((weak)) void HAP_debug(const char *message, int level, const char 
 
 uint32_t qurt_thread_get_id(void);
 int qurt_thread_set_priority(uint32_t thread, uint16_t priority);
-int qurt_thread_get_priority(uint32_t thread);
-int qurt_hvx_get_units(void);  // bits 8 to 15 count those of 128 bytes
+__attribute__((weak)) int qurt_thread_get_priority(uint32_t thread);
+__attribute__((weak)) int qurt_hvx_get_units(void);  // bits 8 to 15 count those of 128 bytes
 
 enum { PMU_COUNTER_0 = 0, PMU_CONFIGURATION = 4, PMU_EVENTS_0 = 5, PMU_COUNTER_4 = 6, PMU_EVENTS_4 = 10 };
 __attribute__((weak)) void qurt_pmu_set(int register_number, uint32_t value);

@@ -5,7 +5,7 @@
 // Four sizes for each power of two, so that a block wastes at most a fifth.
 enum { ALIGNMENT = 128, SMALLEST = 512, LARGEST = 1 << 30, SIZES = 4 * 30, VTCM_BLOCKS = 64 };
 // Larger blocks than this are seldom a task's own.
-enum { TASK_BYTES = 1 << 20, GROWTH_BYTES = 16 << 20 };
+enum { TASK_BYTES = 1 << 20, SPARE_BYTES = 32 << 20, GROWTH_BYTES = 16 << 20 };
 
 typedef struct block {
     struct block *next;
@@ -83,9 +83,13 @@ void memory_release(void *start) {
 // In a first call one thread may run every task before the others have started. Later they all need such blocks.
 void memory_prepare_for(int threads) {
     qurt_mutex_lock(&mutex);
+    size_t room = SPARE_BYTES;
     for (int i = index_for(0); i <= index_for(TASK_BYTES); i++) {
         block *spare;
-        for (int n = newly_made[i] * (threads - 1); n > 0 && (spare = make(i)); n--) keep(spare);
+        for (int n = newly_made[i] * (threads - 1); n > 0 && size_at(i) <= room && (spare = make(i)); n--) {
+            keep(spare);
+            room -= size_at(i);
+        }
         newly_made[i] = 0;
     }
     qurt_mutex_unlock(&mutex);

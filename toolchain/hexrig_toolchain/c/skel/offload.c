@@ -92,6 +92,8 @@ static void count_pipelines(int change) {
 void skel_close(void) {
     if (runtime) call_runtime("halide_shutdown_thread_pool", 0);
     free(messages);
+    messages = runtime = NULL;
+    log_bytes = 0;
 }
 
 void skel_threads_changed(void) {

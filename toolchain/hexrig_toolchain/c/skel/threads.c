@@ -4,13 +4,14 @@
 int __real_qurt_thread_create(uint32_t *id, qurt_thread_attributes *attributes, void (*entry)(void *), void *argument);
 
 // An unsigned process is reported to get nothing more urgent than the first.
-enum { UNSIGNED_PRIORITY = 64, HALIDES_PRIORITY = 100, LEAST_URGENT = 254, HALIDES_THREADS = 4 };
+enum { UNSIGNED_PRIORITY = 64, HALIDES_PRIORITY = 100, FASTRPCS_PRIORITY = 192, LEAST_URGENT = 254 };
+enum { HALIDES_THREADS = 4 };
 
 thread_request skel_threads;
 
 // More threads than HVX units would only wait for one.
 void threads_init(void) {
-    int units = qurt_hvx_get_units() >> 8 & 255;
+    int units = qurt_hvx_get_units ? qurt_hvx_get_units() >> 8 & 255 : 0;
     skel_threads = (thread_request){units ? units : HALIDES_THREADS, HALIDES_PRIORITY};
 }
 
@@ -21,7 +22,7 @@ void threads_set(const thread_request *request) {
 
 int threads_swap_priority(int priority) {
     uint32_t self = qurt_thread_get_id();
-    int before = qurt_thread_get_priority(self);
+    int before = qurt_thread_get_priority ? qurt_thread_get_priority(self) : FASTRPCS_PRIORITY;
     if (qurt_thread_set_priority(self, priority) && priority < UNSIGNED_PRIORITY) {
         qurt_thread_set_priority(self, UNSIGNED_PRIORITY);
     }
