@@ -13,7 +13,7 @@ import onnx_models
 import onnxruntime
 
 import hexrig
-from hexrig_kernels.networks.checking.distance import distance
+from hexrig_kernels.networks.checking.verdict import distance
 from hexrig_kernels.networks.data import photographs
 
 IMAGES = 32

@@ -1,6 +1,8 @@
 import gzip
+import inspect
 import json
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import hexrig
 from hexrig_kernels.networks.data.idx import read_idx
 from hexrig_kernels.networks.frontends.onnx.model import onnx_model
 from support import cli
-from support.onnx_models import model, normal, onnx_runtime, save
+from support.onnx_models import imported, model, normal, onnx_runtime, save
 
 HOST = hexrig.Target.parse("host")
 
@@ -107,15 +109,74 @@ def test_a_batch_is_split_into_calls_only_if_its_samples_are_independent(tmp_pat
 
 
 def test_any_onnx_name_will_do_for_a_buffer(tmp_path):
-    text = '(float[3] "gpu_0/in.1", float[3] weights) => (float[3] "12", float[3] target) {'
-    text += '"12" = Sub ("gpu_0/in.1", weights)  target = Identity (weights) }'
-    a, b = normal(3), normal(3, seed=1)
-    np.save(tmp_path / "a.npy", a.astype(np.float64))
-    run = hexrig.run(save(model(text), tmp_path), {"gpu_0/in.1": tmp_path / "a.npy", "weights": b}, target="host")
-    assert {name: array.tolist() for name, array in run.outputs.items()} == {
-        "output_12": (a - b).tolist(),
-        "target_output": b.tolist(),
-    }
+    inputs = ["gpu_0/in.1", "weights", "t0", "t3", "b0", "f0", "v0", "int", "NULL", "network", "x.min.0", "\u00e4", "?"]
+    outputs = ["12", "target", "t1", "t4", "b1", "f1", "v1", "float", "linux", "signature", "gpu_0.in/1", "\u00f6", "y"]
+    declared = (", ".join(f'float[3] "{name}"' for name in names) for names in (inputs, outputs))
+    nodes = " ".join(f'"{output}" = Relu ("{name}")' for name, output in zip(inputs, outputs, strict=True))
+    path = save(model("({}) => ({}) {{ {} }}".format(*declared, nodes)), tmp_path)
+    values = {name: normal(3, seed=seed) for seed, name in enumerate(inputs)}
+    np.save(tmp_path / "a.npy", values["t0"].astype(np.float64))
+    run = hexrig.run(path, values | {"t0": tmp_path / "a.npy"}, target="host")
+    assert run.result.status == "passed", run.result.error
+    assert list(run.outputs)[:3] == ["output_12", "target_output", "t1"]
+    assert [array.tolist() for array in run.outputs.values()] == [array.clip(0).tolist() for array in values.values()]
+
+
+def test_no_input_takes_the_name_of_a_parameter():
+    parameters = set(inspect.signature(onnx_model).parameters) - {"file", "inputs", "images"}
+    for name in parameters:
+        proto = imported(model(f"(float[3] {name}) => (float[3] y) {{ y = Relu ({name}) }}"))
+        assert onnx_model(proto, HOST, **{f"{name}_input": normal(3)}).inputs[f"{name}_input"].shape == (3,)
+    assert "layout" in parameters
+
+
+def test_random_inputs_take_a_seed():
+    proto = imported(model("(float[H, W] x) => (float[] y) { y = Softmax <axis = 0> (x) }"))
+    plain, seeded, again = (onnx_model(proto, HOST, x=f"random:5x3{seed}").inputs["x"] for seed in ("", ":7", ":7"))
+    assert seeded.shape == (3, 5)
+    assert np.array_equal(seeded, again)
+    assert not np.array_equal(seeded, plain)
+
+
+def test_a_float_tiff_and_a_jfif_are_read_as_they_look(tmp_path):
+    ramp = np.linspace(0, 1, 48, dtype=np.float32).reshape(6, 8)
+    Image.fromarray(ramp).save(tmp_path / "a.tif")
+    Image.fromarray(np.full((6, 8, 3), 51, np.uint8)).save(tmp_path / "b.jfif", "jpeg")
+    proto = imported(model("(float[N, 1, 6, 8] x) => (float[] y) { y = Relu (x) }"))
+    first, second = onnx_model(proto, HOST, images=tmp_path).inputs["x"]
+    np.testing.assert_allclose(first[0], ramp, atol=1e-6)
+    np.testing.assert_allclose(second, 0.2, atol=0.01)
+    Image.fromarray(ramp * 900).save(tmp_path / "a.tif")
+    with pytest.raises(hexrig.UsageError, match="runs from 0 to 900"):
+        onnx_model(proto, HOST, images=tmp_path)
+
+
+SUM = "(float[N, 6] a, float[N, 6] b) => (float[N, 6] y) { y = Add (a, b) }"
+
+
+@pytest.mark.parametrize("arguments", [{}, {"a": normal(4, 6)}, {"a": normal(4, 6), "b": "random:6x4:1"}])
+def test_a_library_is_never_calibrated_on_noise(tmp_path, arguments):
+    with pytest.raises(hexrig.UsageError, match="calibration=FILE"):
+        hexrig.build(save(model(SUM), tmp_path), arguments, output=tmp_path / "app")
+    assert not (tmp_path / "app").exists()
+
+
+def test_noise_is_no_calibration_set_and_no_weight_either():
+    relu = imported(model("(float[N, 6] x) => (float[] y) { y = Relu (x) }"))
+    assert onnx_model(relu, HOST, precision="int8", x=normal(4, 6), calibration=Path("random:6x9")).cannot_export
+    assert onnx_model(relu, HOST, precision="float32").cannot_export is None
+    conv = imported(model("(float[1, 2, 4, 4] x, float[3, 2, 1, 1] w) => (float[] y) { y = Conv (x, w) }"))
+    assert "Add w=FILE" in onnx_model(conv, HOST).cannot_export
+
+
+def test_inputs_that_are_not_given_come_from_the_calibration(tmp_path):
+    examples = {"a": 50 * normal(40, 6), "b": 20 * normal(40, 6, seed=1)}
+    for name, array in examples.items():
+        np.save(tmp_path / f"{name}.npy", array)
+    workload = onnx_model(imported(model(SUM)), HOST, precision="int8", calibration=tmp_path)
+    assert workload.cannot_export is None
+    assert workload.outputs["y"] == (6, 1)
+    np.testing.assert_allclose(workload.reference()["y"][:, 0], sum(examples.values())[:32], atol=2)
 
 
 @pytest.mark.parametrize("shape", ["N, 3, 4, 6", "N, 4, 6, 3", "1, 3, H, W"])

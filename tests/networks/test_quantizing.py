@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import onnx
 import pytest
@@ -6,7 +8,8 @@ from hypothesis import strategies as st
 from onnxruntime import quantization as ort
 
 import hexrig
-from hexrig_kernels.networks.checking.distance import distance, judge_distance
+from hexrig_kernels.networks.checking.verdict import distance, judge
+from hexrig_kernels.networks.frontends.onnx.model import onnx_model
 from hexrig_kernels.networks.graph.evaluation import evaluate
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.concat import Concat
@@ -15,6 +18,8 @@ from hexrig_kernels.networks.ops.shared.elementwise import Map
 from hexrig_kernels.networks.passes.calibration import calibrate
 from hexrig_kernels.networks.passes.quantizing import quantize
 from support.onnx_models import bound, model, normal, onnx_runtime, save
+
+HOST = hexrig.Target.parse("host")
 
 
 def both_precisions(binding):
@@ -81,21 +86,12 @@ def test_values_that_overflow_are_named():
 
 
 def test_two_close_classes_may_trade_places_but_another_answer_is_ruin():
-    graph = bound(model("(float[100] x) => (float[] y) { y = Softmax (x) }"), x=normal(100)).graph
-    exact, swapped = np.full((2, 100), 0.1 / 98)
+    exact, swapped = np.full((2, 100), 0.1 / 98, np.float32)
     exact[:2], swapped[:2] = (0.5, 0.4), (0.3, 0.6)
-    assert judge_distance(graph, {"y": swapped}, {"y": exact}).failure is None
-    assert "ruined" in judge_distance(graph, {"y": exact[::-1]}, {"y": exact}).failure
-
-
-def test_large_values_of_a_joined_output_do_not_hide_the_loss_of_small_ones():
-    text = """(float[16, 4] x, float[16, 20] s) => (float[] y) {
-        boxes = Relu (x)  scores = Sigmoid (s)  joined = Concat <axis = 1> (boxes, scores)  y = Transpose (joined) }"""
-    for size, ruined in ((1, False), (640, True)):
-        binding = bound(model(text), x=normal(16, 4) * size, s=normal(16, 20, seed=1))
-        _, actual, exact = both_precisions(binding)
-        assert distance(actual["y"], exact["y"]) < 0.05
-        assert (judge_distance(binding.graph, actual, exact).failure is not None) == ruined
+    binding = bound(model("(float[100] x) => (float[] y) { y = Softmax (x) }"), x=np.log(exact))
+    judged = partial(judge, binding.graph, both_precisions(binding)[0], binding.inputs)
+    assert judged({"y": swapped}).failure is None
+    assert "ruined" in judged({"y": exact[::-1]}).failure
 
 
 def test_a_calibration_that_ruins_the_network_fails_the_run(tmp_path):
@@ -147,3 +143,15 @@ def test_a_qdq_model_runs_on_hvx(tmp_path):
     run = hexrig.run(tmp_path / "qdq.onnx", {"x": x})
     assert run.result.status == "passed", run.result.error
     assert distance(run.outputs["y"], onnx_runtime(proto, x=x)["y"]) < 0.02
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_with_uint8_weights_a_result_does_not_depend_on_the_other_inputs(tmp_path, per_channel):
+    types = {"activation_type": ort.QuantType.QUInt8, "weight_type": ort.QuantType.QUInt8}
+    proto, x = qdq_model(tmp_path, per_channel=per_channel, **types), normal(3, 3, 10, 10, seed=3)
+    others = np.concatenate([x[:1], 2 + x[1:]])
+    first, second, unfed = (onnx_model(tmp_path / "qdq.onnx", HOST, **given) for given in ({"x": x}, {"x": others}, {}))
+    assert np.array_equal(first.inputs["weights"], second.inputs["weights"])
+    assert np.array_equal(first.reference()["y"][0], second.reference()["y"][0])
+    assert distance(first.reference()["y"], onnx_runtime(proto, x=x)["y"]) < 0.05
+    assert unfed.cannot_export is None

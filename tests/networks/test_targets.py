@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hexrig
-from hexrig_kernels.networks.checking.distance import distance
+from hexrig_kernels.networks.checking.verdict import distance
 from hexrig_kernels.networks.frontends.onnx.model import onnx_model
 from support import onnx_models
 from support.onnx_models import normal, onnx_runtime, save

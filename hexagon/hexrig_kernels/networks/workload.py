@@ -8,7 +8,8 @@ from pathlib import Path
 import hexrig
 from hexrig import Array, Review, Target, Tolerance, UsageError
 from hexrig_kernels.networks.binding import Binding, Model
-from hexrig_kernels.networks.checking.distance import float_tolerances, judge_distance
+from hexrig_kernels.networks.checking.rounding import rounding_tolerances
+from hexrig_kernels.networks.checking.verdict import judge
 from hexrig_kernels.networks.codegen import program
 from hexrig_kernels.networks.data.inputs import Source, is_images
 from hexrig_kernels.networks.data.labels import load_labels, review_labels
@@ -83,15 +84,14 @@ def network_workload(
     fed = feed(model, sources, options)
     graph, inputs = fed.binding.graph, fed.binding.inputs
     labels = _labels(fed.binding, options)
-    exact = cache(lambda: evaluate(graph, inputs))
     if _precision(graph, target, options) == "int8":
         built, notes, on_noise = _quantized(fed)
         given = {name: built.quantization(tensor).quantize(inputs[name]) for name, tensor in graph.inputs.items()}
-        expected = cache(lambda: evaluate(built, given))
         # The references are spared these two passes, and so they check them.
         scheduled = trim_unread(choose_layouts(built, target, options.layout))
     else:
-        built, scheduled, notes, on_noise, given, expected = graph, graph, [], False, inputs, exact
+        built, scheduled, notes, on_noise, given = graph, graph, [], False, inputs
+    expected = cache(lambda: evaluate(built, given))
     stacked = fed.drops_batch or fed.binding.calls > 1
     buffers = {**graph.inputs, **graph.outputs}
     shapes = {name: _shown(graph.shape(tensor), fed.drops_batch) for name, tensor in buffers.items()}
@@ -112,7 +112,8 @@ def network_workload(
             scores = outputs[name].reshape(len(labels), -1)
             reviews.append(review_labels(labels, scores if graph.is_probabilities(tensor) else softmax(scores, 1)))
         if built.quantized:
-            reviews.append(judge_distance(graph, outputs, shaped(exact())))
+            with hexrig.progress("Comparing with float32"):
+                reviews.append(judge(graph, built, inputs, outputs, on_noise=inputs.keys() <= set(fed.noise)))
         return _joined([*reviews, Review({"arena_bytes": lowered.arena_bytes})])
 
     return hexrig.Workload(
@@ -121,7 +122,9 @@ def network_workload(
         inputs={**shaped(given), "weights": lowered.weights},
         outputs={name: shapes[name][::-1] for name in graph.outputs},
         reference=reference,
-        tolerance=Tolerance() if built.quantized else float_tolerances(graph, inputs, exact()),
+        tolerance=Tolerance()
+        if built.quantized
+        else lambda found: rounding_tolerances(graph, inputs, expected(), found),
         stacked=list(graph.inputs) if stacked else (),
         review=review,
         limit=graph.multiply_adds // _MULTIPLY_ADDS_A_PACKET if built.quantized else None,

@@ -10,6 +10,9 @@ import halide as hl
 
 from hexrig_kernels.machine import require_dense
 
+# Halide gives these names to its own values, and makes way for an output but not for an input.
+_TEMPORARY = re.compile(r"t\d+")
+
 
 @hl.generator(name="network")
 class Network:
@@ -47,7 +50,9 @@ def buffer_names(names: Iterable[str], role: str, taken: Iterable[str] = ()) -> 
     for name in names:
         plain = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
         candidate = plain if plain[:1].isalpha() else f"{role}_{plain}".strip("_")
-        while candidate in used or keyword.iskeyword(candidate):
+        while (
+            candidate in used or keyword.iskeyword(candidate) or (role == "input" and _TEMPORARY.fullmatch(candidate))
+        ):
             candidate = f"{candidate}_{role}"
         used.add(chosen.setdefault(name, candidate))
     return chosen

@@ -1,0 +1,132 @@
+"""Decides whether an int8 network's outputs still say what those of float32 say."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from hexrig import Array, Review
+from hexrig_kernels.networks.checking.clipping import Clipping
+from hexrig_kernels.networks.checking.probing import Probed, probe
+from hexrig_kernels.networks.checking.variation import RUINED, Variances, blind_spot, lost_detail
+from hexrig_kernels.networks.graph import evaluation
+from hexrig_kernels.networks.graph.evaluation import Arrays
+from hexrig_kernels.networks.graph.graph import Graph, Layer
+
+# Outputs that hardly vary are measured against this share of their size instead.
+_LEAST_SPREAD = 0.05
+# Fewer values than this have no spread to speak of.
+_FEWEST_VALUES = 8
+# With fewer inputs than this, their own variation is too little to go by.
+_ENOUGH_INPUTS = 8
+# The losses that clipping may cause to an input, to any tensor, and to one call's input.
+_INPUT_LOSS, _TENSOR_LOSS, _CALL_LOSS = 0.1, 0.25, 0.3
+# Clipping does no harm while the outputs stay this near, as they do where a Sigmoid saturates anyway.
+_HARMLESS, _HARMLESS_IN_ONE_CALL = 0.1, 0.25
+
+
+def distance(actual: Array, exact: Array) -> float:
+    """Return the root mean square of the error, over the standard deviation of the exact values."""
+    exact = exact.astype(np.float64)
+    error, size = (np.sqrt(np.mean(np.square(values))) for values in (actual - exact, exact))
+    return float(error / max(exact.std(), _LEAST_SPREAD * size, np.finfo(np.float32).tiny))
+
+
+def judge(graph: Graph, quantized: Graph, inputs: Arrays, outputs: Arrays, *, on_noise: bool = False) -> Review:
+    """Hold a quantised network's outputs against the float graph's on the same inputs."""
+    clipping = Clipping(graph, quantized)
+    with np.errstate(all="ignore"):
+        exact = evaluation.evaluate(graph, inputs, watch=clipping.watch)
+        actual = {name: _comparable(graph, name, outputs[name].reshape(array.shape)) for name, array in exact.items()}
+        exact, parts = {name: _comparable(graph, name, array) for name, array in exact.items()}, _parts(graph)
+        distances = {name: _worst_distance(actual[name], exact[name], parts[name]) for name in exact}
+        name, worst = max(distances.items(), key=lambda item: np.nan_to_num(item[1], nan=np.inf))
+        failure = next(_harmful_clipping(clipping, worst, actual, exact), None)
+        if not failure and not worst <= RUINED:
+            failure = _ruined(name, f"its distance from float32 is {worst:.3g}")
+        failure = failure or next(_lost_variation(graph, quantized, inputs, actual, exact, parts, on_noise), None)
+        return Review({"float_distance": worst, "clipped": max(clipping.of_tensors().values())}, failure=failure)
+
+
+def _comparable(graph: Graph, name: str, values: Array) -> Array:
+    """Probabilities go by their roots, as in Hellinger's distance, so two close classes may trade places."""
+    values = values.astype(np.float64)
+    return np.sqrt(values) if graph.is_probabilities(graph.outputs[name]) else values
+
+
+def _parts(graph: Graph) -> dict[str, list[Array]]:
+    """Each output's values, marked apart by the layer or input that they were moved there from."""
+    numbers = {tensor: np.array(number + 1, np.float32) for number, tensor in enumerate(graph.tensors)}
+
+    def number(graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
+        return evaluation.reference(graph, layer, operands) if layer.op.only_moves else numbers[layer.output]
+
+    inputs = {name: np.full((1, *graph.shape(tensor)), numbers[tensor]) for name, tensor in graph.inputs.items()}
+    moved = evaluation.evaluate(graph, inputs, number)
+    return {name: [np.asarray(array[0] == origin) for origin in np.unique(array)] for name, array in moved.items()}
+
+
+def _worst_distance(actual: Array, exact: Array, parts: Sequence[Array]) -> float:
+    """A detector joins boxes of hundreds to scores below one, whose loss the boxes would hide."""
+    apart = [distance(actual[:, part], exact[:, part]) for part in parts if len(exact) * part.sum() >= _FEWEST_VALUES]
+    return float(np.max([distance(actual, exact), *apart]))
+
+
+def _harmful_clipping(clipping: Clipping, worst: float, actual: Arrays, exact: Arrays) -> Iterator[str]:
+    def message(what: str, loss: float) -> str:
+        return (
+            f"{what} lies outside the calibrated range: what is clipped amounts to {loss:.0%} of its deviation. "
+            "Give calibration=FILE with inputs like those of the run, or use precision=float32."
+        )
+
+    for name, (loss, by_call) in clipping.of_inputs().items():
+        if loss > _INPUT_LOSS and worst > _HARMLESS:
+            yield message(f"The input '{name}'", loss)
+        for call in np.flatnonzero(by_call > _CALL_LOSS):
+            if any(distance(actual[output][call], exact[output][call]) > _HARMLESS_IN_ONE_CALL for output in exact):
+                yield message(f"In call {call}, the input '{name}'", by_call[call])
+    for tensor, loss in clipping.of_tensors().items():
+        if loss > _TENSOR_LOSS and worst > _HARMLESS:
+            yield message(f"The tensor '{tensor}'", loss)
+
+
+def _lost_variation(
+    graph: Graph,
+    quantized: Graph,
+    inputs: Arrays,
+    actual: Arrays,
+    exact: Arrays,
+    parts: dict[str, list[Array]],
+    on_noise: bool,
+) -> Iterator[str]:
+    calls = evaluation.count_calls(inputs)
+    # A deep network gives nearly the same result for all noise, and that says nothing about it.
+    differ = not on_noise and any((array != array[:1]).any() for array in inputs.values())
+    for by_own_inputs in [True] * differ + [False] * (not differ or calls < _ENOUGH_INPUTS):
+        for name, probed in probe(graph, inputs, vary_strength=not by_own_inputs).items():
+            error, signal = _error_and_signal(graph, name, actual[name], exact[name], probed, by_own_inputs)
+            shares, sizes = Variances.across_calls(probed.unsaturated), np.square(exact[name]).mean(0)
+            for part in parts[name]:
+                if found := blind_spot(error, signal, shares, sizes, part):
+                    yield _ruined(name, found)
+    for name, tensor in graph.outputs.items():
+        unit = 0 if quantized.is_float(tensor) else quantized.quantization(tensor).scale
+        for part in [] if graph.is_probabilities(tensor) else parts[name]:
+            if found := lost_detail(actual[name], exact[name], part, unit):
+                yield _ruined(name, found)
+
+
+def _error_and_signal(
+    graph: Graph, name: str, actual: Array, exact: Array, probed: Probed, by_own_inputs: bool
+) -> tuple[Variances, Variances]:
+    """Either the run's own inputs show what varies, or made-up ones do, and then the whole error counts."""
+    if by_own_inputs:
+        return Variances.across_calls(actual - exact), Variances.across_calls(exact)
+    results = np.concatenate([exact[:1], _comparable(graph, name, probed.values)])
+    return Variances(np.square(actual - exact).mean(0), len(exact)), Variances.across_calls(results)
+
+
+def _ruined(name: str, why: str) -> str:
+    return (
+        f"Quantisation has ruined '{name}': {why}, and the most is {RUINED}. "
+        "Calibrate on inputs like those of the run, or use precision=float32."
+    )

@@ -1,0 +1,133 @@
+"""What an int8 run must show to pass. The integer reference stands in for the device, which gives the same bits."""
+
+import numpy as np
+import pytest
+
+import hexrig
+from hexrig_kernels.networks.frontends.onnx.model import onnx_model
+from support import onnx_models
+from support.onnx_models import imported, model, normal
+
+HOST = hexrig.Target.parse("host")
+
+
+def review(proto, **arguments):
+    workload = onnx_model(imported(proto), HOST, precision="int8", **arguments)
+    return workload.review(workload.reference())
+
+
+def pictures(count, side, seed=0):
+    """Smooth shapes with fine grain on top, from 0 to about 1."""
+    y, x = np.ogrid[:side, :side]
+    phases = 6 * normal(count, 1, 1, 1, seed=seed)
+    return (0.5 + 0.4 * np.sin(x / 40 + y / 60 + phases) + 0.01 * normal(count, 1, side, side)).astype(np.float32)
+
+
+def pointwise(weights, bias, then="Identity"):
+    text = f"(float[N, 12, 5, 6] x) => (float[] y) {{ a = Conv (x, w, b)  y = {then} (a) }}"
+    return model(text, w=normal(6, 12, 1, 1) * np.float32(weights).reshape(-1, 1, 1, 1), b=np.float32(bias))
+
+
+@pytest.mark.parametrize("count", [1, 2, 12])
+@pytest.mark.parametrize("then", ["Identity", "Relu"])
+def test_a_small_channel_beside_large_ones_is_not_lost_unnoticed(count, then):
+    proto = pointwise([90, 90, 90, 90, 0.05, 90], [200, 0, 0, 50, 0.4, 0], then)
+    found = review(proto, x=normal(count, 12, 5, 6))
+    assert found.metrics["float_distance"] < 0.05
+    assert "at [:, 4, :, :]" in found.failure
+
+
+@pytest.mark.parametrize("count", [1, 3, 12])
+def test_offsets_do_not_hide_that_the_variation_is_lost(count):
+    found = review(pointwise([0.1] * 6, [-900, -400, 100, 300, 700, 1000]), x=normal(count, 12, 5, 6))
+    assert found.metrics["float_distance"] < 0.05
+    assert "from input to input" in found.failure
+
+
+def test_a_pattern_over_the_positions_does_not_hide_that_either():
+    proto = model("(float[N, 1, 6, 6] x) => (float[] y) { y = Add (x, pattern) }", pattern=normal(6, 6) * 2000)
+    assert "from input to input" in review(proto, x=normal(10, 1, 6, 6, seed=1)).failure
+
+
+def test_an_output_is_not_blind_to_a_small_feature_of_the_input():
+    proto = model("(float[N, 4] x) => (float[] y) { y = Mul (x, k) }", k=np.float32([1e-3, 1e-3, 1e-3, 0.2]))
+    assert "at [:, 3]" in review(proto, x=normal(40, 4) * np.float32([1e3, 1e3, 1e3, 1])).failure
+
+
+def test_inputs_that_differ_by_less_than_a_unit_give_a_constant_output():
+    proto = model("(float[N, 8] x) => (float[] y) { y = MatMul (x, w) }", w=(8, 5))
+    assert "as a whole" in review(proto, x=500 + normal(20, 8) / 10).failure
+
+
+@pytest.mark.parametrize("count", [1, 4])
+@pytest.mark.parametrize(("detour", "passes"), [(0.5, True), (7, False)])
+def test_an_image_must_keep_its_detail(count, detour, passes):
+    """The hidden layer carries the picture on top of an offset, which leaves it few of the 256 values."""
+    text = "(float[N, 1, 48, 48] x) => (float[] y) { a = Conv (x, one, up)  y = Conv (a, one, down) }"
+    proto = model(text, one=np.ones((1, 1, 1, 1), np.float32), up=np.float32([detour]), down=np.float32([-detour]))
+    found = review(proto, x=pictures(count, 48))
+    assert found.metrics["float_distance"] < 0.3
+    assert found.failure is None if passes else "between neighbours" in found.failure
+
+
+def test_large_values_of_a_joined_output_do_not_hide_the_loss_of_small_ones():
+    text = """(float[16, 4] x, float[16, 20] s) => (float[] y) {
+        boxes = Relu (x)  scores = Sigmoid (s)  joined = Concat <axis = 1> (boxes, scores)  y = Transpose (joined) }"""
+    assert review(model(text), x=normal(16, 4), s=normal(16, 20, seed=1)).failure is None
+    assert "ruined" in review(model(text), x=normal(16, 4) * 640, s=normal(16, 20, seed=1)).failure
+
+
+@pytest.fixture
+def calibration(tmp_path):
+    np.save(tmp_path / "examples.npy", normal(50, 24, seed=5))
+    return tmp_path / "examples.npy"
+
+
+def perceptron():
+    text = "(float[N, 24] x) => (float[] y) { a = MatMul (x, v)  b = Relu (a)  y = MatMul (b, w) }"
+    return model(text, v=(24, 24), w=(24, 7))
+
+
+def test_inputs_outside_the_calibrated_range_fail(calibration):
+    assert review(perceptron(), x=normal(20, 24), calibration=calibration).failure is None
+    found = review(perceptron(), x=2.4 * normal(20, 24), calibration=calibration)
+    assert found.metrics["float_distance"] < 0.5
+    assert "'x' lies outside the calibrated range" in found.failure
+
+
+def test_one_clipped_input_among_many_fails():
+    x = normal(3000, 24)
+    x[2000] *= 5
+    assert "In call 2000" in review(perceptron(), x=x).failure
+
+
+def test_a_clipped_tensor_is_named_though_the_input_is_in_range(calibration):
+    text = "(float[N, 24] x) => (float[] y) { total = MatMul (x, ones)  a = LeakyRelu (total)  y = MatMul (a, w) }"
+    proto = model(text, ones=np.ones((24, 9), np.float32), w=(9, 3))
+    assert (
+        "The tensor 'total' lies outside"
+        in review(proto, x=normal(30, 1) / 1.5 + normal(30, 24) / 9, calibration=calibration).failure
+    )
+
+
+def test_clipping_that_the_output_does_not_feel_is_harmless(calibration):
+    proto = model("(float[N, 24] x) => (float[] y) { y = HardSigmoid <alpha = 0.3> (x) }")
+    found = review(proto, x=3 * normal(20, 24), calibration=calibration)
+    assert found.metrics["clipped"] > 0.25
+    assert found.failure is None
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 9, 40])
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (onnx_models.classifier, (3, 12, 11)),
+        (perceptron, (24,)),
+        # A channel that is nearly always off, and a class that never comes up.
+        (lambda: pointwise([1] * 6, [0, 0, -9, 0, -12, 1], "Relu"), (12, 5, 6)),
+        (lambda: pointwise([0.3] * 6, [-2, -3, -14, -1, -9, -2], "Sigmoid"), (12, 5, 6)),
+    ],
+)
+def test_a_sound_network_passes_with_any_number_of_inputs(make, shape, count):
+    assert review(make(), x=normal(count, *shape, seed=count)).failure is None
+    assert review(make(), count=count).failure is None
