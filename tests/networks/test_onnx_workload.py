@@ -155,10 +155,8 @@ SUM = "(float[N, 6] a, float[N, 6] b) => (float[N, 6] y) { y = Add (a, b) }"
 
 
 @pytest.mark.parametrize("arguments", [{}, {"a": normal(4, 6)}, {"a": normal(4, 6), "b": "random:6x4:1"}])
-def test_a_library_is_never_calibrated_on_noise(tmp_path, arguments):
-    with pytest.raises(hexrig.UsageError, match="calibration=FILE"):
-        hexrig.build(save(model(SUM), tmp_path), arguments, output=tmp_path / "app")
-    assert not (tmp_path / "app").exists()
+def test_a_library_is_never_calibrated_on_noise(arguments):
+    assert "calibration=FILE" in onnx_model(imported(model(SUM)), HOST, precision="int8", **arguments).cannot_export
 
 
 def test_noise_is_no_calibration_set_and_no_weight_either():

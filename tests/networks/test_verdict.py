@@ -131,3 +131,10 @@ def test_clipping_that_the_output_does_not_feel_is_harmless(calibration):
 def test_a_sound_network_passes_with_any_number_of_inputs(make, shape, count):
     assert review(make(), x=normal(count, *shape, seed=count)).failure is None
     assert review(make(), count=count).failure is None
+
+
+def test_a_single_result_is_judged_by_how_much_it_could_vary(calibration):
+    proto = model("(float[N, 24] x) => (float[] y) { y = MatMul (x, w) }", w=np.ones((24, 1), np.float32))
+    x = normal(1, 24)
+    assert review(proto, x=x - x.mean()).failure is None
+    assert review(proto, x=x + 9, calibration=calibration).failure

@@ -55,7 +55,7 @@ def blind_spot(error: Variances, signal: Variances, shares: Variances, sizes: Ar
         # Neighbouring values vary together, so they count for less than their number.
         weight = np.sqrt(counts[worst])
         freedoms = error.freedom * weight, max(signal.freedom, shares.freedom) * weight
-        if ratios[worst] > _SOUND * _by_chance(*freedoms, np.count_nonzero(counts)):
+        if ratios[worst] > _SOUND * _by_chance(*freedoms, int(np.count_nonzero(counts))):
             place = ", ".join(str(worst[axis]) if axis in kept else ":" for axis in range(part.ndim))
             where = f"at [{place}]" if kept else "as a whole" if part.all() else "in one of the parts that it joins"
             return f"{where}, its error is {ratios[worst]:.2g} times what float32 varies by from input to input"

@@ -1,6 +1,7 @@
 """Decides whether an int8 network's outputs still say what those of float32 say."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -39,11 +40,13 @@ def judge(graph: Graph, quantized: Graph, inputs: Arrays, outputs: Arrays, *, on
         actual = {name: _comparable(graph, name, outputs[name].reshape(array.shape)) for name, array in exact.items()}
         exact, parts = {name: _comparable(graph, name, array) for name, array in exact.items()}, _parts(graph)
         distances = {name: _worst_distance(actual[name], exact[name], parts[name]) for name in exact}
-        name, worst = max(distances.items(), key=lambda item: np.nan_to_num(item[1], nan=np.inf))
-        failure = next(_harmful_clipping(clipping, worst, actual, exact), None)
-        if not failure and not worst <= RUINED:
-            failure = _ruined(name, f"its distance from float32 is {worst:.3g}")
-        failure = failure or next(_lost_variation(graph, quantized, inputs, actual, exact, parts, on_noise), None)
+        worst = float(np.max(list(distances.values())))
+        failures = itertools.chain(
+            _harmful_clipping(clipping, worst, actual, exact),
+            _too_far(distances, exact),
+            _lost_variation(graph, quantized, inputs, actual, exact, parts, on_noise),
+        )
+        failure = next(failures, None)
         return Review({"float_distance": worst, "clipped": max(clipping.of_tensors().values())}, failure=failure)
 
 
@@ -69,6 +72,13 @@ def _worst_distance(actual: Array, exact: Array, parts: Sequence[Array]) -> floa
     """A detector joins boxes of hundreds to scores below one, whose loss the boxes would hide."""
     apart = [distance(actual[:, part], exact[:, part]) for part in parts if len(exact) * part.sum() >= _FEWEST_VALUES]
     return float(np.max([distance(actual, exact), *apart]))
+
+
+def _too_far(distances: Mapping[str, float], exact: Arrays) -> Iterator[str]:
+    """A few values may lie near zero by chance, so those are left to the test of their variation."""
+    for name, found in distances.items():
+        if np.isnan(found) or (found > RUINED and exact[name].size >= _FEWEST_VALUES):
+            yield _ruined(name, f"its distance from float32 is {found:.3g}")
 
 
 def _harmful_clipping(clipping: Clipping, worst: float, actual: Arrays, exact: Arrays) -> Iterator[str]:
