@@ -1,6 +1,6 @@
 """Runs one call under different conditions, and finds which of them changes its outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -46,7 +46,8 @@ class Reruns:
             return measure(), [run() for run in rest]
         if self._runner.platform.timed:
             return measure(), gather(rest)
-        measured, *outcomes = gather([measure, *rest])
+        runs: list[Callable[[], Outcome]] = [measure, *rest]
+        measured, *outcomes = gather(runs)
         assert isinstance(measured, Execution)
         return measured, outcomes
 

@@ -37,7 +37,7 @@ def trials(runner: Runner, bound: Bound, settings: Settings, *, checked: bool = 
     measured, outcomes = reruns.measured_and(UNUSUAL if checked else ())
     ended = [outcome for outcome in outcomes if isinstance(outcome, Execution)]
     sharing = sharing_in([run.report for run in ended], runner)
-    causes = [partial(reruns.cause, *pair) for pair in zip(UNUSUAL, outcomes, strict=False)]
+    causes: list[Callable[[], str]] = [partial(reruns.cause, *pair) for pair in zip(UNUSUAL, outcomes, strict=False)]
     threads = _threads_to_try(runner, settings, ended, sharing)
     if threads:
         outcomes.append(reruns.on_threads(threads))

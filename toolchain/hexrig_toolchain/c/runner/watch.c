@@ -4,7 +4,7 @@
 #include "trial.h"
 
 // The words that one loop may read in all. Later loops get fewer, so that a network of many layers stays quick.
-enum { FIRST_BUDGET = 1 << 20, LOOPS_TO_HALVE_IT = 2 };
+enum { FIRST_BUDGET = 1 << 19, LOOPS_TO_HALVE_IT = 2 };
 enum { FEWEST_GROUPS = 5, MOST_GROUPS = 251 };
 // Every word of a region is watched where the budget allows, and always in a region of up to this many.
 enum { SMALL_WORDS = 2048 };
