@@ -2,6 +2,7 @@ import itertools
 import math
 import shutil
 import statistics
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -149,3 +150,25 @@ def test_a_released_winner_still_runs_and_can_be_replaced():
     (result,) = hexrig.load_results("r.json")
     assert {"channels": 8, "width": 16, "height": 16, "strip": 2}.items() <= result.params.items()
     TUNED_FILE.check("im2col.tuned")
+
+
+def test_a_candidate_cannot_win_by_being_given_a_smaller_output():
+    Path("rounding.py").write_text(
+        textwrap.dedent("""
+        import halide as hl
+
+        @hl.generator(name="rounding")
+        class Rounding:
+            tail = hl.GeneratorParam("ShiftInwards")
+            input = hl.InputBuffer(hl.UInt(8), 1)
+            output = hl.OutputBuffer(hl.UInt(8), 1)
+
+            def generate(g):
+                x = hl.Var("x")
+                g.output[x] = g.input[x] + 1
+                g.output.vectorize(x, 128, getattr(hl.TailStrategy, g.tail))
+        """)
+    )
+    job = hexrig.Job("rounding.py", {"input": "random:250"})
+    found = hexrig.tune(job, {"tail": ["RoundUp", "ShiftInwards"]})
+    assert statuses(found, "tail") == {"RoundUp": "error", "ShiftInwards": "passed"}

@@ -89,7 +89,7 @@ class Dispatcher:
         # A name may come to stand for another file: a link is moved, or a missing input is supplied.
         located = job.located()
         arguments = {name: as_text(value) for name, value in located.arguments.items()}
-        settings = vars(replace(located, arguments=arguments, usual_timeouts=None))
+        settings = vars(replace(located, arguments=arguments, usual_timeouts=None, usual_sizes=None))
         as_written = [str(job.workload), {name: as_text(value) for name, value in job.arguments.items()}]
         return digest(as_written, settings, self._configs[job.device])
 

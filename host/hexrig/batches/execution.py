@@ -4,6 +4,7 @@ import hashlib
 import time
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 
@@ -31,7 +32,8 @@ def execute(job: Job, device: Device, turn: AbstractContextManager[object] | Non
         with using_processor():
             started = time.monotonic()
             options: Options = {**job.options, "timeout": build_timeout}
-            prepared = prepare(job.workload, job.arguments, device, options, checked_with=job.checked_with)
+            like = {name: tuple(starmap(range, sides)) for name, sides in (job.usual_sizes or {}).items()}
+            prepared = prepare(job.workload, job.arguments, device, options, checked_with=job.checked_with, like=like)
             build_seconds = time.monotonic() - started
             # A check that cannot be made fails again below, in its turn.
             with suppress(HexrigError):
@@ -46,7 +48,8 @@ def execute(job: Job, device: Device, turn: AbstractContextManager[object] | Non
         # A remote device's failure may be its cable's.
         outcome.transient |= device.is_remote and isinstance(error, DeviceError)
         return outcome
-    return Outcome(run.result, int(run.result.status == "failed"), build_seconds, run_seconds, basis)
+    sizes = {name: [(side.start, side.stop) for side in region] for name, region in prepared.bound.regions.items()}
+    return Outcome(run.result, int(run.result.status == "failed"), build_seconds, run_seconds, basis, sizes)
 
 
 def run_in_turn(prepared: Prepared, settings: Settings) -> tuple[Run, float]:

@@ -17,6 +17,8 @@ from hexrig.runs.options import Options
 from hexrig_toolchain.errors import HexrigError, TransientError, UnsupportedError
 from hexrig_toolchain.targets import Target
 
+Sizes = dict[str, list[tuple[int, int]]]  # by buffer, the start and the end of each side
+
 
 @dataclass(frozen=True)
 class Job:
@@ -39,6 +41,8 @@ class Job:
     """Without a reference, the output must be that of the workload with these arguments."""
     usual_timeouts: tuple[float, float] | None = None
     """For a build and for a run, where `timeout` is not given."""
+    usual_sizes: Sizes | None = None
+    """Those of another outcome. Outputs that are not given take them, so that no candidate wins by computing less."""
     pad: bool = False
     no_check: bool = False
     estimate: bool | Literal["auto"] | None = None
@@ -113,6 +117,7 @@ class Outcome(Struct):
     build_seconds: float = 0.0  # on this computer's clock; never shown as the workload's cost
     run_seconds: float = 0.0
     basis: str = ""  # a digest of all that it rests on; empty where that cannot be known
+    sizes: Sizes = {}
     unsupported: bool = False  # the device lacks the target
     transient: bool = False  # another attempt may end otherwise
     resumed: bool = False

@@ -102,9 +102,11 @@ class _Search:
         return self.state.job
 
     def job_for(self, values: Mapping[str, str]) -> Job:
-        timeouts = self.timeouts if self.usual else _LEAST_TIMEOUTS
         return replace(
-            self.state.job.with_arguments(values), checked_with=self.standard.arguments, usual_timeouts=timeouts
+            self.state.job.with_arguments(values),
+            checked_with=self.standard.arguments,
+            usual_timeouts=self.timeouts,
+            usual_sizes=self.usual.sizes if self.usual else None,
         )
 
     def starting_points(self) -> list[Point]:
@@ -127,17 +129,10 @@ class _Search:
         ]
 
     def explore(self, points: Iterable[Point]) -> None:
-        jobs = (self.job_for(self.space.arguments(point)) for point in points)
-        again = []
-        for job, outcome in self.dispatcher.run(itertools.chain([self.standard], jobs)):
-            if job is self.standard:
-                self._take_standard(outcome)
-            elif job.usual_timeouts is _LEAST_TIMEOUTS and outcome.result.status == "error" and not outcome.resumed:
-                # It started beside the standard, before anyone knew how long this workload needs.
-                again.append(job)
-            else:
-                self._take(job, outcome)
-        for job, outcome in self.dispatcher.run(replace(job, usual_timeouts=self.timeouts) for job in again):
+        """The standard runs first and alone, since it sets every candidate's sizes and time."""
+        for _, outcome in self.dispatcher.run([self.standard]):
+            self._take_standard(outcome)
+        for job, outcome in self.dispatcher.run(self.job_for(self.space.arguments(point)) for point in points):
             self._take(job, outcome)
 
     def confirm(self, device: str, top: int) -> None:

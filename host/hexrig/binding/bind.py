@@ -39,6 +39,11 @@ class Bound:
         return {name: crop(array, self.call.layouts[name].region, self.wanted[name]) for name, array in outputs.items()}
 
     @property
+    def regions(self) -> dict[str, Region]:
+        """Where the data of each input lies, and what was asked of each output."""
+        return {**{name: layout.region for name, layout in self.call.layouts.items()}, **self.unpadded, **self.wanted}
+
+    @property
     def values_as_given(self) -> dict[str, Array]:
         """The scalars, and the inputs without any padding."""
         values, layouts = self.call.values, self.call.layouts
@@ -48,13 +53,18 @@ class Bound:
         }
 
 
-def bind(case: Case, runner: Runner, *, pad: bool = False) -> Bound:
-    """Load or draw the inputs, and choose the sizes that were not given. Only `pad` lets a given size grow."""
+def bind(case: Case, runner: Runner, *, pad: bool = False, like: Mapping[str, Region] | None = None) -> Bound:
+    """Load or draw the inputs, and choose the sizes that were not given. Only `pad` lets a given size grow.
+
+    `like` has the `regions` of another build's call. With the same given sizes, the outputs are as large as its are.
+    """
     signature = runner.signature
     notes: list[str] = []
     scalars, data, given = _read_arguments(case, signature, notes)
     queries = Queries(runner, scalars, case.sources)
     given = _by_leader(queries, given)
+    if like and all(shape_of(region) == shape_of(like.get(name, ())) for name, region in given.items()):
+        given = {name: like[name] for name in queries.outputs if name in like} | given
     queries.check_bytes(
         {name: Layout(region, dense_strides(region), queries.buffers[name].dtype) for name, region in given.items()}
     )
@@ -99,7 +109,7 @@ def rebind(bound: Bound, runner: Runner) -> Bound:
         raise UsageError("its arguments differ")
     values = bound.values_as_given
     queries = Queries(runner, {name: value for name, value in values.items() if name not in first.layouts})
-    regions = {**{name: layout.region for name, layout in first.layouts.items()}, **bound.unpadded, **bound.wanted}
+    regions = bound.regions
     sizes = Sizing(queries, _by_leader(queries, regions), pad=True, movable=False).settle()
     layouts = {name: replace(layout, items=first.layouts[name].items) for name, layout in sizes.layouts.items()}
     values |= {name: extend(values[name], regions[name], layouts[name].region) for name in queries.inputs}

@@ -27,8 +27,6 @@ Layouts = dict[str, Layout]
 MAX_BUFFER_BYTES = 2**31 - 1
 MAX_DSP_BYTES = 2**31 - (64 << 20)
 _LARGEST_ALIGNMENT = 1024
-# Halide's codes for a `bound` that is too small, an access outside a buffer, and `specialize_fail`.
-_REJECTED = re.compile(r"The pipeline returned error -(?:2|4|31):")
 # A pipeline that calls these has checks of sizes in its body, which a bounds query never reaches.
 _LATE_CHECKS = (b"halide_error_explicit_bounds_too_small", b"halide_error_specialize_fail")
 
@@ -162,10 +160,6 @@ class Queries:
                 runner.run(call, Settings(timeout=runner.timeout))
             except UsageError as error:
                 reason = str(error)
-            except RunError as error:
-                if not _REJECTED.match(str(error)):
-                    raise
-                reason = _REJECTED.sub("The pipeline refuses these buffers:", str(error))
             (folder / "reason").write_text(reason)
 
         key = (runner.pipeline.objects, runner.program.executable, job_file.encode(Action.RUN, call, Settings()).hex())

@@ -29,7 +29,8 @@ from hexrig_toolchain.processes import gather
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
-_CONSTRAINT_VIOLATED = -8  # halide_error_code_constraint_violated
+# Halide's codes for a `bound` that is too small, an access outside a buffer, a constraint, and `specialize_fail`.
+_SIZES_REJECTED = (-2, -4, -8, -31)
 _FOR_FIRMWARE, _FROM_FIRMWARE = "hexrig.trial", "hexrig.found"  # see c/qemu/board_trial.c
 
 
@@ -112,7 +113,7 @@ class Runner:
             for file, path in (keep or {}).items():
                 if (folder / file).exists():
                     shutil.move(folder / file, path)
-            if report.last("status") == _CONSTRAINT_VIOLATED:
+            if report.last("status") in _SIZES_REJECTED:
                 sizes = ", ".join(f"'{name}' is {spell(layout.region)}" for name, layout in call.layouts.items())
                 raise UsageError("\n".join([f"The pipeline refuses these buffers: {sizes}.", *report.texts("error")]))
             self._raise_for(finished, report, settings.timeout)

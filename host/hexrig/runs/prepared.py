@@ -1,6 +1,6 @@
 """A case that is built and has its data and its check, and can be run as often as needed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +18,7 @@ from hexrig.devices.runner import Runner
 from hexrig.loading.arguments import Arguments
 from hexrig.loading.cases import Case, load_case
 from hexrig.loading.catalog import WorkloadSource
+from hexrig.model.layouts import Region
 from hexrig.model.measurement import Measurement
 from hexrig.model.results import Result
 from hexrig.model.workload import Array
@@ -134,17 +135,19 @@ def prepare(
     *,
     instrument: Instrument | None = None,
     checked_with: Arguments | None = None,
+    like: Mapping[str, Region] | None = None,
 ) -> Prepared:
     """Build the workload, settle its inputs and choose its check. Nothing is measured yet.
 
     Without a reference, the output must be that of the workload with the arguments `checked_with`, or with its own.
+    `like` is as for `bind`.
     """
     target, timeout = device.target(options.get("target", "hexagon")), settings_for(device, options).timeout
     device.platform(target)  # refuses an unsupported target before any work
     case = load_case(workload, arguments, target, timeout)
     needs_standard = checked_with is not None and not case.workload.reference
     standard = load_case(workload, checked_with or {}, target, timeout) if needs_standard else None
-    return prepare_case(case, target, device, options, instrument=instrument, standard=standard)
+    return prepare_case(case, target, device, options, instrument=instrument, standard=standard, like=like)
 
 
 def prepare_case(
@@ -155,6 +158,7 @@ def prepare_case(
     *,
     instrument: Instrument | None = None,
     standard: Case | None = None,
+    like: Mapping[str, Region] | None = None,
 ) -> Prepared:
     """As `prepare`, for a case that is already loaded."""
     core = core_for(device, target, options)
@@ -167,7 +171,7 @@ def prepare_case(
         ]
     )
     assert isinstance(runner, Runner)
-    bound = bind(case, runner, pad=bool(options.get("pad")))
+    bound = bind(case, runner, pad=bool(options.get("pad")), like=like)
 
     def expect(call: Bound) -> dict[str, Array]:
         if isinstance(host, HostBuild):
