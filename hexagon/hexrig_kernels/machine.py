@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import halide as hl
 
 HVX_BYTES = 128
+# A thread needs an HVX unit. Kernels are planned for four, and their larger layers also for the six of recent DSPs.
 HVX_THREADS = 4
+MOST_HVX_THREADS = 6
 # The bytes that one lane of a dot-product instruction takes, and the alignment of a scalar load of them.
 WORD = 4
 

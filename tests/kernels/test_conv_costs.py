@@ -88,5 +88,5 @@ def test_each_target_uses_its_instructions(target, instructions, tmp_path):
     assert [name for name in instructions if name not in assembly] == []
 
 
-def test_four_threads_give_the_same_bytes():
-    passing("conv", square(96, 10, 192, 5), threads=4)
+def test_six_threads_give_the_same_bytes():
+    passing("conv", square(96, 10, 192, 5), threads=6)

@@ -30,7 +30,7 @@ def profiled(name):
 
 @pytest.mark.parametrize(
     ("name", "packets_a_vector"),
-    [("im2col", 2.9), ("add", 4.8), ("max_pool", 24), ("average_pool", 16), ("depthwise", 26.5), ("softmax", 88)],
+    [("im2col", 3.2), ("add", 4.8), ("max_pool", 24), ("average_pool", 16), ("depthwise", 30.5), ("softmax", 88)],
 )
 def test_other_shapes_are_as_fast(name, packets_a_vector):
     run = profiled(name)
@@ -78,7 +78,7 @@ def test_work_is_shared_and_prefetched(name, tmp_path):
     assembly = (tmp_path / f"{name}.s").read_text()
     assert "l2fetch" in assembly
     assert re.search(r"call .*halide_do_par_for", assembly)
-    passing(name, LARGE[name], threads=4)
+    passing(name, LARGE[name], threads=6)
 
 
 @pytest.mark.parametrize("name", LARGE)

@@ -10,8 +10,13 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.hvx.generating import read_params, with_params
-from hexrig_kernels.hvx.strips import PARALLEL_BYTES, prefetch, task
-from hexrig_kernels.machine import HVX_THREADS, SCRATCH_BYTES, Machine, ceil_div, require_dense
+from hexrig_kernels.hvx.strips import prefetch, task
+from hexrig_kernels.hvx.tasks import (
+    PARALLEL_BYTES,
+    task_count,
+    threads_for,
+)
+from hexrig_kernels.machine import SCRATCH_BYTES, Machine, ceil_div, require_dense
 from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.shape import Shape, Tensor, batch, channel, position, x, y
 from hexrig_kernels.window import require_bytes
@@ -108,18 +113,17 @@ def _schedule(a: Tensor, b: Tensor, output: hl.Func, shape: Shape, machine: Mach
     run, runs = (shape.size, 1) if joined else (image, shape.batch)
     lanes = machine.vector_bytes if run >= machine.vector_bytes else 1
     parallel = COST * shape.size >= PARALLEL_BYTES
-    pieces = ceil_div(HVX_THREADS, runs) if parallel else 1
-    pieces *= ceil_div(run, pieces * TASK_BYTES)
-    vector, lane, piece = hl.vars("vector lane piece")
+    parts = task_count(ceil_div(run, TASK_BYTES), runs, threads_for(COST * shape.size))
+    vector, lane, part = hl.vars("vector lane part")
     output.fuse(channel, x, position).fuse(position, y, position)
     if joined:
         output.fuse(position, batch, position)
     output.split(position, vector, lane, lanes, hl.TailStrategy.ShiftInwards).vectorize(lane)
-    output.split(vector, task if joined else piece, vector, ceil_div(run, lanes * pieces), hl.TailStrategy.ShiftInwards)
+    output.split(vector, task if joined else part, vector, ceil_div(run, lanes * parts), hl.TailStrategy.ShiftInwards)
     if not joined:
-        output.fuse(piece, batch, task)
+        output.fuse(part, batch, task)
     output.never_partition([task])
-    if run > pieces * UNROLLED_VECTORS * lanes:
+    if run > parts * UNROLLED_VECTORS * lanes:
         output.unroll(vector, UNROLLED_VECTORS, hl.TailStrategy.GuardWithIf)
     if parallel:
         output.parallel(task)

@@ -9,8 +9,12 @@ import hexrig
 from hexrig_kernels.convolution.costs import cost, least_cost
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.stores import Stores
-from hexrig_kernels.convolution.tasks import PARALLEL_COST, cache_bytes, strip_bytes
+from hexrig_kernels.convolution.tasks import Tasks, cache_bytes, strip_bytes
 from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.hvx.tasks import (
+    task_count,
+    with_idle_time,
+)
 from hexrig_kernels.machine import HVX_THREADS, STRIP_BYTES, WEIGHT_BYTES, WORD, ceil_div
 from hexrig_kernels.window import require_addressable, require_at_least
 
@@ -115,7 +119,13 @@ def _row_lengths(whole: Tiling) -> set[int]:
     margins = across.span + across.before + across.after
     fewest_tiles = ceil_div(SECTION_MARGINS * margins, whole.pixels * whole.fold * across.stride)
     # Narrower sections make up for the columns that they share.
-    counts = fitting, *[fitting + 1, 2 * fitting] * (fitting > 1), ceil_div(HVX_THREADS, whole.rows * whole.images)
+    rows = whole.rows * whole.images
+    counts = (
+        fitting,
+        *[fitting + 1, 2 * fitting] * (fitting > 1),
+        ceil_div(HVX_THREADS, rows),
+        task_count(fitting, rows),
+    )
     return {
         min(max(ceil_div(whole.tiles, sections), fewest_tiles) * whole.pixels, whole.columns) for sections in counts
     }
@@ -124,5 +134,6 @@ def _row_lengths(whole: Tiling) -> set[int]:
 def _rank(tiling: Tiling) -> Rank:
     """What the hardware needs comes before the count of packets."""
     overflow = max(cache_bytes(tiling, 1) - WEIGHT_BYTES - HVX_THREADS * STRIP_BYTES, 0)
-    starved = tiling.rows * tiling.images * tiling.blocks < HVX_THREADS and cost(tiling) >= PARALLEL_COST
-    return overflow, starved, cost(tiling)
+    tasks = Tasks.of(tiling)
+    starved = tasks.parallel and tiling.rows * tiling.images * tiling.blocks < HVX_THREADS
+    return overflow, starved, with_idle_time(cost(tiling), tasks.balance)

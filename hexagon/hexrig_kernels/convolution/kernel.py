@@ -100,6 +100,7 @@ def _schedule_preparation(
         func.store_in(hl.MemoryType.Stack if size <= STACK_BYTES and not shared else hl.MemoryType.Heap)
 
     def share_rows(stage: hl.Func | hl.Stage, count: int) -> None:
+        # Not one row to a task: LLVM would then copy it with memcpy, which is scalar.
         stage.split(row, part, row, ceil_div(count, HVX_THREADS), hl.TailStrategy.GuardWithIf).parallel(part)
 
     if rows.copy is not None:

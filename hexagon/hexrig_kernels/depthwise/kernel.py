@@ -55,7 +55,7 @@ def depthwise(
     stores, strips = (_store_directly if layout.direct else _store_through_scratch)(filtering.result, output, tiling)
 
     reads = layout.window.y.reach(tiling.strip * layout.band) * layout.source.row
-    task = share(last_update(output), strips, tiling.tasks, reads, [], machine, parallel=tiling.is_parallel)
+    task = share(last_update(output), strips, tiling.tasks, reads, [], machine, tiling.work)
 
     def keep(scratch: hl.Func, consumer: hl.Func, loop: Loop, rows: hl.Var, height: int, row_bytes: int) -> None:
         scratch.compute_at(consumer, loop).hoist_storage(output, task).bound_storage(rows, height)

@@ -5,10 +5,19 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from hexrig_kernels.depthwise.layout import HELD_WEIGHTS, QUARTERS, Layout
-from hexrig_kernels.hvx.strips import PARALLEL_BYTES, strip_height
-from hexrig_kernels.machine import HVX_THREADS, SCRATCH_BYTES, WORD, ceil_div, round_up
+from hexrig_kernels.hvx.strips import rows_in_scratch
+from hexrig_kernels.hvx.tasks import (
+    BALANCED,
+    PARALLEL_BYTES,
+    balance,
+    task_sizes,
+    threads_for,
+    with_idle_time,
+)
+from hexrig_kernels.machine import SCRATCH_BYTES, WORD, ceil_div, round_up
 
 # Costs are in HVX packets.
+TASK_COST = 250
 TILE_COST = 60
 WORD_ROW_COST = 12
 INTERLEAVE_COST = 6  # for a vector of each of four rows
@@ -50,13 +59,19 @@ class Tiling:
 
     @property
     def shares_tiles(self) -> bool:
-        """Whether each tile is a task, because the strips alone are too few for the threads."""
-        return self.layout.direct and self.strips * self.layout.result.batch < HVX_THREADS and self.is_parallel
+        """Whether each tile is a task, because strips alone cannot keep the threads equally busy."""
+        layout = self.layout
+        return layout.direct and balance(layout.bands, 1, layout.result.batch, threads_for(self.work)) < BALANCED
+
+    @property
+    def images(self) -> int:
+        """How many images are cut into strips. Where each tile is a task, it counts as one."""
+        return self.layout.result.batch * (self.tiles if self.shares_tiles else 1)
 
     @property
     def tasks(self) -> int:
         """How many units of work the threads can share."""
-        return self.strips * self.layout.result.batch * (self.tiles if self.shares_tiles else 1)
+        return self.strips * self.images
 
     @property
     def periods(self) -> int:
@@ -141,11 +156,6 @@ class Tiling:
         """The multiply-adds of the whole layer."""
         return self.layout.result.size * self.layout.window.taps
 
-    @property
-    def is_parallel(self) -> bool:
-        """Whether the layer is large enough to repay waking the other threads."""
-        return self.work >= PARALLEL_BYTES
-
     def cost(self) -> float:
         """Estimate the packets that one image takes."""
         layout = self.layout
@@ -165,13 +175,16 @@ class Tiling:
 @cache
 def choose_tiling(layout: Layout) -> Tiling:
     """Find the cheapest tiling that fits the cache and busies every thread, or else the nearest to that."""
-    tilings = (_tallest(each) for tile in _tiles(layout) for each in _with_any_period(layout, tile))
-    return min(tilings, key=_rank)
+    tilings = (each for tile in _tiles(layout) for each in _with_any_period(layout, tile))
+    return min((tall for each in tilings for tall in _with_any_strip(each)), key=_rank)
 
 
-def _rank(tiling: Tiling) -> tuple[int, bool, float]:
-    starved = tiling.tasks < HVX_THREADS and tiling.work >= STARVED_WORK
-    return max(tiling.scratch_bytes, SCRATCH_BYTES), starved, tiling.cost()
+def _rank(tiling: Tiling) -> tuple[int, int, float]:
+    layout, threads = tiling.layout, threads_for(tiling.work)
+    idle = max(max(threads) - tiling.tasks, 0) if tiling.work >= STARVED_WORK else 0
+    cost = tiling.cost() * layout.result.batch + TASK_COST * tiling.tasks
+    busy = balance(layout.bands, tiling.strip, tiling.images, threads)
+    return max(tiling.scratch_bytes, SCRATCH_BYTES), idle, with_idle_time(cost, busy)
 
 
 def _tiles(layout: Layout) -> set[int]:
@@ -198,8 +211,9 @@ def _can_pair(layout: Layout, tile: int, pixels: int) -> bool:
     return layout.band == 1 or layout.distinct == 1 or shares_whole_vectors
 
 
-def _tallest(tiling: Tiling) -> Tiling:
+def _with_any_strip(tiling: Tiling) -> Iterator[Tiling]:
     layout, row = tiling.layout, tiling.pitch * WORD
     each = layout.word_row(1, 0) * row + tiling.kept_bytes + layout.band * tiling.computed_pitch
-    bands = replace(layout.result, height=layout.bands)
-    return replace(tiling, strip=strip_height(bands, tiling.work, each, layout.word_rows(0) * row))
+    most = rows_in_scratch(each, layout.word_rows(0) * row)
+    for strip in task_sizes(layout.bands, most, tiling.images, threads_for(tiling.work)):
+        yield replace(tiling, strip=strip)

@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 
 import halide as hl
 
-from hexrig_kernels.machine import HVX_BYTES, HVX_THREADS, SCRATCH_BYTES, ceil_div, round_up
+from hexrig_kernels.hvx.tasks import (
+    task_count,
+)
+from hexrig_kernels.machine import HVX_BYTES, SCRATCH_BYTES, ceil_div, round_up
 from hexrig_kernels.shape import Shape, batch
 from hexrig_kernels.window import Axis
 
@@ -27,11 +30,11 @@ class Sections:
     margin: int = 0
 
     @classmethod
-    def of(cls, shape: Shape, axis: Axis, outputs: int, pixel_bytes: int) -> "Sections":
-        """Cut a row of `outputs` windows, which needs `pixel_bytes` of the cache for each input pixel."""
+    def of(cls, shape: Shape, axis: Axis, outputs: int, pixel_bytes: int, rows: int) -> "Sections":
+        """Cut `rows` rows of `outputs` windows. One of them needs `pixel_bytes` of the cache for each input pixel."""
         needed = axis.reach(outputs) * pixel_bytes
         # Half as wide as would fit, so that a strip has more than one row.
-        spacing = ceil_div(outputs, round_up(ceil_div(2 * needed, SCRATCH_BYTES), HVX_THREADS))
+        spacing = ceil_div(outputs, task_count(ceil_div(2 * needed, SCRATCH_BYTES), rows))
         # Where that adds little, every offset is whole vectors.
         unit = HVX_BYTES // math.gcd(HVX_BYTES, shape.channels)
         unit = unit if 8 * unit <= spacing else 1

@@ -3,31 +3,41 @@
 import halide as hl
 
 from hexrig_kernels.hvx.funcs import prefetch_region
-from hexrig_kernels.machine import HVX_THREADS, PREFETCH_BYTES, SCRATCH_BYTES, STACK_BYTES, Machine, ceil_div, round_up
+from hexrig_kernels.hvx.tasks import (
+    PARALLEL_BYTES,
+    task_size,
+    threads_for,
+)
+from hexrig_kernels.machine import PREFETCH_BYTES, SCRATCH_BYTES, STACK_BYTES, Machine
 from hexrig_kernels.shape import Shape, Tensor, batch, y
 
-# Work is counted in bytes streamed in the same time. Below a thousand HVX packets, waking threads takes longer.
-PARALLEL_BYTES = 128 * 1024
+# Starting a strip takes about a hundred packets: the call, its scratch and its prefetch.
+START_BYTES = 12 * 1024
 
 strip, task = hl.vars("strip task")
 
 
 def strip_height(output: Shape, work: int, scratch_per_row: int, shared_scratch: int = 0) -> int:
-    """The most output rows to a strip that fit the cache and leave every thread some."""
-    strips = ceil_div(output.height, max((SCRATCH_BYTES - shared_scratch) // scratch_per_row, 1))
-    if work >= PARALLEL_BYTES:
-        multiple = ceil_div(HVX_THREADS, output.batch)
-        strips = round_up(strips, multiple)
-        if ceil_div(output.height, ceil_div(output.height, strips)) < multiple:
-            return max(output.height // strips, 1)
-    return ceil_div(output.height, strips)
+    """Choose the output rows to a strip, so that it fits the cache and the threads are equally busy.
+
+    `shared_scratch` holds the rows that a strip has in common with the next, and which each reads and writes again.
+    """
+    start = (START_BYTES + 2 * shared_scratch) * output.height * output.batch / max(work, 1)
+    return task_size(
+        output.height, rows_in_scratch(scratch_per_row, shared_scratch), output.batch, threads_for(work), start
+    )
+
+
+def rows_in_scratch(scratch_per_row: int, shared_scratch: int) -> int:
+    """The most output rows whose scratch fits a task's share of the cache."""
+    return (SCRATCH_BYTES - shared_scratch) // scratch_per_row
 
 
 def images_in_strip(output: Shape, rows: int, work: int, image_bytes: int) -> int:
     """How many small images share the cost of starting a task, if each needs `image_bytes` of the cache."""
-    tasks = HVX_THREADS if work >= PARALLEL_BYTES else 1
-    most = max(min(output.batch // tasks, PREFETCH_BYTES // image_bytes), 1)
-    return ceil_div(output.batch, ceil_div(output.batch, most)) if rows >= output.height else 1
+    if rows < output.height:
+        return 1
+    return task_size(output.batch, PREFETCH_BYTES // image_bytes, threads=threads_for(work))
 
 
 def split_into_strips(
@@ -56,14 +66,13 @@ def share(
     size: int,
     sources: list[Tensor],
     machine: Machine,
-    *,
-    parallel: bool,
+    work: int,
 ) -> hl.Var | hl.RVar:
     """Split an outermost `loop`, whose turns each read `size` bytes, into tasks that one prefetch covers."""
     outer = task if isinstance(loop, hl.Var) else hl.RVar(task.name())
-    together = max(min(turns // HVX_THREADS if parallel else turns, PREFETCH_BYTES // size), 1)
+    together = task_size(turns, PREFETCH_BYTES // size, threads=threads_for(work))
     stage.split(loop, outer, loop, together, hl.TailStrategy.GuardWithIf).never_partition([outer, loop])
-    if parallel and turns > 1:
+    if work >= PARALLEL_BYTES and turns > 1:
         stage.parallel(outer)
     for source in sources if size <= PREFETCH_BYTES else []:
         prefetch(stage, source, outer, 0, machine)

@@ -134,7 +134,9 @@ class _Unfolding:
         # Rows that a long stride skips are never copied, nor are the pixels between windows that are one wide.
         kept = min(down.stride, down.filter)
         rest, across = replace(shape, width=shape.width - skipped), replace(across, before=before)
-        sections = Sections.of(rest, across, len(windows), shape.channels * down.filter)
+        sections = Sections.of(
+            rest, across, len(windows), shape.channels * down.filter, self.result.height * shape.batch
+        )
         if across.filter == 1:
             padded, pixels_apart = PaddedRows("padded", sections.crop, across, sections.windows, machine), 1
         else:

@@ -44,7 +44,8 @@ def pool(
         return
 
     padded_across, padded_down = counts_across.min() < across.filter, counts_down.min() < down.filter
-    sections = Sections.of(shape, across, result.width, channels * (reduction.bytes(down.filter) + down.stride))
+    pixel_bytes = channels * (reduction.bytes(down.filter) + down.stride)
+    sections = Sections.of(shape, across, result.width, pixel_bytes, result.height * result.batch)
     crop, reduction = sections.crop, reduction.cropped(sections.crop)
 
     # The algebra. Each of these gives the value at a position of a row of one section.

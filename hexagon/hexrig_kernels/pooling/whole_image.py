@@ -6,8 +6,14 @@ import halide as hl
 
 from hexrig_kernels.hvx.funcs import last_update
 from hexrig_kernels.hvx.rows import keep_in_order
-from hexrig_kernels.hvx.strips import PARALLEL_BYTES, prefetch, scratch_memory, share, task
-from hexrig_kernels.machine import HVX_THREADS, PREFETCH_BYTES, Machine, ceil_div, round_up
+from hexrig_kernels.hvx.strips import prefetch, scratch_memory, share, task
+from hexrig_kernels.hvx.tasks import (
+    PARALLEL_BYTES,
+    task_count,
+    task_size,
+    threads_for,
+)
+from hexrig_kernels.machine import PREFETCH_BYTES, Machine, ceil_div, round_up
 from hexrig_kernels.pooling.reductions import Reduction, Term
 from hexrig_kernels.shape import Shape, Tensor, batch, channel, position, x, y
 
@@ -57,14 +63,14 @@ class Grouping:
         return ceil_div(self.run, self.machine.vector_bytes)
 
     @property
-    def pieces(self) -> int:
-        """The threads that share an image."""
-        return ceil_div(HVX_THREADS, self.shape.batch) if self.shape.size >= PARALLEL_BYTES else 1
+    def parts(self) -> int:
+        """How many tasks share an image."""
+        return task_count(1, self.shape.batch, threads_for(self.shape.size))
 
     @property
     def by_channel(self) -> bool:
         """Whether a pixel is wide enough to share out, and to need no partial results in memory."""
-        return self.group == 1 and self.vectors >= self.pieces
+        return self.group == 1 and self.vectors >= self.parts
 
     @property
     def chunks(self) -> int:
@@ -73,7 +79,7 @@ class Grouping:
         # A prefetch takes in whole rows.
         fetched = max(PREFETCH_BYTES - 2 * self.shape.row, PREFETCH_BYTES // 2)
         chunks = max(ceil_div(groups, MOST_DEPTH), ceil_div(groups * self.run, fetched))
-        return min(round_up(chunks, self.pieces), groups)
+        return min(round_up(chunks, self.parts), groups)
 
     @property
     def depth(self) -> int:
@@ -163,12 +169,12 @@ def _reduce_in_chunks(source: Tensor, partial: hl.Func, grouping: Grouping, redu
 
 
 def _share_channels(source: Tensor, output: hl.Func, grouping: Grouping) -> None:
-    shape, machine, piece = grouping.shape, grouping.machine, hl.Var("piece")
+    shape, machine, part = grouping.shape, grouping.machine, hl.Var("part")
     # One fetch takes the same few vectors of every pixel.
     fetched = PREFETCH_BYTES // (grouping.pixels * machine.vector_bytes)
-    vectors = max(min(grouping.vectors // grouping.pieces, fetched), 1)
-    output.split(channel, piece, channel, vectors, hl.TailStrategy.GuardWithIf)
-    output.reorder(channel, x, y, piece, batch).fuse(piece, batch, task).never_partition_all()
+    vectors = task_size(grouping.vectors, fetched, shape.batch, threads_for(shape.size))
+    output.split(channel, part, channel, vectors, hl.TailStrategy.GuardWithIf)
+    output.reorder(channel, x, y, part, batch).fuse(part, batch, task).never_partition_all()
     if shape.size >= PARALLEL_BYTES:
         output.parallel(task)
     if fetched and shape.channels <= PREFETCH_BYTES:
@@ -181,14 +187,14 @@ def _share_chunks(source: Tensor, output: hl.Func, partial: hl.Func, grouping: G
     image, width = grouping.pixels * shape.channels, machine.vector_bytes
     size = grouping.chunks * (grouping.run + 2 * width) * partial.type().bytes()
     partial.align_storage(position, width // partial.type().bytes())
-    if grouping.pieces > 1:
+    if grouping.parts > 1:
         partial.compute_root().store_in(scratch_memory(size * shape.batch, machine))
         machine.place(filling.fuse(chunk, batch, task).parallel(task))
         machine.place(output)
     else:
-        share(output, batch, shape.batch, image, [source], machine, parallel=shape.size >= PARALLEL_BYTES)
+        share(output, batch, shape.batch, image, [source], machine, shape.size)
         partial.compute_at(output, batch).hoist_storage(output, task).store_in(scratch_memory(size, machine))
     if (
-        grouping.pieces > 1 or image > PREFETCH_BYTES
+        grouping.parts > 1 or image > PREFETCH_BYTES
     ) and grouping.depth * grouping.run + 2 * shape.row <= PREFETCH_BYTES:
-        prefetch(filling, source, task if grouping.pieces > 1 else chunk, 0, machine)
+        prefetch(filling, source, task if grouping.parts > 1 else chunk, 0, machine)

@@ -4,8 +4,13 @@ import halide as hl
 
 from hexrig_kernels.hvx.generating import read_params, with_params
 from hexrig_kernels.hvx.opaque import unseen_zero
-from hexrig_kernels.hvx.strips import PARALLEL_BYTES, prefetch, scratch_memory, share, task
-from hexrig_kernels.machine import HVX_THREADS, SCRATCH_BYTES, Machine, ceil_div, require_dense, round_up
+from hexrig_kernels.hvx.strips import prefetch, scratch_memory, share, task
+from hexrig_kernels.hvx.tasks import (
+    task_count,
+    task_size,
+    threads_for,
+)
+from hexrig_kernels.machine import SCRATCH_BYTES, Machine, ceil_div, require_dense, round_up
 from hexrig_kernels.shape import Tensor
 from hexrig_kernels.softmax.algorithm import Probabilities, block, half, index, lane, row
 from hexrig_kernels.softmax.arithmetic import Logits
@@ -26,14 +31,14 @@ def softmax(source: Tensor, output: hl.Func, logits: Logits, machine: Machine) -
     turning, width = Transposition(logits.classes, machine), machine.vector_bytes
     by_row = logits.rows * (ceil_div(logits.classes, width) * VECTOR_COST + ROW_COST)
     by_block = ceil_div(logits.rows, turning.rows) * (turning.size // width * TRANSPOSED_COST + BLOCK_COST)
-    parallel = min(by_row, by_block) * width >= PARALLEL_BYTES
+    work = min(by_row, by_block) * width
     if by_block < by_row and BLOCK_COPIES * turning.size <= SCRATCH_BYTES:
-        _rows_in_lanes(source, output, logits, turning, parallel=parallel)
+        _rows_in_lanes(source, output, logits, turning, work)
     else:
-        _classes_in_lanes(source, output, logits, machine, parallel=parallel)
+        _classes_in_lanes(source, output, logits, machine, work)
 
 
-def _classes_in_lanes(source: Tensor, output: hl.Func, logits: Logits, machine: Machine, *, parallel: bool) -> None:
+def _classes_in_lanes(source: Tensor, output: hl.Func, logits: Logits, machine: Machine, work: int) -> None:
     """The tensor is one block. Each stage takes a few rows at a time, so that HVX has long loops."""
     classes, stored = logits.classes, machine.lanes_within(logits.classes)
     lanes = machine.vector_bytes if machine.hvx else stored
@@ -50,13 +55,12 @@ def _classes_in_lanes(source: Tensor, output: hl.Func, logits: Logits, machine: 
     held = ROW_COPIES * round_up(classes, lanes)
     output.vectorize(index, stored, hl.TailStrategy.ShiftInwards)
     if held > SCRATCH_BYTES:
-        _share_each_row(source, output, parts, classes, machine)
+        _share_each_row(source, output, parts, classes, machine, work // logits.rows)
         return
-    most = max(min(logits.rows // (HVX_THREADS if parallel else 1), MOST_ROWS, SCRATCH_BYTES // held), 1)
-    groups = ceil_div(logits.rows, most)
-    rows = ceil_div(logits.rows, groups)
+    rows = task_size(logits.rows, min(MOST_ROWS, SCRATCH_BYTES // held), threads=threads_for(work))
+    groups = ceil_div(logits.rows, rows)
     output.split(row, group, row, rows, hl.TailStrategy.ShiftInwards)
-    outermost = share(output, group, groups, rows * classes, [source], machine, parallel=parallel)
+    outermost = share(output, group, groups, rows * classes, [source], machine, work)
     _reduce_rows(parts, output, group)
     _add_pairs(parts.lane_sums, parts.pairs.x, parts.pairs.y)
     for each in parts.terms, parts.result:
@@ -79,10 +83,12 @@ def _add_pairs(sums: hl.Func, pair: hl.RVar, along: hl.RVar) -> None:
     sums.unroll(half).update().reorder(pair, lane, half, along).atomic().vectorize(pair).unroll(half)
 
 
-def _share_each_row(source: Tensor, output: hl.Func, parts: Probabilities, classes: int, machine: Machine) -> None:
+def _share_each_row(
+    source: Tensor, output: hl.Func, parts: Probabilities, classes: int, machine: Machine, work: int
+) -> None:
     """A row whose exponentials overflow the scratch is cut into tasks, and they are computed twice."""
     width, outer, inner = machine.vector_bytes, hl.RVar("outer"), hl.RVar("inner")
-    tasks = round_up(ceil_div(ROW_COPIES * classes, SCRATCH_BYTES), HVX_THREADS)
+    tasks = task_count(ceil_div(ROW_COPIES * classes, SCRATCH_BYTES), threads=threads_for(work))
     vectors = ceil_div(classes, width * tasks)
 
     def by_task(func: hl.Func, along: hl.RVar) -> tuple[hl.Func, hl.Func]:
@@ -106,7 +112,7 @@ def _share_each_row(source: Tensor, output: hl.Func, parts: Probabilities, class
     machine.place(output.unroll(index, 2, hl.TailStrategy.ShiftInwards))
 
 
-def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Transposition, *, parallel: bool) -> None:
+def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Transposition, work: int) -> None:
     machine, classes, rows = turning.machine, logits.classes, min(turning.rows, logits.rows)
     width, blocks, size = machine.vector_bytes, ceil_div(logits.rows, rows), rows * classes
     incoming, outgoing, zero = two_sided("incoming"), two_sided("outgoing"), unseen_zero()
@@ -135,7 +141,7 @@ def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Tra
     output[index, row] = hl.undef(hl.UInt(8))
     output[*logit] = turning.result(outgoing, at, r.z) ^ zero
     stage = output.update().allow_race_conditions().vectorize(r.x)
-    outermost = share(stage, r.z, blocks, size, [source], machine, parallel=parallel)
+    outermost = share(stage, r.z, blocks, size, [source], machine, work)
 
     for each in (func for stages in parts.reductions for func in stages[:2]):
         each.compute_at(outgoing, per_vector).vectorize(row).update().vectorize(row)
