@@ -10,7 +10,7 @@ devices:
       known_hosts: ~/.ssh/known_hosts
     hvx: v66
     workdir: /var/tmp/hexrig  # not mounted noexec
-    threads: 4
+    threads: 4                # one for each HVX unit, if left out
     priority: 100             # 1 to 255; lower is more urgent
     timeout: 120              # seconds
 
@@ -23,4 +23,5 @@ devices:
     dsp_library_path: [/usr/lib/rfsa/adsp, /opt/dsp]
     sdk: /opt/Hexagon_SDK/6.2.0.1   # link with the SDK's linker in place of lld
     sign: ./tools/sign-skel.sh      # relative to this file
+    link: libraries                 # a variant that `hexrig doctor --report` found to load
     clock_scaling: true             # as an application would run; timings then vary more

@@ -4,5 +4,5 @@ devices:
   iss:
     simulator: hexagon-sim
     sdk: /opt/Hexagon_SDK/6.2.0.1  # leave it out where HEXAGON_SDK_ROOT is set
-    hvx: v68
+    hvx: v73                       # the core that it simulates
     timeout: 3600                  # it is far slower than QEMU

@@ -4,7 +4,7 @@ devices:
   phone:
     adb: {serial: 1A2B3C4D}  # as `adb devices` prints it; `adb: {}` is the only attached device
     hvx: v68                 # `hexrig doctor -d phone` reads it from the DSP
-    power: turbo             # low_2, low, low_plus, nominal, nominal_plus, turbo or default
+    power: turbo             # low_2, low, low_plus, nominal, nominal_plus, turbo, turbo_plus, max or default
 
   phone-wifi:
     adb: {address: "192.168.1.40:5555"}  # after `adb tcpip 5555`

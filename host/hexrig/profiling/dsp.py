@@ -1,5 +1,6 @@
-"""Attributes a real DSP's time to Funcs and layers. c/skel/profile.c takes the figures."""
+"""Attributes a real DSP's time to Funcs and layers. c/skel/profile.c and layers.c take the figures."""
 
+import copy
 import math
 import statistics
 from collections import Counter, defaultdict
@@ -8,8 +9,8 @@ from dataclasses import replace
 
 from hexrig.devices.runner import Runner
 from hexrig.model.results import Cost, Profile
+from hexrig.platforms.fastrpc.whole_pipeline import FastRpc
 from hexrig.protocol.job_file import MAX_ITERATIONS, Settings
-from hexrig.protocol.report import Report
 from hexrig.runs.prepared import Prepared
 from hexrig_toolchain import tools
 from hexrig_toolchain.errors import DeviceError
@@ -21,37 +22,51 @@ _SAMPLING_SECONDS = 1.0
 
 
 def profile_dsp(prepared: Prepared, settings: Settings, seconds: Sequence[float]) -> Profile:
-    """A profiled build is a little slower, so it gives only the shares; `seconds` are the plain build's samples."""
+    """The profiled runs give only shares, of the median of `seconds`, which are the plain run's samples."""
+    median, layers = statistics.median(seconds), prepared.case.workload.layers
+    iterations = settings.iterations or min(math.ceil(_SAMPLING_SECONDS / median), MAX_ITERATIONS)
+    settings = replace(settings, timed=True, iterations=iterations)
+    samples = _sample_funcs(prepared, settings)
+    if not layers:
+        everything = sum(samples.values(), Counter[str]())
+        return Profile(_funcs({FUNCTION: everything}, [(FUNCTION, median)]))
+    steps = [(part, median * share) for part, share in _time_steps(prepared, settings)]
+    rest = median - sum(time for _, time in steps)
+    return Profile(_funcs(samples, [*steps, (FUNCTION, rest)]), _layers(steps, rest, layers))
+
+
+def _sample_funcs(prepared: Prepared, settings: Settings) -> dict[str, Counter[str]]:
+    """How often the DSP was found in each Func, by the pipeline that the Func belongs to."""
     plain, sources = prepared.runner, prepared.case.sources
     profiled = replace(sources, c_files=[*sources.c_files, tools.C_FOLDER / "skel/profile.c"])
     # Halide compiles `profile` for a DSP only where the target names no OS.
     runner = Runner(profiled, replace(plain.target, os="noos").with_features("profile"), plain.device)
-    median = statistics.median(seconds)
-    iterations = settings.iterations or min(math.ceil(_SAMPLING_SECONDS / median), MAX_ITERATIONS)
-    report = runner.run(prepared.bound.call, replace(settings, timed=True, iterations=iterations)).report
-
-    total = report.last("profiled_ticks")
-    if not total:
-        raise DeviceError("The DSP's timer did not advance during the profile.")
-    steps = [
-        (part, median * ticks / total)
-        for part, ticks in zip(report.texts("step"), report.numbers("step_ticks"), strict=True)
-    ]
-    rest = median - sum(time for _, time in steps)
-    return Profile(_funcs(report, [*steps, (FUNCTION, rest)]), _layers(steps, rest, prepared.case.workload.layers))
-
-
-def _funcs(report: Report, timed: Sequence[tuple[str, float]]) -> list[Cost]:
-    """Each pipeline's time, as the timer gave it, is divided among its Funcs by their samples."""
+    report = runner.run(prepared.bound.call, settings).report
     samples: defaultdict[str, Counter[str]] = defaultdict(Counter)
     rows = zip(report.texts("sampled_part"), report.texts("sampled_func"), report.numbers("samples"), strict=True)
     for part, func, count in rows:
         samples[part][func if part == FUNCTION else f"{part}/{func}"] += count
     if not samples:
         raise DeviceError("The pipeline is too quick for the DSP's profiler to sample. Give it a larger input.")
+    return samples
+
+
+def _time_steps(prepared: Prepared, settings: Settings) -> list[tuple[str, float]]:
+    """Each call of a part, in order, with its share of the time. The code is the plain build's, only linked anew."""
+    runner = copy.copy(prepared.runner)
+    assert isinstance(runner.platform, FastRpc)
+    runner.program = runner.platform.program(runner.pipeline, timed_parts=list(prepared.case.sources.parts))
+    report = runner.run(prepared.bound.call, settings).report
+    if not (total := report.last("profiled_ticks")):
+        raise DeviceError("The DSP's timer did not advance during the profile.")
+    return list(zip(report.texts("step"), (ticks / total for ticks in report.numbers("step_ticks")), strict=True))
+
+
+def _funcs(samples: Mapping[str, Counter[str]], timed: Sequence[tuple[str, float]]) -> list[Cost]:
+    """Each pipeline's time is divided among its Funcs by their samples."""
     funcs: defaultdict[str, float] = defaultdict(float)
     for part, time in timed:
-        shares = samples[part] or Counter([_BETWEEN_LAYERS if part == FUNCTION else part])
+        shares = samples.get(part) or Counter([_BETWEEN_LAYERS if part == FUNCTION else part])
         for name, count in shares.items():
             funcs[name] += time * count / shares.total()
     return [Cost(name, seconds=funcs[name]) for name in sorted(funcs, key=lambda name: -funcs[name])]
@@ -59,8 +74,6 @@ def _funcs(report: Report, timed: Sequence[tuple[str, float]]) -> list[Cost]:
 
 def _layers(steps: Sequence[tuple[str, float]], rest: float, layers: Mapping[str, Sequence[str]]) -> list[Cost]:
     """Layers of one shape share a part, so each call takes the next of that part's names."""
-    if not layers:
-        return []
     names = {part: iter(calls) for part, calls in layers.items()}
     times: defaultdict[str, float] = defaultdict(float)
     for part, time in steps:

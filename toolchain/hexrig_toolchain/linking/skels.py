@@ -11,7 +11,7 @@ from hexrig_toolchain.errors import BuildError, UsageError
 from hexrig_toolchain.fingerprints import fingerprint
 from hexrig_toolchain.linking import programs
 from hexrig_toolchain.linking.arithmetic import skel_arithmetic
-from hexrig_toolchain.pipelines import Pipeline, halide_runtime
+from hexrig_toolchain.pipelines import FUNCTION, Pipeline, halide_runtime
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.targets import DEFAULT_HVX, Target
 
@@ -89,10 +89,14 @@ def job_support(target: Target) -> list[Path]:
     return [*objects, *runtime, *arithmetic]
 
 
-def job_skel(pipeline: Pipeline, support: Sequence[Path], hooks: Hooks) -> Path:
-    """The skel that holds a pipeline and the runner."""
-    exports = f"--version-script={tools.C_FOLDER / 'skel' / 'entry_only.map'}"
-    return link_skel(JOB_SKEL, [exports, *pipeline.objects, *support], hooks)
+def job_skel(pipeline: Pipeline, support: Sequence[Path], hooks: Hooks, timed_parts: Sequence[str] = ()) -> Path:
+    """The skel that holds a pipeline and the runner, and a timer around each of `timed_parts`."""
+    inputs: list[str | Path] = [f"--version-script={tools.C_FOLDER / 'skel' / 'entry_only.map'}"]
+    if timed_parts:
+        listed = " ".join(f"PART({part})" for part in timed_parts)
+        inputs += [f"--wrap={function}_argv" for function in (FUNCTION, *timed_parts)]
+        inputs.append(zig.compile_c("skel/layers.c", DSP, [f"-DPARTS={listed}"]))
+    return link_skel(JOB_SKEL, [*inputs, *pipeline.objects, *support], hooks)
 
 
 def offload_skel(hooks: Hooks) -> Path:

@@ -1,6 +1,7 @@
 """A whole pipeline on the cDSP: an ARM launcher opens a skel that holds the pipeline and the runner."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,8 +39,9 @@ class FastRpc:
 
         gather([support, self.dsp.files, lambda: fastrpc.launcher(self.dsp.cpu)])
 
-    def program(self, pipeline: Pipeline) -> Program:
-        self._skel = skels.job_skel(pipeline, self._support, self.dsp.hooks)
+    def program(self, pipeline: Pipeline, timed_parts: Sequence[str] = ()) -> Program:
+        """The report of a run also has the time of each call to one of `timed_parts`."""
+        self._skel = skels.job_skel(pipeline, self._support, self.dsp.hooks, timed_parts)
         files = {"launcher": fastrpc.launcher(self.dsp.cpu), skels.JOB_SKEL: self._skel}
         return self.dsp.program("launcher", files, self._skel)
 

@@ -117,11 +117,16 @@ void calibrate_cycles(thread *self) {
 }
 
 uint64_t simulated_timer(void) {
-    uint32_t now[3];
+    uint32_t now[3], after[3];
     counters_skip(now);
-    const thread *self = this_thread();
-    int64_t so_far = self->counted[0] + (now[0] - self->registers[0]) + other_threads_cost.packets - workers_billed.packets;
-    return (self->picoseconds + (self->counting ? picoseconds_for(so_far) : 0)) * 192 / 10000000;
+    thread *self = this_thread();
+    int64_t packets = self->counted[0] + (now[0] - self->registers[0]);
+    packets += other_threads_cost.packets - workers_billed.packets;
+    volatile uint64_t ticks = (self->picoseconds + (self->counting ? picoseconds_for(packets) : 0)) * 192 / 10000000;
+    // On hardware this is one instruction, so the arithmetic is no part of the call.
+    counters_skip(after);
+    for (int i = 0; i < 3; i++) self->registers[i] += after[i] - now[i];
+    return ticks;
 }
 
 uint64_t HAP_perf_get_time_us(void) {

@@ -1,5 +1,5 @@
-// The DSP's side of Halide's `profile` feature, which its QuRT runtime lacks. Such code notes which Func it is in.
-// A thread samples that note, and the timer measures each pipeline that the main one calls.
+// The DSP's side of Halide's `profile` feature, which its QuRT runtime lacks. Such code notes which Func it is in,
+// and a thread samples that note.
 #include "runner/runner.h"
 #include "skel.h"
 
@@ -7,7 +7,7 @@ void halide_set_default_thread_priority(int priority);
 
 typedef struct halide_profiler_instance_state instance;
 
-enum { MAX_STEPS = 4096, SAMPLER_PRIORITY = 64, LEAST_MICROSECONDS = 100 };
+enum { SAMPLER_PRIORITY = 64, LEAST_MICROSECONDS = 100 };
 
 typedef struct part {
     struct part *next;
@@ -20,12 +20,7 @@ typedef struct part {
 } part;
 
 static part *parts;
-static struct {
-    const part *called;
-    int64_t ticks;
-} steps[MAX_STEPS];
-static int calls, depth, step;
-static int64_t total_ticks;
+static volatile int calls;  // the first is the warm-up
 static uint32_t calling_thread;
 static struct halide_thread *sampler;
 static instance *volatile running;
@@ -62,32 +57,23 @@ static void enter(instance *state) {
 int halide_profiler_instance_start(void *context, const char *name, int func_count, const uint64_t *func_names,
                                    instance *state) {
     *state = (instance){0};
-    if (!depth) calling_thread = qurt_thread_get_id(), step = 0, calls++;
-    // A pipeline that a task calls is billed to the Func of that task.
+    if (!running) calling_thread = qurt_thread_get_id(), calls++;
+    // A pipeline that a worker calls is billed to the Func of its task.
     if (calling_thread != qurt_thread_get_id()) return 0;
     if (!sampler) {
         halide_set_default_thread_priority(SAMPLER_PRIORITY);
         sampler = halide_spawn_thread(sample, NULL);
         halide_set_default_thread_priority(skel_threads.priority);
     }
-    if (!(state->pipeline_stats = (void *)part_named(name, func_count, func_names))) return halide_error_code_out_of_memory;
-    depth++;
+    state->pipeline_stats = (void *)part_named(name, func_count, func_names);
+    if (!state->pipeline_stats) return halide_error_code_out_of_memory;
     state->next = running;
     enter(state);
-    state->start_time = read_timer();
     return 0;
 }
 
 int halide_profiler_instance_end(void *context, instance *state) {
-    if (!state->pipeline_stats) return 0;
-    // The first call is the warm-up.
-    int64_t ticks = calls > 1 ? read_timer() - state->start_time : 0;
-    enter(state->next);
-    if (!--depth) total_ticks += ticks;
-    if (depth == 1 && step < MAX_STEPS) {
-        steps[step].called = (part *)state->pipeline_stats;
-        steps[step++].ticks += ticks;
-    }
+    if (state->pipeline_stats) enter(state->next);
     return 0;
 }
 
@@ -100,11 +86,6 @@ void halide_profiler_stack_peak_update(void *context, instance *state, uint64_t 
 void report_profile(void) {
     finished = true;
     if (sampler) halide_join_thread(sampler);
-    REPORT("profiled_ticks", total_ticks);
-    for (int i = 0; i < MAX_STEPS && steps[i].called; i++) {
-        report_text("step", steps[i].called->name);
-        REPORT("step_ticks", steps[i].ticks);
-    }
     for (part *p; (p = parts); free(p)) {
         parts = p->next;
         for (int i = 0; i < p->func_count; i++) {
