@@ -13,8 +13,8 @@ import halide as hl
 import numpy as np
 
 from hexrig import Array
-from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div
-from hexrig_kernels.networks.codegen.kernels.base import PARALLEL_WORK, Kernel, Operand
+from hexrig_kernels.machine import Machine
+from hexrig_kernels.networks.codegen.kernels.base import PARALLEL_WORK, Kernel, Operand, trips_to_a_task
 from hexrig_kernels.networks.codegen.lowering import Lowering
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Operator
@@ -144,8 +144,8 @@ def _define(
     output.func.reorder(index, inner, outer)
     for func in (peak, powers, reciprocal):
         func.compute_at(output.func, inner)
-    if output.extents[2] > 1 and math.prod(output.extents) >= PARALLEL_WORK:
-        output.func.parallel(outer, ceil_div(output.extents[2], HVX_THREADS), hl.TailStrategy.GuardWithIf)
+    if output.extents[2] > 1 and (size := math.prod(output.extents)) >= PARALLEL_WORK:
+        output.func.parallel(outer, trips_to_a_task(output.extents[2], size), hl.TailStrategy.GuardWithIf)
     machine.place(output.func)
 
 

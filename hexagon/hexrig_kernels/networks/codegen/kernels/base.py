@@ -11,6 +11,7 @@ import halide as hl
 import msgspec
 
 import hexrig
+from hexrig_kernels.hvx.tasks import PARALLEL_BYTES, task_size, threads_for
 from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, require_dense
 
 TYPES = {
@@ -116,6 +117,11 @@ def clamp_float(value: hl.Expr, low: float, high: float) -> hl.Expr:
     return hl.min(value, hl.f32(high)) if high < math.inf else value
 
 
+def trips_to_a_task(trips: int, operations: int) -> int:
+    """Choose how many trips of a loop each task takes, so that four threads or six stay equally busy."""
+    return task_size(trips, trips, threads=threads_for(max(operations, PARALLEL_BYTES)))
+
+
 def sweep(
     output: Operand,
     variables: Sequence[hl.Var],
@@ -133,8 +139,10 @@ def sweep(
         func.reorder(lane, *loops).vectorize(lane)
         trips[along] = ceil_div(trips[along], lanes)
     outer = max((index for index, count in enumerate(trips) if count >= HVX_THREADS), default=None)
-    if outer is not None and math.prod(output.extents) * work >= PARALLEL_WORK:
+    if outer is not None and (operations := math.prod(output.extents) * work) >= PARALLEL_WORK:
         task = hl.Var("task")
-        func.split(loops[outer], task, loops[outer], ceil_div(trips[outer], HVX_THREADS), hl.TailStrategy.GuardWithIf)
+        func.split(
+            loops[outer], task, loops[outer], trips_to_a_task(trips[outer], operations), hl.TailStrategy.GuardWithIf
+        )
         func.parallel(task)
     machine.place(func)
