@@ -54,3 +54,4 @@ from .traces.faults import find_fault as find_fault
 from .traces.reading import Trace as Trace
 from .traces.reading import TracedFunc as TracedFunc
 from .traces.reading import read_trace as read_trace
+from .model.workload import CFunction as CFunction

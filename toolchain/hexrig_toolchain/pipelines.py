@@ -53,8 +53,13 @@ def compile_pipeline(sources: Sources, target: Target, emit: Sequence[str] = ("o
     files = {path for each in generated for path in each.identity.sources}
     source_hash = digest(sorted(map(fingerprint, files)), [each.identity.pipeline for each in generated])
     warnings = dict.fromkeys(warning for each in generated for warning in each.warnings)
-    objects += zig.compile_all(sources.c_files, target)
+    objects += compile_c_files(sources, target)
     return Pipeline(target, objects, source_hash, list(warnings), function)
+
+
+def compile_c_files(sources: Sources, target: Target) -> list[Path]:
+    """An object for each C or assembly file that is linked with the pipeline."""
+    return zig.compile_all(sources.c_files, target, [*zig.vector_flags(target), *sources.main.project.flags])
 
 
 def for_runner(pipeline: Pipeline) -> Pipeline:

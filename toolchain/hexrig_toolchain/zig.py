@@ -17,6 +17,15 @@ from hexrig_toolchain.targets import Target
 GLIBC = "2.17"
 # The C is scalar, so one build for the oldest core serves every HVX version.
 HEXAGON_CPU = "hexagonv62"
+# For Halide's LLVM and for clang's alike.
+HVX_LLVM_OPTIONS = (
+    # The pass that realigns vector accesses gives different code from one build to the next.
+    "-hvc-va=false",
+    # Under QEMU 7.2 a load sometimes misses the store that it follows in a :mem_noshuf packet.
+    "-slot1-store-slot0-load=false",
+    # LLVM would turn a loop that copies vectors into a call of memmove, taken or not by the buffers' addresses.
+    "-disable-memmove-idiom=true",
+)
 
 
 def zig(*arguments: str | Path, cwd: Path | None = None) -> Completed:
@@ -58,7 +67,7 @@ def compile_c(source: str | Path, target: Target, flags: Sequence[str] = ()) -> 
     def make(folder: Path) -> None:
         done = zig(*command, *includes, "-MD", "-MF", "depends", "-c", path, "-o", "code.o", cwd=folder)
         if done.status:
-            raise BuildError(f"{path.name} does not compile for {target.name}:\n{done.output}")
+            raise compile_error(f"{path.name} does not compile for {target.name}", done)
 
     if not path.is_file():
         raise UsageError(f"There is no C file '{source}'.")
@@ -68,8 +77,25 @@ def compile_c(source: str | Path, target: Target, flags: Sequence[str] = ()) -> 
     # Only the compiler knows what a user's file would read now, and C compiles quickly.
     with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
         make(Path(scratch))
+        Path(scratch, "depends").touch()  # plain assembly has none
         key = file_digest(Path(scratch, "code.o")), read_depfile(Path(scratch, "depends"))
         return cache.cached("c", key, lambda folder: shutil.copytree(scratch, folder, dirs_exist_ok=True)) / "code.o"
+
+
+def compile_error(subject: str, done: Completed) -> BuildError:
+    """A C or C++ compiler's message, with the way on from a missing header."""
+    lacks_header = re.search(r"fatal error: .*(?:No such file|file not found)", done.output)
+    advice = "\nName the folder of that header with -I DIR, or in the workload's `include_dirs`." if lacks_header else ""
+    return BuildError(f"{subject}:\n{done.output[:4000]}{advice}")
+
+
+def vector_flags(target: Target) -> list[str]:
+    """What lets a user's C and assembly use the target's HVX."""
+    if target.arch != "hexagon":
+        return []
+    passes = [word for option in HVX_LLVM_OPTIONS for word in ("-mllvm", option)]
+    hvx = [f"-mcpu=hexagonv{target.hvx}", f"-mhvx=v{target.hvx}", "-mhvx-length=128b"]
+    return [*hvx, *passes, "-Wno-unused-command-line-argument"]
 
 
 def compile_all(sources: Sequence[str | Path], target: Target, flags: Sequence[str] = ()) -> list[Path]:
@@ -102,7 +128,7 @@ class UndefinedSymbolsError(BuildError):
     def __init__(self, names: Sequence[str], where: str) -> None:
         super().__init__(
             f"The pipeline calls {', '.join(names)}, which {where} does not have. "
-            "Define it in a C file and list that in the workload's c_sources, or do without it."
+            "Define it in a C file and name that with --source or in the workload's c_sources, or do without it."
         )
         self.names = names
 

@@ -1,5 +1,6 @@
 """One run that is yet to be made, and what comes of it."""
 
+from collections.abc import Sequence
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -48,6 +49,9 @@ class Job:
     estimate: bool | Literal["auto"] | None = None
     """None leaves it to the batch: a search estimates wherever it can, and a suite only if it names a core."""
     core: str | Path | None = None
+    sources: Sequence[str | Path] = ()
+    include_dirs: Sequence[str | Path] = ()
+    defines: Sequence[str] = ()
     earlier: "Outcome | None" = None
     """What an interrupted batch found. It stands if nothing that it rests on has changed."""
 
@@ -65,6 +69,9 @@ class Job:
             no_check=self.no_check,
             estimate="auto" if self.estimate is None and self.core else self.estimate or False,
             core=self.core,
+            sources=self.sources,
+            include_dirs=self.include_dirs,
+            defines=self.defines,
         )
 
     @property
@@ -75,6 +82,7 @@ class Job:
 
     def __str__(self) -> str:
         words = [f"{name}={as_text(for_record(value))}" for name, value in self.arguments.items()]
+        words += [f"-D{define}" for define in self.defines]
         where = ", ".join(filter(None, (self.device, self.target, self.power)))
         return f"{' '.join([catalog.name_of(self.workload), *words])} ({where})"
 
@@ -83,7 +91,7 @@ class Job:
 
     def case(self) -> Case:
         located = self.located()
-        return load_case(located.workload, located.arguments, Target.parse(self.target))
+        return load_case(located.workload, located.arguments, Target.parse(self.target), options=located.options)
 
     def located(self) -> "Job":
         """With a full Path in place of each name of a file."""
@@ -97,6 +105,8 @@ class Job:
             arguments=self._located(self.arguments),
             checked_with=self.checked_with and self._located(self.checked_with),
             files=tuple(self._full_path(path) for path in self.files),
+            sources=tuple(map(self._full_path, self.sources)),
+            include_dirs=tuple(map(self._full_path, self.include_dirs)),
             core=self._full_path(self.core) if self.core and self._is_file(self.core) else self.core,
         )
 

@@ -1,5 +1,6 @@
 """The user's files that a cluster's worker needs for a job."""
 
+from hexrig_toolchain.pipelines import compile_c_files
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -39,12 +40,12 @@ def named_files(job: Job) -> set[Path]:
 
 def files_for(job: Job, case: Case, target: Target, sources: Iterable[str]) -> set[Path]:
     """All that is sent: also the generators' `sources`, the workload's input files, and its C with the headers."""
-    paths = {*named_files(job), *map(Path, sources)}
+    paths = {*named_files(job), *map(Path, sources), *case.sources.c_files}
     named = [*case.workload.inputs.values(), *case.workload.params.values()]
     paths |= {
         case.folder / value for value in named if isinstance(value, str | Path) and os.path.isfile(case.folder / value)
     }
-    for code in zig.compile_all(case.sources.c_files, target):
+    for code in compile_c_files(case.sources, target):
         paths.update(map(Path, zig.read_depfile(code.with_name("depends"))))
     paths = {Path(os.path.abspath(path)) for path in paths}
     paths = paths.union(*(path.rglob("*") for path in paths if os.path.isdir(path)))

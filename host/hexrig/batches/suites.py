@@ -38,7 +38,11 @@ _LISTS: dict[str, Callable[[str], str]] = {
     "targets": lambda text: Target.parse(text).name.lower(),
     "power": lambda text: str(parse_power(text)),
     "files": str,
+    "sources": str,
+    "include_dirs": str,
+    "defines": str,
 }
+_PROJECT = ("sources", "include_dirs", "defines")
 _SYNONYMS = {"device": "devices", "target": "targets", "workloads": "cases", "parameters": "params"}
 
 
@@ -75,9 +79,9 @@ class _SuiteReader(Reader):
         seen: dict[str, tuple[int, Mapping[str, object]]] = {}
         for node, job in jobs:
             name = catalog.name_of(job.workload)
-            case = repr((name, sorted(job.arguments.items()), job.device, job.target, job.power))
+            case = repr((name, sorted(job.arguments.items()), job.defines, job.device, job.target, job.power))
             path = os.path.abspath(self.folder / os.path.expanduser(str(job.workload)))
-            unrecorded = {"folder": path, "threads": job.threads, "tolerance": job.tolerance, "core": job.core}
+            unrecorded = {"folder": path, "threads": job.threads, "tolerance": job.tolerance, "core": job.core, "sources": job.sources}
             line, first = seen.setdefault(case, (node.start_mark.line + 1, unrecorded))
             if differences := " and ".join(key for key in first if first[key] != unrecorded[key]):
                 self.complain(
@@ -134,7 +138,7 @@ class _SuiteReader(Reader):
             return []
         longest_set = max((sum(len(name) + _longest(row) for name, row in item.items()) for item in sets), default=0)
         self.count += runs
-        self.characters += runs * (sum(map(_longest, axes)) + longest_set + len(repr(settings.get("files"))))
+        self.characters += runs * (sum(map(_longest, axes)) + longest_set + len(repr([settings.get(name) for name in ("files", *_PROJECT)])))
         if self.count > MOST_JOBS or self.characters > _MOST_CHARACTERS:
             excess = f"{MOST_JOBS:,} runs" if self.count > MOST_JOBS else "50 MB of settings in its runs"
             self.complain(node, f"With this case the suite has more than {excess}. Split it.")
@@ -145,6 +149,7 @@ class _SuiteReader(Reader):
         common: dict[str, Any] = {name: settings[name] for name in _SCALARS if name in settings}
         # A suite may mix targets and devices, of which only some can be estimated.
         common["estimate"] = common.get("estimate") and "auto"
+        common |= {name: tuple(settings.get(name, ())) for name in _PROJECT}
         common |= {"folder": self.folder, "files": tuple(map(Path, settings.get("files", ())))}
         return [
             Job(workload, {**typed, **params}, device, target, power, **common)

@@ -58,6 +58,8 @@ def work(
         arguments=all_moved(job.arguments),
         checked_with=job.checked_with and all_moved(job.checked_with),
         files=(),
+        sources=tuple(map(moved, job.sources)),
+        include_dirs=tuple(map(moved, job.include_dirs)),
         core=moved(job.core),
     )
     with device_from(job.device, config) as device:
@@ -71,7 +73,7 @@ def _refusal(job: Job, device: Device, pipelines: str) -> Outcome | None:
     advice = "Name the files that the generator opens with --send, or `files` in a suite. No variable is sent."
     try:
         target = device.target(job.target)
-        if users_pipelines(load_case(job.workload, job.arguments, target).sources, target)[0] == pipelines:
+        if users_pipelines(load_case(job.workload, job.arguments, target, options=job.options).sources, target)[0] == pipelines:
             return None
         error: HexrigError = UsageError("On a worker, the generator makes another pipeline than on this computer.")
     except HexrigError as failure:

@@ -1,5 +1,6 @@
 """What `bench` and `tune` share: their options, their progress display, and saving as they go."""
 
+from hexrig.cli._options import Command
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
     from hexrig.batches.dispatch import BatchOptions
     from hexrig.batches.job import Job, Outcome
     from hexrig.model.results import Result
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 _PEM = click.Path(exists=True, dir_okay=False, path_type=Path)
 # A results file is rewritten whole, so a long one is saved less often: for at most a twentieth of the time.

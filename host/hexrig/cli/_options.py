@@ -1,9 +1,13 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
 from pathlib import Path
 
 import click
 from click.shell_completion import CompletionItem
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _complete_workload(context: click.Context, parameter: click.Parameter, start: str) -> list[CompletionItem]:
@@ -50,3 +54,26 @@ no_check = click.option(
 tolerance = click.option("--tolerance", type=click.FloatRange(0), help="The largest absolute difference that is right.")
 estimate = click.option("--estimate", is_flag=True, help="Estimate the time of one warm call on a Hexagon core.")
 core = click.option("--core", help="For the estimate: v66, v68, v69, v73, v75, v79 or a core file.  [default: v73]")
+emit = click.option(
+    "--emit",
+    multiple=True,
+    type=click.Choice(["stmt", "html", "assembly"]),
+    help="Also write the lowered statement, Halide's HTML view or the assembly, in this folder.",
+)
+
+
+def project(command: Command) -> Command:
+    """--source, -I and -D."""
+    for names, metavar, text in (
+        (("-D", "defines"), "NAME[=VALUE]", "A macro, for the generator's C++ and the target's C."),
+        (("-I", "include_dirs"), "DIR", "A folder of headers."),
+        (("--source", "sources"), "FILE", "More C++ of the generator, or C or assembly for the target."),
+    ):
+        command = click.option(*names, multiple=True, metavar=metavar, help=text)(command)
+    return command
+
+
+def project_words(options: dict[str, Any]) -> list[str]:
+    """Those options again, for a command that is printed."""
+    flags = {"sources": "--source", "include_dirs": "-I", "defines": "-D"}
+    return [word for name, flag in flags.items() for value in options[name] for word in (flag, value)]

@@ -27,6 +27,7 @@ def _split(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 @click.option("--list", "listing", is_flag=True, help="Print the cases and run nothing.")
 @_options.estimate
 @_options.core
+@_options.project
 @_options.pad
 @_options.no_check
 @batch_options
@@ -42,7 +43,7 @@ def command(
     from hexrig.formats.history import record
 
     jobs = [job for job in load_suite(suite, devices=devices, targets=targets, power=power) if only in str(job)]
-    jobs = [replace(job, pad=job.pad or given["pad"], no_check=given["no_check"]) for job in jobs]
+    jobs = [_with_options(job, given) for job in jobs]
     if not jobs:
         raise click.UsageError(f"No case of {suite} holds '{only}'. --list prints them.")
     if (core := given["core"]) or given["estimate"]:
@@ -61,6 +62,18 @@ def command(
         finished = bench(jobs, on_outcome=on_outcome, **read_batch_options(given))
     _show(finished)
     raise SystemExit(finished.exit_status)
+
+
+def _with_options(job: "Job", given: dict[str, Any]) -> "Job":
+    """The command's paths start from this folder, and the suite's from its own."""
+    return replace(
+        job,
+        pad=job.pad or given["pad"],
+        no_check=given["no_check"],
+        sources=(*job.sources, *(Path(name).absolute() for name in given["sources"])),
+        include_dirs=(*(Path(name).absolute() for name in given["include_dirs"]), *job.include_dirs),
+        defines=(*job.defines, *given["defines"]),
+    )
 
 
 def _show(finished: "Bench") -> None:

@@ -9,6 +9,7 @@ from hexrig.cli import _options
 @click.command()
 @_options.workload
 @_options.assignments
+@_options.project
 @click.option(
     "-t",
     "--target",

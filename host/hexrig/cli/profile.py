@@ -15,6 +15,8 @@ _MOST_ROWS, _BAR_WIDTH = 20, 12
 @click.command()
 @_options.workload
 @_options.assignments
+@_options.project
+@_options.emit
 @_options.device
 @_options.target
 @_options.config

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 @click.command()
 @_options.workload
 @_options.assignments
+@_options.project
+@_options.emit
 @_options.device
 @_options.target
 @click.option(
@@ -84,7 +86,7 @@ def _show(run: "Run", words: list[str], options: dict[str, Any]) -> None:
         click.echo(run.text)
     show_result(run.result)
     if run.result.validation.mismatches:
-        where = ["-t", options["target"], "-d", options["device"], *["--pad"] * options["pad"]]
+        where = ["-t", options["target"], "-d", options["device"], *["--pad"] * options["pad"], *_options.project_words(options)]
         where += ["--config", str(options["config"])] if options["config"] else []
         click.echo(
             f"To find the first Func that goes wrong: {shlex.join(['hexrig', 'trace', *words, *where, '--diff'])}"

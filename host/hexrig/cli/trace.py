@@ -20,6 +20,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.command()
 @_options.workload
 @_options.assignments
+@_options.project
 @_options.device
 @_options.target
 @_options.config

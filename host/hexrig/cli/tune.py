@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @click.command()
 @_options.workload
 @_options.assignments
+@_options.project
 @_options.device
 @_options.target
 @click.option("--budget", type=click.IntRange(1), default=64, show_default=True, help="The most candidates to try.")
@@ -74,6 +75,7 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
     fixed, space = split_assignments(parse_assignments(assignments))
     settings = picked("device", "target", "power", "iterations", "threads", "timeout", "tolerance", "files", "pad")
     settings |= {"estimate": False} if given["no_estimate"] else picked("core")
+    settings |= picked("sources", "include_dirs", "defines")
     search = picked("budget", "seed", "confirm", "top")
     search["seconds"] = minutes and 60 * minutes
     saved = given["save"] or Path(f"{split_name(workload)[0].stem}.tuned")
@@ -94,5 +96,5 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
     for name, usual in {"device": "sim", "target": "hexagon", "config": None, "tolerance": None}.items():
         if given[name] != usual:
             words += [f"--{name}", str(given[name])]
-    words += ["--pad"] * given["pad"]
+    words += ["--pad"] * given["pad"] + _options.project_words(given)
     click.echo(f"Saved in {saved}. To use it: {shlex.join(words)}")

@@ -1,5 +1,7 @@
 """Builds a workload for an app, and checks it before any file is written."""
 
+from typing import Unpack
+from hexrig.loading.projects import ProjectOptions
 import re
 from contextlib import ExitStack
 from dataclasses import replace
@@ -48,6 +50,7 @@ def build(
     timeout: float | None = None,
     tolerance: float | Tolerance | None = None,
     no_check: bool = False,
+    **project: Unpack[ProjectOptions],
 ) -> Exported:
     """Write a static library, its header, its assembly and any assets.
 
@@ -55,7 +58,7 @@ def build(
     a WrongOutputError, and nothing is written.
     """
     parsed, arguments = Target.parse(target), arguments or {}
-    case = load_case(workload, arguments, parsed, timeout or DEFAULT_TIMEOUT_SECONDS)
+    case = load_case(workload, arguments, parsed, timeout or DEFAULT_TIMEOUT_SECONDS, project)
     if case.workload.cannot_export:
         raise UsageError(case.workload.cannot_export)
     if name is not None and not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):

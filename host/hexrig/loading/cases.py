@@ -1,5 +1,9 @@
 """A workload with its arguments sorted out: what is to be built, and what is to be passed."""
 
+from hexrig.loading.projects import ProjectOptions, read_project, macros_for_record
+from hexrig_toolchain.projects import Project
+from hexrig.loading.c_functions import as_generator
+from hexrig.model.workload import CFunction
 import os
 import sys
 from collections.abc import Mapping
@@ -36,7 +40,7 @@ class Case:
 
 
 def load_case(
-    source: catalog.WorkloadSource, arguments: Arguments, target: Target, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    source: catalog.WorkloadSource, arguments: Arguments, target: Target, timeout: float = DEFAULT_TIMEOUT_SECONDS, options: ProjectOptions | None = None
 ) -> Case:
     """Find the workload, call its function if it has one, and sort the arguments into parameters and data."""
     found = catalog.find(source)
@@ -45,15 +49,21 @@ def load_case(
     # The user's function may set a global, which another thread must not change before it is captured.
     with python_files.lock if variables.is_users(function) else nullcontext():
         workload = _made(found, taken, target)
-        main = _generator(Part(workload.generator, workload.params), found, timeout)
-        parts = {name: _generator(part, found, timeout) for name, part in workload.parts.items()}
+        project = _project_of(workload, found.folder) | (added := read_project(options or {}))
+        if isinstance(workload.generator, CFunction):
+            workload, calling = as_generator(workload, workload.generator, found.folder)
+            project |= calling
+        assert not isinstance(workload.generator, CFunction)
+        main = _generator(Part(workload.generator, workload.params), found, timeout, project)
+        if main.is_python and project.generator_sources and not workload.parts:
+            raise UsageError(f"{project.generator_sources[0].name} is C++, which a Python generator cannot use.")
+        parts = {name: _generator(part, found, timeout, project) for name, part in workload.parts.items()}
     unplaced = [name for name in rest if name not in workload.inputs and name not in workload.outputs]
     declared = generators.describe(main, unplaced).parameters if unplaced else {}
     chosen = {name: as_text(rest[name]) for name in unplaced if name in declared or _is_implied(name)}
     typed = {name: _from_users_folder(name, text, main) for name, text in chosen.items()}
-    c_files = [(found.folder / path).resolve() for path in workload.c_sources]
-    sources = Sources(replace(main, params={**main.params, **typed}), parts, c_files)
-    params = _for_record(taken | rest)
+    sources = Sources(replace(main, params={**main.params, **typed}), parts, project.target_sources)
+    params = _for_record(taken | rest | macros_for_record(added.defines))
     bindings = {name: value for name, value in rest.items() if name not in chosen}
     return Case(found.name, workload, sources, bindings, params, frozenset([*taken, *declared]), found.folder)
 
@@ -72,10 +82,15 @@ def _made(found: catalog.Found, taken: Arguments, target: Target) -> Workload:
     return workload
 
 
-def _generator(part: Part, found: catalog.Found, timeout: float) -> Generator:
+def _project_of(workload: Workload, folder: Path) -> Project:
+    named = ProjectOptions(sources=workload.sources, include_dirs=workload.include_dirs, defines=workload.defines)
+    return Project(tuple((folder / path).resolve() for path in workload.c_sources)) | read_project(named, folder)
+
+
+def _generator(part: Part, found: catalog.Found, timeout: float, project: Project) -> Generator:
     path, name = _locate(part.generator, found.folder)
     params = {key: _as_path(as_text(value), found.folder, path) for key, value in part.params.items()}
-    return Generator(path, name, params, timeout, variables=variables.capture([part.generator, found.workload]))
+    return Generator(path, name, params, timeout, variables=variables.capture([part.generator, found.workload]), project=project)
 
 
 def _as_path(text: str, folder: Path, generator: Path) -> str:

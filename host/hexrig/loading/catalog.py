@@ -1,5 +1,6 @@
 """Finds the workload that a name stands for: a shipped one, a generator file or a model."""
 
+from hexrig.model.workload import CFunction
 import inspect
 import re
 import traceback
@@ -53,7 +54,7 @@ def split_name(text: str) -> tuple[Path, str | None]:
 
 def name_of(source: WorkloadSource) -> str:
     if isinstance(source, Workload):
-        return name_of(source.generator)
+        return source.generator.name if isinstance(source.generator, CFunction) else name_of(source.generator)
     if isinstance(source, str | Path):
         return Path(source).name
     return registered_name(source) if isinstance(source, type) else getattr(source, "__name__", "workload")

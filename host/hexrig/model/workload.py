@@ -31,6 +31,16 @@ class Part:
 
 
 @dataclass(frozen=True)
+class CFunction:
+    """A C or assembly function over Halide's buffers, which stands in place of a generator and returns 0."""
+
+    file: str | Path
+    name: str
+    arguments: Mapping[str, str]
+    """In order, with the one output last. "uint8[2]" is a `halide_buffer_t *` of two dimensions, and "int32" a scalar."""
+
+
+@dataclass(frozen=True)
 class Review:
     """A workload's own reading of its outputs."""
 
@@ -48,7 +58,7 @@ class Workload:
     NAME=VALUE, and one named `target` receives the `Target`.
     """
 
-    generator: GeneratorSource
+    generator: GeneratorSource | CFunction
     params: Mapping[str, Scalar] = field(default_factory=dict)
     """Generator parameters."""
     inputs: Mapping[str, Array | Scalar | Path] = field(default_factory=dict)
@@ -74,8 +84,14 @@ class Workload:
     layers: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For a profile: by part, the name of the layer that each of its calls computes, in order."""
     c_sources: Sequence[str | Path] = ()
-    """C files to compile for the target and link in, for extern functions."""
+    """C and assembly files to compile for the target and link in, for extern functions."""
     assets: Mapping[str, bytes | memoryview] = field(default_factory=dict)
     """What an app needs beside the library, such as weights. `hexrig build` writes each as NAME.SUFFIX, by suffix."""
     cannot_export: str | None = None
     """Why `hexrig build` must refuse it, such as that its scales were calibrated on noise."""
+    sources: Sequence[str | Path] = ()
+    """More C++ files of the generator. A C or assembly file here counts as one of `c_sources`."""
+    include_dirs: Sequence[str | Path] = ()
+    """Folders of headers, for the generator's C++ and for the target's C."""
+    defines: Sequence[str] | Mapping[str, Scalar] = ()
+    """Macros for both, as NAME=VALUE or as a dictionary."""

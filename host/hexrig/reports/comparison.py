@@ -70,17 +70,22 @@ class Comparison:
 
 
 def compare(
-    old: Sequence[Result], new: Sequence[Result], *, threshold: float | None = None, estimates: bool = True
+    old: Sequence[Result], new: Sequence[Result], *, threshold: float | None = None, estimates: bool = True, ignore_names: bool = False
 ) -> Comparison:
     """Match the newest run of each case, and judge each pair.
 
     `threshold` is a fraction: by default 0.01 for counts and 0.05 for timings. Where each side has a single device,
     target or power mode, cases match across it, so that one phone can be compared with another.
     Two runs that were both estimated on one core are judged by that and not by packets, unless `estimates` is False.
+    With `ignore_names`, cases match whatever their workloads are called, so that two kernels can be compared.
     """
     if threshold is not None and not 0 <= threshold < math.inf:
         raise UsageError("The threshold must be a number, zero or more.")
     crossed, notes = _crossed_axes(old, new)
+    if ignore_names:
+        if any(len({run.workload for run in runs}) > 1 for runs in (old, new)):
+            raise UsageError("To compare workloads of different names, each side must hold just one.")
+        crossed.append("workload")
 
     def key(result: Result) -> CaseKey:
         return case_key(result)._replace(**dict.fromkeys(crossed, ""))  # type: ignore[arg-type]

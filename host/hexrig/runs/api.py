@@ -1,5 +1,6 @@
 """Build, run, validate and measure one workload."""
 
+from hexrig.loading.projects import macros_for_record
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -68,7 +69,7 @@ def error_result(error: HexrigError, workload: WorkloadSource, arguments: Argume
     device = options.get("device", "sim")
     return Result(
         workload=name_of(workload),
-        params=recorded_params(workload, arguments),
+        params=recorded_params(workload, {**arguments, **macros_for_record(options.get("defines", ()))}),
         device=device if isinstance(device, str) else device.name,
         target=options.get("target", "hexagon"),
         status="error",

@@ -1,5 +1,7 @@
 """The options that every way of running a workload takes, and what they mean on one device."""
 
+from hexrig.loading.projects import ProjectOptions
+from collections.abc import Sequence
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +14,7 @@ from hexrig.protocol.job_file import Settings
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
 
-class Options(TypedDict, total=False):
+class Options(ProjectOptions, total=False):
     """None, or leaving one out, takes the device's setting and then the default."""
 
     device: str | Device  # "sim"
@@ -28,6 +30,7 @@ class Options(TypedDict, total=False):
     no_check: bool  # leave the values unchecked; the status is then never "passed"
     estimate: bool | Literal["auto"]  # model the call's time; "auto" does so only where a simulator counts `hexagon`
     core: str | Path | None  # "v73", or a core file; naming one asks for the estimate
+    emit: Sequence[str]  # "stmt", "html" or "assembly", to be written to the current folder
 
 
 def requested_power(device: str | Device, options: Options) -> str:

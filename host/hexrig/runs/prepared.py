@@ -1,5 +1,7 @@
 """A case that is built and has its data and its check, and can be run as often as needed."""
 
+from hexrig.runs.listings import write_listings
+from dataclasses import replace
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -144,9 +146,9 @@ def prepare(
     """
     target, timeout = device.target(options.get("target", "hexagon")), settings_for(device, options).timeout
     device.platform(target)  # refuses an unsupported target before any work
-    case = load_case(workload, arguments, target, timeout)
+    case = load_case(workload, arguments, target, timeout, options)
     needs_standard = checked_with is not None and not case.workload.reference
-    standard = load_case(workload, checked_with or {}, target, timeout) if needs_standard else None
+    standard = load_case(workload, checked_with or {}, target, timeout, options) if needs_standard else None
     return prepare_case(case, target, device, options, instrument=instrument, standard=standard, like=like)
 
 
@@ -171,7 +173,10 @@ def prepare_case(
         ]
     )
     assert isinstance(runner, Runner)
+    listings = write_listings(case, target, forms) if (forms := options.get("emit")) else []
     bound = bind(case, runner, pad=bool(options.get("pad")), like=like)
+    if listings:
+        bound = replace(bound, notes=[*bound.notes, f"The code is in {', '.join(map(str, listings))}."])
 
     def expect(call: Bound) -> dict[str, Array]:
         if isinstance(host, HostBuild):

@@ -4,6 +4,7 @@ Nothing can tell which files and variables a generator reads. So it is run every
 step, compiling, is cached under the pipeline that it made.
 """
 
+from hexrig_toolchain.zig import HVX_LLVM_OPTIONS
 import json
 import os
 import re
@@ -24,14 +25,6 @@ from hexrig_toolchain.processes import Completed
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
-_HVX_FLAGS = (
-    # The pass that realigns vector accesses gives different code from one build to the next.
-    "-hvc-va=false",
-    # Under QEMU 7.2 a load sometimes misses the store that it follows in a :mem_noshuf packet.
-    "-slot1-store-slot0-load=false",
-    # LLVM would turn a loop that copies vectors into a call of memmove, taken or not by the buffers' addresses.
-    "-disable-memmove-idiom=true",
-)
 # Two of LLVM's passes lead to an abort on some valid HVX loops. Without them the code is only slower.
 _NO_PIPELINER, _NO_BIT_SIMPLIFIER = "-enable-pipeliner=false", "-hexagon-bit=false"
 _WAYS_ROUND_AN_ABORT = ((), (_NO_PIPELINER,), (_NO_BIT_SIMPLIFIER,), (_NO_PIPELINER, _NO_BIT_SIMPLIFIER))
@@ -123,4 +116,4 @@ def _processor() -> str:
 
 def _llvm_flags(target: Target | None) -> list[str]:
     """The user's flags come last, and win."""
-    return [*(_HVX_FLAGS if target and target.hvx else []), *os.environ.get("HL_LLVM_ARGS", "").split()]
+    return [*(HVX_LLVM_OPTIONS if target and target.hvx else []), *os.environ.get("HL_LLVM_ARGS", "").split()]

@@ -18,11 +18,12 @@ from hexrig_toolchain.generators import plans
 from hexrig_toolchain.generators.generator import Description, Generator
 from hexrig_toolchain.processes import Completed, gather
 from hexrig_toolchain.progress import progress
-from hexrig_toolchain.zig import read_depfile
+from hexrig_toolchain.zig import compile_error, read_depfile
 
 _HOOK = tools.C_FOLDER / "generators" / "plans.cpp"
 # Halide::Internal::generate_filter_main(int, char **), which any generator's main() calls.
 _ENTRY = "_ZN6Halide8Internal20generate_filter_mainEiPPc"
+_UNDEFINED = re.compile(r"undefined (?:reference to [`']|symbol: )([^'\n]+)")
 
 
 class _EditedError(Exception):
@@ -59,32 +60,50 @@ def run(generator: Generator, arguments: Sequence[str], folder: Path, environmen
 
 def _built(generator: Generator) -> tuple[Path, str, list[str]]:
     """The program, the generator's name in it, and the user's files that it was compiled from."""
-    source, started = generator.path, time.time()
-    text, paths = _preprocessed(generator)
+    sources = dict.fromkeys([generator.path, *generator.project.generator_sources])
+    *objects, (hook, _) = gather([*(partial(_object, generator, source) for source in sources), lambda: (_hook(), [])])
+    codes = [*(code for code, _ in objects), hook]
 
-    def make(key_holds: bool, folder: Path) -> None:
-        with progress(f"Compiling {source.name}"):
-            gather([_hook, lambda: _compile(generator, ["-c", source, "-o", "code.o"], folder)])
-            libraries = tools.halide_library_folder()
-            linked = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lHalide_GenGen", "-lHalide", "-lpthread", "-ldl"]
-            _compile(generator, ["code.o", _hook(), f"-Wl,--wrap={_ENTRY}", "-o", "generator", *linked], folder)
-        (folder / "code.o").unlink()
-        if key_holds and any(started <= os.stat(path).st_ctime <= time.time() for path in paths):
-            raise _EditedError
+    def make(folder: Path) -> None:
+        libraries = tools.halide_library_folder()
+        linked = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lHalide_GenGen", "-lHalide", "-lpthread", "-ldl"]
+        done = tools.run_compiler([*_command(), *codes, f"-Wl,--wrap={_ENTRY}", "-o", "generator", *linked], cwd=folder)
+        if missing := dict.fromkeys(_UNDEFINED.findall(done.output)):
+            raise BuildError(
+                f"{generator.path.name} has an undefined reference to {', '.join(list(missing)[:5])}. Name the C++ "
+                "files that define such functions with --source FILE, or in the workload's `sources`."
+            )
+        if done.status:
+            raise BuildError(f"{generator.path.name} does not link:\n{done.output[:4000]}")
         # With no arguments it lists its generators.
         listing = tools.run_compiler([folder / "generator", "-o", "."], timeout=generator.timeout).output
         (folder / "names").write_text(listing.partition("available Generators are:")[2])
 
-    try:
-        key = (text, [fingerprint(path) for path in paths], _tools_key())
-        folder = cache.cached("generator", key, partial(make, True))
-    except _EditedError:
-        folder = cache.cached("generator", uuid.uuid4(), partial(make, False))
+    folder = cache.cached("generator", codes, make)
     names = re.findall(r"^    (\w+)$", (folder / "names").read_text(), re.MULTILINE)
-    return folder / "generator", _choose(names, generator), [path for path in paths if not is_installed(path)]
+    own = sorted({path for _, paths in objects for path in paths if not is_installed(path)})
+    return folder / "generator", _choose(names, generator), own
 
 
-def _preprocessed(generator: Generator) -> tuple[str, list[str]]:
+def _object(generator: Generator, source: Path) -> tuple[Path, list[str]]:
+    """One source, compiled; and the files that it includes."""
+    started = time.time()
+    text, paths = _preprocessed(generator, source)
+
+    def make(key_holds: bool, folder: Path) -> None:
+        with progress(f"Compiling {source.name}"):
+            _compile(generator, source, ["-c", "-o", "code.o"], folder)
+        if key_holds and any(started <= os.stat(path).st_ctime <= time.time() for path in paths):
+            raise _EditedError
+
+    try:
+        key = (text, [fingerprint(path) for path in paths], generator.project.flags, _tools_key())
+        return cache.cached("cpp", key, partial(make, True)) / "code.o", paths
+    except _EditedError:
+        return cache.cached("cpp", uuid.uuid4(), partial(make, False)) / "code.o", paths
+
+
+def _preprocessed(generator: Generator, source: Path) -> tuple[str, list[str]]:
     """A digest of all the text that the compiler would see now, and the files that it is from.
 
     Only the preprocessor knows which headers it would find. It would take a fifth of a second over Halide.h, so it is
@@ -100,24 +119,22 @@ def _preprocessed(generator: Generator) -> tuple[str, list[str]]:
     known = cache.cached("macros", _tools_key(), macros) / "macros.h"
     with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
         folder = Path(scratch)
-        _compile(
-            generator, ["-E", "-w", "-include", known, "-MD", "-MF", "depends", generator.path, "-o", "text"], folder
-        )
+        _compile(generator, source, ["-E", "-w", "-include", known, "-MD", "-MF", "depends", "-o", "text"], folder)
         paths = [path for path in read_depfile(folder / "depends") if path != str(known)]
         return file_digest(folder / "text"), paths
 
 
 def _hook() -> Path:
     def make(folder: Path) -> None:
-        _compile(Generator(_HOOK), ["-c", _HOOK, f"-DENTRY=__wrap_{_ENTRY}", "-o", "plans.o"], folder)
+        _compile(Generator(_HOOK), _HOOK, ["-c", f"-DENTRY=__wrap_{_ENTRY}", "-o", "plans.o"], folder)
 
     return cache.cached("hook", _tools_key(), make) / "plans.o"
 
 
-def _compile(generator: Generator, arguments: Sequence[str | Path], folder: Path) -> None:
-    done = tools.run_compiler([*_command(), *arguments], cwd=folder, timeout=generator.timeout)
-    if done.status:
-        raise BuildError(f"{generator.path.name} does not compile:\n{done.output[:4000]}")
+def _compile(generator: Generator, source: Path, arguments: Sequence[str | Path], folder: Path) -> None:
+    command = [*_command(), *generator.project.flags, source, *arguments]
+    if (done := tools.run_compiler(command, cwd=folder, timeout=generator.timeout)).status:
+        raise compile_error(f"{source.name} does not compile", done)
 
 
 def _command() -> list[str]:

@@ -1,5 +1,6 @@
 """A generator with its parameters, and what comes of running it."""
 
+from hexrig_toolchain.projects import CPP_SUFFIXES, Project
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, Self
 
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
-SUFFIXES = (".py", ".cpp", ".cc", ".cxx")
+SUFFIXES = (".py", *CPP_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Generator:
     timeout: float = DEFAULT_TIMEOUT_SECONDS
     plan: Sequence[str] = ()  # changes to its pipeline, as plans.py describes them
     variables: bytes = field(default=b"", repr=False)  # from variables.py
+    project: Project = field(default_factory=Project)  # for C++
 
     @property
     def is_python(self) -> bool:
