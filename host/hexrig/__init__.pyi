@@ -34,6 +34,7 @@ from .model.extents import parse_random as parse_random
 from .model.power import Vote as Vote
 from .model.results import Result as Result
 from .model.workload import Array as Array
+from .model.workload import CFunction as CFunction
 from .model.workload import Part as Part
 from .model.workload import Review as Review
 from .model.workload import Tolerance as Tolerance
@@ -54,4 +55,3 @@ from .traces.faults import find_fault as find_fault
 from .traces.reading import Trace as Trace
 from .traces.reading import TracedFunc as TracedFunc
 from .traces.reading import read_trace as read_trace
-from .model.workload import CFunction as CFunction

@@ -79,7 +79,10 @@ def _project(tmp_path, monkeypatch):
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 def test_a_cpp_project_runs_from_its_own_tree_and_each_failure_names_the_option(tmp_path):
     assert "-I DIR" in hexrig.attempt("top.cpp", target="host").result.error
-    assert "--source FILE" in hexrig.attempt("top.cpp", target="host", include_dirs=["include"], defines=["GAIN=3"]).result.error
+    assert (
+        "--source FILE"
+        in hexrig.attempt("top.cpp", target="host", include_dirs=["include"], defines=["GAIN=3"]).result.error
+    )
     words = ["-t", "host", "--source", "lib/stages.cpp", "-I", "include", "-DGAIN=3"]
     np.save("in.npy", np.arange(8, dtype=np.uint8))
     assert cli.hexrig("run", "top.cpp", "input=in.npy", *words, "--output", ".").returncode == 0

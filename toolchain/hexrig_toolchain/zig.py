@@ -85,7 +85,9 @@ def compile_c(source: str | Path, target: Target, flags: Sequence[str] = ()) -> 
 def compile_error(subject: str, done: Completed) -> BuildError:
     """A C or C++ compiler's message, with the way on from a missing header."""
     lacks_header = re.search(r"fatal error: .*(?:No such file|file not found)", done.output)
-    advice = "\nName the folder of that header with -I DIR, or in the workload's `include_dirs`." if lacks_header else ""
+    advice = (
+        "\nName the folder of that header with -I DIR, or in the workload's `include_dirs`." if lacks_header else ""
+    )
     return BuildError(f"{subject}:\n{done.output[:4000]}{advice}")
 
 

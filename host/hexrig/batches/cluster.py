@@ -51,7 +51,9 @@ class Cluster:
             raise UsageError("A cluster needs the workload and its arguments as names and files, not as objects.")
         try:
             target = device_from(job.device, config).target(job.target)
-            case = load_case(job.workload, job.arguments, target, job.timeout or tools.DEFAULT_TIMEOUT_SECONDS, job.options)
+            case = load_case(
+                job.workload, job.arguments, target, job.timeout or tools.DEFAULT_TIMEOUT_SECONDS, job.options
+            )
             pipelines, sources = sending.users_pipelines(case.sources, target)
             manifest = {str(path): file_digest(path) for path in sending.files_for(job, case, target, sources)}
         except HexrigError as error:

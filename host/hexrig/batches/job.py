@@ -1,7 +1,7 @@
 """One run that is yet to be made, and what comes of it."""
 
-from collections.abc import Sequence
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal

@@ -1,6 +1,5 @@
 """The user's files that a cluster's worker needs for a job."""
 
-from hexrig_toolchain.pipelines import compile_c_files
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +10,7 @@ from hexrig.loading.cases import Case
 from hexrig_toolchain import generators, zig
 from hexrig_toolchain.fingerprints import digest
 from hexrig_toolchain.generators import Generator, python_files
-from hexrig_toolchain.pipelines import Sources
+from hexrig_toolchain.pipelines import Sources, compile_c_files
 from hexrig_toolchain.targets import Target
 
 

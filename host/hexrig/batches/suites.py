@@ -81,7 +81,13 @@ class _SuiteReader(Reader):
             name = catalog.name_of(job.workload)
             case = repr((name, sorted(job.arguments.items()), job.defines, job.device, job.target, job.power))
             path = os.path.abspath(self.folder / os.path.expanduser(str(job.workload)))
-            unrecorded = {"folder": path, "threads": job.threads, "tolerance": job.tolerance, "core": job.core, "sources": job.sources}
+            unrecorded = {
+                "folder": path,
+                "threads": job.threads,
+                "tolerance": job.tolerance,
+                "core": job.core,
+                "sources": job.sources,
+            }
             line, first = seen.setdefault(case, (node.start_mark.line + 1, unrecorded))
             if differences := " and ".join(key for key in first if first[key] != unrecorded[key]):
                 self.complain(
@@ -138,7 +144,9 @@ class _SuiteReader(Reader):
             return []
         longest_set = max((sum(len(name) + _longest(row) for name, row in item.items()) for item in sets), default=0)
         self.count += runs
-        self.characters += runs * (sum(map(_longest, axes)) + longest_set + len(repr([settings.get(name) for name in ("files", *_PROJECT)])))
+        self.characters += runs * (
+            sum(map(_longest, axes)) + longest_set + len(repr([settings.get(name) for name in ("files", *_PROJECT)]))
+        )
         if self.count > MOST_JOBS or self.characters > _MOST_CHARACTERS:
             excess = f"{MOST_JOBS:,} runs" if self.count > MOST_JOBS else "50 MB of settings in its runs"
             self.complain(node, f"With this case the suite has more than {excess}. Split it.")

@@ -73,7 +73,10 @@ def _refusal(job: Job, device: Device, pipelines: str) -> Outcome | None:
     advice = "Name the files that the generator opens with --send, or `files` in a suite. No variable is sent."
     try:
         target = device.target(job.target)
-        if users_pipelines(load_case(job.workload, job.arguments, target, options=job.options).sources, target)[0] == pipelines:
+        if (
+            users_pipelines(load_case(job.workload, job.arguments, target, options=job.options).sources, target)[0]
+            == pipelines
+        ):
             return None
         error: HexrigError = UsageError("On a worker, the generator makes another pipeline than on this computer.")
     except HexrigError as failure:

@@ -1,15 +1,15 @@
 """What `bench` and `tune` share: their options, their progress display, and saving as they go."""
 
-from hexrig.cli._options import Command
 import logging
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import click
 
 from hexrig.cli import _options
+from hexrig.cli._options import Command
 from hexrig_toolchain.errors import UsageError
 
 if TYPE_CHECKING:

@@ -1,8 +1,8 @@
 """The arguments and options that several commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 from click.shell_completion import CompletionItem

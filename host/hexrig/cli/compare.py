@@ -26,7 +26,13 @@ def _fraction(context: click.Context, parameter: click.Parameter, text: str | No
 @click.option("--ignore-names", is_flag=True, help="Set one workload against another, such as C against Halide.")
 @click.option("--all", "everything", is_flag=True, help="In a long table, list the unchanged cases too.")
 def command(
-    old: Path, new: Path, threshold: float | None, fail_on_missing: bool, no_estimate: bool, ignore_names: bool, everything: bool
+    old: Path,
+    new: Path,
+    threshold: float | None,
+    fail_on_missing: bool,
+    no_estimate: bool,
+    ignore_names: bool,
+    everything: bool,
 ) -> None:
     """Compare two results files.
 
@@ -36,7 +42,9 @@ def command(
     from hexrig.reports.comparison import compare
     from hexrig.reports.terminal import plain_console, print_comparison
 
-    comparison = compare(load_results(old), load_results(new), threshold=threshold, estimates=not no_estimate, ignore_names=ignore_names)
+    comparison = compare(
+        load_results(old), load_results(new), threshold=threshold, estimates=not no_estimate, ignore_names=ignore_names
+    )
     print_comparison(plain_console(), comparison, everything=everything)
     if comparison.regressions or (fail_on_missing and comparison.missing):
         raise SystemExit(1)

@@ -86,7 +86,14 @@ def _show(run: "Run", words: list[str], options: dict[str, Any]) -> None:
         click.echo(run.text)
     show_result(run.result)
     if run.result.validation.mismatches:
-        where = ["-t", options["target"], "-d", options["device"], *["--pad"] * options["pad"], *_options.project_words(options)]
+        where = [
+            "-t",
+            options["target"],
+            "-d",
+            options["device"],
+            *["--pad"] * options["pad"],
+            *_options.project_words(options),
+        ]
         where += ["--config", str(options["config"])] if options["config"] else []
         click.echo(
             f"To find the first Func that goes wrong: {shlex.join(['hexrig', 'trace', *words, *where, '--diff'])}"

@@ -1,16 +1,16 @@
 """Builds a workload for an app, and checks it before any file is written."""
 
-from typing import Unpack
-from hexrig.loading.projects import ProjectOptions
 import re
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 from hexrig.exports.checking import check_export
 from hexrig.loading.arguments import Arguments
 from hexrig.loading.cases import Case, load_case
 from hexrig.loading.catalog import WorkloadSource
+from hexrig.loading.projects import ProjectOptions
 from hexrig.model.results import Result
 from hexrig.model.workload import Tolerance
 from hexrig.runs.options import Options

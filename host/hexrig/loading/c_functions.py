@@ -24,7 +24,9 @@ def as_generator(workload: Workload, function: CFunction, folder: Path) -> tuple
         raise UsageError(f"There is no C file '{source}'.")
     arguments = [(name, *_declared(name, text)) for name, text in function.arguments.items()]
     if not arguments or arguments[-1][2] is None:
-        raise UsageError(f"The last argument of {function.name} is its output, so it must be a buffer, such as uint8[2].")
+        raise UsageError(
+            f"The last argument of {function.name} is its output, so it must be a buffer, such as uint8[2]."
+        )
     types = [_C_TYPES[dtype] if dimensions is None else "halide_buffer_t *" for _, dtype, dimensions in arguments]
     macros = {
         "FUNCTION": function.name,
@@ -33,7 +35,9 @@ def as_generator(workload: Workload, function: CFunction, folder: Path) -> tuple
         "IS_QUERY": " || ".join(f"!a{index}->host" for index, kind in enumerate(types) if kind.endswith("*")),
     }
     sources = source.resolve(), tools.C_FOLDER / "generators" / "c_function.c"
-    calling = replace(workload, generator=Path(__file__).with_name("c_generator.py"), params={"c_arguments": json.dumps(arguments)})
+    calling = replace(
+        workload, generator=Path(__file__).with_name("c_generator.py"), params={"c_arguments": json.dumps(arguments)}
+    )
     return calling, Project(sources, (), tuple(f"HEXRIG_{name}={text}" for name, text in macros.items()))
 
 

@@ -9,7 +9,9 @@ import numpy as np
 
 def _halide_type(name: str) -> Any:
     dtype = np.dtype(name)
-    return hl.Bool() if dtype.kind == "b" else {"i": hl.Int, "u": hl.UInt, "f": hl.Float}[dtype.kind](8 * dtype.itemsize)
+    return (
+        hl.Bool() if dtype.kind == "b" else {"i": hl.Int, "u": hl.UInt, "f": hl.Float}[dtype.kind](8 * dtype.itemsize)
+    )
 
 
 @hl.generator(name="c_function")
@@ -27,4 +29,6 @@ class Call:
     def generate(self: Any) -> None:
         *inputs, (name, dtype, dimensions) = json.loads(self.c_arguments)
         passed = [hl.ExternFuncArgument(getattr(self, each)) for each, _, _ in inputs]
-        getattr(self, name).define_extern("hexrig_c_function", passed, _halide_type(dtype), dimensions, hl.NameMangling.C)
+        getattr(self, name).define_extern(
+            "hexrig_c_function", passed, _halide_type(dtype), dimensions, hl.NameMangling.C
+        )

@@ -1,9 +1,5 @@
 """A workload with its arguments sorted out: what is to be built, and what is to be passed."""
 
-from hexrig.loading.projects import ProjectOptions, read_project, macros_for_record
-from hexrig_toolchain.projects import Project
-from hexrig.loading.c_functions import as_generator
-from hexrig.model.workload import CFunction
 import os
 import sys
 from collections.abc import Mapping
@@ -14,13 +10,16 @@ from typing import Any
 
 from hexrig.loading import catalog
 from hexrig.loading.arguments import Arguments, as_text, declared_parameters, for_record, looks_like_path, split_for
+from hexrig.loading.c_functions import as_generator
+from hexrig.loading.projects import ProjectOptions, macros_for_record, read_project
 from hexrig.model.results import Value
-from hexrig.model.workload import GeneratorSource, Part, Workload
+from hexrig.model.workload import CFunction, GeneratorSource, Part, Workload
 from hexrig_toolchain import generators
 from hexrig_toolchain.errors import HexrigError, UsageError
 from hexrig_toolchain.generators import Generator, python_files, variables
 from hexrig_toolchain.generators.halide_private import registered_name
 from hexrig_toolchain.pipelines import Sources
+from hexrig_toolchain.projects import Project
 from hexrig_toolchain.targets import Target
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
@@ -40,7 +39,11 @@ class Case:
 
 
 def load_case(
-    source: catalog.WorkloadSource, arguments: Arguments, target: Target, timeout: float = DEFAULT_TIMEOUT_SECONDS, options: ProjectOptions | None = None
+    source: catalog.WorkloadSource,
+    arguments: Arguments,
+    target: Target,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    options: ProjectOptions | None = None,
 ) -> Case:
     """Find the workload, call its function if it has one, and sort the arguments into parameters and data."""
     found = catalog.find(source)
@@ -90,7 +93,9 @@ def _project_of(workload: Workload, folder: Path) -> Project:
 def _generator(part: Part, found: catalog.Found, timeout: float, project: Project) -> Generator:
     path, name = _locate(part.generator, found.folder)
     params = {key: _as_path(as_text(value), found.folder, path) for key, value in part.params.items()}
-    return Generator(path, name, params, timeout, variables=variables.capture([part.generator, found.workload]), project=project)
+    return Generator(
+        path, name, params, timeout, variables=variables.capture([part.generator, found.workload]), project=project
+    )
 
 
 def _as_path(text: str, folder: Path, generator: Path) -> str:

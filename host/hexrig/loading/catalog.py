@@ -1,6 +1,5 @@
 """Finds the workload that a name stands for: a shipped one, a generator file or a model."""
 
-from hexrig.model.workload import CFunction
 import inspect
 import re
 import traceback
@@ -12,7 +11,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
-from hexrig.model.workload import Workload
+from hexrig.model.workload import CFunction, Workload
 from hexrig_toolchain import generators
 from hexrig_toolchain.errors import BuildError, HexrigError, UsageError, suggest
 from hexrig_toolchain.generators import python_files

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
-from hexrig.loading.arguments import as_text
 from hexrig.model.workload import Scalar
 from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.projects import CPP_SUFFIXES, TARGET_SUFFIXES, Project
@@ -49,7 +48,10 @@ def read_project(given: ProjectOptions, folder: Path = Path()) -> Project:
 
 def macros_for_record(defines: Sequence[str] | Mapping[str, Scalar]) -> dict[str, str]:
     """A run's own macros as parameters of its result, since each value is another case."""
-    return {f"-D{name}": value if equals else "1" for name, equals, value in (text.partition("=") for text in _spelled(defines))}
+    return {
+        f"-D{name}": value if equals else "1"
+        for name, equals, value in (text.partition("=") for text in _spelled(defines))
+    }
 
 
 def _spelled(defines: Sequence[str] | Mapping[str, Scalar]) -> Sequence[str]:

@@ -37,7 +37,7 @@ class CFunction:
     file: str | Path
     name: str
     arguments: Mapping[str, str]
-    """In order, with the one output last. "uint8[2]" is a `halide_buffer_t *` of two dimensions, and "int32" a scalar."""
+    """In order, with the one output last. "uint8[2]" is a buffer of two dimensions, and "int32" a scalar."""
 
 
 @dataclass(frozen=True)

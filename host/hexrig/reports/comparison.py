@@ -70,7 +70,12 @@ class Comparison:
 
 
 def compare(
-    old: Sequence[Result], new: Sequence[Result], *, threshold: float | None = None, estimates: bool = True, ignore_names: bool = False
+    old: Sequence[Result],
+    new: Sequence[Result],
+    *,
+    threshold: float | None = None,
+    estimates: bool = True,
+    ignore_names: bool = False,
 ) -> Comparison:
     """Match the newest run of each case, and judge each pair.
 

@@ -1,6 +1,5 @@
 """Build, run, validate and measure one workload."""
 
-from hexrig.loading.projects import macros_for_record
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +11,7 @@ from hexrig.devices.runner import RunError
 from hexrig.loading.arguments import Arguments
 from hexrig.loading.cases import recorded_params
 from hexrig.loading.catalog import WorkloadSource, name_of
+from hexrig.loading.projects import macros_for_record
 from hexrig.model.measurement import Power
 from hexrig.model.power import Vote
 from hexrig.model.results import Result

@@ -1,13 +1,12 @@
 """The options that every way of running a workload takes, and what they mean on one device."""
 
-from hexrig.loading.projects import ProjectOptions
-from collections.abc import Sequence
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Literal
 
 from hexrig.devices.device import Device, open_device
+from hexrig.loading.projects import ProjectOptions
 from hexrig.model.power import DEFAULT_MODE, Vote, parse_power
 from hexrig.model.workload import Tolerance
 from hexrig.protocol.job_file import Settings

@@ -1,10 +1,8 @@
 """A case that is built and has its data and its check, and can be run as often as needed."""
 
-from hexrig.runs.listings import write_listings
-from dataclasses import replace
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -27,6 +25,7 @@ from hexrig.model.workload import Array
 from hexrig.protocol.job_file import Settings
 from hexrig.runs import provenance
 from hexrig.runs.estimating import core_for
+from hexrig.runs.listings import write_listings
 from hexrig.runs.options import Options, settings_for
 from hexrig.runs.trials import Trial, trials
 from hexrig_toolchain import tools

@@ -4,7 +4,6 @@ Nothing can tell which files and variables a generator reads. So it is run every
 step, compiling, is cached under the pipeline that it made.
 """
 
-from hexrig_toolchain.zig import HVX_LLVM_OPTIONS
 import json
 import os
 import re
@@ -24,6 +23,7 @@ from hexrig_toolchain.generators.generator import Description, Generated, Genera
 from hexrig_toolchain.processes import Completed
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
+from hexrig_toolchain.zig import HVX_LLVM_OPTIONS
 
 # Two of LLVM's passes lead to an abort on some valid HVX loops. Without them the code is only slower.
 _NO_PIPELINER, _NO_BIT_SIMPLIFIER = "-enable-pipeliner=false", "-hexagon-bit=false"

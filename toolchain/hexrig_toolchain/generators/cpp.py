@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -61,8 +61,9 @@ def run(generator: Generator, arguments: Sequence[str], folder: Path, environmen
 def _built(generator: Generator) -> tuple[Path, str, list[str]]:
     """The program, the generator's name in it, and the user's files that it was compiled from."""
     sources = dict.fromkeys([generator.path, *generator.project.generator_sources])
-    *objects, (hook, _) = gather([*(partial(_object, generator, source) for source in sources), lambda: (_hook(), [])])
-    codes = [*(code for code, _ in objects), hook]
+    hook: list[Callable[[], tuple[Path, list[str]]]] = [lambda: (_hook(), [])]
+    objects = gather([*(partial(_object, generator, source) for source in sources), *hook])
+    codes = [code for code, _ in objects]
 
     def make(folder: Path) -> None:
         libraries = tools.halide_library_folder()

@@ -1,11 +1,11 @@
 """A generator with its parameters, and what comes of running it."""
 
-from hexrig_toolchain.projects import CPP_SUFFIXES, Project
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from hexrig_toolchain.projects import CPP_SUFFIXES, Project
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
 SUFFIXES = (".py", *CPP_SUFFIXES)
