@@ -122,4 +122,5 @@ def _clocks_and_counters(device: Device) -> str:
     cost = prepared.runner.measure(execution, settings)
     facts: dict[str, object] = {f"Hz in {mode}": hertz for mode, hertz in mode_clocks(execution.report).items()}
     facts |= {"turbo applied": cost.power.applied, "seconds": cost.seconds, "cycles": cost.cycles, **cost.metrics}
-    return "\n".join([_listed(facts), *cost.notes])
+    made_up = [] if device.config.is_hardware else ["The simulated DSP's clocks are made up."]
+    return "\n".join([_listed(facts), *cost.notes, *made_up])
