@@ -64,8 +64,9 @@ def test_a_real_crash_log_gives_the_function(in_firmware):
         ]
 
     older = account(0xE1A40000 + Symbols(skel).named("run_timed").address, 0)
-    lines = [*older, *account(0x104000 if in_firmware else inside, inside), *["invoke failed"] * 40]
+    lines = [*older, "last words", *account(0x104000 if in_firmware else inside, inside), *["invoke failed"] * 40]
     log = logs.excerpt([f"V adsprpc : CDSP0:[R]: {line}" for line in lines], with_crash=True)
+    assert "last words" in log
     place = "a function of the firmware, called by run_job" if in_firmware else "run_job"
     assert f"The crash was in {place} (" in logs.interpreted(f"The code on the DSP crashed.\n{log}", skel)
 

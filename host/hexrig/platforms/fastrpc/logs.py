@@ -15,7 +15,7 @@ _COMMAND = (
 _ABOUT_THE_DSP = re.compile(r"[ac]dsprpc|fastrpc|\bcdsp|_skel\.so|testsig", re.IGNORECASE)
 _CRASH = re.compile(r"Process on cDSP\d* CRASHED")
 _HEADING = "The device's log:"
-_LAST_LINES, _CRASH_LINES = 15, 25
+_LAST_LINES, _LAST_WORDS, _CRASH_LINES = 15, 3, 25
 _NO_CRC = "section header for CRC segment not found"
 _CRC_ADVICE = (
     "This firmware, as on automotive chips, loads only libraries that have a CRC section, and a signature does not "
@@ -32,10 +32,10 @@ def dsp_log_lines(site: Site) -> list[str]:
 
 
 def excerpt(lines: list[str], *, with_crash: bool) -> str:
-    """The last lines. After a crash also the DSP's account of it, which FastRPC's own errors soon push out."""
+    """The last lines. After a crash also the DSP's last words and its account, which FastRPC's errors push out."""
     shown = set(range(len(lines))[-_LAST_LINES:])
     if with_crash and (crashes := [index for index, line in enumerate(lines) if _CRASH.search(line)]):
-        shown.update(range(len(lines))[crashes[-1] : crashes[-1] + _CRASH_LINES])
+        shown.update(range(len(lines))[max(crashes[-1] - _LAST_WORDS, 0) : crashes[-1] + _CRASH_LINES])
     return "\n".join([_HEADING, *(lines[index] for index in sorted(shown))]) if lines else ""
 
 
