@@ -8,6 +8,7 @@ from hexrig.devices.device import Device, device_from
 from hexrig.loading.arguments import Arguments
 from hexrig.loading.catalog import WorkloadSource
 from hexrig.profiling.cpu import profile_time
+from hexrig.profiling.dsp import profile_dsp
 from hexrig.profiling.hexagon import profile_packets
 from hexrig.runs.options import Options, settings_for, using_device
 from hexrig.runs.prepared import Run, prepare
@@ -25,7 +26,8 @@ def profile(workload: WorkloadSource, arguments: Arguments | None = None, **opti
             )
         if asked.offer(target).cost is None:
             raise UnsupportedError("Emulated ARM has no cost to profile. Name a real device with -d, or use `-t host`.")
-        device = _simulator_of(asked) if target.kind == "hexagon" else asked
+        is_simulated = target.kind == "hexagon" and not asked.config.is_hardware
+        device = _simulator_of(asked) if is_simulated else asked
         settings = settings_for(device, options)
         prepared = prepare(workload, arguments or {}, device, {**options, "estimate": "auto"})
         run = replace(prepared, core=None).run(replace(settings, threads=None) if prepared.core else settings)
@@ -33,7 +35,8 @@ def profile(workload: WorkloadSource, arguments: Arguments | None = None, **opti
         if device is not asked:
             result.notes.append(f"Packets are followed under QEMU on this computer, not on '{asked.name}'.")
         if result.status == "passed" and result.seconds:
-            result.profile = profile_time(prepared, settings, result.seconds)
+            sampled = profile_dsp if target.kind == "hexagon" else profile_time
+            result.profile = sampled(prepared, settings, result.seconds)
         elif result.status == "passed" and prepared.core:
             result.profile = profile_packets(prepared, prepared.add_estimate(result, settings, prepared.core).replay)
         return run

@@ -18,7 +18,8 @@ from hexrig_toolchain.machine_code.recording import block_starts, write_recordin
 from hexrig_toolchain.pipelines import FUNCTION
 
 # The stage at which a scalar result is ready, and those at which one is read, as in LLVM's itineraries for v66.
-_RESULT_STAGE = {Unit.MULTIPLY: 4, Unit.LOAD: 4, Unit.FLOAT: 5}
+# Those have 5 for floats, but a chain of additions was timed at six cycles each on a v73.
+_RESULT_STAGE = {Unit.MULTIPLY: 4, Unit.LOAD: 4, Unit.FLOAT: 7}
 _SIMPLE_STAGE, _READ_STAGE, _EARLY_STAGE = 3, 2, 1
 _UNIT_FLAGS = {
     Unit.VECTOR: tables.IS_VECTOR,

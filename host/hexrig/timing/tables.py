@@ -81,7 +81,7 @@ SLOTS = _record(next="i8", ends=("f8", MAX_SLOTS))
 
 THREAD = _record(
     **_all("i8", "number is_running position packet predicates block block_end code_line caller section"),
-    **_all("i8", "job depth is_forking stack_pointer asked"),
+    **_all("i8", "job depth is_forking is_queued stack_pointer asked"),
     # `time` is the scalar side's, which runs ahead of `vector_time`. `front` is the later of the two.
     **_all("f8", "now time vector_time front fetch_time"),
     ready=("f8", 128),

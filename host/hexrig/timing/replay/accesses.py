@@ -55,6 +55,16 @@ def _stored_until(thread: Record, address: int) -> float:
 
 
 @compiled
+def _fill_l1(machine: Record, thread: Record, line: int, asked: float) -> int:
+    """Bring in a line that L2 has by the time `asked`, and give its place."""
+    cache = machine.l1
+    place = promote(cache, line, oldest(cache, line))
+    cache.ready[place] = asked + use_l2_port(machine, thread, _SCALAR_SHARE) + machine.figures.l1_miss
+    cache.dirty[place] = 0
+    return place
+
+
+@compiled
 def vector_load(machine: Record, thread: Record, address: int) -> None:
     """Vectors pass L1 by. The scalar side asks for the line, so misses overlap as far as it is ahead."""
     stall_vectors(thread, _stored_until(thread, address), STORE_TO_LOAD)
@@ -62,7 +72,7 @@ def vector_load(machine: Record, thread: Record, address: int) -> None:
     if located >= 0:
         stall_vectors(thread, thread.time + use_l2_port(machine, thread, 1.0), L2_BANDWIDTH)
         ready = machine.l2.ready[_demand(machine, thread, located)]
-        stall_vectors(thread, ready, memory_cause(machine, thread))
+        stall_vectors(thread, ready, memory_cause(thread))
 
 
 @compiled
@@ -71,7 +81,7 @@ def vector_store(machine: Record, thread: Record, address: int) -> None:
     located = physical(machine, thread, address)
     if located >= 0:
         stall_vectors(thread, thread.time + use_l2_port(machine, thread, 1.0), L2_BANDWIDTH)
-        stall_vectors(thread, _store(machine, thread, located), memory_cause(machine, thread))
+        stall_vectors(thread, _store(machine, thread, located), memory_cause(thread))
         first = (located >> LINE_SHIFT) * _L1_LINES_IN_A_LINE
         for line in range(first, first + _L1_LINES_IN_A_LINE):
             place = find(machine.l1, line)
@@ -93,12 +103,19 @@ def scalar_load(machine: Record, thread: Record, address: int) -> None:
     line = located >> L1_LINE_SHIFT
     place = find(cache, line)
     if place < 0:
-        place = oldest(cache, line)
-        stall(thread, machine.l2.ready[_demand(machine, thread, located)], memory_cause(machine, thread))
-        cache.ready[place] = thread.time + use_l2_port(machine, thread, _SCALAR_SHARE) + machine.figures.l1_miss
-    ready = cache.ready[promote(cache, line, place)]
+        stall(thread, machine.l2.ready[_demand(machine, thread, located)], memory_cause(thread))
+        place = _fill_l1(machine, thread, line, thread.time)
+        cache.dirty[place] = find(cache, line - 1) >= 0
+    place = promote(cache, line, place)
+    ready = cache.ready[place]
+    # L1 has nothing to write back, so `dirty` marks a line that continues a run. Its first use fetches the next from L2.
+    if cache.dirty[place]:
+        cache.dirty[place] = 0
+        following = find(machine.l2, (line + 1) // _L1_LINES_IN_A_LINE)
+        if following >= 0 and find(cache, line + 1) < 0:
+            cache.dirty[_fill_l1(machine, thread, line + 1, max(thread.time, machine.l2.ready[following]))] = 1
     if ready > thread.time:
-        stall(thread, ready - 2 * machine.figures.l1_miss, memory_cause(machine, thread))
+        stall(thread, ready - 2 * machine.figures.l1_miss, memory_cause(thread))
         stall(thread, ready, L1_MISSES)
 
 
@@ -108,7 +125,7 @@ def scalar_store(machine: Record, thread: Record, address: int) -> None:
     located = physical(machine, thread, address)
     if located >= 0:
         use_l2_port(machine, thread, _SCALAR_SHARE)
-        stall(thread, _store(machine, thread, located), memory_cause(machine, thread))
+        stall(thread, _store(machine, thread, located), memory_cause(thread))
 
 
 @compiled
@@ -118,11 +135,9 @@ def dcfetch(machine: Record, thread: Record, address: int) -> None:
     line = located >> L1_LINE_SHIFT
     if located >= 0 and find(cache, line) < 0:
         if find(machine.l2, located >> LINE_SHIFT) < 0:
-            stall(thread, free_slot(thread.dcfetches), memory_cause(machine, thread))
+            stall(thread, free_slot(thread.dcfetches), memory_cause(thread))
         in_l2 = machine.l2.ready[_in_l2(machine, thread, located, thread.dcfetches, figures.dcfetch_slots)]
-        asked = max(thread.time, in_l2, _stored_until(thread, address))
-        place = promote(cache, line, oldest(cache, line))
-        cache.ready[place] = asked + use_l2_port(machine, thread, _SCALAR_SHARE) + figures.l1_miss
+        _fill_l1(machine, thread, line, max(thread.time, in_l2, _stored_until(thread, address)))
 
 
 @compiled

@@ -1,7 +1,7 @@
 """What the threads share: L2, the system cache and DDR.
 
 Threads take turns in order of time. So a shared port is booked at `thread.now`, the start of the thread's packet, and
-the queue that it meets there is added to its own delay.
+a request starts when both that port and the thread are ready.
 """
 
 from hexrig.timing.replay.basics import (
@@ -48,10 +48,9 @@ def use_l2_port(machine: Record, thread: Record, share: float) -> float:
 
 
 @compiled
-def memory_cause(machine: Record, thread: Record) -> int:
+def memory_cause(thread: Record) -> int:
     """Whether a wait for memory is due to the queue before it, or only to its distance."""
-    queue = max(machine.bus_free, machine.ddr_free) - thread.now
-    return MEMORY_BANDWIDTH if queue > machine.figures.ddr_latency / 4 else MEMORY_LATENCY
+    return MEMORY_BANDWIDTH if thread.is_queued else MEMORY_LATENCY
 
 
 @compiled
@@ -59,28 +58,28 @@ def _use_ddr(machine: Record, thread: Record) -> float:
     start = max(machine.ddr_free, thread.now)
     machine.ddr_free = start + machine.figures.ddr
     thread.spent[DDR_BYTES] += _LINE_BYTES
-    return float(start - thread.now)
+    return float(start)
 
 
 @compiled
-def _beyond_l2(machine: Record, thread: Record, line: int, is_write: bool) -> float:
-    """Read or write a line in the system cache, and give how long that takes."""
+def _beyond_l2(machine: Record, thread: Record, line: int, asked: float, is_write: bool) -> float:
+    """Read or write a line in the system cache, and give the time when that ends."""
     cache, figures = machine.system_cache, machine.figures
-    start = max(machine.bus_free, thread.now)
+    start, latency = max(machine.bus_free, thread.now), figures.system_cache_latency
     machine.bus_free = start + figures.bus
-    queue, latency = start - thread.now, figures.system_cache_latency
     place = find(cache, line)
     if place < 0:
         place = oldest(cache, line)
         if not is_write:
-            queue, latency = max(queue, _use_ddr(machine, thread)), figures.ddr_latency
+            start, latency = max(start, _use_ddr(machine, thread)), figures.ddr_latency
         if cache.dirty[place]:
             _use_ddr(machine, thread)
         cache.dirty[place] = 0
     place = promote(cache, line, place)
     if is_write:
         cache.dirty[place] = 1
-    return float(queue + latency)
+    thread.is_queued = start > asked + figures.system_cache_latency / 4
+    return float(max(start, asked) + latency)
 
 
 @compiled
@@ -88,8 +87,8 @@ def fill_l2(machine: Record, thread: Record, line: int, asked: float) -> int:
     """Bring in a line that L2 lacks, and give its place."""
     cache = machine.l2
     place = oldest(cache, line)
-    cache.ready[place] = asked + _beyond_l2(machine, thread, line, False)
+    cache.ready[place] = _beyond_l2(machine, thread, line, asked, False)
     if cache.dirty[place]:
-        _beyond_l2(machine, thread, cache.lines[place] - 1, True)
+        _beyond_l2(machine, thread, cache.lines[place] - 1, asked, True)
     cache.dirty[place] = 0
     return promote(cache, line, place)
