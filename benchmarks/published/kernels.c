@@ -12,8 +12,7 @@
 
 typedef int vector __attribute__((vector_size(128), aligned(128)));
 typedef int pair __attribute__((vector_size(256), aligned(128)));
-// Read and written with vmemu. Were it not volatile, LLVM would realign the accesses, unlike the compiler that was used.
-typedef volatile int loose __attribute__((vector_size(128), aligned(4)));
+typedef int loose __attribute__((vector_size(128), aligned(4)));  // read and written with vmemu
 typedef int32_t loose_word __attribute__((aligned(1)));
 
 // The compiler must not know these.
@@ -217,9 +216,6 @@ INLINE void add_words(const vector *a, const vector *b, vector *out, int bytes, 
 
 KERNEL(int32_add) { add_words((const vector *)a, (const vector *)b, (vector *)out, bytes, 0); }
 KERNEL(int32_add_dcfetch) { add_words((const vector *)a, (const vector *)b, (vector *)out, bytes, 16); }
-KERNEL(scalar_int32_add) {
-    ROLLED for (int i = 0; i < bytes / 4; i++) ((int *)out)[i] = ((const int *)a)[i] + ((const int *)b)[i];
-}
 
 static void (*const kernels[])(const uint8_t *, const uint8_t *, uint8_t *, int) = {
     abs_128, negate_32, negate_64, negate_128, copysign_32, copysign_64, copysign_96, copysign_128,
@@ -228,7 +224,7 @@ static void (*const kernels[])(const uint8_t *, const uint8_t *, uint8_t *, int)
     scalar_column_maximum, scalar_column_sum, column_maximum, column_sum,
     product_1_1, product_1_2, product_1_3, product_1_4, product_2_1, product_2_2, product_2_3, product_2_4,
     product_4_1, product_4_2, product_4_3, product_4_4, product_6_1, product_6_2, product_6_3, product_6_4,
-    dot_products, parallel_dot_products, int32_add, int32_add_dcfetch, scalar_int32_add,
+    dot_products, parallel_dot_products, int32_add, int32_add_dcfetch,
 };
 
 int published_kernel(halide_buffer_t *a, halide_buffer_t *b, int kernel, int bytes, halide_buffer_t *out) {

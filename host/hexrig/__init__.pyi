@@ -14,6 +14,7 @@ from .batches.cluster import Scheduler as Scheduler
 from .batches.job import Job as Job
 from .batches.suites import load_suite as load_suite
 from .batches.tuning import tune as tune
+from .calibration.calibrating import calibrate as calibrate
 from .devices.device import Device as Device
 from .devices.device import open_device as open_device
 from .devices.inventory import list_devices as list_devices
@@ -28,6 +29,7 @@ from .formats.history import load_results as load_results
 from .formats.history import save_results as save_results
 from .formats.images import Picture as Picture
 from .loading.catalog import shipped_workloads as shipped_workloads
+from .model.estimate import Estimate as Estimate
 from .model.extents import RandomSpec as RandomSpec
 from .model.extents import parse_extents as parse_extents
 from .model.extents import parse_random as parse_random

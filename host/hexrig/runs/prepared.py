@@ -65,7 +65,8 @@ class Prepared:
     @property
     def notes(self) -> list[str]:
         """What the compiler warned of, and what hexrig chose for the user."""
-        return [*(f"Halide warns: {text}" for text in self.runner.pipeline.warnings), *self.bound.notes]
+        warnings = [f"Halide warns: {text}" for text in self.runner.pipeline.warnings]
+        return [*self.runner.target.notes, *warnings, *self.bound.notes]
 
     def run(self, settings: Settings) -> Run:
         """Make every trial, up to the first that is wrong."""

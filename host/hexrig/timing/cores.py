@@ -16,7 +16,7 @@ DEFAULT_CORE = "v73"
 _FOLDER = Path(__file__).parent / "core_files"
 _LARGEST = 1e6
 # The figures that count something, each with the most that the model has room for.
-_COUNTS = {
+COUNTS = {
     **dict.fromkeys(["hvx_units", "clusters"], tables.MAX_THREADS),
     **dict.fromkeys(["l1_ways", "l2_ways"], 32),
     **dict.fromkeys(["l1_kib", "instruction_cache_kib"], tables.MAX_LINES << tables.L1_LINE_SHIFT >> 10),
@@ -103,8 +103,8 @@ def _read(path: Path) -> CoreFile:
 def _fault(key: str, value: float, known: Mapping[str, float]) -> str | None:
     if key not in known:
         return f"There is no figure '{key}'. {suggest(key, known)}"
-    if key in _COUNTS and value not in range(1, _COUNTS[key] + 1):
-        return f"'{key}' must be a whole number from 1 to {_COUNTS[key]}, not {value:g}."
+    if key in COUNTS and value not in range(1, COUNTS[key] + 1):
+        return f"'{key}' must be a whole number from 1 to {COUNTS[key]}, not {value:g}."
     least = 0 if key.endswith(("_cycles", "_ns")) and key != "vector_packet_cycles" else 0.01
     if not least <= value <= _LARGEST:
         return f"'{key}' must be from {least} to {_LARGEST:,.0f}, not {value:g}."

@@ -47,14 +47,19 @@ class Modelled:
     replay: Replay
 
 
+def qemu_runner(runner: Runner, sources: Sources) -> Runner:
+    """The runner itself if it is QEMU's, and otherwise one for the same code on this computer."""
+    return runner if isinstance(runner.platform, Qemu) else Runner(sources, runner.target, open_device())
+
+
 def model_call(
     runner: Runner, sources: Sources, call: Call, settings: Settings, core: Core, packets: int | None
 ) -> Modelled:
     """`packets` is the runner's count. Where the runner is not QEMU's, the same code is counted on this computer."""
     threads = round(min(settings.threads or core.figures["hvx_units"], core.figures["hvx_units"]))
     settings = replace(settings, threads=None, timed=False)
-    if not isinstance(runner.platform, Qemu):
-        runner, packets = Runner(sources, runner.target, open_device()), None
+    packets = packets if isinstance(runner.platform, Qemu) else None
+    runner = qemu_runner(runner, sources)
     packets = packets or runner.measure(runner.run(call, settings), settings).packets or 0
     if packets > MOST_PACKETS:
         raise UsageError(

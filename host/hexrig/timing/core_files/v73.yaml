@@ -23,14 +23,14 @@ figures:
   instruction_miss_cycles: {value: 8, guessed: "half of an L1 miss, as code is fetched ahead"}
   l2_cycles_per_vector: {value: 1.1, fitted: "TVM's four threads within L2"}
 
-  ddr_latency_ns: {value: 140, guessed: "usual for LPDDR5 in a phone; only its ratio to the slots is known"}
-  miss_slots: {value: 8, fitted: "16 to 19 ns a vector for one thread without prefetch, in three sources"}
-  dcfetch_slots: {value: 10, fitted: "onnxsim's add with dcfetch"}
-  l2fetch_slots: {value: 28, fitted: "about 26 GB/s with l2fetch, in chraac/llama.cpp issue 34"}
+  ddr_latency_ns: {value: 170, fitted: "XNNPACK's scalar sum down columns, whose every load misses"}
+  miss_slots: {value: 10, fitted: "16 to 19 ns a vector for one thread without prefetch, in three sources"}
+  dcfetch_slots: {value: 12, fitted: "onnxsim's add with dcfetch"}
+  l2fetch_slots: {value: 35, fitted: "about 26 GB/s with l2fetch, in chraac/llama.cpp issue 34"}
   l2fetch_requests: {value: 3, published: "Qualcomm's comment in Halide's src/runtime/qurt_hvx.cpp, for early cores"}
   ddr_gb_per_s: {value: 29, fitted: "TVM's four threads on 6 MiB"}
   system_cache_kib: {value: 3584, fitted: "TVM's test is faster up to 3 MiB, and XNNPACK's sum of 4 MiB is not"}
-  system_cache_latency_ns: {value: 88, fitted: "TVM's one thread on 1.5 and 3 MiB"}
+  system_cache_latency_ns: {value: 110, fitted: "TVM's one thread on 1.5 and 3 MiB"}
   system_cache_gb_per_s: {value: 42, fitted: "TVM's four threads on 1.5 and 3 MiB"}
 
   wake_ns: {value: 1000, fitted: "TVM's threads add 1.5 microseconds; its division with join_ns is a guess"}

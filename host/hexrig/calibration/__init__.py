@@ -1,0 +1,1 @@
+"""Fits a core file to the times of small kernels on a real DSP."""
