@@ -15,12 +15,14 @@ def test_the_parts_add_up_to_the_plain_count(workload):
     result = hexrig.profile(workload).result
     assert result.packets == hexrig.run(workload).result.packets
     assert sum(cost.packets for cost in result.profile.funcs) == result.packets
+    assert sum(cost.estimate.cycles for cost in result.profile.funcs) == pytest.approx(result.estimate.cycles, abs=10)
 
 
 def test_the_work_of_other_threads_is_attributed():
     shapes = Path(__file__).parents[1] / "core" / "generators" / "shapes.py"
     result = hexrig.profile(f"{shapes}:asynchronous", {"output": "200000x2"}).result
     assert sum(cost.packets for cost in result.profile.funcs) == pytest.approx(result.packets, rel=0.02)
+    assert result.estimate.threads == 1
 
 
 def test_packets_go_to_the_func_that_spends_them():
@@ -41,6 +43,7 @@ def test_spills_are_counted_and_named():
     assert hottest.func == "total"
     assert hottest.vector_spills >= 2 * (40 - 32)
     assert "spills" in hottest.verdict
+    assert hottest.estimate.causes["issue"] > 0
 
 
 def test_the_host_is_profiled_in_time():
