@@ -2,8 +2,6 @@
 // integer operations stand in for the float vectors that QEMU cannot run.
 #include "HalideRuntime.h"
 
-#pragma clang attribute push(__attribute__((target("hvxv66,hvx-length128b"))), apply_to = function)
-
 #define HVX(name, ...) __builtin_HEXAGON_V6_##name##_128B(__VA_ARGS__)
 #define INLINE __attribute__((always_inline)) static inline
 #define UNROLLED _Pragma("clang loop unroll(full)")
@@ -236,5 +234,3 @@ int published_kernel(halide_buffer_t *a, halide_buffer_t *b, int kernel, int byt
     }
     return 0;
 }
-
-#pragma clang attribute pop

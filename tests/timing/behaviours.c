@@ -1,8 +1,6 @@
 // Small kernels, each of which shows one rule of the model. `size` is a number of turns or of vectors.
 #include "HalideRuntime.h"
 
-#pragma clang attribute push(__attribute__((target("hvxv66,hvx-length128b"))), apply_to = function)
-
 #define KERNEL(name) static void name(uint8_t *data, int size)
 #define LOOP(packets) \
     __asm__ volatile("loop0(1f, %1)\n .p2align 5\n 1:" packets ":endloop0" : "+r"(data) : "r"(size) : "r7", "lc0", "sa0")
@@ -97,5 +95,3 @@ int behave(int kernel, int size, halide_buffer_t *output) {
     if (output->host) kernels[kernel](output->host, size);
     return 0;
 }
-
-#pragma clang attribute pop

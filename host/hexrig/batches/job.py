@@ -68,7 +68,7 @@ class Job:
             pad=self.pad,
             no_check=self.no_check,
             estimate="auto" if self.estimate is None and self.core else self.estimate or False,
-            core=self.core,
+            core=None if self.estimate is False else self.core,
             sources=self.sources,
             include_dirs=self.include_dirs,
             defines=self.defines,

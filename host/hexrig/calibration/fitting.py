@@ -78,5 +78,7 @@ def _solve(error: Callable[[float], float], value: float, most: int | None) -> f
         if error(other) * error(value) <= 0:
             tolerance = 0.5 if most else _CLOSE_ENOUGH * min(value, other)
             root = brentq(lambda each: error(allowed(each)), value, other, xtol=tolerance)
-            return min((allowed(root - 0.5), allowed(root + 0.5)) if most else [allowed(root)], key=lambda v: abs(error(v)))
+            return min(
+                (allowed(root - 0.5), allowed(root + 0.5)) if most else [allowed(root)], key=lambda v: abs(error(v))
+            )
     return None

@@ -35,12 +35,16 @@ def command(save: Path, **options: Any) -> None:
     for mode, figure in done.file.megahertz.items():
         if figure.fitted:
             figures.add_row(f"MHz in {mode}", f"{done.start.megahertz[mode]:g}", f"{figure.value:g}")
-    runs = figures_table(["Run that was not fitted"], ["Rehearsed" if options["rehearse"] else "Measured", "Estimate", "Error"])
+    runs = figures_table(
+        ["Run that was not fitted"], ["Rehearsed" if options["rehearse"] else "Measured", "Estimate", "Error"]
+    )
     for (name, times), error in zip(done.held_out.items(), done.errors, strict=True):
         runs.add_row(name, *map(format_seconds, times), f"{error:+.1%}")
     console.print(figures, "", runs, "")
     if done.undecided:
         console.print(f"The times did not decide {', '.join(done.undecided)}; those are as before.", style="yellow")
     errors = list(map(abs, done.errors))
-    console.print(f"Error on the runs that were not fitted: median {statistics.median(errors):.1%}, worst {max(errors):.1%}.")
+    console.print(
+        f"Error on the runs that were not fitted: median {statistics.median(errors):.1%}, worst {max(errors):.1%}."
+    )
     console.print(f"Saved in {save}. To use it: hexrig run WORKLOAD --core {shlex.quote(str(save))}", soft_wrap=True)

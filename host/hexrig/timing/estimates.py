@@ -19,6 +19,8 @@ from hexrig_toolchain.progress import progress
 
 # Its recording would take about 5 GB of the temporary folder.
 MOST_PACKETS = 1_000_000_000
+# Code such as memmove chooses its path by address, and the recorded call has a stack of its own.
+_MOST_DIFFERENCE = 0.1
 _ADVICE = {
     "issue": "Issuing packets takes {share}, so mainly fewer packets would speed it up.",
     "operands": "Packets wait for earlier results for {share}: unroll, so that independent work lies between them.",
@@ -35,6 +37,8 @@ _ADVICE = {
 _ONE_THREAD = "It runs on one thread of {threads}: make an outer loop parallel, with at least {threads} tasks."
 # Packets must issue whatever else happens, so another cause is named even when it is somewhat smaller.
 _ISSUE_WEIGHT = 0.5
+# A call that is not this much longer than starting and joining threads would gain little from them.
+_WORTH_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,8 @@ def model_call(
     packets = packets or runner.measure(runner.run(call, settings), settings).packets or 0
     if packets > MOST_PACKETS:
         raise UsageError(
-            f"The call takes {packets:,} packets, and at most {MOST_PACKETS:,} can be followed. Use a smaller input."
+            f"The call takes {packets:,} packets, and at most {MOST_PACKETS:,} can be followed. "
+            "Use a smaller input, or do without the estimate."
         )
     clock_hz = core.clock_hz(settings.power or DEFAULT_MODE)
     with progress("Following every packet"), record(runner, call, settings, sources.parts.keys()) as recording:
@@ -75,25 +80,28 @@ def model_call(
             "The estimate runs this pipeline on one thread, since it has async() stages. A device may be faster."
         )
     elif (followed := round(replayed.total[Column.PACKETS])) != packets:
-        raise DeviceError(
-            f"The call took {packets:,} packets, and {followed:,} when it was followed, so there is no estimate. "
-            "Does it read memory that it has not written?"
-        )
+        difference = f"The call took {packets:,} packets, and {followed:,} when it was followed on another stack"
+        if abs(followed - packets) > _MOST_DIFFERENCE * packets:
+            raise DeviceError(f"{difference}, so there is no estimate. Does its work depend on addresses?")
+        notes.append(f"{difference}.")
     return Modelled(summarise(replayed, core, clock_hz), notes, program, replayed)
 
 
 def summarise(replayed: Replay, core: Core, clock_hz: int) -> Estimate:
     """The estimate of the whole call."""
     split, cycles = split_of(replayed.total), round(replayed.cycles)
-    if replayed.threads > 1 and not replayed.shared_loops:
+    start_up = (core.figures["wake_ns"] + core.figures["join_ns"]) * clock_hz / 1e9
+    if replayed.shared_loops or replayed.threads == 1:
+        bound = _explain(split.causes, "the time")
+    elif cycles > _WORTH_THREADS * start_up:
         bound = _ONE_THREAD.format(threads=replayed.threads)
     else:
-        bound = explain(split.causes, "the time")
+        bound = _explain(split.causes | {"idle_threads": 0}, "its one thread's time")
     unstalled = round(replayed.unstalled_cycles)
     return Estimate(core.name, clock_hz, replayed.threads, cycles, cycles / clock_hz, split, unstalled, bound)
 
 
-def explain(causes: dict[str, float], whole: str) -> str:
+def _explain(causes: dict[str, float], whole: str) -> str:
     """A sentence on the cause that matters most, with its share of `whole`."""
     cause = max(causes, key=lambda name: causes[name] * (_ISSUE_WEIGHT if name == "issue" else 1))
     return _ADVICE[cause].format(share=f"{causes[cause] / sum(causes.values()):.0%} of {whole}")

@@ -37,6 +37,7 @@ def record(runner: Runner, call: Call, settings: Settings, parts: Collection[str
         except RunError as error:
             # The recorder ends the process straight after the call, so there is never a report.
             if not kept[MAP_FILE].exists():
-                raise DeviceError(f"The call could not be recorded. Is {Path(scratch).parent} full?\n{error}") from None
+                where = f"which takes a few times as long as the call, and room in {Path(scratch).parent}"
+                raise DeviceError(f"The call could not be recorded, {where}.\n{error}") from None
         rows = re.findall(r"^(\w+)-(\w+) r", kept[MAP_FILE].read_text(errors="replace"), re.MULTILINE)
         yield Recording(program, kept[RECORDING_FILE], [range(int(start, 16), int(end, 16)) for start, end in rows])

@@ -75,7 +75,6 @@ def replay(recording: Recording, core: Core, clock_hz: int, threads: int, *, war
         while machine["status"] == tables.PAUSED:
             check_cancelled()
             load_model()(arrays)
-            words.madvise(mmap.MADV_DONTNEED)
         _raise_for(machine, recording)
     cycles = float(main["front"]) - start
     costs = _averaged(arrays["costs"].reshape(-1, COLUMNS), cycles, threads)

@@ -112,8 +112,9 @@ MACHINE = _record(
     fetched_by=("i4", 1 << 32 - PAGE_SHIFT),
 )
 
-# The model's arguments, in order. `costs` has two rows for each packet: the block that starts there, and the C
-# functions that it calls. `sections` has a row for each call of a part, which `section_packets` names.
+# The model's arguments, in order. `recording` must be a file's mapping, since its pages are dropped as it is read.
+# `costs` has two rows for each packet: the block that starts there, and the C functions that it calls.
+# `sections` has a row for each call of a part, which `section_packets` names.
 ARGUMENTS = {
     "machine": MACHINE,
     "threads": THREAD,

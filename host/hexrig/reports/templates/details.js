@@ -18,6 +18,7 @@ function runDetails(row) {
     ["HVX instructions", counted(run.hvx_instructions)],
     ["Best sample", run.seconds?.length
       ? `${formatCost("seconds", run.seconds.reduce((a, b) => Math.min(a, b)))} of ${run.seconds.length}` : null],
+    ["Estimate", run.estimate && `${formatCost("seconds", run.estimate.seconds)} on ${run.estimate.core}. ${run.estimate.bound}`],
     ["Peak heap", counted(run.heap_bytes, " bytes")],
     ["Peak stack", counted(run.stack_bytes, " bytes")],
     ["Power applied", power.applied === null ? null : power.applied ? "yes" : "no"],

@@ -17,7 +17,7 @@ figures:
   extract_cycles: {value: 20, guessed: "the HVX manual names vextract as slow, with no figure"}
   taken_branch_cycles: {value: 1, guessed: "no figure is public"}
   mispredicted_branch_cycles: {value: 4, guessed: "no figure is public"}
-  vector_queue_packets: {value: 32, guessed: "the v66 counter list names the queue, but not its depth"}
+  vector_queue_packets: {value: 16, fitted: "XNNPACK's matrix products; the v66 counter list names the queue"}
 
   l1_miss_cycles: {value: 16, guessed: "the HVX manual allows 30 cycles after a dcfetch"}
   instruction_miss_cycles: {value: 8, guessed: "half of an L1 miss, as code is fetched ahead"}

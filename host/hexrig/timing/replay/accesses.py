@@ -108,7 +108,7 @@ def scalar_load(machine: Record, thread: Record, address: int) -> None:
         cache.dirty[place] = find(cache, line - 1) >= 0
     place = promote(cache, line, place)
     ready = cache.ready[place]
-    # L1 has nothing to write back, so `dirty` marks a line that continues a run. Its first use fetches the next from L2.
+    # L1 writes nothing back, so `dirty` marks a line that continues a run. Its first use fetches the next from L2.
     if cache.dirty[place]:
         cache.dirty[place] = 0
         following = find(machine.l2, (line + 1) // _L1_LINES_IN_A_LINE)

@@ -1,5 +1,6 @@
 """What the parts of the model share: how they are compiled, caches, and the booking of time."""
 
+import mmap
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -18,6 +19,15 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "
 def compiled(function: F) -> F:
     """Marks a function of the model."""
     return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+_madvise = numba.types.ExternalFunction("madvise", numba.int32(numba.uintp, numba.intp, numba.int32))
+
+
+@compiled
+def forget(words: Record) -> None:
+    """Let go of the pages of the recording that have been read, so that memory stays bounded."""
+    _madvise(words.ctypes.data, 4 * len(words), numba.int32(mmap.MADV_DONTNEED))
 
 
 @compiled

@@ -1,11 +1,11 @@
 """Replays a recording: the thread that is furthest behind always runs the next packet."""
 
 from hexrig.timing import tables
-from hexrig.timing.replay.basics import BRANCHES, IDLE, THREAD_START, Record, compiled, stall
+from hexrig.timing.replay.basics import BRANCHES, IDLE, THREAD_START, Record, compiled, forget, stall
 from hexrig.timing.replay.issue import run_packet
 from hexrig.timing.replay.scheduling import end_task, start_loop
 
-# The caller gets a turn after this many, to heed Ctrl-C and to let go of what has been read.
+# The caller gets a turn after this many, to heed Ctrl-C.
 _PACKETS_AT_ONCE = 1 << 22
 _END = -1
 
@@ -26,6 +26,7 @@ def replay(
 ) -> None:
     """Go on from where the last call paused. The arguments are those of `tables.ARGUMENTS`."""
     machine = machines[0]
+    forget(words)
     for _ in range(_PACKETS_AT_ONCE):
         chosen = -1
         for index in range(machine.figures.threads):

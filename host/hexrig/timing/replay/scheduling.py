@@ -1,8 +1,10 @@
 """Hands the tasks of parallel loops to threads, as Halide's pool does: each takes the next when it is free."""
 
 from hexrig.timing import tables
-from hexrig.timing.replay.basics import THREAD_START, Record, compiled, stall
+from hexrig.timing.replay.basics import THREAD_START, Record, compiled, forget, stall
 from hexrig.timing.replay.regions import add_region, copy_regions
+
+_WORDS_AT_ONCE = 1 << 22
 
 
 @compiled
@@ -12,6 +14,8 @@ def _skip_task(machine: Record, job: Record, packets: Record, words: Record) -> 
     while at + 1 < len(words) and 0 <= words[at] < len(packets):
         first = packets[words[at]]
         at += first.block_words
+        if at % _WORDS_AT_ONCE < first.block_words:
+            forget(words)
         if first.block_flags & tables.STARTS_TASKS:
             depth += 1
         if not depth and first.block_flags & (tables.CALLS_TASK | tables.ENDS_TASKS):
