@@ -93,6 +93,6 @@ def test_a_later_core_gets_v68_code_and_is_simulated_as_itself():
     assert hexrig.Target.parse("offload", hvx=73).core == 73
     result = hexrig.run(*BRIGHTEN, device="sim-board", target="hexagon-hvx_v79").result
     assert "A run on 6 threads passed too." in result.notes
-    assert "built for v68" in target.notes[0]
+    assert any("built for v68" in note for note in result.notes)
     with pytest.raises(hexrig.UsageError, match="no feature 'hvx_v70'"):
         hexrig.Target.parse("hexagon-hvx_v70")
