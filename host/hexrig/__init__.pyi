@@ -39,6 +39,7 @@ from .model.workload import Array as Array
 from .model.workload import CFunction as CFunction
 from .model.workload import Part as Part
 from .model.workload import Review as Review
+from .model.workload import TensorInfo as TensorInfo
 from .model.workload import Tolerance as Tolerance
 from .model.workload import Workload as Workload
 from .offload.in_process import simulate_dsp as simulate_dsp

@@ -24,6 +24,8 @@ _NAMES = {
     "android32": "arm-32-android",
     "host": "host",
 }
+# For `build` alone: the whole pipeline on the DSP, behind a library for the CPU that each name stands for.
+_APPS = {"android-dsp": "android", "linux-dsp": "arm"}
 _ARCHES = ("hexagon", "arm", "x86")
 _SYSTEMS = ("qurt", "noos", "linux", "android")
 
@@ -48,11 +50,14 @@ class Target:
 
         The keywords are what the device has; they fill in what the name leaves open.
         """
+        dsp, cpu = split_app_target(name)
+        if cpu:
+            raise UsageError(f"The target '{name}' is only for `hexrig build`. `-t {dsp}` runs the same code.")
         head, *rest = name.strip().lower().split("-")
         spelled_out = bool(rest) and rest[0].isdigit()
         if not spelled_out:
             if head not in _NAMES:
-                raise UsageError(f"Unknown target '{name}'. {suggest(head, _NAMES)}")
+                raise UsageError(f"Unknown target '{name}'. {suggest(head, [*_NAMES, *_APPS])}")
             head, *rest = [*_NAMES[head].format(os=os).split("-"), *rest]
         if head == "host":
             target = cls(name, HOST_ARCH, 64, "linux", frozenset(rest), native=True)
@@ -107,3 +112,10 @@ class Target:
     def __str__(self) -> str:
         base = "host" if self.native else f"{self.arch}-{self.bits}-{self.os}"
         return "-".join([base, *sorted(self.features)])
+
+
+def split_app_target(name: str) -> tuple[str, str | None]:
+    """The names of the pipeline's target and of the app's CPU. The latter is None but for android-dsp and linux-dsp."""
+    words = name.strip().lower().split("-")
+    cpu = _APPS.get("-".join(words[:2]))
+    return ("-".join(["hexagon", *words[2:]]) if cpu else name), cpu

@@ -40,6 +40,11 @@ def halide_library_folder() -> Path:
     return next(package_folder("halide").glob("lib*/libHalide.*")).parent
 
 
+def halide_header(name: str) -> Path:
+    """One of the headers that come with Halide."""
+    return package_folder("halide") / "include" / name
+
+
 @cache
 def halide_key() -> str:
     return digest(versions().get("halide"), fingerprint(next(halide_library_folder().glob("libHalide.*"))))

@@ -15,17 +15,19 @@ from hexrig.cli import _options
     "--target",
     default="hexagon",
     show_default=True,
-    help="hexagon, arm, offload, host, android, android32, or a Halide target.",
+    help="android-dsp, linux-dsp, hexagon, arm, offload, host, android, android32, or a Halide target.",
 )
 @click.option(
     "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to write to."
 )
 @click.option("--name", metavar="FUNCTION", help="The C function's name.  [default: the generator's]")
+@click.option("-d", "--device", default="sim", help="Build with this device's HVX version, linker and signing command.")
+@_options.config
 @_options.tolerance
 @click.option("--no-check", is_flag=True, help="Export without running it first.")
 @_options.timeout
 def command(workload: str, assignments: tuple[str, ...], **options: Any) -> None:
-    """Check a workload, and export a library, a header and assembly for an app.
+    """Check a workload, and export it as a library for an app.
 
     NAME=VALUE sets a parameter, or gives the check an input, a scalar or an output's extents.
     """

@@ -1,33 +1,39 @@
 """Builds a workload for an app, and checks it before any file is written."""
 
-import re
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from hexrig.devices.device import open_device
+from hexrig.devices.runner import Runner
 from hexrig.exports.checking import check_export
+from hexrig.exports.dsp import DspExport
+from hexrig.exports.names import check_name, usual_name
+from hexrig.exports.rendering import identifier, render
 from hexrig.loading.arguments import Arguments
 from hexrig.loading.cases import Case, load_case
 from hexrig.loading.catalog import WorkloadSource
 from hexrig.loading.projects import ProjectOptions
 from hexrig.model.results import Result
 from hexrig.model.workload import Tolerance
-from hexrig.runs.options import Options
-from hexrig_toolchain import generators
+from hexrig.platforms.fastrpc.dsps import hooks_of
 from hexrig_toolchain.errors import UsageError, suggest
 from hexrig_toolchain.files import FileKind
 from hexrig_toolchain.linking.exports import exported_files
+from hexrig_toolchain.linking.skels import Hooks
 from hexrig_toolchain.pipelines import compile_pipeline
-from hexrig_toolchain.targets import Target
+from hexrig_toolchain.targets import DEFAULT_HVX, Target, split_app_target
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
 # Exported files are often checked in, which loses their times. So each kind is also known by its contents.
 _KINDS = {
-    ".h": FileKind("header", rb"(?s).*(?:HALIDE_FUNCTION_ATTRS|HALIDE_HALIDERUNTIMEHEXAGONHOST_H)"),
+    ".h": FileKind("header", rb"(?s).*(?:HALIDE_FUNCTION_ATTRS|HALIDE_HALIDERUNTIMEHEXAGONHOST_H|#ifndef HEXRIG_)"),
     ".s": FileKind("assembly listing", rb'(?s).{0,2000}\.file\s+"force_include_types\.cpp"'),
     ".a": FileKind("library", rb"(?s)!<arch>\n.*_argv\0.*_metadata\0"),
     ".so": FileKind("library", rb"(?s)\x7fELF.*hexrig_"),
+    ".cmake": FileKind("CMake package", rb"# Written by `hexrig build`"),
+    ".md": FileKind("README", rb"<!-- Written by `hexrig build`"),
 }
 _ASSET = FileKind("asset")
 
@@ -47,47 +53,67 @@ def build(
     target: str = "hexagon",
     output: Path | str,
     name: str | None = None,
+    device: str = "sim",
+    config: Path | str | None = None,
     timeout: float | None = None,
     tolerance: float | Tolerance | None = None,
     no_check: bool = False,
     **project: Unpack[ProjectOptions],
 ) -> Exported:
-    """Write a static library, its header, its assembly and any assets.
+    """Write a static library, its header and its assembly, or for android-dsp and linux-dsp all that an app ships.
 
     Wherever a simulator can run the code, it is checked first, on any inputs among `arguments`. Wrong output raises
-    a WrongOutputError, and nothing is written.
+    a WrongOutputError, and nothing is written. `device` is not contacted: its entry in the device file gives the HVX
+    version, and how a skel is linked and signed.
     """
-    parsed, arguments = Target.parse(target), arguments or {}
-    case = load_case(workload, arguments, parsed, timeout or DEFAULT_TIMEOUT_SECONDS, project)
-    if case.workload.cannot_export:
-        raise UsageError(case.workload.cannot_export)
-    if name is not None and not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        raise UsageError(f"The name '{name}' cannot be that of a C function. Use letters, digits and '_'.")
-    stem = name or _usual_name(case)
-    function = re.sub(r"^(?=\d)|\W", "_", stem, flags=re.ASCII)
-    case = replace(case, sources=replace(case.sources, exported_as=function))
+    with open_device(device, config) as opened:
+        entry = opened.config
+    pipeline_target, cpu = split_app_target(target)
+    parsed = Target.parse(pipeline_target, hvx=entry.hvx or DEFAULT_HVX)
+    hooks = hooks_of(entry, parsed)
+    case = load_case(workload, arguments or {}, parsed, timeout or DEFAULT_TIMEOUT_SECONDS, project)
+    _require_exportable(case, no_check)
+    stem = usual_name(case) if name is None else name
+    function = identifier(stem) if name is None else name
+    check_name(function, shared=bool(cpu))
 
+    # A skel keeps its function to itself, so its pipeline is the very one that `run` compiles.
+    case = case if cpu else replace(case, sources=replace(case.sources, exported_as=function))
+    app = _app(function, case, parsed, hooks) if cpu else None
+    pipeline = app.pipeline if app else compile_pipeline(case.sources, parsed)
+    files = app.files(Target.parse(cpu)) if app and cpu else {}
     exported = Exported()
     if no_check:
-        for unknown in case.bindings:
-            raise UsageError(
-                f"{case.name} has no parameter '{unknown}', and only a check takes inputs and outputs. "
-                f"{suggest(unknown, case.parameter_names)}"
-            )
-        pipeline, exported.summary = compile_pipeline(case.sources, parsed), "Not checked, as --no-check asks."
+        exported.summary = "Not checked, as --no-check asks."
     else:
-        options: Options = {"timeout": timeout, "tolerance": tolerance}
-        pipeline, exported.check, exported.summary = check_export(case, parsed, options)
+        checked = check_export(case, pipeline, {"timeout": timeout, "tolerance": tolerance}, app)
+        pipeline, exported.check, exported.summary = checked
     warnings = [f"Halide warns: {text}" for text in pipeline.warnings]
     exported.notes = tuple(dict.fromkeys([*parsed.notes, *warnings, *(exported.check.notes if exported.check else ())]))
-    assets = {f"{stem}.{suffix}": contents for suffix, contents in case.workload.assets.items()}
-    exported += _write(Path(output), {**exported_files(pipeline), **assets})
+
+    files = files or exported_files(pipeline, hooks)
+    if case.workload.tensors:
+        files[f"{function}.h"] += render("tensors.h", name=function, tensors=case.workload.tensors).encode()
+    built_in = case.workload.constants if app else ()
+    assets = {f"{stem}.{key}": contents for key, contents in case.workload.assets.items() if key not in built_in}
+    exported += _write(Path(output), {**files, **assets})
     return exported
 
 
-def _usual_name(case: Case) -> str:
-    from_file = Path(case.name.partition(":")[0]).suffix in generators.SUFFIXES
-    return generators.describe(case.sources.main).name if from_file else Path(case.name).stem
+def _require_exportable(case: Case, no_check: bool) -> None:
+    if case.workload.cannot_export:
+        raise UsageError(case.workload.cannot_export)
+    for unknown in case.bindings if no_check else ():
+        raise UsageError(
+            f"{case.name} has no parameter '{unknown}', and only a check takes inputs and outputs. "
+            f"{suggest(unknown, case.parameter_names)}"
+        )
+
+
+def _app(name: str, case: Case, target: Target, hooks: Hooks) -> DspExport:
+    with open_device() as simulator:
+        runner = Runner(case.sources, target, simulator)
+        return DspExport(name, case, runner.pipeline, runner.signature, hooks)
 
 
 def _write(folder: Path, files: dict[str, bytes | memoryview]) -> list[Path]:

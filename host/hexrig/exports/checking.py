@@ -1,39 +1,65 @@
 """Runs what is to be exported, wherever this computer can."""
 
+import copy
 from dataclasses import replace
 
 from hexrig.devices.device import open_device
+from hexrig.exports.dsp import DspExport
 from hexrig.loading.cases import Case
 from hexrig.model.layouts import spell
+from hexrig.model.measurement import Measurement
 from hexrig.model.results import AGAINST, Result
+from hexrig.platforms.fastrpc.whole_pipeline import FastRpc
+from hexrig.protocol.job_file import Settings
 from hexrig.runs.options import Options, settings_for
 from hexrig.runs.prepared import Prepared, prepare_case
+from hexrig.runs.trials import observe
 from hexrig_toolchain.errors import DeviceError, HexrigError, WrongOutputError
-from hexrig_toolchain.pipelines import Pipeline, compile_pipeline
+from hexrig_toolchain.linking import apps
+from hexrig_toolchain.pipelines import Pipeline
 from hexrig_toolchain.targets import HOST_ARCH, Target
 
 _REFUSAL = "Nothing was exported. NAME=VALUE gives the check other data, and --no-check exports without one."
 
 
-def check_export(case: Case, target: Target, options: Options) -> tuple[Pipeline, Result | None, str]:
+def check_export(
+    case: Case, pipeline: Pipeline, options: Options, app: DspExport | None = None
+) -> tuple[Pipeline, Result | None, str]:
     """The pipeline to export, the result of its check, and a sentence on what was checked."""
+    target = pipeline.target
     runnable = _nearest_runnable(target)
-    # Its own errors come first, and they are not the check's.
-    pipeline = compile_pipeline(case.sources, target)
+    what = "the exported code" if runnable == target else f"its build for {runnable}, as nothing here runs {target},"
     try:
         with open_device() as device:
             prepared = prepare_case(case, runnable, device, options)
-            result = prepared.run(replace(settings_for(device, options), iterations=1)).result
+            settings = replace(settings_for(device, options), iterations=1)
+            result = prepared.run(settings).result
+            if app and result.status == "passed":
+                what = "the exported skel, called through its library for Linux on the simulated device,"
+                shipped = _run_as_an_app(prepared, app, settings)
+                result = result if shipped.status == "passed" else shipped
     except HexrigError as error:
         if isinstance(error, DeviceError) and _lacks_instructions(error, runnable):
             return pipeline, None, f"Not checked, since this computer cannot run it. {str(error).splitlines()[0]}"
         error.args = (f"{error}\n{_REFUSAL}",)
         raise
-    what = "the exported code" if runnable == target else f"its build for {runnable}, as nothing here runs {target},"
     checked = f"{what} against {AGAINST[result.validation.against]}, with {_data(prepared)}"
     if result.status != "passed":
         raise WrongOutputError("\n".join([f"Checking {checked}:", result.error or "", *result.notes, _REFUSAL]))
     return prepared.runner.pipeline if runnable == target else pipeline, result, f"Checked {checked}."
+
+
+def _run_as_an_app(prepared: Prepared, app: DspExport, settings: Settings) -> Result:
+    """The same call once more, from the CPU, with the runner's guards round the app's memory."""
+    runner = copy.copy(prepared.runner)
+    dsp = runner.device.dsp(runner.target)
+    library = app.library(dsp.cpu)
+    caller = apps.calling_runner(app.name, library, app.passed, dsp.cpu)
+    runner.platform = FastRpc(runner.target, dsp)
+    runner.program = dsp.program("runner", {"runner": caller, library.name: library, app.skel.name: app.skel}, caller)
+    with prepared.explaining():
+        trial = observe(runner, prepared.bound, settings, runner.run(prepared.bound.call, settings))
+        return prepared.conclude(trial, Measurement()).result
 
 
 def _nearest_runnable(target: Target) -> Target:

@@ -41,6 +41,16 @@ class CFunction:
 
 
 @dataclass(frozen=True)
+class TensorInfo:
+    """What an app must know of a dense input or output. A cell stands for the value scale * (cell - zero_point)."""
+
+    shape: Sequence[int]  # in NumPy's order
+    layout: str = ""  # a letter for each axis, such as "NCHW", where they are known
+    scale: float = 1.0
+    zero_point: int = 0
+
+
+@dataclass(frozen=True)
 class Review:
     """A workload's own reading of its outputs."""
 
@@ -87,6 +97,10 @@ class Workload:
     """C and assembly files to compile for the target and link in, for extern functions."""
     assets: Mapping[str, bytes | memoryview] = field(default_factory=dict)
     """What an app needs beside the library, such as weights. `hexrig build` writes each as NAME.SUFFIX, by suffix."""
+    tensors: Mapping[str, TensorInfo] = field(default_factory=dict)
+    """Inputs and outputs of a fixed shape, which `hexrig build` describes in the header."""
+    constants: Collection[str] = ()
+    """Arrays among `inputs` that never change. They are built into an exported skel, so the app omits them."""
     cannot_export: str | None = None
     """Why `hexrig build` must refuse it, such as that its scales were calibrated on noise."""
     sources: Sequence[str | Path] = ()

@@ -8,19 +8,20 @@ from hexrig_toolchain.processes import gather
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
-_LIBC = """__cxa_atexit __errno __libc_init abort atoi bcopy calloc clock_gettime close exit fclose fflush fileno fopen
-    fputs fread free fwrite getauxval getenv getpagesize gettimeofday malloc memalign memchr memcmp memcpy memmove
-    memset mincore posix_memalign printf pthread_cond_broadcast pthread_cond_destroy pthread_cond_init
-    pthread_cond_signal pthread_cond_wait pthread_create pthread_join pthread_mutex_destroy pthread_mutex_init
-    pthread_mutex_lock pthread_mutex_unlock puts qsort read realloc sched_yield snprintf strchr strcmp strcpy strlen
-    strncmp strncpy strstr syscall sysconf usleep write"""
+_LIBC = """__cxa_atexit __errno __libc_init abort access atoi bcopy calloc clock_gettime close exit fclose fflush
+    fileno fopen fputs fread free fwrite getauxval getenv getpagesize gettimeofday malloc memalign memchr memcmp
+    memcpy memmove memset mincore posix_memalign printf pthread_cond_broadcast pthread_cond_destroy pthread_cond_init
+    pthread_cond_signal pthread_cond_wait pthread_create pthread_getspecific pthread_join pthread_key_create
+    pthread_mutex_destroy pthread_mutex_init pthread_mutex_lock pthread_mutex_unlock pthread_setspecific puts qsort
+    read realloc realpath sched_yield setenv snprintf strchr strcmp strcpy strdup strlen strncmp strncpy strrchr
+    strstr syscall sysconf unsetenv usleep vsnprintf write"""
 _LIBM = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs floor fma
     fmax fmin fmod hypot ldexp log log10 log1p log2 nearbyint pow rint round sin sincos sinh sqrt tan tanh trunc"""
 # All of these are in Android 7.
 LIBRARIES = {
     "libc.so": _LIBC.split(),
     "libm.so": [name + suffix for name in _LIBM.split() for suffix in ("", "f")],
-    "libdl.so": ["dladdr", "dlclose", "dlerror", "dlopen", "dlsym"],
+    "libdl.so": ["dl_iterate_phdr", "dladdr", "dlclose", "dlerror", "dlopen", "dlsym"],
     "liblog.so": ["__android_log_print"],
 }
 # Devices with 16 KiB pages refuse a smaller alignment.

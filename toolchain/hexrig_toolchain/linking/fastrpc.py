@@ -13,9 +13,9 @@ from hexrig_toolchain.targets import Target
 HOST_LIBRARY = "libhalide_hexagon_host.so"
 VENDOR_LIBRARY = "libcdsprpc.so"
 
-_SESSION = ("fastrpc/session.c", "fastrpc/explain.c")
+SESSION = ("fastrpc/session.c", "fastrpc/explain.c")
 _OFFLOAD = ("offload/calls.c", "offload/dsp.c", "offload/log.c", "offload/memory.c", "offload/modules.c")
-_DRIVER = ("board/driver.c", "board/emulator.c", "board/window.c")
+_DRIVER = ("board/driver.c", "board/emulator.c", "board/registered.c", "board/window.c")
 _FIRMWARE = tuple(
     f"board/{name}.c"
     for name in ("firmware", "clocks", "exports", "loader", "memory", "pmu", "power", "rewriting", "threads")
@@ -23,16 +23,16 @@ _FIRMWARE = tuple(
 
 
 def launcher(cpu: Target) -> Path:
-    sources = (*programs.MAIN, "runner/report.c", "fastrpc/launcher.c", "fastrpc/powered.c", *_SESSION)
+    sources = (*programs.MAIN, "runner/report.c", "fastrpc/launcher.c", "fastrpc/powered.c", *SESSION)
     return programs.link_for_cpu("launcher", zig.compile_all(sources, cpu), cpu)
 
 
 def probe(cpu: Target) -> Path:
-    return programs.link_for_cpu("probe", zig.compile_all(("fastrpc/probe.c", *_SESSION), cpu), cpu)
+    return programs.link_for_cpu("probe", zig.compile_all(("fastrpc/probe.c", *SESSION), cpu), cpu)
 
 
 def host_library(cpu: Target) -> Path:
-    return _library(HOST_LIBRARY, (*_OFFLOAD, *_SESSION), cpu, "-DSESSION_API=EXPORTED")
+    return _library(HOST_LIBRARY, (*_OFFLOAD, *SESSION), cpu, "-DSESSION_API=EXPORTED")
 
 
 def offload_support(target: Target) -> list[Path]:

@@ -68,7 +68,8 @@ def link_for_cpu(name: str, inputs: Sequence[Path], target: Target, *, shared: b
     if target.os == "android":
         return android.link(name, inputs, target, shared=shared)
     flags = [*zig.target_flags(target), "-O2", "-Wl,--gc-sections"]
-    flags += ["-shared", f"-Wl,-soname,{name}", "-Wl,-z,nodelete"] if shared else []
+    # The debugging information of zig's own code names the folder where it was built.
+    flags += ["-shared", f"-Wl,-soname,{name}", "-Wl,-z,nodelete", "-Wl,--strip-debug"] if shared else []
     return zig.link(name, ["cc", *flags, *inputs], where=f"the {target.name} target")
 
 

@@ -75,8 +75,13 @@ class Hooks:
 
 
 def job_support(target: Target) -> list[Path]:
-    """All that a pipeline's skel holds besides the pipeline."""
-    sources = (*programs.RUNNER, programs.VTCM_POISON, *COMMON, "ports/dsp.c")
+    """All that the runner's skel holds besides the pipeline."""
+    return pipeline_support((*programs.RUNNER, programs.VTCM_POISON, "ports/dsp.c"), target)
+
+
+def pipeline_support(own: Sequence[str | Path], target: Target) -> list[Path]:
+    """The objects of a skel's `own` C files, and what every skel with a pipeline in it needs."""
+    sources = (*own, *COMMON, "skel/pool.c")
     # A pipeline that is built for no OS, as a profiled one is, still runs on QuRT's threads.
     runtime_target = replace(target, os="qurt")
     arithmetic, runtime, objects = gather(
@@ -89,14 +94,16 @@ def job_support(target: Target) -> list[Path]:
     return [*objects, *runtime, *arithmetic]
 
 
-def job_skel(pipeline: Pipeline, support: Sequence[Path], hooks: Hooks, timed_parts: Sequence[str] = ()) -> Path:
-    """The skel that holds a pipeline and the runner, and a timer around each of `timed_parts`."""
+def job_skel(
+    pipeline: Pipeline, support: Sequence[Path], hooks: Hooks, timed_parts: Sequence[str] = (), name: str = JOB_SKEL
+) -> Path:
+    """The skel that holds a pipeline and its support, and a timer around each of `timed_parts`."""
     inputs: list[str | Path] = [f"--version-script={tools.C_FOLDER / 'skel' / 'entry_only.map'}"]
     if timed_parts:
         listed = " ".join(f"PART({part})" for part in timed_parts)
         inputs += [f"--wrap={function}_argv" for function in (FUNCTION, *timed_parts)]
         inputs.append(zig.compile_c("skel/layers.c", DSP, [f"-DPARTS={listed}"]))
-    return link_skel(JOB_SKEL, [*inputs, *pipeline.objects, *support], hooks)
+    return link_skel(name, [*inputs, *pipeline.objects, *support], hooks)
 
 
 def offload_skel(hooks: Hooks) -> Path:

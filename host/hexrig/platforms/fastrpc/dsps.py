@@ -120,7 +120,7 @@ def dsp_of(name: str, config: DeviceConfig, site: Site, target: Target | None = 
     """The device's DSP, for a `hexagon` or an `offload` target."""
     remote = config.is_remote
     core = config.core_for(target)
-    hooks = skels.Hooks(config.linker or _linker_of_sdk(config), config.sign or (), config.link, core)
+    hooks = hooks_of(config, target)
     cpu = target if target and target.kind == "offload" else None
     if not config.is_hardware:
         if cpu and (cpu.os != "linux" or cpu.bits != 64 or (remote if cpu.native else cpu.arch != "arm")):
@@ -134,6 +134,11 @@ def dsp_of(name: str, config: DeviceConfig, site: Site, target: Target | None = 
     if cpu and (cpu.arch, cpu.bits, cpu.os) != ("arm", 64, system.os):
         raise UnsupportedError(f"'{name}' cannot run {cpu}. Use `-t offload`, or export it with `hexrig build`.")
     return RealDsp(cpu or Target.parse("arm", os=system.os), site, hooks, config.dsp_library_path, config.workdir)
+
+
+def hooks_of(config: DeviceConfig, target: Target | None) -> skels.Hooks:
+    """How a skel is linked and signed for this device."""
+    return skels.Hooks(config.linker or _linker_of_sdk(config), config.sign or (), config.link, config.core_for(target))
 
 
 def _linker_of_sdk(config: DeviceConfig) -> tuple[str, ...]:

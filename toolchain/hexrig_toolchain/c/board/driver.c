@@ -49,12 +49,15 @@ static size_t aligned(size_t size) {
     return (size + ALIGNMENT - 1) & -(size_t)ALIGNMENT;
 }
 
-// Memory from rpcmem is shared. Of the rest, inputs are copied in, and outputs are copied out after a success.
+static bool is_shared(remote_arg buffer) {
+    return in_window(buffer.data, buffer.size) || registered_file(buffer.data, buffer.size, &(uint32_t){0}) != NO_FILE;
+}
+
+// Memory from rpcmem is shared, and so is a registered file's. Of the rest, inputs are copied in, and outputs are copied out after a success.
 static uint32_t transact(uint32_t operation, uint32_t *handle, uint32_t word, const remote_arg *arguments) {
     int inputs = REMOTE_INPUTS(word), count = inputs + REMOTE_OUTPUTS(word);
     size_t copied = ALIGNMENT;
-    for (int i = 0; i < count; i++)
-        copied += in_window(arguments[i].data, arguments[i].size) ? 0 : aligned(arguments[i].size);
+    for (int i = 0; i < count; i++) copied += is_shared(arguments[i]) ? 0 : aligned(arguments[i].size);
     uint8_t *base = (uint8_t *)window(), *spill = NULL;
     if (copied > STAGING_BYTES && (copied > INT32_MAX || !(spill = rpcmem_alloc(HEAP_SYSTEM, HEAP_CACHED, copied)))) {
         return ERROR_NO_MEMORY;
@@ -65,18 +68,19 @@ static uint32_t transact(uint32_t operation, uint32_t *handle, uint32_t word, co
     for (int i = 0; i < count; i++) {
         uint8_t *start = arguments[i].data;
         size_t size = arguments[i].size;
-        if (!in_window(start, size)) {
+        if (!is_shared(arguments[i])) {
             start = i < inputs && size ? memcpy(next, start, size) : memset(next, GARBAGE, size);
             next += aligned(size);
         }
         s->buffers[i].offset = start - base;
         s->buffers[i].size = size;
+        s->buffers[i].file = in_window(start, size) ? NO_FILE : registered_file(start, size, &s->buffers[i].offset);
     }
     s->operation = operation, s->handle = *handle, s->word = word;
     uint32_t result = exchange(index);
     *handle = s->handle;
     for (int i = inputs; i < count && !result; i++) {
-        if (arguments[i].size && base + s->buffers[i].offset != arguments[i].data) {
+        if (arguments[i].size && !is_shared(arguments[i])) {
             memcpy(arguments[i].data, base + s->buffers[i].offset, arguments[i].size);
         }
     }

@@ -96,9 +96,6 @@ static uint32_t open_skel(const remote_arg *parts, uint32_t *handle) {
 }
 
 static uint32_t perform(slot *s, remote_arg *arguments) {
-    for (uint32_t i = 0; i < REMOTE_INPUTS(s->word) + REMOTE_OUTPUTS(s->word); i++) {
-        arguments[i] = (remote_arg){{map_buffer(s->buffers[i].offset, s->buffers[i].size), s->buffers[i].size}};
-    }
     if (s->operation == OPERATION_OPEN) return open_skel(arguments, &s->handle);
     skel *opened = (skel *)s->handle;
     if (s->operation == OPERATION_INVOKE) {
@@ -118,6 +115,7 @@ static void take_calls(void *argument) {
     for (;;) {
         while (!await_turn(s, DSP_TURN, SPINS, NULL)) {}
         if (!__atomic_fetch_add(&calls_in_flight, 1, __ATOMIC_SEQ_CST)) box->system_log[0] = box->system_log_bytes = 0;
+        map_arguments(s, arguments);
         uint32_t before[3], after[3], switches = hvx_switches;
         counters_skip(before);
         s->result = perform(s, arguments);
@@ -125,6 +123,7 @@ static void take_calls(void *argument) {
         if (after[2] != before[2] && switches % 2 == 0 && switches == hvx_switches) {
             end_process("an HVX instruction ran while HVX had no power\n");
         }
+        unmap_files(s, arguments);
         self->counting = false;
         __atomic_fetch_sub(&calls_in_flight, 1, __ATOMIC_SEQ_CST);
         pass_turn(s, CPU_TURN);

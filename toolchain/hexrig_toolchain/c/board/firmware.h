@@ -66,7 +66,8 @@ extern uint32_t allocations;  // that libraries have asked for
 void *counted_malloc(size_t size);
 void *counted_memalign(size_t alignment, size_t size);
 void hide_shared_memory(void);
-void *map_buffer(uint32_t offset, uint32_t size);
+void map_arguments(const slot *call, remote_arg *arguments);
+void unmap_files(const slot *call, const remote_arg *arguments);
 
 // pmu.c
 void count_events(int64_t packets);

@@ -50,7 +50,7 @@ void hide_shared_memory(void) {
 }
 
 // The DSP sees only memory that a call has brought. Generated code may read one vector beyond either end.
-void *map_buffer(uint32_t offset, uint32_t size) {
+static void *map_buffer(uint32_t offset, uint32_t size) {
     uint32_t first = (offset - 128) / PAGE_BYTES, last = (offset + size + 127) / PAGE_BYTES, page = first;
     while (page <= last && is_mapped[page]) page++;
     if (page <= last) {
@@ -58,4 +58,46 @@ void *map_buffer(uint32_t offset, uint32_t size) {
         memset(is_mapped + first, true, last + 1 - first);
     }
     return (uint8_t *)box + offset;
+}
+
+static char *prepend(char *start, const char *text) {
+    return memcpy(start - strlen(text), text, strlen(text));
+}
+
+static char *prepend_number(char *start, uint32_t number) {
+    do *--start = '0' + number % 10;
+    while (number /= 10);
+    return start;
+}
+
+// As the kernel does, for one call. The CPU's process is this one's parent.
+static void *map_file(int file, uint32_t offset, uint32_t size) {
+    enum { SYS_GETPPID = 173, CURRENT_FOLDER = -100, OPEN_READ_WRITE = 2, SHARED = 1 };
+    char text[40] = "";
+    char *path = prepend(prepend_number(text + sizeof text - 1, file), "/fd/");
+    path = prepend(prepend_number(path, syscall(SYS_GETPPID)), "/proc/");
+    long opened = syscall(SYS_OPENAT, CURRENT_FOLDER, path, OPEN_READ_WRITE);
+    long address = syscall(SYS_MMAP, 0, offset + size, READ_WRITE, SHARED, opened, 0);
+    syscall(SYS_CLOSE, opened);
+    if (address == -1) end_process("a registered buffer cannot be mapped; its file must be an open memfd\n");
+    return (uint8_t *)address + offset;
+}
+
+static uint32_t buffer_count(const slot *call) {
+    return REMOTE_INPUTS(call->word) + REMOTE_OUTPUTS(call->word);
+}
+
+void map_arguments(const slot *call, remote_arg *arguments) {
+    for (uint32_t i = 0; i < buffer_count(call); i++) {
+        uint32_t offset = call->buffers[i].offset, size = call->buffers[i].size;
+        int file = call->buffers[i].file;
+        arguments[i] = (remote_arg){{file == NO_FILE ? map_buffer(offset, size) : map_file(file, offset, size), size}};
+    }
+}
+
+void unmap_files(const slot *call, const remote_arg *arguments) {
+    for (uint32_t i = 0; i < buffer_count(call); i++) {
+        uint32_t offset = call->buffers[i].offset, size = call->buffers[i].size;
+        if (call->buffers[i].file != NO_FILE) syscall(SYS_MUNMAP, (uint8_t *)arguments[i].data - offset, offset + size);
+    }
 }

@@ -7,7 +7,7 @@
 
 enum { WINDOW_BYTES = 1536 << 20, SLOTS = 64, STAGING_BYTES = 64 << 10, SYSTEM_LOG_BYTES = 4096 };
 // What the firmware starts with. A byte on the link names a slot to start, or to wake; its end is the CPU's exit.
-enum { LINK_FD = 0, WINDOW_FD = 3, RECORD_FD = 4 };
+enum { LINK_FD = 0, WINDOW_FD = 3, RECORD_FD = 4, NO_FILE = -1 };
 
 // The file `board` beside the library, which hexrig/platforms/fastrpc/board.py writes.
 typedef struct {
@@ -28,6 +28,7 @@ typedef struct {
     uint32_t cores[2];  // by turn: where each side last ran
     struct {
         uint32_t offset, size;
+        int32_t file;  // of the CPU's process, or NO_FILE for the window
     } buffers[2 * REMOTE_MAX_BUFFERS];
     _Alignas(128) uint8_t staging[STAGING_BYTES];  // copies of the buffers that are not shared
 } slot;

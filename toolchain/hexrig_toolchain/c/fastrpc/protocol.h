@@ -34,6 +34,8 @@ enum {
     METHOD_READ_PROFILER,   // -> the current Func, the active threads
     METHOD_WRITE_PROFILER,  // int32: the current Func
     METHOD_TRACE,           // room for trace packets -> the bytes used, the bytes lost
+    // The skel of an exported pipeline.
+    METHOD_CALL,  // see app/call.h
 };
 
 enum { PMU_COUNTERS = 8, SURVEYED_MODES = 8 };

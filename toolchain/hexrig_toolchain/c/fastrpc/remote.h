@@ -51,6 +51,7 @@ void rpcmem_init(void);  // the library has run it; a second run makes it forget
 int rpcmem_to_fd(void *block);
 void *rpcmem_alloc(int heap, uint32_t flags, int size);
 void rpcmem_free(void *block);
+void remote_register_buf(void *start, int size, int file);  // a dma-buf's whole mapping; -1 withdraws it
 
 // A device writes its side of a failure to the system log. Only the simulated one, which has none, has this.
 const char *simulated_system_log(void);

@@ -2,6 +2,11 @@
 
 enum { TICK_MILLISECONDS = 100, GRACE_MILLISECONDS = 3000, CPU_LATENCY_MICROSECONDS = 100 };
 
+// An exported library leaves this to its app, with -1.
+#ifndef SESSION_STACK_BYTES
+#define SESSION_STACK_BYTES CALL_STACK_BYTES
+#endif
+
 typedef struct call {
     struct call *next;
     int milliseconds;
@@ -17,6 +22,7 @@ static struct {
     VENDOR(remote_handle64_control);
     VENDOR(rpcmem_alloc);
     VENDOR(rpcmem_free);
+    VENDOR(remote_register_buf);
     VENDOR(simulated_system_log);
 } vendor;
 
@@ -54,6 +60,7 @@ static bool load_library(void) {
 #define FIND(name) (vendor.name = dlsym(library, #name))
     FIND(remote_handle_control);
     FIND(remote_handle64_control);
+    FIND(remote_register_buf);
     FIND(simulated_system_log);
     loaded = FIND(remote_handle64_open) && FIND(remote_handle64_invoke) && FIND(remote_handle64_close) &&
              FIND(remote_session_control) && FIND(rpcmem_alloc) && FIND(rpcmem_free);
@@ -71,8 +78,8 @@ bool session_load_library(void) {
 static bool start_process(const char *uri) {
     // A refusal is no failure yet: the skel may be signed, or the program may have started the process itself.
     int refused = vendor.remote_session_control(SESSION_UNSIGNED, (int32_t[]){DOMAIN_CDSP, 1}, 8);
-    int small_stack =
-        vendor.remote_session_control(SESSION_THREADS, (int32_t[]){DOMAIN_CDSP, -1, CALL_STACK_BYTES}, 12);
+    int32_t threads[] = {DOMAIN_CDSP, -1, SESSION_STACK_BYTES};
+    bool small_stack = threads[2] != -1 && vendor.remote_session_control(SESSION_THREADS, threads, sizeof threads);
     uint32_t code = vendor.remote_handle64_open(uri, &handle);
     if (code) {
         snprintf(problem, sizeof problem, "%s (FastRPC error 0x%x). %s",
@@ -230,4 +237,11 @@ void *session_allocate(size_t size) {
 
 void session_free(void *block) {
     vendor.rpcmem_free(block);
+}
+
+bool session_share(void *start, size_t size, int file) {
+    if (!session_load_library()) return false;
+    if (vendor.remote_register_buf) return vendor.remote_register_buf(start, size, file), true;
+    snprintf(problem, sizeof problem, "The device's FastRPC library is too old to share a dma-buf.");
+    return false;
 }

@@ -21,6 +21,7 @@ void session_set_deadline(int milliseconds, void (*if_stuck)(void));
 int session_capability(int attribute);  // -1 where the device does not say
 void *session_allocate(size_t size);    // zeroed memory that the DSP sees without a copy
 void session_free(void *block);
+bool session_share(void *start, size_t size, int file);  // the same for a mapped dma-buf; -1 withdraws it
 
 // The offload runner reaches these in libhalide_hexagon_host.so. Any other library keeps its session to itself, so
 // that several can be in one process.

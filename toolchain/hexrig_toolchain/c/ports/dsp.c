@@ -2,8 +2,6 @@
 #include "fastrpc/cost.h"
 #include "skel/skel.h"
 
-void halide_set_default_thread_priority(int priority);
-
 const size_t port_stack_bytes = PIPELINE_STACK_BYTES;
 
 // A later call needs a new block only when more tasks overlap than ever before.
@@ -13,12 +11,6 @@ static int warm_ups_left;
 void skel_open(void) {}
 
 void skel_close(void) {}
-
-void skel_threads_changed(void) {
-    halide_set_default_thread_priority(skel_threads.priority);
-    halide_set_num_threads(skel_threads.count);
-    halide_set_custom_do_par_for(skel_threads.count == 1 ? serial_for : halide_default_do_par_for);
-}
 
 bool skel_serve(const skel_call *call) {
     if (call->method != METHOD_JOB) return false;

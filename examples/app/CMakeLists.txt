@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.19)
+project(app CXX)
+set(CMAKE_CXX_STANDARD 17)
+
+set(DSP_EXPORTS "${CMAKE_CURRENT_SOURCE_DIR}/dsp" CACHE PATH "The folder that export.sh wrote")
+find_package(smooth REQUIRED PATHS "${DSP_EXPORTS}" NO_CMAKE_FIND_ROOT_PATH)
+find_package(stripes REQUIRED PATHS "${DSP_EXPORTS}" NO_CMAKE_FIND_ROOT_PATH)
+
+if(ANDROID)
+  add_library(app SHARED classify.cpp android/jni.cpp)
+else()
+  add_executable(app classify.cpp main.cpp)
+  set_target_properties(app PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+  smooth_copy_beside(app)
+  stripes_copy_beside(app)
+endif()
+target_link_libraries(app PRIVATE smooth::smooth stripes::stripes)
