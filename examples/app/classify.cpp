@@ -26,7 +26,7 @@ const char *classify(const uint8_t *frame, int row_bytes, float *upright) {
     const halide_type_t uint8 = halide_type_of<uint8_t>();
 
     halide_dimension_t frame_dim[] = {{0, FRAME_WIDTH, 1}, {0, FRAME_HEIGHT, row_bytes}};
-    halide_dimension_t smoothed_dim[] = {{0, SHAPE[3], 1}, {0, SHAPE[2], SHAPE[3]}};
+    halide_dimension_t smoothed_dim[] = {{0, WIDTH, 1}, {0, HEIGHT, WIDTH}};
     halide_buffer_t input = buffer_of(frame, uint8, frame_dim), smoothed = buffer_of(image.pixels, uint8, smoothed_dim);
     if (smooth(&input, &smoothed)) return smooth_last_error();
 

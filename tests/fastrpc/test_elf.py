@@ -1,5 +1,6 @@
 """The files that go to a device, against the rules of the DSP's loader and of Android's."""
 
+import re
 from io import BytesIO
 
 import pytest
@@ -34,8 +35,17 @@ def files_for(target):
     return prepare(*BRIGHTEN, pretend_hardware(PretendHardware("android")), {"target": target}).runner.program.files
 
 
-@pytest.fixture(params=[skels.JOB_SKEL, skels.OFFLOAD_SKEL])
-def skel(request):
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("app")
+    hexrig.build(BRIGHTEN[0], target="android-dsp", name="shine", output=folder, no_check=True)
+    return folder
+
+
+@pytest.fixture(params=[skels.JOB_SKEL, skels.OFFLOAD_SKEL, "libshine_skel.so"])
+def skel(request, exported):
+    if (exported / request.param).exists():
+        return Elf(exported / request.param)
     return Elf(files_for("hexagon" if request.param == skels.JOB_SKEL else "offload")[request.param])
 
 
@@ -67,9 +77,11 @@ def test_a_skel_imports_only_what_firmware_has(skel):
     assert skel.name == skels.OFFLOAD_SKEL or len(skel.exports) == 1
 
 
-@pytest.fixture(params=["launcher", "probe", "arm runner", "offload runner", "host library"])
-def for_android(request):
+@pytest.fixture(params=["launcher", "probe", "arm runner", "offload runner", "host library", "app library"])
+def for_android(request, exported):
     match request.param.split():
+        case ["app", "library"]:
+            return Elf(exported / "libshine.so")
         case [target, "runner"]:
             return Elf(files_for(target)["runner"])
         case words:
@@ -84,12 +96,17 @@ def test_android_can_load_it(for_android):
     assert {"DT_HASH", "DT_GNU_HASH"} <= elf.tags.keys()
     assert not elf.tags.keys() & {"DT_TEXTREL", "DT_VERNEED", "DT_RUNPATH"}
     assert {"libc.so"} <= elf.needed() <= {*android.LIBRARIES, fastrpc.HOST_LIBRARY}
-    if elf.name == fastrpc.HOST_LIBRARY:
+    if elf.name.endswith(".so"):
         assert elf.tags["DT_SONAME"].soname == elf.name
     else:
         assert [part.get_interp_name() for part in elf.segments("PT_INTERP")] == ["/system/bin/linker64"]
         assert "__libc_init" in elf.imports
     assert not elf.imports & {"atexit", "stdout", "stderr", "__errno_location", "fopen64", "hexrig_stub"}
+
+
+def test_an_apps_library_shows_only_its_own_functions(exported):
+    declared = re.findall(r"\b(shine\w*)\(", (exported / "shine.h").read_text())
+    assert Elf(exported / "libshine.so").exports == set(declared)
 
 
 @pytest.mark.parametrize(("target", "where"), [("hexagon", "the DSP"), ("arm", "Android")])

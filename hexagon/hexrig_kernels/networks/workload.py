@@ -23,6 +23,7 @@ from hexrig_kernels.networks.passes.calibration import calibrate
 from hexrig_kernels.networks.passes.layouts import LayoutChoice, choose_layouts
 from hexrig_kernels.networks.passes.quantizing import quantize
 from hexrig_kernels.networks.passes.trimming import trim_unread
+from hexrig_kernels.networks.tensor_info import tensor_info
 
 _MULTIPLY_ADDS_A_PACKET = 256
 
@@ -132,6 +133,8 @@ def network_workload(
         layers=lowered.layers,
         c_sources=[lowered.driver],
         assets=_assets(built, lowered.weights),
+        tensors=tensor_info(built, shapes),
+        constants=["weights"],
         cannot_export=_why_not_to_export(fed, on_noise),
     )
 

@@ -51,7 +51,9 @@ def _c_type(argument: Argument) -> str:
 
 
 def _parameter(argument: Argument) -> str:
-    return (_c_type(argument) if argument.kind == Kind.SCALAR else "struct halide_buffer_t *") + _parameter_name(argument)
+    return (_c_type(argument) if argument.kind == Kind.SCALAR else "struct halide_buffer_t *") + _parameter_name(
+        argument
+    )
 
 
 def _summary(argument: Argument) -> str:
@@ -68,7 +70,9 @@ def _dimensions(shape: Sequence[int]) -> str:
     """The initialiser of a dense buffer's halide_dimension_t, from NumPy's shape."""
     extents = shape[::-1]
     strides = dense_strides(region_of(extents))
-    return "{" + ", ".join(f"{{0, {extent}, {stride}, 0}}" for extent, stride in zip(extents, strides, strict=True)) + "}"
+    return (
+        "{" + ", ".join(f"{{0, {extent}, {stride}, 0}}" for extent, stride in zip(extents, strides, strict=True)) + "}"
+    )
 
 
 def _scalar(argument: Argument, role: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hexrig_toolchain import tools, zig
 from hexrig_toolchain.errors import BuildError, UsageError
-from hexrig_toolchain.linking import fastrpc, skels
+from hexrig_toolchain.linking import embedded, fastrpc, skels
 from hexrig_toolchain.pipelines import Pipeline, halide_runtime
 from hexrig_toolchain.processes import gather
 
@@ -25,6 +25,8 @@ def exported_files(pipeline: Pipeline, hooks: skels.Hooks) -> dict[str, bytes]:
     if target.kind == "offload":
         if target.bits != 64:
             raise UsageError(f"hexrig's offload library is for 64-bit programs, and {target} is not one.")
+        files[f"lib{function}.a"] = embedded.with_sorted_symbols(files[f"lib{function}.a"])
+        files[f"{function}.s"] = embedded.without_embedded_code(files[f"{function}.s"])
         # The two libraries that an app ships, and the header with the power calls.
         libraries = gather([lambda: fastrpc.host_library(target), lambda: skels.offload_skel(hooks)])
         power_calls = tools.halide_header("HalideRuntimeHexagonHost.h")

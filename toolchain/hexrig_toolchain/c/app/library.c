@@ -2,6 +2,11 @@
 #include "app/library.h"
 #include "app/system.h"
 
+typedef struct {
+    remote_arg *items;
+    int count;
+} buffer_list;
+
 static posix_mutex mutex;
 // They outlast the session, and are sent to each new one.
 static power_vote vote = {MODE_AS_NEW};
@@ -107,34 +112,47 @@ int hexrig_set_threads(int count) {
     return leave(status);
 }
 
-// Fills in the request, and each buffer's memory.
-static int pack(void **arguments, app_request *request, remote_arg *inputs, int *input_count, remote_arg *outputs,
-                int *output_count) {
+static bool is_scalar(int index) {
+    return hexrig_export.metadata->arguments[index].kind == halide_argument_kind_input_scalar;
+}
+
+// A buffer without memory makes the call a bounds query, which touches no buffer's cells.
+static int check_buffers(void **arguments, bool *is_query) {
+    for (int i = 0; i < hexrig_export.metadata->num_arguments; i++) {
+        if (is_scalar(i)) continue;
+        const halide_buffer_t *buffer = arguments[i];
+        int status = hexrig_check_buffer(buffer, &hexrig_export.metadata->arguments[i]);
+        if (status) return status;
+        *is_query |= !buffer->host;
+    }
+    return 0;
+}
+
+// Fills in the request, and lists each buffer's memory.
+static int pack(void **arguments, bool is_query, app_request *request, buffer_list *inputs, buffer_list *outputs) {
     halide_dimension_t *dim = (halide_dimension_t *)(request->arguments + request->argument_count);
     for (int i = 0; i < request->argument_count; i++) {
         const struct halide_filter_argument_t *declared = &hexrig_export.metadata->arguments[i];
         app_argument *argument = &request->arguments[i];
         *argument = (app_argument){.kind = declared->kind, .dimensions = declared->dimensions};
         hexrig_export.stagings[i].host = NULL;
-        if (declared->kind == halide_argument_kind_input_scalar) {
+        if (is_scalar(i)) {
             // The only pointer is the user context, which means nothing on the DSP.
             size_t size = declared->type.code == halide_type_handle ? 0 : (declared->type.bits + 7) / 8;
             memcpy(&argument->scalar, arguments[i], size);
             continue;
         }
         const halide_buffer_t *buffer = arguments[i];
-        remote_arg memory = NO_REQUEST;
-        int status = hexrig_check_buffer(buffer, declared);
-        if (!status && buffer->host) {
-            status = hexrig_send_buffer(buffer, &hexrig_export.stagings[i], &memory, &argument->host_offset);
-        }
+        static uint64_t placeholder;
+        remote_arg memory = BYTES_OF(placeholder);
+        int status = is_query ? 0 : hexrig_send_buffer(buffer, &hexrig_export.stagings[i], &memory, &argument->host_offset);
         if (status) return status;
         argument->type = buffer->type;
         argument->has_memory = buffer->host;
         for (int d = 0; d < buffer->dimensions; d++) *dim++ = buffer->dim[d];
         // An output is an input too, so that FastRPC keeps the caches right in both directions.
-        inputs[(*input_count)++] = memory;
-        if (declared->kind == halide_argument_kind_output_buffer) outputs[(*output_count)++] = memory;
+        inputs->items[inputs->count++] = memory;
+        if (declared->kind == halide_argument_kind_output_buffer) outputs->items[outputs->count++] = memory;
     }
     return 0;
 }
@@ -142,7 +160,7 @@ static int pack(void **arguments, app_request *request, remote_arg *inputs, int 
 static void unpack(void **arguments, const halide_dimension_t *dim) {
     for (int i = 0; i < hexrig_export.metadata->num_arguments; i++) {
         const struct halide_filter_argument_t *declared = &hexrig_export.metadata->arguments[i];
-        if (declared->kind == halide_argument_kind_input_scalar) continue;
+        if (is_scalar(i)) continue;
         halide_buffer_t *buffer = arguments[i];
         if (!buffer->host) {
             buffer->type = declared->type;
@@ -156,20 +174,22 @@ static void unpack(void **arguments, const halide_dimension_t *dim) {
 }
 
 static int call_dsp(void **arguments) {
-    int count = hexrig_export.metadata->num_arguments, input_count = 0, output_count = 1;
+    int count = hexrig_export.metadata->num_arguments;
     size_t dim_bytes = hexrig_export.dimension_count * sizeof(halide_dimension_t);
     uint64_t request_words[(sizeof(app_request) + count * sizeof(app_argument) + dim_bytes) / 8];
     uint64_t answer_words[(sizeof(app_answer) + dim_bytes) / 8];
     app_request *request = (app_request *)request_words;
     const app_answer *answer = (const app_answer *)answer_words;
     *request = (app_request){hexrig_export.build, count, hexrig_export.dimension_count};
-    remote_arg inputs[count], outputs[count + 1];
-    outputs[0] = BYTES_OF(answer_words);
-    int status = pack(arguments, request, inputs, &input_count, outputs, &output_count);
+    remote_arg input_items[count], output_items[count + 1];
+    output_items[0] = BYTES_OF(answer_words);
+    buffer_list inputs = {input_items, 0}, outputs = {output_items, 1};
+    bool is_query = false;
+    int status = check_buffers(arguments, &is_query) ?: pack(arguments, is_query, request, &inputs, &outputs);
     if (status) return status;
 
     skel_reply reply;
-    buffers in = {inputs, input_count}, out = {outputs, output_count};
+    buffers in = {inputs.items, inputs.count}, out = {outputs.items, outputs.count};
     if (!hexrig_session_call(METHOD_CALL, BYTES_OF(request_words), in, out, &reply)) return session_failure();
     if (reply.status == STATUS_OTHER_BUILD) {
         return hexrig_fail(NO_DSP, "%s is from another build than its library. Ship both from one `hexrig build`.",
