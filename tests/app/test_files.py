@@ -24,7 +24,7 @@ BUILD_EACH = """
 import sys, hexrig
 for target in sys.argv[1:]:
     hexrig.build("dsp_pipelines.py:" + ("brighten" if "dsp" in target or target == "offload" else "on_cpu"),
-                 target=target, name="given", output=f"out/{target}", no_check=True)
+                 target=target, name="given", output=f"out/{target}", no_check=True, sources=["where.c"])
 """
 
 
@@ -38,6 +38,7 @@ def test_two_builds_give_the_same_bytes_and_name_no_path(tmp_path):
     def build_in(folder, **variables):
         folder.mkdir()
         shutil.copy(PIPELINES, folder)
+        (folder / "where.c").write_text("const char *where = __FILE__;")
         command = [sys.executable, "-c", BUILD_EACH, *TARGETS]
         subprocess.run(command, cwd=folder, env=os.environ | variables, check=True)
         return contents(folder / "out")

@@ -63,6 +63,9 @@ def compile_c(source: str | Path, target: Target, flags: Sequence[str] = ()) -> 
     path = tools.C_FOLDER / source
     command = [*_compiler(target), "-O2", "-fPIC", "-fno-stack-protector", "-ffunction-sections", *flags]
     includes = [f"-I{tools.C_FOLDER}", f"-I{tools.package_folder('halide') / 'include'}"]
+    # __FILE__ would put the user's folders into an exported library.
+    folders = [path.parent, *(flag[2:] for flag in flags if flag.startswith("-I"))]
+    includes += [f"-fmacro-prefix-map={folder}=." for folder in folders if path.suffix != ".s"]
 
     def make(folder: Path) -> None:
         done = zig(*command, *includes, "-MD", "-MF", "depends", "-c", path, "-o", "code.o", cwd=folder)
