@@ -8,7 +8,8 @@ import pytest
 
 import hexrig
 from hexrig_toolchain import tools, zig
-from support.dsp_devices import PIPELINES
+from hexrig_toolchain.linking import android
+from support.dsp_devices import PIPELINES, bionic_stand_in
 
 HERE = Path(__file__).parent
 OWN = HERE / "pipelines.py"
@@ -55,9 +56,16 @@ def test_nothing_is_allocated_after_the_first_call(play):
     assert play("steady")[0].latest.allocations == 0
 
 
-def test_a_call_adds_at_most_2000_packets_to_those_of_run(play):
-    measured = hexrig.run(WORKLOADS["scratch"], {"input": "random:256x64"}).result.packets
-    *_, (packets, _, _) = play("one_thread call call")[0].latest_runs
+@pytest.mark.parametrize(
+    ("name", "arguments", "scenes"),
+    [
+        ("stray", {"input": "random:256", "output": "1", "offset": 0, "steps": 1}, "read_well read_well"),
+        ("scratch", {"input": "random:256x64"}, "one_thread call call"),
+    ],
+)
+def test_a_call_adds_at_most_2000_packets_to_those_of_run(play, name, arguments, scenes):
+    measured = hexrig.run(WORKLOADS[name], arguments, no_check=True).result.packets
+    *_, (packets, _, _) = play(scenes)[0].latest_runs
     assert measured - 2000 < packets <= measured + 2000
 
 
@@ -91,6 +99,17 @@ def test_it_lives_beside_the_apps_own_use_of_fastrpc(play):
 
 def test_it_finds_its_skel_and_leaves_the_apps_variables_as_they_were(play):
     assert play("no_variables call")[0].calls == 1
+
+
+def test_androids_library_works_with_a_stand_in_for_its_c_library(play, caller, tmp_path):
+    folder = shutil.copytree(caller.parent, tmp_path / "app")
+    hexrig.build(WORKLOADS["scratch"], target="android-dsp", name="scratch", output=folder, no_check=True)
+    assert (folder / "libscratch_skel.so").read_bytes() == (caller.parent / "libscratch_skel.so").read_bytes()
+    for name in android.LIBRARIES:
+        shutil.copy(bionic_stand_in(), folder / name)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LD_LIBRARY_PATH", str(folder))
+        assert play("call allocated crash call", folder / "caller")[0].calls == 3
 
 
 def test_a_missing_skel_and_one_of_another_build_are_named(play, caller, tmp_path):

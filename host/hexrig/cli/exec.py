@@ -42,8 +42,9 @@ _SHOWN_CALLS = 40
 def command(program: tuple[str, ...], **options: Any) -> None:
     """Run a program whose .hexagon() stages go to the DSP.
 
-    PROGRAM is built for host-hvx or arm-64-linux-hvx, ahead of time or by the JIT. Its output and its exit status
-    are passed on. With -d it is an ARM program, and runs on that device.
+    PROGRAM is built for host-hvx or arm-64-linux-hvx, ahead of time or by the JIT, or it calls libraries from
+    `hexrig build -t linux-dsp`. Its output and its exit status are passed on. With -d it is an ARM program, and runs
+    on that device.
     """
     from hexrig.offload.programs import execute
 

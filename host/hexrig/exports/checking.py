@@ -1,9 +1,12 @@
 """Runs what is to be exported, wherever this computer can."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from hexrig.devices.device import open_device
+from hexrig.devices.runner import Runner
 from hexrig.exports.dsp import DspExport
 from hexrig.loading.cases import Case
 from hexrig.model.layouts import spell
@@ -49,14 +52,20 @@ def check_export(
     return prepared.runner.pipeline if runnable == target else pipeline, result, f"Checked {checked}."
 
 
-def _run_as_an_app(prepared: Prepared, app: DspExport, settings: Settings) -> Result:
-    """The same call once more, from the CPU, with the runner's guards round the app's memory."""
-    runner = copy.copy(prepared.runner)
+def calling_as_an_app(measuring: Runner, app: DspExport, more: Sequence[Path] = ()) -> Runner:
+    """A runner on the CPU that calls the exported library. `more` are other objects to link with it."""
+    runner = copy.copy(measuring)
     dsp = runner.device.dsp(runner.target)
     library = app.library(dsp.cpu)
-    caller = apps.calling_runner(app.name, library, app.passed, dsp.cpu)
+    caller = apps.calling_runner(app.name, [*more, library], app.passed, dsp.cpu)
     runner.platform = FastRpc(runner.target, dsp)
     runner.program = dsp.program("runner", {"runner": caller, library.name: library, app.skel.name: app.skel}, caller)
+    return runner
+
+
+def _run_as_an_app(prepared: Prepared, app: DspExport, settings: Settings) -> Result:
+    """The same call once more, with the runner's guards round the app's memory."""
+    runner = calling_as_an_app(prepared.runner, app)
     with prepared.explaining():
         trial = observe(runner, prepared.bound, settings, runner.run(prepared.bound.call, settings))
         return prepared.conclude(trial, Measurement()).result

@@ -29,9 +29,9 @@ def app_library(name: str, functions: Path, cpu: Target) -> Path:
     return programs.link_for_cpu(f"lib{name}.so", objects, cpu, shared=True)
 
 
-def calling_runner(name: str, library: Path, passed: Sequence[int], cpu: Target) -> Path:
-    """The runner as a program that calls the library, with those of the pipeline's arguments that are `passed`."""
+def calling_runner(name: str, linked: Sequence[Path], passed: Sequence[int], cpu: Target) -> Path:
+    """The runner as a program that calls a `linked` library, with the arguments that are `passed`."""
     macros = {"CALL": f"{name}_argv", "LAST_ERROR": f"{name}_last_error", "METADATA": f"{name}_metadata"}
     macros["PASSED"] = ",".join(f"arguments[{index}]" for index in passed)
     caller = zig.compile_c("app/checked.c", cpu, [f"-D{macro}={value}" for macro, value in macros.items()])
-    return programs.link_for_cpu("runner", [caller, *programs.support(cpu), library], cpu)
+    return programs.link_for_cpu("runner", [caller, *programs.support(cpu), *linked], cpu)
