@@ -1,4 +1,4 @@
-"""Runs ONNX's own node tests for the supported operators through real builds: [TARGET], by default host."""
+"""Runs ONNX's own node tests through real builds: [TARGET [OPERATOR...]], by default on host and for every operator."""
 
 import sys
 from collections import Counter
@@ -26,7 +26,7 @@ def outcome(target: str, case: onnx_cases.Case) -> str:
 
 
 if __name__ == "__main__":
-    cases = onnx_cases.cases()
+    cases = [case for case in onnx_cases.cases() if case.operator in (sys.argv[2:] or [case.operator])]
     with ThreadPoolExecutor(2) as pool:
         counts = Counter(pool.map(partial(outcome, (sys.argv[1:] or ["host"])[0]), cases))
     print(f"onnx {onnx.__version__}, {len(cases)} tests:", ", ".join(f"{n} {what}" for what, n in counts.most_common()))
