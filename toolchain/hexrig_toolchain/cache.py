@@ -25,6 +25,7 @@ _CONTENTS = ".contents"
 
 
 def root() -> Path:
+    """The folder of this user's cache."""
     return user_cache_path("hexrig")
 
 

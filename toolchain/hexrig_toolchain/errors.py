@@ -41,7 +41,7 @@ class UnsupportedError(UsageError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The sentence that follows a complaint about an unknown name."""
+    """Write the sentence that follows a complaint about an unknown name, to say what may have been meant."""
     names = sorted(choices)
     if close := difflib.get_close_matches(word.lower(), names, n=1):
         return f"Did you mean '{close[0]}'?"

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from hexrig_toolchain.errors import UsageError
 
-# A file's time is marked in its last tenth of a second, in steps that NTFS can hold too.
+# A file's time is marked in its last tenth of a second, in units that NTFS can hold too.
 _TICK_NANOSECONDS, _STEP_NANOSECONDS = 100_000_000, 100
 _RECOGNISED_BYTES = 1 << 20
 
@@ -49,7 +49,10 @@ class FileKind:
 
     @contextmanager
     def writing(self, path: Path | str, same_as: bytes | memoryview = b"") -> Iterator[Path]:
-        """As `replacing`, after `check`. A file that already holds `same_as` cannot be lost."""
+        """Give the block a draft as `replacing` does, after `check`.
+
+        A file that already holds `same_as` cannot be lost.
+        """
         self.check(path, same_as)
         with replacing(path) as draft:
             yield draft
@@ -71,7 +74,10 @@ class FileKind:
 
 @contextmanager
 def replacing(path: Path | str) -> Iterator[Path]:
-    """Gives a draft to write, with the same suffix. If the block ends well, it takes the file's place and its mode."""
+    """Give the block a draft to write, which takes the file's place and its mode if the block ends well.
+
+    The draft has the same suffix.
+    """
     path = Path(path)
     try:
         if path.exists() and not path.is_file():

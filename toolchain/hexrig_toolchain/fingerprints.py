@@ -10,11 +10,12 @@ from pathlib import Path
 
 
 def digest(*parts: object) -> str:
-    """A name for JSON values. Anything else counts by its `str`."""
+    """Hash JSON values into a short name. Anything else counts by its `str`."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 def file_digest(path: str | Path) -> str:
+    """Hash a file's contents into a short name."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
@@ -32,7 +33,10 @@ def is_installed(path: str | Path) -> bool:
 
 
 def fingerprint(path: str | Path) -> str:
-    """Installed files are many and large, so their size and times stand in for their contents."""
+    """Return a text that changes whenever the file does.
+
+    Installed files are many and large, so their size and times stand in for their contents.
+    """
     try:
         if not is_installed(path):
             return file_digest(path)

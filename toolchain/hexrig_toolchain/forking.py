@@ -32,7 +32,10 @@ _servers: dict[object, tuple["subprocess.Popen[bytes]", socket.socket]] = {}
 
 
 def start() -> socket.socket:
-    """The server's socket. Calling this early lets it start while the caller does other work."""
+    """Start the server if need be, and return its socket.
+
+    Calling this early lets it start while the caller does other work.
+    """
     # A server reads these variables only as it starts.
     key = os.getpid(), *sorted(item for item in os.environ.items() if item[0].startswith(("PYTHON", "LD_", "HL_DEBUG")))
     with _lock:

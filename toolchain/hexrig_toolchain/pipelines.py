@@ -22,18 +22,22 @@ _NOT_IN_THE_RUNTIME = re.compile(r"trace_.*|profile|no_.*|strict_float|user_cont
 
 @dataclass(frozen=True)
 class Sources:
+    """What a pipeline is built from: its main generator, the generators of its parts, and its C files."""
+
     main: Generator
     parts: Mapping[str, Generator] = field(default_factory=dict)  # by function name
     c_files: Sequence[Path] = ()
     exported_as: str | None = None  # the function's name in an app; it then also gets a header and a listing
 
     def changed(self, change: Callable[[Generator], Generator]) -> "Sources":
-        """With the same change made to each generator."""
+        """Return a copy in which the same change is made to each generator."""
         return replace(self, main=change(self.main), parts={name: change(part) for name, part in self.parts.items()})
 
 
 @dataclass(frozen=True)
 class Pipeline:
+    """The object files of one pipeline, compiled for one target."""
+
     target: Target
     objects: Sequence[Path]  # the main one first; without Halide's runtime
     source_hash: str  # names the user's source files, wherever they are kept, and the pipelines that they made
@@ -58,12 +62,12 @@ def compile_pipeline(sources: Sources, target: Target, emit: Sequence[str] = ("o
 
 
 def compile_c_files(sources: Sources, target: Target) -> list[Path]:
-    """An object for each C or assembly file that is linked with the pipeline."""
+    """Compile each C or assembly file that is linked with the pipeline, and return the objects."""
     return zig.compile_all(sources.c_files, target, [*zig.vector_flags(target), *sources.main.project.flags])
 
 
 def for_runner(pipeline: Pipeline) -> Pipeline:
-    """With what lets the runner call it, where it has an app's name for its function."""
+    """Return a pipeline that the runner can call, even if its function has an app's name."""
     if pipeline.function == FUNCTION:
         return pipeline
     alias = zig.compile_c("runner/exported.c", pipeline.target, [f"-DEXPORTED={pipeline.function}"])
@@ -71,6 +75,7 @@ def for_runner(pipeline: Pipeline) -> Pipeline:
 
 
 def halide_runtime(target: Target) -> Path:
+    """Build Halide's runtime for a target, unless the cache has it, and return the object file."""
     features = frozenset(feature for feature in target.features if not _NOT_IN_THE_RUNTIME.fullmatch(feature))
     base = replace(target, features=features)
 

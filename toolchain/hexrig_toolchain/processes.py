@@ -28,6 +28,8 @@ _cancellations: ContextVar[tuple[threading.Event, ...]] = ContextVar("cancellati
 
 @dataclass(frozen=True)
 class Completed:
+    """How a child process ended, and what it printed."""
+
     status: int  # as a shell gives it: 128 + N for a signal
     stdout: str
     stderr: str
@@ -35,6 +37,7 @@ class Completed:
 
     @property
     def output(self) -> str:
+        """All that it printed: stdout, and then stderr."""
         return f"{self.stdout}\n{self.stderr}".strip()
 
 
@@ -56,7 +59,7 @@ def run(
     cwd: Path | None = None,
     environment: Mapping[str, str] | None = None,
 ) -> Completed:
-    """Run to the end or to the deadline, in a process group that is gone afterwards."""
+    """Run a command to its end or to the deadline, in a process group that is gone afterwards."""
     check_cancelled()
     # Files, unlike pipes, cannot fill up or be held open by a grandchild.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:

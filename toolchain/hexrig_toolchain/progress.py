@@ -1,4 +1,4 @@
-"""Long steps announce themselves here; the command line decides how to show them."""
+"""Slow work announces itself here; the command line decides how to show it."""
 
 import logging
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _steps: dict[object, str] = {}
 
 @contextmanager
 def progress(text: str) -> Iterator[None]:
-    """Name a step while it runs."""
+    """Announce what hexrig is busy with while the block runs."""
     token = object()
     _steps[token] = text
     try:
@@ -22,4 +22,5 @@ def progress(text: str) -> Iterator[None]:
 
 
 def current_steps() -> list[str]:
+    """List what the open `progress` blocks of all threads have announced."""
     return list(_steps.copy().values())

@@ -94,6 +94,7 @@ class Target:
         return [note]
 
     def with_features(self, *features: str) -> "Target":
+        """Return a copy that also has these Halide features."""
         return replace(self, features=self.features.union(features))
 
     @property
@@ -103,6 +104,7 @@ class Target:
 
     @property
     def kind(self) -> Kind:
+        """Where the code runs: `hexagon`, `offload` (a CPU with stages on the DSP), `arm` or `host`."""
         if self.arch == "hexagon":
             return "hexagon"
         if self.hvx:

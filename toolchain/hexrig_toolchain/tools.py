@@ -19,6 +19,7 @@ compiler_slot = threading.BoundedSemaphore(processes.CORES)
 
 @cache
 def package_folder(name: str) -> Path:
+    """Find the folder of an installed Python package, without importing it."""
     spec = importlib.util.find_spec(name)
     if spec is None or spec.origin is None:
         raise BuildError(f"The Python package '{name}' is missing. Install hexrig again.")
@@ -27,7 +28,10 @@ def package_folder(name: str) -> Path:
 
 @cache
 def versions() -> dict[str, str]:
-    """Read from the names of the installed packages' folders, which is far quicker than importlib.metadata."""
+    """The versions of Halide, zig, NumPy and hexrig, by package name.
+
+    They are read from the names of the installed folders, which is far quicker than importlib.metadata.
+    """
     return {
         name: folder.name.removeprefix(f"{name}-").removesuffix(".dist-info")
         for name in ("halide", "ziglang", "hexrig", "numpy")
@@ -37,6 +41,7 @@ def versions() -> dict[str, str]:
 
 @cache
 def halide_library_folder() -> Path:
+    """The folder of the Halide wheel that holds libHalide."""
     return next(package_folder("halide").glob("lib*/libHalide.*")).parent
 
 
@@ -47,16 +52,19 @@ def halide_header(name: str) -> Path:
 
 @cache
 def halide_key() -> str:
+    """A part of a cache key that changes when the installed Halide does."""
     return digest(versions().get("halide"), fingerprint(next(halide_library_folder().glob("libHalide.*"))))
 
 
 @cache
 def zig_key() -> str:
+    """A part of a cache key that changes when the installed zig does."""
     return digest(versions().get("ziglang"), fingerprint(package_folder("ziglang") / "zig"))
 
 
 @cache
 def headers_key() -> str:
+    """A part of a cache key that changes when Halide or any of hexrig's C headers does."""
     return digest(halide_key(), [file_digest(path) for path in sorted(C_FOLDER.rglob("*.h"))])
 
 
@@ -67,6 +75,6 @@ def run_compiler(
     cwd: Path | None = None,
     environment: Mapping[str, str] | None = None,
 ) -> processes.Completed:
-    """Run with no more compilers at once than there are cores."""
+    """Run a compiler, after waiting until fewer of them are running than there are cores."""
     with compiler_slot:
         return processes.run(command, timeout=timeout, cwd=cwd, environment=environment)

@@ -29,6 +29,7 @@ HVX_LLVM_OPTIONS = (
 
 
 def zig(*arguments: str | Path, cwd: Path | None = None) -> Completed:
+    """Run the `zig` program with these arguments, and with its caches kept apart from the user's own."""
     # The shared cache keeps only zig's own libraries, so it does not grow with use.
     with tempfile.TemporaryDirectory(prefix="hexrig-zig-") as scratch:
         environment = {"ZIG_GLOBAL_CACHE_DIR": str(cache.writable_root() / "zig"), "ZIG_LOCAL_CACHE_DIR": scratch}
@@ -38,7 +39,10 @@ def zig(*arguments: str | Path, cwd: Path | None = None) -> Completed:
 
 
 def target_flags(target: Target) -> list[str]:
-    """For `zig cc`, which has a C library for Linux and none for Hexagon or Android."""
+    """The flags that make `zig cc` compile for a target.
+
+    It has a C library for Linux, and none for Hexagon or Android.
+    """
     if target.arch == "hexagon":
         return ["-target", "hexagon-freestanding", f"-mcpu={HEXAGON_CPU}"]
     if target.os != "linux" or target.bits != 64:
@@ -59,7 +63,7 @@ def _compiler(target: Target) -> list[str]:
 
 
 def compile_c(source: str | Path, target: Target, flags: Sequence[str] = ()) -> Path:
-    """An object file from C or assembly. A relative name is one of hexrig's own sources."""
+    """Compile C or assembly, and return the object file. A relative name is one of hexrig's own sources."""
     path = tools.C_FOLDER / source
     command = [*_compiler(target), "-O2", "-fPIC", "-fno-stack-protector", "-ffunction-sections", *flags]
     includes = [f"-I{tools.C_FOLDER}", f"-I{tools.package_folder('halide') / 'include'}"]
@@ -86,7 +90,7 @@ def compile_c(source: str | Path, target: Target, flags: Sequence[str] = ()) -> 
 
 
 def compile_error(subject: str, done: Completed) -> BuildError:
-    """A C or C++ compiler's message, with the way on from a missing header."""
+    """Make the error for a failed C or C++ compiler, with advice if a header is missing."""
     lacks_header = re.search(r"fatal error: .*(?:No such file|file not found)", done.output)
     advice = (
         "\nName the folder of that header with -I DIR, or in the workload's `include_dirs`." if lacks_header else ""
@@ -95,7 +99,7 @@ def compile_error(subject: str, done: Completed) -> BuildError:
 
 
 def vector_flags(target: Target) -> list[str]:
-    """What lets a user's C and assembly use the target's HVX."""
+    """The compiler flags that let a user's C and assembly use the target's HVX."""
     if target.arch != "hexagon":
         return []
     passes = [word for option in HVX_LLVM_OPTIONS for word in ("-mllvm", option)]
@@ -104,6 +108,7 @@ def vector_flags(target: Target) -> list[str]:
 
 
 def compile_all(sources: Sequence[str | Path], target: Target, flags: Sequence[str] = ()) -> list[Path]:
+    """Compile several sources side by side, as `compile_c` does, and return their objects in order."""
     # Starting a thread takes longer than finding an object in the cache.
     return gather((partial(compile_c, source, target, flags) for source in sources), workers=CORES)
 
@@ -130,6 +135,8 @@ def libraries(*flags: str) -> list[Path]:
 
 
 class UndefinedSymbolsError(BuildError):
+    """A link failed because nothing defines the functions in `names`."""
+
     def __init__(self, names: Sequence[str], where: str) -> None:
         super().__init__(
             f"The pipeline calls {', '.join(names)}, which {where} does not have. "

@@ -15,14 +15,14 @@ from hexrig_toolchain.fingerprints import digest
 
 @dataclass
 class Bench:
-    """A suite as far as it has got."""
+    """The jobs of a suite, and the outcomes of those that have finished."""
 
     jobs: Sequence[Job]
     outcomes: dict[int, Outcome] = field(default_factory=dict)  # by the job's position
 
     @property
     def results(self) -> list[Result]:
-        """In the suite's order, with failures and errors."""
+        """The results so far, in the suite's order. They include failures and errors."""
         return [outcome.result for _, outcome in sorted(self.outcomes.items()) if not outcome.unsupported]
 
     @property
@@ -32,6 +32,7 @@ class Bench:
 
     @property
     def exit_status(self) -> int:
+        """The status with which `hexrig bench` exits, which is the highest of its jobs'."""
         statuses = [outcome.exit_status for outcome in self.outcomes.values() if not outcome.unsupported]
         return max(statuses, default=UsageError.exit_status)
 

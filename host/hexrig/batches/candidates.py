@@ -17,6 +17,8 @@ TUNED_FILE = FileKind("winner of a search", rb"# .+: .+ on .+, .+\r?\n")
 
 @dataclass(frozen=True)
 class Candidate:
+    """One choice of parameter values in a search, with what came of running it."""
+
     values: Mapping[str, str]  # of the searched parameters
     outcome: Outcome
 
@@ -26,13 +28,13 @@ class Candidate:
 
     @property
     def cost(self) -> Measure | None:
-        """None for one that cannot win: it is wrong, or did not run."""
+        """The cost by which it is ranked, or None where it cannot win because it is wrong or did not run."""
         return ranked_cost(self.result)
 
 
 @dataclass
 class Tuning:
-    """A search as far as it has got."""
+    """The state of a search for the best parameters, with the candidates that have run so far."""
 
     job: Job
     size: int  # of the whole space
@@ -43,19 +45,27 @@ class Tuning:
 
     @property
     def ranking(self) -> list[Candidate]:
+        """The candidates that can win, cheapest first."""
         return rank(self.candidates)
 
     @property
     def best(self) -> Candidate | None:
+        """The winner so far, or None. Where candidates are confirmed on another device, only those runs count."""
         return next(iter(rank(self.candidates if self.confirmed is None else self.confirmed)), None)
 
     @property
     def results(self) -> list[Result]:
+        """The result of every candidate's run, and then of every run that confirmed one."""
         return [candidate.result for candidate in [*self.candidates, *(self.confirmed or ())]]
 
     @property
     def exit_status(self) -> int:
-        """Without a winner, the mildest failure among the candidates that were to decide it."""
+        """The status with which `hexrig tune` exits.
+
+        Without a winner, it is the mildest failure among the candidates that were to decide it.
+
+        Without a winner, the mildest failure among the candidates that were to decide it.
+        """
         deciding = self.confirmed or self.candidates
         return 0 if self.best else min((candidate.outcome.exit_status or 1 for candidate in deciding), default=1)
 
@@ -79,7 +89,10 @@ class Tuning:
 
 
 def rank(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Cheapest first. Ties are broken by value, so that the order of finishing does not pick the winner."""
+    """Sort the candidates that can win, cheapest first.
+
+    Ties are broken by value, so that the order of finishing does not pick the winner.
+    """
     costed = [(candidate.cost, candidate) for candidate in candidates if candidate.cost]
     costed.sort(key=lambda pair: (pair[0], [(len(value), value) for value in pair[1].values.values()]))
     return [candidate for _, candidate in costed]

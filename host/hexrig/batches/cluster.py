@@ -26,7 +26,10 @@ _CONNECT_SECONDS = 10
 
 @dataclass(frozen=True)
 class Scheduler:
-    """For a tls:// address, what is left out here comes from Dask's own configuration."""
+    """How to reach a Dask scheduler.
+
+    For a tls:// address, what is left out here comes from Dask's own configuration.
+    """
 
     address: str
     ca_file: Path | None = None
@@ -35,11 +38,13 @@ class Scheduler:
 
 
 class Cluster:
+    """A connection to a Dask scheduler, whose workers run the jobs."""
+
     def __init__(self, scheduler: Scheduler) -> None:
         self._client = _connect(scheduler)
 
     def threads(self) -> int:
-        """Asked afresh each time, since workers come and go."""
+        """Ask how many threads the workers have now. Workers come and go, so the answer is not kept."""
         try:
             return sum(self._client.nthreads().values())
         except (OSError, RuntimeError) as error:

@@ -27,6 +27,8 @@ _RECOUNT_SECONDS = 1.0
 
 
 class BatchOptions(TypedDict, total=False):
+    """The keyword options that `bench` and `tune` share: where jobs run, how many at once, and whether to resume."""
+
     config: Path | str | None  # the device file
     parallel: int | None  # jobs at once; by default one for each core or worker thread, and for each remote device
     scheduler: "str | Scheduler | None"  # of a Dask cluster
@@ -34,7 +36,10 @@ class BatchOptions(TypedDict, total=False):
 
 
 class Dispatcher:
-    """Leaving its `with` block ends the jobs that are under way."""
+    """Runs a batch's jobs side by side, and keeps a journal of them.
+
+    Leaving its `with` block ends the jobs that are under way.
+    """
 
     def __init__(self, name: object, devices: Iterable[str], **options: Unpack[BatchOptions]) -> None:
         """A later batch of the same `name`, any JSON value, resumes this one."""
@@ -66,7 +71,7 @@ class Dispatcher:
         self._stack.close()
 
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
-        """Each job with its outcome, as they finish. A job is drawn only when it can start."""
+        """Run the jobs, and yield each with its outcome as it finishes. A job is drawn only when it can start."""
         waiting = iter(jobs)
         running: dict[Future[Outcome], Job] = {}
         while True:
@@ -79,11 +84,13 @@ class Dispatcher:
                 yield running.pop(future), future.result()
 
     def remember(self, job: Job, outcome: Outcome) -> None:
+        """Write a finished job into the journal, if a later batch could use its outcome again."""
         if job.is_plain and outcome.basis and not (outcome.resumed or outcome.transient):
             arguments = {name: as_text(value) for name, value in job.arguments.items()}
             self.journal.add(Entry(self.key(job), arguments, outcome))
 
     def key(self, job: Job) -> str:
+        """The name under which the journal keeps this job, or "" for a job that cannot be written down."""
         if not job.is_plain:
             return ""
         # A name may come to stand for another file: a link is moved, or a missing input is supplied.

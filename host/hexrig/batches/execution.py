@@ -53,7 +53,10 @@ def execute(job: Job, device: Device, turn: AbstractContextManager[object] | Non
 
 
 def run_in_turn(prepared: Prepared, settings: Settings) -> tuple[Run, float]:
-    """The run, and how long it took. One that is timed on this computer waits until it has the processor alone."""
+    """Run a prepared case, and return the run with how long it took.
+
+    One that is timed on this computer waits until it has the processor alone.
+    """
     runner = prepared.runner
     alone = runner.platform.timed and not runner.device.is_remote
     if alone:

@@ -23,7 +23,7 @@ Sizes = dict[str, list[tuple[int, int]]]  # by buffer, the start and the end of 
 
 @dataclass(frozen=True)
 class Job:
-    """What `hexrig.run` takes. `device` may also name a pool."""
+    """One run that is yet to be made, described as for `hexrig.run`. `device` may also name a pool."""
 
     workload: WorkloadSource
     arguments: Arguments = field(default_factory=dict)
@@ -57,6 +57,7 @@ class Job:
 
     @property
     def options(self) -> Options:
+        """The job's settings, as the keyword options of `hexrig.run`."""
         return Options(
             device=self.device,
             target=self.target,
@@ -87,14 +88,16 @@ class Job:
         return f"{' '.join([catalog.name_of(self.workload), *words])} ({where})"
 
     def with_arguments(self, more: Arguments) -> "Job":
+        """Return a copy with more arguments, which replace any of the same names."""
         return replace(self, arguments={**self.arguments, **more})
 
     def case(self) -> Case:
+        """Load the job's workload with its arguments, without building it."""
         located = self.located()
         return load_case(located.workload, located.arguments, Target.parse(self.target), options=located.options)
 
     def located(self) -> "Job":
-        """With a full Path in place of each name of a file."""
+        """Return a copy with a full Path in place of each name of a file. Such a job is called located."""
         workload = self.workload
         if isinstance(workload, str | Path) and (split := catalog.split_name(str(workload)))[0].suffix:
             file = (self.folder / split[0].expanduser()).resolve()
@@ -122,6 +125,8 @@ class Job:
 
 
 class Outcome(Struct):
+    """What came of a job: its result, how long it took, and what a batch needs in order to resume or retry it."""
+
     result: Result
     exit_status: int  # as `hexrig run` would give it
     build_seconds: float = 0.0  # on this computer's clock; never shown as the workload's cost
@@ -134,6 +139,7 @@ class Outcome(Struct):
 
 
 def failed_outcome(job: Job, error: HexrigError, options: Options | None = None) -> Outcome:
+    """Make the outcome of a job that ended in this error."""
     return Outcome(
         error_result(error, job.workload, job.arguments, options or job.options),
         error.exit_status,
@@ -143,7 +149,10 @@ def failed_outcome(job: Job, error: HexrigError, options: Options | None = None)
 
 
 def name_as_written(result: Result, job: Job) -> None:
-    """A case keeps its name in any checkout, and on any worker, so that results match."""
+    """Name a result as its job was written, without the full paths that it ran with.
+
+    A case then keeps its name in any checkout and on any worker, so that results match.
+    """
     located = job.located()
     if isinstance(located.workload, Path):
         result.workload = catalog.name_of(job.workload)

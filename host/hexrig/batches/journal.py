@@ -10,12 +10,16 @@ from hexrig_toolchain import cache, tools
 
 
 class Entry(msgspec.Struct):
+    """One finished job in the journal."""
+
     key: str
     arguments: dict[str, str]
     outcome: Outcome
 
 
 class Journal:
+    """The file in which a batch notes each finished job, so that the same command can resume."""
+
     def __init__(self, name: object) -> None:
         self._path = cache.state_folder("journal", (name, tools.versions())) / "entries.jsonl"
         self.entries = self._read()
@@ -31,11 +35,13 @@ class Journal:
         return entries
 
     def add(self, entry: Entry) -> None:
+        """Append a finished job to the file at once."""
         # The cache may have pruned the folder during a long batch.
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab", buffering=0) as file:
             file.write(b"\n" + encode_json(entry))
 
     def clear(self) -> None:
+        """Delete the file and forget every job, so that the batch starts again."""
         self._path.unlink(missing_ok=True)
         self.entries = {}

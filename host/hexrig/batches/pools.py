@@ -18,7 +18,7 @@ _PROBE_SECONDS = 10.0
 
 
 def members_of(name: str, devices: Mapping[str, DeviceConfig]) -> list[str]:
-    """A device stands for itself, and a pool for its devices."""
+    """List the devices that a name stands for: one device, or all those of a pool."""
     members = [name] if name in devices else [key for key, config in devices.items() if config.pool == name]
     if not members:
         pools = {config.pool for config in devices.values() if config.pool}
@@ -52,13 +52,15 @@ class _Member:
 
 
 class Pools:
+    """Opens a batch's devices, and chooses the one on which each job runs."""
+
     def __init__(self, devices: Mapping[str, DeviceConfig]) -> None:
         self._devices = devices
         self._members = {name: _Member(name, config) for name, config in devices.items()}
         self._choosing = threading.Lock()
 
     def run(self, job: Job) -> Outcome:
-        """On the least busy member that has the job's target. Where that one's connection fails, on the next."""
+        """Run a job on the least busy member that has its target, or on the next if that one's connection fails."""
         untried = [self._members[name] for name in members_of(job.device, self._devices)]
         outcomes = []
         while untried:

@@ -14,6 +14,7 @@ _POLL_SECONDS = 0.01
 
 @contextmanager
 def using_processor(*, alone: bool = False) -> Iterator[None]:
+    """Hold this computer's processor for a block: shared with other jobs, or `alone` once they have let go."""
     check_cancelled()
     with ExitStack() as held:
         # Everyone queues at the gate. A timed run waits inside it, so a stream of builds cannot starve it.

@@ -20,7 +20,7 @@ def comes_with_the_worker(path: Path) -> bool:
 
 
 def users_pipelines(sources: Sources, target: Target) -> tuple[str, set[str]]:
-    """A digest of the pipelines that the user's generators make on this computer, and their source files."""
+    """Return a digest of the pipelines that the user's generators make on this computer, and their source files."""
     every: list[Generator] = [sources.main, *sources.parts.values()]
     # Each computer's own processor would give another schedule.
     fixed = Target.parse("x86-64-linux") if target.native else target
@@ -29,7 +29,7 @@ def users_pipelines(sources: Sources, target: Target) -> tuple[str, set[str]]:
 
 
 def named_files(job: Job) -> set[Path]:
-    """What a located job names, and the modules that its workload's file imported when it was last loaded."""
+    """List the files that a located job names, and the modules that its workload's file imported when last loaded."""
     paths = {*job.files, *(value for value in (*job.arguments.values(), job.core) if isinstance(value, Path))}
     if isinstance(job.workload, Path):
         file = catalog.split_name(str(job.workload))[0]
@@ -38,7 +38,10 @@ def named_files(job: Job) -> set[Path]:
 
 
 def files_for(job: Job, case: Case, target: Target, sources: Iterable[str]) -> set[Path]:
-    """All that is sent: also the generators' `sources`, the workload's input files, and its C with the headers."""
+    """List all the files to send to a worker.
+
+    Besides `named_files`, those are the generators' `sources`, the workload's input files, and its C with the headers.
+    """
     paths = {*named_files(job), *map(Path, sources), *case.sources.c_files}
     named = [*case.workload.inputs.values(), *case.workload.params.values()]
     paths |= {

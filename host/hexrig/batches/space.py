@@ -19,7 +19,7 @@ Point = tuple[int, ...]  # for each parameter, the position of its value
 
 
 def split_assignments(assignments: Mapping[str, str]) -> tuple[dict[str, str], dict[str, list[str]]]:
-    r"""The fixed arguments, and those to search: `2,4,6`, `1..8` or `0..64:16`. `\,` is a plain comma."""
+    r"""Split the fixed arguments from those to search: `2,4,6`, `1..8` or `0..64:16`. `\,` is a plain comma."""
     fixed, space = {}, {}
     for name, text in assignments.items():
         words = [word.strip().replace(r"\,", ",") for word in re.split(r"(?<!\\),", text)]
@@ -40,6 +40,8 @@ def _expand(name: str, word: str) -> list[str]:
 
 
 class Space:
+    """The values to try for each parameter. A point in it is one index into each parameter's values."""
+
     def __init__(self, values: Mapping[str, Sequence[Scalar]]) -> None:
         self.values = {name: list(dict.fromkeys(map(as_text, listed))) for name, listed in values.items()}
         for name, listed in self.values.items():
@@ -48,15 +50,18 @@ class Space:
         self.size = math.prod(map(len, self.values.values()))
 
     def arguments(self, point: Point) -> dict[str, str]:
+        """The parameter values that a point stands for."""
         return {name: listed[index] for (name, listed), index in zip(self.values.items(), point, strict=True)}
 
     def point(self, arguments: Arguments) -> Point | None:
+        """The point that has these parameter values, or None if the space lacks one of them."""
         try:
             return tuple(listed.index(arguments[name]) for name, listed in self.values.items())
         except (KeyError, ValueError):
             return None
 
     def points(self) -> Iterator[Point]:
+        """Yield every point, with the last parameter changing fastest."""
         return itertools.product(*(range(len(listed)) for listed in self.values.values()))
 
 
@@ -86,13 +91,14 @@ class Sampler:
         }
 
     def points(self, first: Iterable[Point]) -> Iterator[Point]:
+        """Yield the points in `first`, and then proposed ones until the space is used up."""
         for point in first:
             yield self._take(point)
         while len(self._trials) < self._space.size:
             yield self._propose()
 
     def tell(self, point: Point, cost: float) -> None:
-        """The cost of a candidate that cannot win is infinite."""
+        """Learn what a point cost. Give infinity for a candidate that cannot win."""
         self._costs[point] = cost
         while self._trials[point]:
             self._study.tell(self._trials[point].pop(), cost)

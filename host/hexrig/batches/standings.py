@@ -14,6 +14,7 @@ _BEST_SHOWN = 10
 
 
 def print_tuning(console: Console, tuning: Tuning) -> None:
+    """Print the best candidates of a search, why others could not win, and the winner."""
     usual = ranked_cost(tuning.defaults) if tuning.defaults else None
     for candidates, against in ((tuning.candidates, usual), (tuning.confirmed or [], None)):
         if ranking := rank(candidates)[:_BEST_SHOWN]:
@@ -52,4 +53,5 @@ def _print_losers(console: Console, losers: Sequence[Candidate]) -> None:
 
 
 def values_text(values: Mapping[str, str]) -> str:
+    """Spell parameter values as NAME=VALUE words."""
     return " ".join(f"{name}={value}" for name, value in values.items())

@@ -29,7 +29,7 @@ def work(
     manifest: Mapping[str, str],
     files: Mapping[str, bytes] | None,
 ) -> Outcome | None:
-    """What a worker runs. It returns None to ask for the files."""
+    """Run one job on a worker, among copies of the user's files. It returns None to ask for those files."""
     if version != (own := tools.versions().get("hexrig")):
         raise UsageError(f"A worker has hexrig {own}, and this is {version}. Install the same version on each.")
 

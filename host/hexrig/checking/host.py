@@ -18,12 +18,15 @@ _NO_ROOM = re.compile(r"exceeds the maximum size|[Oo]ut of memory")
 
 
 def host_counterpart(target: Target) -> Target:
-    """This computer, with those of the target's features that change the values or the signature."""
+    """Return this computer's target, with those features of `target` that change the values or the signature."""
     return Target.parse("host").with_features(*target.features & {"strict_float", "user_context"})
 
 
 class HostBuild:
-    """The generator with a plain, serial schedule, so that it shares no fault of the user's own."""
+    """The generator built for this computer, to give the expected outputs.
+
+    Its schedule is plain and serial, so that it shares no fault of the user's own.
+    """
 
     def __init__(self, sources: Sources, target: Target) -> None:
         self._sources, self._target = replace(sources, exported_as=None), host_counterpart(target)

@@ -28,7 +28,7 @@ Compute = Callable[[Arrays], Arrays]
 
 @dataclass(frozen=True)
 class Nudges:
-    """The input buffers that hold numbers, and two ways to compute the outputs from others like them."""
+    """Computes a call's outputs again for slightly changed inputs, by the reference or by the pipeline."""
 
     inputs: Arrays
     expect: Compute
@@ -36,7 +36,7 @@ class Nudges:
 
     @classmethod
     def of(cls, bound: Bound, expect: Callable[[Bound], Arrays], runner: Runner) -> "Nudges":
-        """The nudges of a call. `expect` gives the right outputs of a call."""
+        """Set up the nudges for a bound call. `expect` gives the right outputs of any call."""
         call = bound.call
 
         def changed(inputs: Arrays) -> Bound:
@@ -49,7 +49,10 @@ class Nudges:
         return cls(numbers, lambda inputs: expect(changed(inputs)), run)
 
     def pairs(self, compute: Compute, name: str) -> Iterator[tuple[Array, Array]]:
-        """One output for inputs that are nudged at random, and for the opposite nudge, which a ReLU may hide less."""
+        """Yield one output for randomly nudged inputs, paired with that for the opposite nudge.
+
+        A ReLU that hides one of the two may not hide the other.
+        """
         # A reference or a pipeline may take only certain inputs.
         with suppress(HexrigError):
             for seed in range(_MOST_PAIRS if self.inputs else 0):

@@ -44,7 +44,10 @@ class _Suspects:
 
 
 def default_tolerance(actual: Array, expected: Array, nudging: Nudges | None = None, name: str = "") -> Tolerance:
-    """A tolerance whose absolute part is 0 except at the cells that are excused. `name` is the output's."""
+    """Work out how far a float output may differ where the workload gives no tolerance.
+
+    The absolute part is 0 except at the cells whose error rounding explains. `name` is the output's.
+    """
     relative = relative_rounding(actual.dtype)
     everyone = _suspects(actual, expected, relative, nudging)
     if not everyone.places.size:

@@ -56,7 +56,7 @@ def tolerance_for(asked: float | Tolerance | None, dtype: np.dtype[Any], expecte
 
 
 def chunks(*arrays: Array) -> Iterator[tuple[Array, ...]]:
-    """The same short run of cells from each array, in order. The arrays are broadcast against each other."""
+    """Walk several arrays together, a few cells at a time. The arrays are broadcast against each other."""
     flags: Any = ["external_loop", "buffered"]
     for parts in np.nditer(arrays, flags=flags, order="C", buffersize=CHUNK_CELLS):
         yield parts if isinstance(parts, tuple) else (parts,)
@@ -84,7 +84,10 @@ def _judged(actual: Array, expected: Array, tolerance: Tolerance) -> Iterator[tu
 def compare(
     name: str, actual: Array, expected: Array, tolerance: Tolerance, region: Region, unwritten: Array | None = None
 ) -> Mismatch | None:
-    """How many cells are wrong, and the first of them. `unwritten` marks cells that are wrong whatever they hold."""
+    """Compare an output with the expected one, to find how many cells are wrong and which is the first.
+
+    `unwritten` marks cells that are wrong whatever they hold.
+    """
     never_written = None if unwritten is None else np.broadcast_to(unwritten, actual.shape).reshape(-1)
     count, first, seen, largest = 0, 0, 0, 0.0
     for got, wanted, wrong in _judged(actual, expected, tolerance):
@@ -112,7 +115,7 @@ def _plain(value: Any) -> Value:
 
 
 def describe_mismatch(mismatch: Mismatch) -> str:
-    """The mismatch in a few sentences."""
+    """Tell a user about a mismatch in a few sentences."""
     place = f"({', '.join(map(str, mismatch.first))})"
     text = f"{mismatch.count:,} of {mismatch.total:,} values of '{mismatch.output}' are wrong."
     if mismatch.unwritten == mismatch.count:
@@ -124,7 +127,7 @@ def describe_mismatch(mismatch: Mismatch) -> str:
 
 
 def weakness(name: str, output: Array) -> str | None:
-    """Why agreement on this output says little."""
+    """Return a warning if the output is so flat or saturated that agreement on it proves little, or else None."""
     values = _sample(output)
     if values.size < 2:
         return None

@@ -27,7 +27,7 @@ class Observation:
 
 @dataclass
 class Verdict:
-    """A run is right when it has no failures."""
+    """What a check found in one run. The run is right when there are no failures."""
 
     validation: Validation
     failures: list[str] = field(default_factory=list)
@@ -47,6 +47,7 @@ class Check:
 
     @property
     def expected(self) -> dict[str, Array]:
+        """The right outputs by name, or none where there is nothing to compare with."""
         return self.expectation.outputs if self.expectation else {}
 
     def judge(self, seen: Observation) -> Verdict:

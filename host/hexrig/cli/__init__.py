@@ -63,6 +63,7 @@ def group() -> None:
 
 
 def main() -> None:
+    """Run the `hexrig` command. A signal that would end it is taken as Ctrl-C, so that it cleans up first."""
     # Being killed or losing the terminal gets the same clean-up as Ctrl-C.
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_DFL:

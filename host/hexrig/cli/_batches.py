@@ -25,6 +25,7 @@ _SAVING_SHARE = 0.05
 
 
 def batch_options(command: Command) -> Command:
+    """Add the options that `bench` and `tune` share to a command."""
     options = [
         _options.config,
         _options.json_file,
@@ -41,6 +42,7 @@ def batch_options(command: Command) -> Command:
 
 
 def read_batch_options(given: dict[str, Any]) -> "BatchOptions":
+    """Turn those options, as click gives them, into the keywords of `bench` and `tune`."""
     options: BatchOptions = {"config": given["config"], "parallel": given["parallel"], "fresh": given["fresh"]}
     if given["scheduler"] is not None:
         from hexrig.batches.cluster import Scheduler
@@ -91,6 +93,7 @@ class Watcher:
     def finished(
         self, job: "Job", outcome: "Outcome", total: int, results: "Callable[[], Sequence[Result]]", status: str = ""
     ) -> None:
+        """Take note of one more finished job, on the screen and in the results file."""
         from rich.text import Text
 
         from hexrig.reports.terminal import cost_text, styled

@@ -63,7 +63,7 @@ emit = click.option(
 
 
 def project(command: Command) -> Command:
-    """--source, -I and -D."""
+    """Add the options --source, -I and -D to a command."""
     for names, metavar, text in (
         (("-D", "defines"), "NAME[=VALUE]", "A macro, for the generator's C++ and the target's C."),
         (("-I", "include_dirs"), "DIR", "A folder of headers."),
@@ -74,6 +74,6 @@ def project(command: Command) -> Command:
 
 
 def project_words(options: dict[str, Any]) -> list[str]:
-    """Those options again, for a command that is printed."""
+    """Spell --source, -I and -D as they were given, for a command that is printed."""
     flags = {"sources": "--source", "include_dirs": "-I", "defines": "-D"}
     return [word for name, flag in flags.items() for value in options[name] for word in (flag, value)]

@@ -1,4 +1,4 @@
-"""Shows the steps that take long, on stderr."""
+"""Shows on stderr what hexrig is busy with."""
 
 import sys
 import threading
@@ -15,6 +15,7 @@ _REFRESH_SECONDS = 0.2
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
+    """While the block runs, show on stderr what hexrig is busy with."""
     finished = threading.Event()
     thread = threading.Thread(target=_spin if sys.stderr.isatty() else _list_steps, args=(finished,), daemon=True)
     thread.start()
@@ -41,7 +42,7 @@ def _spin(finished: threading.Event) -> None:
 
 
 def _list_steps(finished: threading.Event) -> None:
-    """A log gets one line for each step that is still under way at two looks in a row."""
+    """A log gets one line for each piece of work that is still under way at two looks in a row."""
     shown, before = set[str](), set[str]()
     while not finished.wait(_QUIET_SECONDS):
         now = set(current_steps())

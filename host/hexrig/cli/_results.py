@@ -9,6 +9,7 @@ _COLOURS = {"passed": "green", "failed": "red", "error": "red", "unchecked": "ye
 
 
 def show_result(result: Result) -> None:
+    """Print one result: its status, its figures and its notes."""
     status = click.style(result.status.upper(), fg=_COLOURS[result.status], bold=True)
     name = click.style(result.workload, bold=True)
     click.echo(f"{status}  {name} on {result.device}, {result.halide_target or result.target}")

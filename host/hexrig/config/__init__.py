@@ -12,11 +12,12 @@ FILE_NAME = "hexrig.yaml"
 
 
 def user_device_file() -> Path:
+    """The path of the device file that applies where a project has none of its own."""
     return user_config_path("hexrig") / FILE_NAME
 
 
 def find_device_file(path: Path | None = None) -> Path | None:
-    """`path`, else the nearest hexrig.yaml up to the repository's root, else the user's own."""
+    """Choose the device file: `path`, else the nearest hexrig.yaml up to the repository's root, else the user's."""
     if path is not None:
         return path
     candidates = []
@@ -35,7 +36,7 @@ def find_device_file(path: Path | None = None) -> Path | None:
 
 
 def load_devices(path: Path | None = None) -> dict[str, DeviceConfig]:
-    """The devices of the file that `find_device_file` gives. Every mistake in it is reported at once."""
+    """Read the devices from the file that `find_device_file` gives. Every mistake in it is reported at once."""
     found = find_device_file(path)
     if found is None:
         return {}

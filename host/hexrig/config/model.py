@@ -75,6 +75,7 @@ class DeviceConfig(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def is_remote(self) -> bool:
+        """Whether it is reached by ssh or adb."""
         return bool(self.ssh or self.adb)
 
     @property

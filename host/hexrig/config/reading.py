@@ -45,7 +45,10 @@ def is_empty(node: yaml.Node) -> bool:
 
 
 class Reader:
-    """Each method notes its mistakes and returns None for them, so that one pass finds them all."""
+    """Reads YAML nodes as typed settings.
+
+    Each method notes its mistakes and returns None for them, so that one pass finds them all.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -22,6 +22,7 @@ _AS_TYPED: dict[str, dict[str, Any]] = {
 
 
 def json_schema() -> dict[str, Any]:
+    """Make the JSON Schema of the device file from the types that describe it."""
     definitions = msgspec.json.schema(DeviceFile)["$defs"]
     for definition in definitions.values():
         definition["properties"] = {name: _setting(name, value) for name, value in definition["properties"].items()}

@@ -22,7 +22,10 @@ _ARM_FEATURES = {"asimddp": "arm_dot_prod", "asimdhp": "arm_fp16"}
 
 @dataclass(frozen=True)
 class Device:
-    """It connects on first use and stays connected, so pass one to many runs and close it afterwards."""
+    """A computer or a simulator on which pipelines run.
+
+    It connects on first use and stays connected, so pass one to many runs and close it afterwards.
+    """
 
     name: str
     config: DeviceConfig
@@ -47,6 +50,7 @@ class Device:
         return offer_for(target, self)
 
     def platform(self, target: Target) -> Platform:
+        """Make the platform that starts and measures this target's pipelines here."""
         return self.offer(target).open(target, self)
 
     def dsp(self, target: Target | None = None) -> Dsp:
@@ -54,6 +58,7 @@ class Device:
         return dsp_of(self.name, self.config, self.site, target)
 
     def close(self) -> None:
+        """Let go of the connection, if there is one."""
         self.site.close()
 
     def __enter__(self) -> Self:
@@ -66,7 +71,7 @@ class Device:
 
 
 def open_device(name: str = "sim", config: Path | str | None = None) -> Device:
-    """A built-in device, or one from the device file."""
+    """Return the device of this name, which is built in or comes from the device file."""
     if name in BUILT_IN and config is None:
         return device_from(name, BUILT_IN[name])
     from hexrig.config import load_devices
@@ -78,6 +83,7 @@ def open_device(name: str = "sim", config: Path | str | None = None) -> Device:
 
 
 def device_from(name: str, config: DeviceConfig) -> Device:
+    """Make a device from its settings. A remote one connects when it is first used."""
     if not config.is_remote:
         return Device(name, config, LocalSite())
     from hexrig.sites.remote import open_site

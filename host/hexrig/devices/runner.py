@@ -36,6 +36,8 @@ _FOR_FIRMWARE, _FROM_FIRMWARE = "hexrig.trial", "hexrig.found"  # see c/qemu/boa
 
 @dataclass(frozen=True)
 class Execution:
+    """What one run of the runner left: the outputs, its report, how it ended, and any writes outside a buffer."""
+
     outputs: dict[str, Array]  # over their whole layouts
     report: Report
     finished: Finished
@@ -47,12 +49,16 @@ class QueryRefusedError(UsageError):
 
 
 class RunError(DeviceError):
+    """A job failed after the runner had been started."""
+
     def __init__(self, message: str, power_calls: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.power_calls = list(power_calls)  # where a simulated device recorded them
 
 
 class Runner:
+    """Builds one pipeline for one device, and there describes it, asks for its bounds or runs it."""
+
     def __init__(self, sources: Sources, target: Target, device: Device) -> None:
         self.target, self.device, self.timeout = target, device, sources.main.timeout
         self.platform = device.platform(target)
@@ -64,6 +70,7 @@ class Runner:
 
     @cached_property
     def signature(self) -> list[Argument]:
+        """The pipeline's arguments, as the built pipeline describes them."""
         return read_signature(self._ask(Action.DESCRIBE, Call([])))
 
     @cached_property
@@ -73,7 +80,7 @@ class Runner:
         return self if target == self.target else Runner(self.sources, target, self.device)
 
     def query(self, call: Call) -> dict[str, Layout]:
-        """The layouts that the pipeline proposes, given those of the call."""
+        """Make a bounds query, and return the layouts that the pipeline proposes for those of the call."""
         report = self._answering._ask(Action.QUERY, call)
         if report.last("status"):
             raise QueryRefusedError("\n".join(["The pipeline refuses these arguments:", *report.texts("error")]))
@@ -100,7 +107,10 @@ class Runner:
         return Report((cache.cached("answer", key, make) / "report").read_bytes())
 
     def run(self, call: Call, settings: Settings, keep: Mapping[str, Path] | None = None) -> Execution:
-        """`keep` names more files that the run leaves, and where each should go."""
+        """Run the call on the device, and bring back its outputs.
+
+        `keep` names more files that the run leaves, and where each should go.
+        """
         named = {job_file.buffer_file(index): argument for index, argument in enumerate(call.signature)}
         outputs = {file: argument.name for file, argument in named.items() if argument.kind == Kind.OUTPUT}
         with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:

@@ -70,6 +70,7 @@ def _with_vote_as_flag(run: dict[str, object]) -> dict[str, object]:
 
 
 def history_folder() -> Path:
+    """The folder in which the results of this user's runs are kept."""
     return platformdirs.user_data_path("hexrig") / "history"
 
 
@@ -97,6 +98,7 @@ def load_history() -> list[Result]:
 
 
 def encode_json(stored: msgspec.Struct) -> bytes:
+    """Encode a record as JSON. Infinities and NaN, which JSON lacks, are spelled out."""
     return msgspec.json.encode(_spell_non_finite(msgspec.to_builtins(stored)))
 
 

@@ -11,7 +11,7 @@ _WRONG_COLOUR = (230, 30, 30)
 
 
 def difference_picture(expected: Array, wrong: Array) -> bytes:
-    """A PNG of the two longest axes: the expected values in grey, and red wherever any cell behind is wrong."""
+    """Draw the two longest axes as a PNG: the expected values in grey, and red where any cell behind is wrong."""
     from PIL import Image
 
     expected, wrong = np.atleast_2d(expected), np.atleast_2d(wrong)

@@ -17,7 +17,10 @@ Arguments = Mapping[str, Any]
 
 
 def parse_assignments(words: Iterable[str]) -> dict[str, str]:
-    """`@FILE` stands for the lines of that file, and what is typed overrides them."""
+    """Read NAME=VALUE words into a dictionary.
+
+    `@FILE` stands for the lines of that file, and what is typed overrides them.
+    """
     from_files: dict[str, str] = {}
     typed: dict[str, str] = {}
     for word in words:
@@ -46,6 +49,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def declared_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """List a workload function's parameters by name, with their annotations evaluated."""
     try:
         parameters = inspect.signature(function, eval_str=True).parameters
     except NameError as error:
@@ -54,7 +58,10 @@ def declared_parameters(function: Callable[..., Any]) -> dict[str, inspect.Param
 
 
 def split_for(function: Callable[..., Any], arguments: Arguments) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The function's keyword arguments, with defaults and without `target`; and the arguments that are left."""
+    """Split the arguments into the keywords that a workload function takes, and those that are left.
+
+    The keywords include its defaults, but not `target`.
+    """
     taken, rest = dict[str, Any](), dict(arguments)
     for name, parameter in declared_parameters(function).items():
         if parameter.kind == parameter.VAR_KEYWORD:
@@ -74,7 +81,7 @@ def split_for(function: Callable[..., Any], arguments: Arguments) -> tuple[dict[
 
 
 def convert(name: str, value: Any, annotation: Any) -> Any:
-    """Text and plain values take the annotated type. Anything else, such as an array, passes as it is."""
+    """Give text or a plain value the annotated type. Anything else, such as an array, passes as it is."""
     if not isinstance(value, Value | Path | np.generic):
         return value
     text = str(value)
@@ -103,17 +110,20 @@ def convert(name: str, value: Any, annotation: Any) -> Any:
 
 
 def looks_like_path(text: str) -> bool:
-    """A bare word is not taken for one, or a folder named `int8` would capture `precision=int8`."""
+    """Whether an argument's value is spelled like a file's path.
+
+    A bare word is not, or a folder named `int8` would capture `precision=int8`.
+    """
     return "/" in text or "." in text.strip(".")
 
 
 def as_text(value: object) -> str:
-    """As Halide's command line spells it."""
+    """Spell a value as Halide's command line takes it."""
     return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
 
 
 def for_record(value: object) -> Value:
-    """As a result stores it, so that `8` typed and `8` passed are one case."""
+    """Return a value in the form that a result stores, so that `8` typed and `8` passed are one case."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, np.ndarray):

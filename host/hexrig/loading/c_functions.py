@@ -17,7 +17,7 @@ _DECLARATION = re.compile(rf"\s*({'|'.join(_C_TYPES)})\s*(?:\[\s*(\d+)\s*\])?\s*
 
 
 def as_generator(workload: Workload, function: CFunction, folder: Path) -> tuple[Workload, Project]:
-    """The workload with a generator that calls the function, and the C that it then needs."""
+    """Return the workload with a generator that calls its C function, and with the C that this needs."""
     if not function.name.isidentifier():
         raise UsageError(f"'{function.name}' cannot be the name of a C function.")
     if not (source := folder / function.file).is_file():

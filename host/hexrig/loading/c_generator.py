@@ -16,6 +16,8 @@ def _halide_type(name: str) -> Any:
 
 @hl.generator(name="c_function")
 class Call:
+    """A generator that passes its inputs to a C function, whose output is its own."""
+
     # JSON. Each argument has a name, a NumPy type and its dimensions, which are null for a scalar. The output is last.
     c_arguments = hl.GeneratorParam("")
 

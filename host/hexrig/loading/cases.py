@@ -29,6 +29,8 @@ _IMPLIED_SUFFIXES = (".type", ".dim", ".size")
 
 @dataclass(frozen=True)
 class Case:
+    """A workload with its arguments sorted into what is built (`sources`) and what is passed (`bindings`)."""
+
     name: str
     workload: Workload
     sources: Sources

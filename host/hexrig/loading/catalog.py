@@ -26,6 +26,8 @@ _IMPORTS_HEXRIG = re.compile(rb"\b(?:import|from)\s[^\n#]*\bhexrig")
 
 @dataclass(frozen=True)
 class Found:
+    """A workload or a workload function, with its name and the folder from which its relative paths start."""
+
     name: str
     workload: Workload | WorkloadFunction
     folder: Path  # where its relative paths start
@@ -37,21 +39,23 @@ def _registered(group: str) -> dict[str, EntryPoint]:
 
 
 def shipped_workloads() -> dict[str, WorkloadFunction]:
-    """Those of hexrig itself and of any package with a `hexrig.workloads` entry point."""
+    """Load the workloads that are known by name: hexrig's own, and any with a `hexrig.workloads` entry point."""
     return {name: entry.load() for name, entry in sorted(_registered("workloads").items())}
 
 
 def shipped_names() -> list[str]:
+    """List the names of the shipped workloads, without importing them."""
     return sorted(_registered("workloads"))
 
 
 def split_name(text: str) -> tuple[Path, str | None]:
-    """Reads `file.py:name`."""
+    """Split `file.py:name` into the file and the name, which may be left out."""
     file, colon, name = text.rpartition(":")
     return (Path(file), name) if colon and name.isidentifier() and not Path(text).exists() else (Path(text), None)
 
 
 def name_of(source: WorkloadSource) -> str:
+    """The name by which results and messages call a workload, however it was given."""
     if isinstance(source, Workload):
         return source.generator.name if isinstance(source.generator, CFunction) else name_of(source.generator)
     if isinstance(source, str | Path):
@@ -60,6 +64,7 @@ def name_of(source: WorkloadSource) -> str:
 
 
 def find(source: WorkloadSource) -> Found:
+    """Find the workload that a name, a file, a generator class or a workload function stands for."""
     label = name_of(source)
     if isinstance(source, type):
         return Found(label, Workload(source), Path.cwd())

@@ -12,7 +12,7 @@ from hexrig_toolchain.projects import CPP_SUFFIXES, TARGET_SUFFIXES, Project
 
 
 class ProjectOptions(TypedDict, total=False):
-    """As a `Workload`'s fields of these names, to which they are added."""
+    """More sources, folders of headers and macros for a run. They are added to the `Workload`'s own."""
 
     sources: Sequence[str | Path]  # --source
     include_dirs: Sequence[str | Path]  # -I
@@ -47,7 +47,7 @@ def read_project(given: ProjectOptions, folder: Path = Path()) -> Project:
 
 
 def macros_for_record(defines: Sequence[str] | Mapping[str, Scalar]) -> dict[str, str]:
-    """A run's own macros as parameters of its result, since each value is another case."""
+    """Turn a run's own macros into parameters of its result, since each value is another case."""
     return {
         f"-D{name}": value if equals else "1"
         for name, equals, value in (text.partition("=") for text in _spelled(defines))

@@ -17,24 +17,27 @@ VECTOR_BYTES = 128
 
 
 def round_up(value: int, multiple: int) -> int:
+    """The smallest multiple of `multiple` that is at least `value`."""
     return -(-value // multiple) * multiple
 
 
 def region_of(extents: Sequence[int]) -> Region:
+    """The region that has these extents and starts at zero."""
     return tuple(range(extent) for extent in extents)
 
 
 def shape_of(region: Region) -> tuple[int, ...]:
-    """In NumPy's order."""
+    """The shape of an array that covers the region. It is in NumPy's order, the reverse of Halide's."""
     return tuple(len(side) for side in reversed(region))
 
 
 def spell(region: Region) -> str:
+    """Spell a region's extents for a message, such as 1920x1080."""
     return "x".join(str(len(side)) for side in region) or "a scalar"
 
 
 def spell_start(region: Region) -> str:
-    """The coordinates of the first cell, such as (-1, 0)."""
+    """Spell the coordinates of a region's first cell, such as (-1, 0)."""
     return f"({', '.join(str(side.start) for side in region)})"
 
 
@@ -44,21 +47,23 @@ def contains(outer: Region, inner: Region) -> bool:
 
 
 def union(first: Region, second: Region) -> Region:
+    """The smallest region that holds both."""
     return tuple(range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
 
 
 def dense_strides(region: Region) -> tuple[int, ...]:
+    """The strides of a buffer that holds the region with no gaps, in cells."""
     return tuple(math.prod(len(side) for side in region[:dimension]) for dimension in range(len(region)))
 
 
 def crop(array: Array, region: Region, wanted: Region) -> Array:
-    """The array covers `region` in its last axes."""
+    """Cut the `wanted` region out of an array whose last axes cover `region`."""
     sides = [slice(b.start - a.start, b.stop - a.start) for a, b in zip(region, wanted, strict=True)]
     return array[(..., *reversed(sides))]
 
 
 def extend(array: Array, region: Region, wanted: Region) -> Array:
-    """Repeat the edges outwards."""
+    """Widen an array that covers `region` to cover `wanted`, by repeating its edges."""
     if region == wanted:
         return array
     margins = [(a.start - b.start, b.stop - a.stop) for a, b in zip(region, wanted, strict=True)]
@@ -67,6 +72,8 @@ def extend(array: Array, region: Region, wanted: Region) -> Array:
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a buffer's cells lie in memory. With `items`, it is a stack of such buffers, one for each call."""
+
     region: Region
     strides: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -74,31 +81,38 @@ class Layout:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the NumPy array that holds all the cells, with the items first."""
         return (*([] if self.items is None else [self.items]), *shape_of(self.region))
 
     @property
     def item_bytes(self) -> int:
+        """The size of one call's buffer, with its gaps and the padding after it."""
         span = 1 + sum((len(side) - 1) * stride for side, stride in zip(self.region, self.strides, strict=True))
         return round_up(span * self.dtype.itemsize, 8 if self.items is None else VECTOR_BYTES)
 
     @property
     def bytes(self) -> int:
+        """The size of the memory that holds every item."""
         return self.item_bytes * (self.items or 1)
 
     @property
     def spare_cells(self) -> int:
+        """How many more cells the memory has room for than the buffer holds."""
         return self.bytes // self.dtype.itemsize - math.prod(self.shape)
 
     @property
     def is_dense(self) -> bool:
+        """Whether it is one buffer with no gaps between its cells."""
         return self.items is None and self.strides == dense_strides(self.region)
 
     def view(self, memory: Array) -> Array:
+        """Show the cells in this memory as an array, without copying them."""
         strides = [stride * self.dtype.itemsize for stride in reversed(self.strides)]
         stacked = [] if self.items is None else [self.item_bytes]
         return np.ndarray(self.shape, self.dtype, memory, strides=(*stacked, *strides))
 
     def write(self, array: Array, path: Path) -> None:
+        """Write an array to a file, with each cell where this layout has it."""
         if self.is_dense and array.flags.c_contiguous and array.dtype == self.dtype:
             with path.open("wb") as file:
                 file.write(array.reshape(-1).view(np.uint8).data)

@@ -26,6 +26,8 @@ class Mismatch(Struct):
 
 
 class Validation(Struct):
+    """How a run's outputs were checked, and where they were wrong."""
+
     against: Literal["reference", "host", "none"] = "none"
     absolute: float = 0.0
     relative: float = 0.0
@@ -58,6 +60,8 @@ class Loop(Struct):
 
 
 class Profile(Struct):
+    """Where a run's cost lies: by Func, by a network's layer, and by hot loop."""
+
     funcs: list[Cost] = []
     layers: list[Cost] = []
     loops: list[Loop] = []

@@ -13,17 +13,21 @@ FEWEST_FOR_DRIFT = 9
 
 
 class Summary(NamedTuple):
+    """The best and the median of timed samples, and their interquartile range as a share of the median."""
+
     best: float
     median: float
     spread: float  # the interquartile range, as a fraction of the median
 
 
 def summarize(seconds: Sequence[float]) -> Summary:
+    """Reduce timed samples to their best, their median and their spread."""
     low, median, high = quartiles(seconds)
     return Summary(min(seconds), median, (high - low) / median if median else 0.0)
 
 
 def quartiles(seconds: Sequence[float]) -> list[float]:
+    """Return the lower quartile, the median and the upper quartile. One sample is all three."""
     return statistics.quantiles(seconds, n=4, method="inclusive") if len(seconds) > 1 else [seconds[0]] * 3
 
 
@@ -66,7 +70,7 @@ def _drift(seconds: Sequence[float]) -> float:
 
 
 def format_seconds(seconds: float) -> str:
-    """Three significant digits in the unit that suits them: "1.25 ms"."""
+    """Spell a time with three significant digits, in the unit that suits it: "1.25 ms"."""
     rounded = float(f"{seconds:.3g}")
     for unit, size in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
         if rounded >= size:

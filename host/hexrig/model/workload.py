@@ -16,7 +16,7 @@ GeneratorSource = type | str | Path
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A value is right when |actual - expected| <= absolute + relative * |expected|."""
+    """How far an output may differ. A value is right when |actual - expected| <= absolute + relative * |expected|."""
 
     absolute: float | Array = 0.0  # an array gives each cell its own
     relative: float = 0.0
@@ -52,7 +52,7 @@ class TensorInfo:
 
 @dataclass(frozen=True)
 class Review:
-    """A workload's own reading of its outputs."""
+    """What a workload has to say about its own outputs, beyond their comparison with the reference."""
 
     metrics: Mapping[str, float] = field(default_factory=dict)
     notes: Sequence[str] = ()  # kept in the result

@@ -19,7 +19,10 @@ from hexrig_toolchain.targets import Target
 
 @dataclass(frozen=True)
 class Simulation:
-    """In a `with` block, a Halide error also carries the reason why the DSP failed."""
+    """The simulated DSP of this process, as `simulate_dsp` returns it.
+
+    In a `with` block, a Halide error also carries the reason why the DSP failed.
+    """
 
     _scratch: "tempfile.TemporaryDirectory[str]"
     _library: ctypes.CDLL

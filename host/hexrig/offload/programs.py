@@ -35,6 +35,8 @@ _ANDROID_LOADER = b"/system/bin/linker64"
 
 @dataclass(frozen=True)
 class Executed:
+    """How a user's program ended, and what it did on the simulated DSP."""
+
     status: int  # as a shell gives it: 128 + N for a signal
     dsp: DspUsage | None  # None where the DSP is real
 
@@ -48,7 +50,7 @@ def execute(
     timeout: float | None = None,
     dsp_timeout: float = DEFAULT_DEADLINE_SECONDS,
 ) -> Executed:
-    """The program's output goes to this process's own.
+    """Run a program with its `.hexagon()` stages on the device's DSP. What it prints goes to this process's output.
 
     On this computer it may be any program. On another device it is an ARM program, and starts beside the files in
     `push`. `timeout` is for the whole program, and `dsp_timeout` for one call to the DSP.

@@ -20,18 +20,23 @@ class Place(Protocol):
     """What a platform may ask of the device that it runs on."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The device's name, for messages."""
 
     @property
-    def config(self) -> DeviceConfig: ...
+    def config(self) -> DeviceConfig:
+        """The device's settings."""
 
     @property
-    def site(self) -> Site: ...
+    def site(self) -> Site:
+        """The computer on which its commands run."""
 
     @property
-    def is_remote(self) -> bool: ...
+    def is_remote(self) -> bool:
+        """Whether that is another computer than this one."""
 
-    def dsp(self, target: Target | None = None) -> "Dsp": ...
+    def dsp(self, target: Target | None = None) -> "Dsp":
+        """The DSP that FastRPC reaches there, which is real or simulated."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class Program:
 
 
 class Platform(Protocol):
+    """One way to start the runner for a target, and to read what a call cost."""
+
     @property
     def timed(self) -> bool:
         """Whether a run is warmed up and repeated, because its clock means something."""
@@ -56,10 +63,11 @@ class Platform(Protocol):
     def get_ready(self) -> None:
         """Build what does not depend on the pipeline. It runs while the pipeline compiles."""
 
-    def program(self, pipeline: Pipeline) -> Program: ...
+    def program(self, pipeline: Pipeline) -> Program:
+        """Link the pipeline with the runner, and say how that program is started."""
 
     def explain(self, finished: Finished, report: Report) -> str | None:
-        """A failure that this platform understands better than the general account does."""
+        """Describe a failure that this platform understands better than the general account does, or return None."""
 
     def measure(self, finished: Finished, report: Report) -> Measurement:
-        """The cost of the call that the report tells of."""
+        """Read the cost of one call from a finished run."""

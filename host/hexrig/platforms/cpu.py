@@ -15,6 +15,8 @@ from hexrig_toolchain.targets import HOST_ARCH, Target
 
 @dataclass
 class Cpu:
+    """The platform that runs a pipeline on a real CPU, and times it."""
+
     target: Target
     timed: bool = True
     _support: list[Path] = field(default_factory=list)

@@ -27,7 +27,7 @@ _ARM_LIBRARY_FOLDERS = (
 
 
 def find_qemu(arch: str) -> Path:
-    """`arch` is "hexagon" or "aarch64"."""
+    """Find QEMU's user-mode program for `arch`, which is "hexagon" or "aarch64"."""
     names = (f"qemu-{arch}", f"qemu-{arch}-static")
     for name in names:
         if found := shutil.which(name):
@@ -47,6 +47,8 @@ def find_qemu(arch: str) -> Path:
 
 @memoize
 def qemu_version(program: Path) -> str:
+    """The version number of this QEMU program, for a result's record."""
+
     def make(folder: Path) -> None:
         (folder / "version").write_text(processes.run([program, "--version"], timeout=30).stdout)
 
@@ -55,6 +57,7 @@ def qemu_version(program: Path) -> str:
 
 
 def qemu_command(arch: str, *, remote: bool) -> list[str]:
+    """The words that start QEMU for `arch`. A remote computer looks for it on its own PATH."""
     if not remote:
         return [str(find_qemu(arch))]
     choose = f"command -v qemu-{arch} || command -v qemu-{arch}-static || echo qemu-{arch}"
@@ -62,13 +65,17 @@ def qemu_command(arch: str, *, remote: bool) -> list[str]:
 
 
 def explain_missing_qemu(arch: str, finished: Finished) -> str | None:
+    """Say how to install QEMU if the command failed for lack of it, or else return None."""
     if finished.status == 127 and f"qemu-{arch}" in finished.stderr + finished.stdout:
         return f"The simulating computer has no qemu-{arch} on its PATH. {_INSTALL_QEMU}"
     return None
 
 
 def arm_libraries() -> dict[str, Path]:
-    """glibc's files by name. They travel with a program, so that the simulating computer needs only QEMU."""
+    """Return the files of glibc for ARM, by name.
+
+    They travel with a program, so that the simulating computer needs only QEMU.
+    """
     installed = {
         path.name: path for pattern in _ARM_LIBRARY_FOLDERS[::-1] for path in Path("/").glob(f"{pattern}/l*.so.?")
     }
@@ -84,5 +91,5 @@ def arm_libraries() -> dict[str, Path]:
 
 
 def arm_command(program: str, *, remote: bool) -> list[str]:
-    """Starts an ARM program that lies in one folder with `arm_libraries`."""
+    """The command that runs an ARM program under QEMU, from a folder that also holds `arm_libraries`."""
     return [*qemu_command("aarch64", remote=remote), f"./{ARM_LOADER}", "--library-path", ".", f"./{program}"]

@@ -25,6 +25,8 @@ _MISSING_LIBRARY = re.compile(r"error while loading shared libraries: (\S+?):")
 
 @dataclass
 class HexagonSim:
+    """The platform that runs a pipeline on Qualcomm's hexagon-sim, and counts its cycles."""
+
     target: Target
     config: DeviceConfig
     site: Site
@@ -85,7 +87,7 @@ def _missing_library(finished: Finished) -> str | None:
 
 
 def check_simulator(site: Site, config: DeviceConfig) -> str:
-    """The folder of a simulator that starts."""
+    """Find hexagon-sim at the site, check that it starts, and return its folder."""
     folder = find_tools(site, config.sdk, SIMULATOR_FILES)
     with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
         done = site.launch(Launch([f"{folder}/bin/hexagon-sim", "--version"], {}, 60), Path(scratch))

@@ -25,6 +25,8 @@ QURT_STACK_BYTES = 256 << 10
 
 @dataclass
 class Qemu:
+    """The platform that runs a pipeline under QEMU. It counts packets on Hexagon, and measures nothing on ARM."""
+
     target: Target
     remote: bool
     timed: bool = False
@@ -32,6 +34,7 @@ class Qemu:
 
     @classmethod
     def for_arm(cls, target: Target, place: Place) -> "Qemu":
+        """Make the platform for an ARM target, which must be one for 64-bit Linux."""
         require_arm_program(target, "linux", place)
         return cls(target, place.is_remote)
 
@@ -76,7 +79,7 @@ class Qemu:
 
 
 def counted(counts: Sequence[int], report: Report) -> Measurement:
-    """The measurement for QEMU's three counters, with what the user should know of them."""
+    """Make a measurement from QEMU's three counters, with notes on what the user should know of them."""
     packets, instructions, hvx_instructions = counts
     if packets < 2 or instructions < 2:
         raise DeviceError("This QEMU does not count packets in registers c20 to c22. Use QEMU 7.2 or 10.0.")

@@ -13,6 +13,7 @@ _DOWNLOAD_SECONDS = 600
 
 
 def distribution() -> dict[str, str]:
+    """The fields of this computer's os-release file, or none if it has no such file."""
     try:
         return platform.freedesktop_os_release()
     except OSError:
@@ -20,7 +21,7 @@ def distribution() -> dict[str, str]:
 
 
 def unpack(package: str, keep: Callable[[Path], bool], *, reason: str, advice: str) -> Path:
-    """A folder with the package's files that `keep` accepts, under their plain names."""
+    """Unpack a package, and return a folder with the files that `keep` accepts, under their plain names."""
     if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
         raise DeviceError(f"{reason} {advice}")
 

@@ -21,13 +21,16 @@ class Order(IntEnum):
 
 
 def repeated(byte: int) -> bytes:
-    """A pattern of one byte."""
+    """Make a pattern for filling memory, in which every byte is this one."""
     return bytes([byte]) * PATTERN_BYTES
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """None of these changes the outputs of a right pipeline. The defaults differ from those of every checked run."""
+    """The circumstances of a run that a check varies.
+
+    None of these changes the outputs of a right pipeline. The defaults differ from those of every checked run.
+    """
 
     output_byte: int = 0x3C  # in the outputs before the call
     surroundings: bytes = repeated(0xC7)  # round each buffer, and between the rows of each input
@@ -35,11 +38,11 @@ class Conditions:
     order: Order = Order.USUAL
 
     def encode_plan(self) -> bytes:
-        """The runner's `trial_plan`."""
+        """Pack the conditions as the runner's C struct `trial_plan`."""
         return struct.pack("<q", self.order) + self.scratch
 
     def surrounding_bytes(self, size: int) -> Array:
-        """Memory in which to lay out an input."""
+        """Make `size` bytes filled with the `surroundings` pattern, in which an input is then laid out."""
         return np.tile(np.frombuffer(self.surroundings, np.uint8), -(-size // PATTERN_BYTES))[:size]
 
 

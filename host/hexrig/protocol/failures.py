@@ -14,6 +14,7 @@ _MOST_PRINTED = 100
 
 
 def describe_failure(finished: Finished, report: Report, executable: Path, timeout: float) -> str | None:
+    """Say why a job failed, from how the runner ended and what it reported."""
     if finished.timed_out:
         return f"The run did not end within {timeout:g} s, and was stopped. --timeout allows longer."
     if crashes := report.rows("crash"):
@@ -42,7 +43,7 @@ def with_what_was_printed(failure: str, report: Report) -> str:
 
 
 def describe_crash(number: int, pc: int, address: int, symbols: Symbols) -> str:
-    """`pc` is as linked, without any load address."""
+    """Say in words how a program crashed, and where. `pc` is as linked, without any load address."""
     function = symbols.at(pc)
     place = function.name.removeprefix(f"{FUNCTION}_") if function else "a library"
     text = f"The pipeline crashed with {signal.Signals(number).name} in {place}"

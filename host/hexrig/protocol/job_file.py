@@ -28,6 +28,8 @@ _DEADLINE_MARGIN_SECONDS = 10
 
 
 class Action(IntEnum):
+    """What a job asks of the runner: to describe the pipeline's arguments, make a bounds query, or run it."""
+
     DESCRIBE = 0
     QUERY = 1
     RUN = 2
@@ -66,6 +68,7 @@ class Call:
 
     @property
     def items(self) -> int | None:
+        """How many calls the stacked buffers hold, or None where no buffer is stacked."""
         return max((layout.items for layout in self.layouts.values() if layout.items), default=None)
 
     def every(self, step: int) -> "Call":
@@ -77,10 +80,12 @@ class Call:
 
 
 def buffer_file(index: int) -> str:
+    """The name of the file that carries the buffer of this index to the runner and back."""
     return f"b{index:04}"
 
 
 def encode(action: Action, call: Call, settings: Settings) -> bytes:
+    """Make the contents of the job file that asks the runner for this action."""
     records, end, fence = [], REPORT_BYTES, _fence_bytes(call, settings)
     for argument in call.signature:
         fields = [argument.kind, argument.type_code, argument.type_bits, argument.dimensions]
@@ -104,7 +109,7 @@ def encode(action: Action, call: Call, settings: Settings) -> bytes:
 
 
 def encode_for_firmware(settings: Settings) -> bytes:
-    """What c/qemu/board_trial.c reads."""
+    """Pack the settings for the simulated firmware, as c/qemu/board_trial.c reads them."""
     return settings.conditions.encode_plan() + struct.pack("<q", settings.take_turns)
 
 

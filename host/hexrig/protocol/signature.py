@@ -15,6 +15,8 @@ _HANDLE, _BFLOAT = 3, 4
 
 
 class Kind(IntEnum):
+    """Whether an argument is a scalar, an input buffer or an output buffer."""
+
     SCALAR = 0
     INPUT = 1
     OUTPUT = 2
@@ -22,6 +24,8 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Argument:
+    """One argument of a pipeline: its name, its type, and the estimates and values that its generator declares."""
+
     name: str
     kind: Kind
     type_code: int
@@ -32,10 +36,12 @@ class Argument:
 
     @property
     def is_handle(self) -> bool:
+        """Whether its type is a pointer, as the user context's is."""
         return self.type_code == _HANDLE
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """Its type, or that of its cells, as NumPy has it."""
         if self.type_code == _BFLOAT:
             import ml_dtypes
 
@@ -46,6 +52,7 @@ class Argument:
 
 
 def read_signature(report: Report) -> list[Argument]:
+    """Read the pipeline's arguments from the runner's answer to `Action.DESCRIBE`."""
     arguments = [
         Argument(name, Kind(kind), code, bits, dimensions)
         for name, (kind, code, bits, dimensions) in zip(report.texts("name"), report.rows("argument"), strict=True)

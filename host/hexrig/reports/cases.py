@@ -12,7 +12,7 @@ _LEADING_PARAMS = 5
 
 
 class CaseKey(NamedTuple):
-    """Runs that agree in all of this measure the same thing."""
+    """What identifies a case. Runs that agree in all of this measure the same thing."""
 
     workload: str
     params: tuple[tuple[str, str], ...]
@@ -22,6 +22,7 @@ class CaseKey(NamedTuple):
 
 
 def case_key(result: Result) -> CaseKey:
+    """The key by which a result is matched with other runs of the same case."""
     # 2 and 2.0 are one value, and tools such as jq write one for the other.
     params = tuple(sorted((name, spell(_whole_if_possible(value))) for name, value in result.params.items()))
     return CaseKey(result.workload, params, result.device, result.target.lower(), result.power.requested or "")
@@ -37,13 +38,13 @@ def measure(result: Result) -> Measure | None:
 
 
 def ranked_cost(result: Result) -> Measure | None:
-    """As `measure`, but an estimated time takes the place of a count of packets."""
+    """The cost by which a run is ranked: that of `measure`, but an estimated time replaces a count of packets."""
     cost = measure(result)
     return Measure("estimate", result.estimate.seconds) if cost and cost.unit == "packets" and result.estimate else cost
 
 
 def in_time_order(results: Iterable[Result]) -> list[Result]:
-    """Oldest first. Where a run does not say when it started, the given order stands."""
+    """Sort results with the oldest first. Where a run does not say when it started, the given order stands."""
     runs = list(results)
     return sorted(runs, key=lambda run: run.started or "") if all(run.started for run in runs) else runs
 
@@ -56,22 +57,26 @@ def latest(results: Iterable[Result]) -> list[Result]:
 
 
 def with_earlier_runs(results: Sequence[Result], history: Iterable[Result]) -> list[Result]:
-    """`results`, after the runs of the same cases that the history holds from before them."""
+    """Put before `results` the earlier runs of the same cases that the history holds."""
     first = {case_key(run): run.started or "" for run in reversed(in_time_order(results))}
     return [*(run for run in history if (run.started or "") < first.get(case_key(run), "")), *results]
 
 
 def spell(value: Value) -> str:
-    """A value as it is typed after NAME=."""
+    """Spell a value as it is typed after NAME=."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def params_text(params: Mapping[str, Value]) -> str:
+    """Spell parameters as NAME=VALUE words that can be pasted into a shell."""
     return " ".join(f"{name}={shlex.quote(spell(value))}" for name, value in params.items())
 
 
 def abbreviator(results: Iterable[Result]) -> Callable[[Result], str]:
-    """Spells a run's first few parameters, and every other that tells the runs of its workload apart."""
+    """Make a function that spells a run's parameters briefly.
+
+    It gives the first few, and every other that tells the runs of that workload apart.
+    """
     first: dict[str, Mapping[str, Value]] = {}
     telling: dict[str, set[str]] = {}
     for result in results:
@@ -87,10 +92,12 @@ def abbreviator(results: Iterable[Result]) -> Callable[[Result], str]:
 
 
 def title(result: Result) -> str:
+    """Name a run by its workload and its parameters."""
     return f"{result.workload} {params_text(result.params)}".rstrip()
 
 
 def place(result: Result) -> str:
+    """Say where a run was made: its device, its target and its power mode."""
     return ", ".join(filter(None, (result.device, result.target, result.power.requested)))
 
 

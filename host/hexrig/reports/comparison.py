@@ -30,6 +30,8 @@ _AXES = {"device": "device", "target": "target", "power": "power mode"}
 
 @dataclass(frozen=True)
 class Change:
+    """What became of one case between its old run and its new one."""
+
     old: Result | None
     new: Result
     verdict: Verdict
@@ -40,6 +42,7 @@ class Change:
 
     @property
     def regressed(self) -> bool:
+        """Whether the case became slower, began to fail, or is no longer checked."""
         return self.verdict in ("slower", "newly failing") or (
             self.verdict == "unchecked" and bool(self.old and self.old.status == "passed")
         )
@@ -47,17 +50,23 @@ class Change:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Two sets of results, compared case by case. `missing` has the cases that only the old set ran."""
+
     changes: Sequence[Change]  # one for each case of the new results
     missing: Sequence[Result]  # the old cases that the new results lack
     notes: Sequence[str]
 
     @property
     def regressions(self) -> list[Change]:
+        """The changes that are for the worse."""
         return [change for change in self.changes if change.regressed]
 
     @property
     def geometric_means(self) -> dict[str, float]:
-        """By unit, since a mean over packets and seconds together would mean nothing."""
+        """The geometric mean of the cost ratios, for each unit.
+
+        A mean over packets and seconds together would mean nothing.
+        """
         ratios: dict[str, list[float]] = {}
         for change in self.changes:
             if (
@@ -141,6 +150,7 @@ def judge(old: Result | None, new: Result, threshold: float | None = None, *, es
 
 
 def comparable(old: Result, new: Result) -> bool:
+    """Whether two runs can be set against each other, as they cannot if both passed with unlike kinds of cost."""
     return old.status != "passed" or new.status != "passed" or _measured(old) == _measured(new)
 
 

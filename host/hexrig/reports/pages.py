@@ -19,7 +19,7 @@ _SCRIPTS = ("common.js", "table.js", "charts.js", "details.js", "main.js")
 
 
 def to_html(table: Table) -> str:
-    """One file that holds its data, its scripts and the charting library."""
+    """Render the report as one HTML page, which holds its data, its scripts and the charting library."""
     library = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
     return _template("report.html").render(
         style=(_TEMPLATES / "report.css").read_text(encoding="utf-8"),
@@ -31,6 +31,7 @@ def to_html(table: Table) -> str:
 
 
 def to_markdown(table: Table) -> str:
+    """Render the newest run of each case as a Markdown report."""
     rows = table.newest
     return _template("report.md").render(
         table=table,

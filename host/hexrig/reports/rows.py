@@ -20,6 +20,8 @@ from hexrig.reports.comparison import Change, Comparison, comparable, compare, j
 
 
 class Row(Struct):
+    """One run, with all that a report shows of it worked out."""
+
     run: Result
     case: int  # shared by the runs of one case
     newest: bool  # of its case
@@ -35,6 +37,8 @@ class Row(Struct):
 
 
 class Table(Struct):
+    """The contents of a report in any format: a row for each run, and how they compare with the baseline."""
+
     rows: list[Row]  # oldest first
     baseline: str  # what the ratios are against
     geometric_means: dict[str, float]
@@ -43,11 +47,15 @@ class Table(Struct):
 
     @property
     def newest(self) -> list[Row]:
+        """The row of each case's newest run, in the order of the cases."""
         return sorted((row for row in self.rows if row.newest), key=lambda row: row.case)
 
 
 def tabulate(results: Sequence[Result], baseline: Sequence[Result] | None = None) -> Table:
-    """Without a baseline, the newest run of each case is set against the one before it."""
+    """Turn results into a report's rows.
+
+    Without a baseline, the newest run of each case is set against the one before it.
+    """
     cases: dict[CaseKey, list[Result]] = {case_key(run): [] for run in results}
     numbers = {key: number for number, key in enumerate(cases)}
     keyed = [(case_key(run), run) for run in in_time_order(results)]

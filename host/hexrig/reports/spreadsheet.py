@@ -11,6 +11,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def to_csv(table: Table) -> str:
+    """Render the report as CSV, with a line for each run."""
     lines = [_cells(row) for row in table.rows]
     columns = list(dict.fromkeys(name for line in lines for name in line))
     text = io.StringIO()

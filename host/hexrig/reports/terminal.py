@@ -30,7 +30,7 @@ _STYLES = {
 
 
 def plain_console(*, stderr: bool = False) -> Console:
-    """Users' names are never read as markup, and a log file is not folded to 80 columns."""
+    """Make a console that never reads users' names as markup, and does not fold a log file to 80 columns."""
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 240
@@ -38,6 +38,7 @@ def plain_console(*, stderr: bool = False) -> Console:
 
 
 def print_results(console: Console, results: Sequence[Result]) -> None:
+    """Print a table of the results, and why any of them did not pass."""
     failed = [result for result in results if result.status in ("failed", "error")]
     heading, brief = _case_column(results)
     estimated = any(result.estimate for result in results)
@@ -60,6 +61,7 @@ def print_results(console: Console, results: Sequence[Result]) -> None:
 
 
 def print_comparison(console: Console, comparison: Comparison, *, everything: bool = False) -> None:
+    """Print a table of the changes. A long one leaves out unchanged and new cases, unless `everything` is set."""
     changes = comparison.changes
     heading, brief = _case_column([change.new for change in changes])
     if len(changes) > LONG_TABLE and not everything:
@@ -85,14 +87,17 @@ def print_comparison(console: Console, comparison: Comparison, *, everything: bo
 
 
 def styled(word: str) -> Text:
+    """Give a status or a verdict its colour."""
     return Text(word, style=_STYLES.get(word, ""))
 
 
 def cost_text(result: Result) -> str:
+    """Spell a result's cost for a table. It is empty for a run that did not pass."""
     return str(measure(result) or ("not measured" if result.status == "passed" else ""))
 
 
 def figures_table(words: Sequence[str], figures: Sequence[str]) -> Table:
+    """Make an empty table with left-aligned columns for `words`, and then right-aligned ones for `figures`."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in words:
         table.add_column(heading, overflow="fold")

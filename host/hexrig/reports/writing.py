@@ -18,7 +18,7 @@ _REPORT = FileKind(
 
 
 def write_report(results: Sequence[Result], path: Path | str, *, baseline: Sequence[Result] | None = None) -> None:
-    """Write `path`, which ends in .html, .md or .csv."""
+    """Write a report of the results, in the format of the path's suffix: .html, .md or .csv."""
     path = Path(path)
     form = _FORMS.get(path.suffix.lower())
     if form is None:

@@ -14,7 +14,10 @@ from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
 
 class Options(ProjectOptions, total=False):
-    """None, or leaving one out, takes the device's setting and then the default."""
+    """The keyword options of `hexrig.run`.
+
+    None, or leaving one out, takes the device's setting and then the default.
+    """
 
     device: str | Device  # "sim"
     target: str  # "hexagon"
@@ -40,7 +43,10 @@ def requested_power(device: str | Device, options: Options) -> str:
 
 @contextmanager
 def using_device(options: Options) -> Iterator[Device]:
-    """A device that was given by name is closed afterwards; one that was given open stays open."""
+    """Give the block the device that the options name.
+
+    A device that was given by name is closed afterwards; one that was given open stays open.
+    """
     device = options.get("device", "sim")
     if isinstance(device, Device):
         yield device

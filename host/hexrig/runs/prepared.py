@@ -56,6 +56,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Prepared:
+    """A case that is built for a device, with its data and its check. It can be run as often as needed."""
+
     case: Case
     runner: Runner
     bound: Bound
@@ -69,13 +71,13 @@ class Prepared:
         return [*self.runner.target.notes, *warnings, *self.bound.notes]
 
     def run(self, settings: Settings) -> Run:
-        """Make every trial, up to the first that is wrong."""
+        """Run the case and judge it. It makes every trial, up to the first that is wrong."""
         with self.explaining():
             return self._run(settings)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
-        """An error in this block also gives the notes, which often hold its cause."""
+        """Add the notes to any error that the block raises, since they often hold its cause."""
         try:
             yield
         except HexrigError as error:
@@ -96,7 +98,7 @@ class Prepared:
         return run
 
     def add_estimate(self, result: Result, settings: Settings, core: "Core") -> "Modelled":
-        """Model the call that gave this result."""
+        """Add to a result an estimate of how long its call would take on this core."""
         from hexrig.timing.estimates import model_call
 
         modelled = model_call(self.runner, self.case.sources, self.bound.call, settings, core, result.packets)

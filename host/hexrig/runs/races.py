@@ -26,7 +26,10 @@ class Sharing:
 
 
 def sharing_in(reports: Sequence[Report], runner: Runner) -> Sharing:
-    """Only Halide's own account of the code tells whether a loop synchronises, and it is built only if needed."""
+    """Find the parallel loops whose tasks changed the same memory in these runs, and which of them race.
+
+    Only Halide's own account of the code tells whether a loop synchronises, and it is built only if needed.
+    """
     loops: set[str | None] = set()
     if rows := [row for report in reports for row in report.rows("race")]:
         symbols = Symbols(runner.program.executable)

@@ -23,7 +23,7 @@ SURROUNDINGS = "what lies round its buffers or between their rows. It reads outs
 
 
 class Reruns:
-    """The measured run of a call, and others to compare it with."""
+    """Makes the measured run of a call, and other runs to compare it with."""
 
     def __init__(self, runner: Runner, call: Call, settings: Settings) -> None:
         self._runner, self._call, program = runner, call, runner.program
@@ -39,7 +39,10 @@ class Reruns:
         self._sample = call.every(self._step)
 
     def measured_and(self, others: Sequence[Conditions]) -> tuple[Execution, list[Outcome]]:
-        """They all run at once on this computer, except that a timed run has it to itself."""
+        """Make the measured run, and one under each of the other conditions.
+
+        On this computer they all run at once, except that a timed run has it to itself.
+        """
         measure = partial(self._runner.run, self._call, self._measured)
         rest = [partial(self.under, conditions) for conditions in others]
         if self._runner.device.is_remote:
@@ -52,11 +55,11 @@ class Reruns:
         return measured, outcomes
 
     def under(self, conditions: Conditions) -> Outcome:
-        """One call for each sampled item, with no warm-up."""
+        """Run under these conditions, with one call for each sampled item and no warm-up."""
         return self._attempt(replace(self._once, conditions=conditions))
 
     def on_threads(self, threads: int) -> Outcome:
-        """The same on threads that really run at once."""
+        """Run as `under` does, but on this many threads that really run at once."""
         return self._attempt(replace(self._once, threads=threads, take_turns=False))
 
     def _attempt(self, settings: Settings) -> Outcome:
@@ -66,13 +69,13 @@ class Reruns:
             return error
 
     def sampled(self, measured: Execution) -> Execution:
-        """The measured run with only the items that the others have."""
+        """Cut the measured run down to the items that the other runs have."""
         if self._step == 1:
             return measured
         return replace(measured, outputs={name: array[:: self._step] for name, array in measured.outputs.items()})
 
     def spliced(self, whole: dict[str, Array], sampled: dict[str, Array]) -> dict[str, Array]:
-        """Arrays for all the items, in which the sampled ones are replaced."""
+        """Return the arrays of `whole`, with the sampled items taken from `sampled`."""
         if self._step == 1:
             return sampled
         copies = {name: array.copy() for name, array in whole.items()}
@@ -81,7 +84,7 @@ class Reruns:
         return copies
 
     def cause(self, conditions: Conditions, outcome: Outcome) -> str:
-        """What made this outcome differ from the measured run's. It undoes one of the conditions after another."""
+        """Say what made this outcome differ from the measured run's, by undoing one condition after another."""
         forwards = replace(conditions, order=Order.FORWARDS)
         surrounded = replace(forwards, surroundings=MEASURED.surroundings, output_byte=MEASURED.output_byte)
         for undone, cause in ((forwards, ORDER), (surrounded, SURROUNDINGS)):
@@ -103,5 +106,5 @@ def agree(first: Outcome, second: Outcome) -> bool:
 
 
 def bits(array: Array) -> Array:
-    """The same memory as unsigned integers."""
+    """View an array as unsigned integers, so that it can be compared bit for bit."""
     return array.view(f"u{array.itemsize}")

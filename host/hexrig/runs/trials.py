@@ -29,7 +29,9 @@ class Trial:
 
 
 def trials(runner: Runner, bound: Bound, settings: Settings, *, checked: bool = True) -> Iterator[Trial]:
-    """The caller stops at the first that is wrong. The first and the last are the measured run.
+    """Yield each run of a call whose outputs must be right.
+
+    The first and the last are the measured run, and the caller stops at the first that is wrong.
 
     A run whose outputs are those of the measured one, bit for bit, is left out, since it would be judged alike.
     """
@@ -92,7 +94,7 @@ def _seen(
 
 
 def observe(runner: Runner, bound: Bound, settings: Settings, execution: Execution) -> Trial:
-    """What a finished run shows. It may take another run to tell which cells were never written."""
+    """Gather what a check needs from a finished run. It may take another run to tell which cells were never written."""
     marks, unwritten = _holding(execution.outputs, settings.conditions.output_byte), {}
     if any(array.any() for array in marks.values()):
         other = replace(settings.conditions, output_byte=settings.conditions.output_byte ^ 0xFF)

@@ -42,7 +42,7 @@ def assignments(**values: object) -> str:
 
 
 def function(name: str, steps: list[str]) -> str:
-    """A shell function that stops at the first step that fails."""
+    """Write a shell function that runs these commands, and stops at the first that fails."""
     return f"{name}() {{\n" + "".join(f"{step} || return\n" for step in steps) + ":\n}\n"
 
 

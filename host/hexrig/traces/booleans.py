@@ -14,10 +14,12 @@ from hexrig.traces.packets import Track
 
 
 def bit_packed_tracks(file: TraceFile, chunk: Chunk) -> set[Track]:
+    """Find the tracks whose vectors of bool in this chunk hold one bit for each lane."""
     return {track for track, windows, starts in _vectors(file, chunk) if windows[starts].max(initial=0) > 1}
 
 
 def unpack_bits(file: TraceFile, chunk: Chunk, tracks: Collection[Track]) -> None:
+    """Rewrite those tracks' vectors in the chunk, so that each lane has its own byte."""
     for track, windows, starts in _vectors(file, chunk) if tracks else ():
         if track in tracks:
             windows[starts] = np.unpackbits(windows[starts], axis=1, count=windows.shape[1], bitorder="little")

@@ -19,7 +19,10 @@ _ALIGNMENT_CELLS = 64
 
 
 def paint_values(file: TraceFile, boxes: Mapping[Track, Box], bit_packed: Collection[Track]) -> dict[Track, Array]:
-    """Each track's bits, as unsigned integers. The last store wins, then the last load; other cells are zero."""
+    """Read each track's values into an array, as unsigned integers with the same bits.
+
+    The last store wins, then the last load; other cells are zero.
+    """
     canvas = _Canvas(file, boxes, marks=False)
     present = {(kind.track, kind.event) for kind in file.kinds if kind.track in boxes}
     # Loads that might cover a store get a reading of their own, first. That needs no record of what was stored.
@@ -30,7 +33,7 @@ def paint_values(file: TraceFile, boxes: Mapping[Track, Box], bit_packed: Collec
 
 
 def paint_stored(file: TraceFile, boxes: Mapping[Track, Box]) -> dict[Track, Array]:
-    """For each track, the cells that a store wrote."""
+    """Mark the cells of each track that a store wrote."""
     canvas = _Canvas(file, boxes, marks=True)
     canvas.paint({(track, Event.STORE) for track in boxes})
     return {track: marks.view(bool) for track, marks in canvas.arrays.items()}

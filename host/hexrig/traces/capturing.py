@@ -28,6 +28,8 @@ TRACE_FILE, PICTURE_FILE = FileKind("trace"), FileKind("picture")
 
 
 class TraceTooLargeError(UsageError):
+    """The trace outgrew its limit."""
+
     def __init__(self, needed: int, limit: int) -> None:
         super().__init__(
             f"The trace needs about {math.ceil(needed / MEGABYTE):,} MB, and the limit is {limit // MEGABYTE:,}. "
@@ -44,6 +46,7 @@ class Session:
     tracer: Tracer
 
     def run(self, path: Path, *, whole: bool = True) -> Run:
+        """Run the traced build, leave its trace in `path`, and judge its outputs."""
         runner, bound = self.prepared.runner, self.prepared.bound
         execution = record(runner, bound.call, self.settings, path, whole=whole)
         trial = observe(runner, bound, replace(self.settings, trace_bytes=0), execution)
@@ -83,7 +86,7 @@ def capture_trace(
 
 
 def writable(path: str | os.PathLike[str], kind: FileKind = TRACE_FILE) -> Path:
-    """Fails before the build, and not after the run."""
+    """Refuse a path that cannot be written, so that this fails before the build and not after the run."""
     path = Path(path)
     if (path.exists() and not path.is_file()) or not os.access(path.absolute().parent, os.W_OK | os.X_OK):
         raise UsageError(f"Cannot write {path}: it must be a file in a folder that exists and can be written.")
@@ -94,6 +97,7 @@ def writable(path: str | os.PathLike[str], kind: FileKind = TRACE_FILE) -> Path:
 def start(
     workload: WorkloadSource, arguments: Arguments, device: Device, tracer: Tracer, limit: int | None, options: Options
 ) -> Session:
+    """Build the workload with tracing and settle its data. `limit` is the trace's largest size, in megabytes."""
     settings, target = settings_for(device, options), options.get("target", "hexagon")
     parsed = device.target(target)
     if limit is None:

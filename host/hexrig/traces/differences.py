@@ -22,6 +22,8 @@ _PARTIAL_RESULTS = re.compile(r".*_intm(\$\d+)?")
 
 @dataclass(frozen=True)
 class Stored:
+    """A traced Func's values, with a mask of the cells that were stored."""
+
     func: TracedFunc
     cells: Array  # whether each one was stored
 
@@ -32,6 +34,8 @@ class Stored:
 
 @dataclass(frozen=True)
 class FuncComparison:
+    """How one Func's values on the target compare with the host's, or why they were not compared."""
+
     name: str
     compared: int = 0  # cells that both sides stored, where they are needed
     mismatch: Mismatch | None = None
@@ -40,7 +44,7 @@ class FuncComparison:
 
 
 def stored_funcs(path: Path) -> dict[str, Stored]:
-    """In the order in which they were first stored."""
+    """Read the Funcs that a trace stores to, in the order in which they were first stored."""
     with path.open("rb") as stream:
         file = NeededOnly(path.name, stream, None)
         found = survey(file)
@@ -53,7 +57,7 @@ def stored_funcs(path: Path) -> dict[str, Stored]:
 def compare_funcs(
     target: dict[str, Stored], host: dict[str, Stored], tolerance: float | Tolerance | None
 ) -> list[FuncComparison]:
-    """Producers come before their consumers."""
+    """Compare each Func of the target's trace with the host's. Producers come before their consumers."""
     shared = [_compare(name, target[name], stored, tolerance) for name, stored in host.items() if name in target]
     return shared + [FuncComparison(name, skipped="the host has no such Func") for name in target if name not in host]
 

@@ -77,7 +77,10 @@ def dump_trace(
 
 
 def file_stems(funcs: Mapping[str, TracedFunc], taken: Collection[str] = ()) -> dict[str, str]:
-    """Only letters, digits and `_`, so no name leaves the folder. Where names then collide, later ones get `-2`."""
+    """Choose a file name for each Func, without its suffix.
+
+    It has only letters, digits and `_`, so no name leaves the folder. Where names then collide, later ones get `-2`.
+    """
     wanted = {
         label: (re.sub(r"[^A-Za-z0-9]", "_", func.name)[:_STEM_LETTERS] or "_")
         + ("" if func.element is None else f"_{func.element}")

@@ -32,6 +32,8 @@ _Compare = Callable[[Sources], list[FuncComparison]]
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """What `find_fault` found: the traced run, and how each Func compares with the host's."""
+
     run: Run  # of the traced target, validated
     funcs: Sequence[FuncComparison]  # producers first
     item: int | None = None  # of a stacked workload, the call that was compared

@@ -32,7 +32,7 @@ _FIRST_GUESS_PACKETS = 256
 
 @dataclass(frozen=True)
 class Chunk:
-    """Valid until the next chunk is taken."""
+    """A series of whole packets from a trace. Its arrays are valid until the next chunk is taken."""
 
     position: int  # in the trace, in bytes
     words: Array
@@ -42,6 +42,7 @@ class Chunk:
 
 @contextmanager
 def opened(source: Source) -> Iterator["TraceFile"]:
+    """Open a trace from a path or a binary stream, for the length of the block."""
     name = str(source if isinstance(source, str | PathLike) else getattr(source, "name", "the stream"))
     try:
         with ExitStack() as stack:
@@ -53,6 +54,8 @@ def opened(source: Source) -> Iterator["TraceFile"]:
 
 
 class TraceFile:
+    """An open trace, which can be read several times. One that comes through a pipe is copied as it is first read."""
+
     def __init__(self, name: str, stream: IO[bytes], copy: IO[bytes] | None) -> None:
         """The first reading fills `copy`, where there is one, and later readings use it."""
         self.name = name
@@ -68,10 +71,11 @@ class TraceFile:
 
     @property
     def kinds(self) -> list[Kind]:
-        """Grows during the first reading."""
+        """The kinds of packet that have been seen. The list grows during the first reading."""
         return self._kinds.known
 
     def chunks(self) -> Iterator[Chunk]:
+        """Read the trace from its start, one chunk at a time."""
         # A thread that waits on a pipe could not be interrupted.
         waits = self._copy is not None and self._length is None
         for position, words, offsets in self._stretches() if waits else _one_ahead(self._stretches()):
@@ -134,6 +138,7 @@ class TraceFile:
             raise self.damage(position + 4 * offset, str(error)) from None
 
     def damage(self, position: int, fault: str) -> UsageError:
+        """Make the error for a bad packet at this offset. `fault` completes "the packet ..."."""
         if position == 0:
             return UsageError(
                 f"{self.name} is not a binary Halide trace: the packet at offset 0 {fault}. "
@@ -162,5 +167,5 @@ def _walk(words: Array, end: int) -> Array:
         reached = int(offsets[walked])
         if reached == offsets[walked - 1]:
             return offsets[: np.searchsorted(offsets[:walked], offsets[walked]) + 1]
-        # Halide's loop cannot stop early, so it gets as many steps as the packets so far suggest.
+        # Halide's loop cannot stop early, so it gets as many turns as the packets so far suggest.
         steps = (end - reached) * walked // reached + _FIRST_GUESS_PACKETS

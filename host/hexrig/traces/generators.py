@@ -19,19 +19,23 @@ x, y, z = hl.Var("x"), hl.Var("y"), hl.Var("z")
 
 
 def within(index: Any, count: Any) -> Any:
+    """Clamp an index into a buffer of `count` elements, so that a damaged trace cannot reach outside it."""
     # Unsigned, so that one comparison serves both ends.
     return hl.unsafe_promise_clamped(hl.i32(hl.min(hl.u32(index), hl.u32(count - 1))), 0, count - 1)
 
 
 def at(buffer: Any, index: Any) -> Any:
+    """Read a one-dimensional buffer, with the index clamped into it."""
     return buffer[within(index, buffer.dim(0).extent())]
 
 
 def cell(table: Any, column: Any, row: Any) -> Any:
+    """Read a table, with the row clamped into it."""
     return table[column, within(row, table.dim(1).extent())]
 
 
 def start_at_zero(*buffers: Any) -> None:
+    """Require that every dimension of these buffers starts at 0."""
     for buffer in buffers:
         parameter = buffer.output_buffer() if isinstance(buffer, hl.Func) else buffer
         for dimension in range(parameter.dimensions()):
@@ -39,13 +43,13 @@ def start_at_zero(*buffers: Any) -> None:
 
 
 def lane_of(words: Any, first: Any, lane: Any) -> Any:
-    """The clamp leaves out the lane, so that a block is one vector load."""
+    """Read one lane of the block of words at `first`. Only `first` is clamped, so a block is one vector load."""
     return words[within(first, words.dim(0).extent() - BLOCK) + lane]
 
 
 @hl.generator(name="walk")
 class Walk:
-    """Where each packet starts. From the first that does not fit before `end`, the offsets repeat."""
+    """Finds where each packet starts. From the first that does not fit before `end`, the offsets repeat."""
 
     words = hl.InputBuffer(hl.UInt(32), 1)
     start = hl.InputScalar(hl.Int(32))
@@ -66,7 +70,7 @@ class Walk:
 
 @hl.generator(name="classify")
 class Classify:
-    """A hash of each packet, less its ids, coordinates and values; and its kind in a hash table, or -1."""
+    """Hashes each packet, less its ids, coordinates and values, and looks up its kind, which is -1 if it is new."""
 
     words = hl.InputBuffer(hl.UInt(32), 1)
     offsets = hl.InputBuffer(hl.Int(32), 1)
@@ -120,11 +124,12 @@ class Classify:
 
 
 def about(generator: Any, column: int, packet: Any) -> Any:
+    """Read one column of the table's entry for this packet's kind."""
     return cell(generator.table, column, generator.kinds[packet])
 
 
 def each_block(generator: Any, step: Any, packet: Any) -> tuple[Any, Any, Any]:
-    """The dimension, the block of lanes and the first coordinate's position, for one step of a loop over both.
+    """The dimension, the block of lanes and the first coordinate's position, for one turn of a loop over both.
 
     It is one loop because Halide shortens only the innermost.
     """

@@ -12,13 +12,18 @@ _SLOTS_FOR_EACH_KIND = 8  # sparse, because every lookup probes as far as the lo
 
 
 class Kinds:
+    """The kinds of packet that a trace has shown so far."""
+
     def __init__(self) -> None:
         self.known: list[Kind] = []
         self._hashes: list[int] = []
         self._rebuild()
 
     def classify(self, words: Array, offsets: Array, layout: Layout, examine: Callable[[int], Kind]) -> Array:
-        """Each packet's position in `known`. `examine` gets the offset of the first packet of each new kind."""
+        """Return the position in `known` of each packet's kind.
+
+        `examine` gets the offset of the first packet of each new kind.
+        """
         hashes, numbers = np.empty(len(offsets), np.uint64), np.empty(len(offsets), np.int32)
         fields = (layout.header_words, layout.event_at, layout.type_at, layout.element_at)
         while True:

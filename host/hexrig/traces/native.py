@@ -25,7 +25,10 @@ _DIMENSION = struct.Struct("iiiI")
 
 
 def table_entry(lanes: int, dimensions: int, first_row: int, base: int = 0) -> tuple[int, ...]:
-    """A packet with no dimensions is handled as if it had one, in row 0, which belongs to no Func."""
+    """Make the table's entry for one kind of packet.
+
+    A packet with no dimensions is handled as if it had one, in row 0, which belongs to no Func.
+    """
     block_bits = ((lanes - 1) // BLOCK).bit_length()
     return lanes, dimensions, block_bits, max(dimensions, 1) << block_bits, first_row if dimensions else 0, base
 
@@ -44,7 +47,10 @@ def _library(name: str, bits: int | None) -> ctypes.CDLL:
 
 
 def call(name: str, *arguments: int | Array, bits: int | None = None) -> None:
-    """Takes 32-bit numbers and contiguous arrays, in the generator's order. Other threads run meanwhile."""
+    """Call the named pipeline on 32-bit numbers and contiguous arrays, in its generator's order.
+
+    Other threads run meanwhile.
+    """
     described = [_describe(argument) if not isinstance(argument, int) else argument for argument in arguments]
     _library(name, bits).pipeline(*described)
 

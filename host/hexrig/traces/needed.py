@@ -15,6 +15,8 @@ from hexrig.traces.packets import MOST_DIMENSIONS, Event, Track
 
 
 class NeededOnly(TraceFile):
+    """A trace that is read without the stores that lie outside the region which a Func was produced for."""
+
     def chunks(self) -> Iterator[Chunk]:
         # The productions under way, by id, each with the (min, extent) of its dimensions.
         ids, regions = np.zeros(0, np.int32), np.zeros((0, 2 * MOST_DIMENSIONS), np.int32)

@@ -18,6 +18,8 @@ _TYPE_NAMES = {
 
 
 class Event(IntEnum):
+    """What a packet records. The numbers are Halide's own."""
+
     LOAD = 0
     STORE = 1
     BEGIN_REALIZATION = 2
@@ -35,7 +37,10 @@ class Event(IntEnum):
 
 @dataclass(frozen=True)
 class Layout:
-    """Positions in 32-bit words. The size is always first and the number of coordinates last."""
+    """Where the fields of a packet's header lie, in 32-bit words.
+
+    The size is always first, and the number of coordinates last.
+    """
 
     header_words: int
     event_at: int
@@ -70,7 +75,7 @@ class Kind:
 
 
 class DamagedPacketError(Exception):
-    """The message completes "the packet ..."."""
+    """A packet is not sound. The message completes "the packet ..."."""
 
 
 class CutPacketError(Exception):
@@ -78,7 +83,7 @@ class CutPacketError(Exception):
 
 
 def parse(data: memoryview, layout: Layout) -> Kind:
-    """The kind of the packet with which `data` starts."""
+    """Check the packet with which `data` starts, and return its kind."""
     if len(data) < 4 * layout.header_words:
         raise CutPacketError
     header = struct.unpack_from(f"<{layout.header_words}I", data)
@@ -118,7 +123,10 @@ def _check_access(code: int, bits: int, lanes: int, coordinates: int, element: i
 
 
 def detect_layout(start: memoryview) -> Layout:
-    """A trace has no version. It opens with begin-pipeline, unless its head was cut off at a packet's edge."""
+    """Tell from a trace's first bytes which layout its packets have.
+
+    A trace has no version. It opens with begin-pipeline, unless its head was cut off at a packet's edge.
+    """
     sound: dict[Layout, Kind] = {}
     for layout in (V21, AFTER_V21):
         with suppress(DamagedPacketError, CutPacketError):

@@ -12,7 +12,7 @@ _PIECE_CELLS = 1 << 18  # the work is done in floats, which must not need severa
 
 @dataclass(frozen=True)
 class Scale:
-    """`black` and `white` are the values at the two ends of the image's range."""
+    """A mapping of values to pixels, in which `black` and `white` are the values at the two ends of the range."""
 
     black: float
     white: float
@@ -21,6 +21,7 @@ class Scale:
 
     @property
     def top(self) -> int:
+        """The pixel value of white."""
         return int(np.iinfo(self.dtype).max)
 
     def __str__(self) -> str:
@@ -30,6 +31,7 @@ class Scale:
         return f"{self.black} to {self.white} becomes 0 to {self.top}{extremes}"
 
     def apply(self, values: Array) -> Array:
+        """Turn values into pixels."""
         if (self.black, self.white) == (0, self.top) and values.dtype.kind in "iu":
             return values.astype(self.dtype, copy=False)
         pixels = np.empty(values.shape, self.dtype)
@@ -53,7 +55,9 @@ class Scale:
 
 
 def choose_scale(values: Array, *, deep: bool) -> Scale:
-    """Integers keep their values where they fit, and floats have white at 1; anything else is stretched.
+    """Choose how values become pixels.
+
+    Integers keep their values where they fit, and floats have white at 1; anything else is stretched.
 
     `deep` says whether the format has 16 bits.
     """

@@ -15,6 +15,8 @@ from hexrig_toolchain.errors import UsageError
 
 @dataclass(frozen=True)
 class TracedFunc:
+    """The values of one Func, or of one element of its Tuple. `origin` has the coordinates of the first cell."""
+
     name: str
     element: int | None  # its position in the Func's Tuple, where there is one
     type: str  # as Halide names it
@@ -23,12 +25,14 @@ class TracedFunc:
 
     @property
     def extents(self) -> tuple[int, ...]:
-        """In Halide's order."""
+        """The size of each dimension, in Halide's order."""
         return self.values.shape[::-1]
 
 
 @dataclass(frozen=True)
 class Trace:
+    """The Funcs that a trace holds, by name, with what else was learned in reading it."""
+
     funcs: Mapping[str, TracedFunc]  # "f"; "f[0]" for a Tuple's element; "f#2" for another pipeline's f
     packets: int
     runs: int
@@ -37,7 +41,7 @@ class Trace:
 
 
 class TruncatedTraceError(UsageError):
-    """`trace` is what the file held."""
+    """The trace was cut short. `trace` has what the file held up to there."""
 
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace.truncation)
@@ -45,7 +49,7 @@ class TruncatedTraceError(UsageError):
 
 
 def read_trace(source: Source, funcs: Iterable[str] = (), *, allow_truncated: bool = False) -> Trace:
-    """The last value of every cell of the chosen Funcs (by default all), from a path or a binary stream."""
+    """Read the last value of every cell of the chosen Funcs (by default all), from a path or a binary stream."""
     with opened(source) as file:
         found = survey(file)
         if not found.events and file.cut_at is None:
@@ -57,7 +61,7 @@ def read_trace(source: Source, funcs: Iterable[str] = (), *, allow_truncated: bo
 
 
 def assemble(file: TraceFile, found: Survey, names: set[str]) -> tuple[Trace, dict[str, Track]]:
-    """Also gives the track behind each label."""
+    """Read the named Funcs of a surveyed file into a `Trace`, and return it with the track behind each label."""
     boxes = {track: box for track, box in found.boxes.items() if track.func in names}
     check_sizes(file.name, found, boxes)
     bits = paint_values(file, boxes, found.bit_packed)

@@ -8,6 +8,7 @@ from hexrig.traces.reading import Trace
 
 
 def summary_lines(trace: Trace, written: Mapping[str, Dumped]) -> Iterator[str]:
+    """Yield the lines that describe a trace and the files that were written from it."""
     yield "Trace stats:"
     yield f"  Packets: {trace.packets}"
     if trace.runs > 1:

@@ -23,7 +23,7 @@ _INT32 = np.iinfo(np.int32)
 
 @dataclass(frozen=True)
 class Box:
-    """In Halide's order."""
+    """The origin and the extents of a block of cells, in Halide's order."""
 
     origin: tuple[int, ...]
     extents: tuple[int, ...]
@@ -35,6 +35,8 @@ class Box:
 
 @dataclass
 class Survey:
+    """What the first reading found: the box of each track, and how many accesses and events there are."""
+
     boxes: dict[Track, Box] = field(default_factory=dict)  # in the order of their first packets
     accesses: Counter[Track] = field(default_factory=Counter)  # values loaded or stored
     events: Counter[Event] = field(default_factory=Counter)
@@ -42,6 +44,7 @@ class Survey:
 
 
 def survey(file: TraceFile) -> Survey:
+    """Read a trace once, to find its Funcs and how large an array each one needs."""
     ranges = _Ranges(file)
     found = Survey()
     counts = np.zeros(0, np.int64)
@@ -71,7 +74,7 @@ def _check_one_form_each(file: TraceFile, first_seen: dict[Track, int]) -> None:
 
 
 def check_sizes(name: str, found: Survey, tracks: Collection[Track]) -> None:
-    """One flipped bit in a coordinate must not fill the memory or the disk."""
+    """Refuse boxes that are too large to believe, so that one flipped bit cannot fill the memory or the disk."""
     spare = {t: max(0, found.boxes[t].cells - _SPARSENESS * found.accesses[t]) * t.value_bytes for t in tracks}
     absurd = [track for track in tracks if found.boxes[track].cells > MOST_CELLS]
     if sum(spare.values()) > _SPARE_BYTES:

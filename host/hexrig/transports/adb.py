@@ -41,10 +41,13 @@ class AdbTransport:
         self._call(["shell", "-T", "sh"], deadline, [stdout, stderr], script)
 
     def close(self) -> None:
-        """The server's connection is the user's, so it stays."""
+        """Do nothing, since the server's connection is the user's."""
 
     def connect(self) -> str:
-        """The device's serial, once it is ready. It never changes afterwards, whatever is plugged in."""
+        """Make sure that the device is ready, and return its serial.
+
+        That never changes afterwards, whatever is plugged in.
+        """
         if not (self._ready and self._serial):
             device = self._find()
             self._serial = device.serial

@@ -61,7 +61,10 @@ class Deadline:
 
 
 class Transport(Protocol):
-    """It connects on first use, and again after a fault. A fault that a retry can mend is a TransientError."""
+    """A way to copy files to and from a device, and to run shell scripts there.
+
+    It connects on first use, and again after a fault. A fault that a retry can mend is a TransientError.
+    """
 
     def put(self, local: Path, remote: str, deadline: Deadline) -> None:
         """Copy a local file to the device."""

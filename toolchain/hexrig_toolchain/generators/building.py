@@ -35,7 +35,7 @@ class _PipelineChangedError(Exception):
 
 
 def describe(generator: Generator, candidates: Collection[str] = ()) -> Description:
-    """Its name and its parameters. For C++, those are the parameters among `candidates`."""
+    """Find a generator's name and its parameters. For C++, those are the parameters among `candidates`."""
     return python.describe(generator) if generator.is_python else cpp.describe(generator, candidates)
 
 

@@ -31,7 +31,10 @@ class _EditedError(Exception):
 
 
 def describe(generator: Generator, candidates: Collection[str]) -> Description:
-    """A C++ generator cannot list its parameters, but it does reject the first name that is none."""
+    """Find the generator's name, and which of `candidates` are its parameters.
+
+    A C++ generator cannot list its parameters, but it does reject the first name that is none.
+    """
     program, name, _ = _built(generator)
 
     def probe(candidate: str, folder: Path) -> None:
@@ -48,7 +51,7 @@ def describe(generator: Generator, candidates: Collection[str]) -> Description:
 
 
 def run(generator: Generator, arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Completed:
-    """Run it with Halide's own command line."""
+    """Run the generator, with these arguments of Halide's own command line."""
     for key, value in generator.params.items():
         if not value or "=" in value:
             raise UsageError(f"Halide cannot give a C++ generator's '{key}' a value that is empty or holds '='.")

@@ -13,6 +13,8 @@ SUFFIXES = (".py", *CPP_SUFFIXES)
 
 @dataclass(frozen=True)
 class Generator:
+    """A Halide generator in a Python or C++ file, with its parameters and all else that it needs to run."""
+
     path: Path  # absolute
     name: str | None = None  # needed where the file holds several
     params: Mapping[str, str] = field(default_factory=dict)
@@ -27,6 +29,7 @@ class Generator:
 
     @property
     def is_autoscheduled(self) -> bool:
+        """Whether its parameters name an autoscheduler."""
         return "autoscheduler" in self.params
 
     def with_plan(self, plan: Sequence[str]) -> Self:
@@ -38,6 +41,8 @@ class Generator:
 
 @dataclass(frozen=True)
 class Description:
+    """A generator's name, and the parameters that it takes."""
+
     name: str
     parameters: Mapping[str, Any]  # with their defaults, which are None for C++
 
@@ -52,6 +57,8 @@ class Identity:
 
 @dataclass(frozen=True)
 class Generated:
+    """A compiled generator: the folder that holds Halide's outputs, and what Halide warned of."""
+
     folder: Path  # in the cache, with Halide's outputs
     identity: Identity
     warnings: Sequence[str]  # Halide's

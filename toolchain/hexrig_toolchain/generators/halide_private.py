@@ -17,7 +17,7 @@ def registered_generators() -> list[type]:
 
 
 def registered_name(generator: type) -> str:
-    """Its name, without the module's, which Halide adds to a generator that has no explicit one."""
+    """A generator's name, without the module's, which Halide adds to a generator that has no explicit one."""
     return str(getattr(generator, "_halide_registered_name", "")).rpartition(".")[2]
 
 

@@ -18,12 +18,15 @@ _LONGEST_WARNING = 500
 
 
 def warnings_in(output: str) -> list[str]:
-    """Each warning once."""
+    """List the warnings in Halide's output, each of them once."""
     return list(dict.fromkeys(text.strip()[:_LONGEST_WARNING] for text in _WARNING.findall(output)))
 
 
 def check_features(target: Target, done: Completed) -> None:
-    """Only Halide knows its features, and it lists them when it meets one that is none."""
+    """Raise a UsageError if Halide failed on an unknown target feature.
+
+    Only Halide knows its features, and it lists them when it meets one that is none.
+    """
     if listed := re.search(r"Did not understand Halide target.*Features are:(.*?)\.", done.output, re.DOTALL):
         known = re.findall(r"\w+", listed[1])
         for feature in sorted(target.features.difference(known, re.findall(r"tune_\w+", done.output))):

@@ -15,7 +15,7 @@ from hexrig_toolchain.processes import Completed
 
 
 def describe(generator: Generator) -> Description:
-    """Load its file, and read its name and parameters."""
+    """Load the generator's file, and read its name and its parameters."""
     with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
         done = run(generator, [], Path(scratch), {})
         if done.status or not (reply := _reply(Path(scratch))):
@@ -24,7 +24,7 @@ def describe(generator: Generator) -> Description:
 
 
 def run(generator: Generator, arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Completed:
-    """Run it with Halide's own command line. With no arguments, it is only loaded."""
+    """Run the generator, with these arguments of Halide's own command line. With none, it is only loaded."""
     if forking.CHILD_MARK in os.environ:
         raise UsageError(
             f'{generator.path.name} starts a build when it is imported. Put that under `if __name__ == "__main__":`.'

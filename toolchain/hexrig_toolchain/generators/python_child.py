@@ -23,7 +23,7 @@ __all__ = ["forking", "main"]
 def main(
     path: str, name: str | None, params: dict[str, str], values: bytes, arguments: Sequence[str], folder: Path
 ) -> int:
-    """Returns the process's exit status."""
+    """Load a generator, run it if there are `arguments`, and return the process's exit status."""
     reply: dict[str, Any]
     try:
         with without_stale_bytecode():

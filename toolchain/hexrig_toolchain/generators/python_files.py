@@ -24,7 +24,10 @@ imported_files: dict[Path, list[str]] = {}
 
 @contextmanager
 def without_stale_bytecode() -> Iterator[None]:
-    """Python trusts a .pyc whose source has the same size and second, which a quick edit can keep."""
+    """Keep the block's imports from using an outdated .pyc file.
+
+    Python trusts one whose source has the same size and second, which a quick edit can keep.
+    """
     loader = importlib.machinery.SourceFileLoader
     usual = loader.get_code
 
@@ -38,7 +41,7 @@ def without_stale_bytecode() -> Iterator[None]:
 
 
 def import_root(path: Path) -> tuple[Path, str]:
-    """The folder that must be on sys.path, and the module's name from there."""
+    """Return the folder that must be on sys.path to import a file, and the module's name from there."""
     folder, names = path.parent, [] if path.stem == "__init__" else [path.stem]
     while (folder / "__init__.py").is_file() and folder.name.isidentifier():
         folder, names = folder.parent, [folder.name, *names]
@@ -126,5 +129,8 @@ def _forget_loaded() -> None:
 
 
 def defining_module(generator: type) -> str:
-    """`@hl.generator` returns a subclass that claims to come from elsewhere."""
+    """Find the module in which a generator was written.
+
+    `@hl.generator` returns a subclass that claims to come from elsewhere.
+    """
     return next(c.__module__ for c in generator.__mro__ if c.__module__.split(".")[0] not in ("halide", "abc"))

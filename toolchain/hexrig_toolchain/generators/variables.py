@@ -26,7 +26,7 @@ _ABSENT = object()
 
 
 def capture(roots: Iterable[object]) -> bytes:
-    """The present values of the user's variables that these generator classes and functions can reach."""
+    """Save the present values of the user's variables that these generator classes and functions can reach."""
     walk = _Walk()
     walk.run(roots)
     return pickle.dumps((walk.globals_used, walk.attributes_used, walk.values)) if walk.values else b""

@@ -20,7 +20,9 @@ CHANNELS_LAST = (0, 2, 3, 1)
 
 @dataclass(frozen=True)
 class Tensor:
-    """In a float graph, `quantization` is what a QDQ model prescribes.
+    """The shape and the quantisation of one array that passes between layers.
+
+    In a float graph, `quantization` is what a QDQ model prescribes.
 
     In a quantised graph it says how the tensor is stored, and a tensor that has none is float32.
     """
@@ -60,7 +62,10 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Layers come in an order in which they can run. Inputs and outputs map buffer names to tensor names."""
+    """A network, as layers over named tensors.
+
+    Layers come in an order in which they can run. Inputs and outputs map buffer names to tensor names.
+    """
 
     inputs: Mapping[str, str]
     outputs: Mapping[str, str]

@@ -44,7 +44,7 @@ class Operator:
         raise self.lacks("integer reference", "integer_reference")
 
     def extra_rounding(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array | None:
-        """Where the float kernel's rounding follows larger values than the reference sums, the size of those."""
+        """Return the size of the values by which the float kernel rounds, if they exceed what the reference sums."""
         return None
 
     # Lowerings.

@@ -9,7 +9,7 @@ from hexrig import Array
 
 @dataclass(frozen=True)
 class Quantization:
-    """The integer q stands for (q - zero) * scale."""
+    """How a tensor's integers stand for real numbers. The integer q stands for (q - zero) * scale."""
 
     scale: float
     zero: int

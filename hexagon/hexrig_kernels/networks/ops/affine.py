@@ -18,7 +18,7 @@ from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
 
 @dataclass(frozen=True)
 class Affine(Arithmetic):
-    """input * weights + bias. All three have one rank, and they broadcast."""
+    """Computes input * weights + bias. All three have one rank, and they broadcast."""
 
     def constants(self, layer: Layer) -> list[Array]:
         return [layer.weights, layer.bias]

@@ -15,7 +15,7 @@ from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
 
 @dataclass(frozen=True)
 class Clip(Map):
-    """Does nothing but the layer's clamp. In int8 it also changes a tensor's quantisation."""
+    """Keeps values between the layer's `low` and `high`. In int8 it also changes a tensor's quantisation."""
 
     def apply(self, x: Array) -> Array:
         return x

@@ -66,7 +66,7 @@ def joined_in_place(graph: Graph, tensor: str) -> Layer | None:
 
 
 class Join(Kernel, frozen=True):
-    """Every buffer is a list of rows, and the output's rows are the inputs', end to end."""
+    """The kernel of a Concat. Every buffer is a list of rows, and the output's rows are the inputs', end to end."""
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
         column, row = output.variables()

@@ -42,7 +42,10 @@ from hexrig_kernels.window import Axis, Window
 
 @dataclass(frozen=True)
 class Conv(weighted.Weighted):
-    """NCHW, with weights (O, I / groups, H, W) and bias (O). A second input is added before the clamp."""
+    """A two-dimensional convolution.
+
+    NCHW, with weights (O, I / groups, H, W) and bias (O). A second input is added before the clamp.
+    """
 
     window: Window
     groups: int = 1

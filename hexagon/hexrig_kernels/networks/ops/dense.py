@@ -25,7 +25,7 @@ _MOST_SCORE_DEPTH = 50_000
 
 @dataclass(frozen=True)
 class Dense(weighted.Weighted):
-    """Along the last axis, with weights (O, I) and bias (O)."""
+    """A fully connected layer along the last axis, with weights (O, I) and bias (O)."""
 
     channel_axis = -1
 

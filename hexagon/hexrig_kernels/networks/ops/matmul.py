@@ -68,7 +68,7 @@ def _factors(inputs: Sequence[Operand], at: Sequence[hl.Var]) -> tuple[hl.Expr, 
 
 
 class FloatMatMul(Kernel, frozen=True):
-    """Takes the two factors."""
+    """The kernel that multiplies two float32 matrices."""
 
     low: float
     high: float
@@ -81,7 +81,10 @@ class FloatMatMul(Kernel, frozen=True):
 
 
 class FixedMatMul(Kernel, frozen=True):
-    """Takes the factors, then their two zero points and the `half`, `shift` and `multiplier` of a `Rescale`."""
+    """The kernel that multiplies two quantised matrices.
+
+    It takes the factors, then their two zero points and the `half`, `shift` and `multiplier` of a `Rescale`.
+    """
 
     result: OutputRange
 

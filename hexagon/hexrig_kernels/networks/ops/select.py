@@ -18,7 +18,10 @@ from hexrig_kernels.networks.ops.shared.onnx_node import Node, UnsupportedError,
 
 @dataclass(frozen=True)
 class Select(Move):
-    """Along each axis, output i is input start + i * stride. `outside` says what lies past the ends."""
+    """Slices or pads a tensor.
+
+    Along each axis, output i is input start + i * stride. `outside` says what lies past the ends.
+    """
 
     starts: tuple[int, ...]
     strides: tuple[int, ...]
@@ -55,7 +58,7 @@ class Select(Move):
 
 
 class Pick(Kernel, frozen=True):
-    """Does a `Select` whose axes are in Halide's order, and whose `fill` is in the operand's own type."""
+    """The kernel of a `Select`, whose axes are here in Halide's order, and whose `fill` has the operand's type."""
 
     select: Select
 

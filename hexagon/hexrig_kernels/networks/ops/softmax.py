@@ -92,14 +92,17 @@ def _rounded(values: Array, bits: int) -> Array:
 
 
 class FloatSoftmax(Kernel, frozen=True):
-    """Works along the middle of three dimensions."""
+    """The kernel of a float32 Softmax, along the middle of three dimensions."""
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
         _define(inputs[0], output, machine, lambda gap: hl.exp(-gap), lambda total: 1 / hl.f32(total), operator.mul)
 
 
 class FixedSoftmax(Kernel, frozen=True):
-    """Takes bytes or floats, tables of powers, and for bytes out a multiplier and a zero point."""
+    """The kernel of a Softmax in an int8 network.
+
+    It takes bytes or floats, tables of powers, and for bytes out a multiplier and a zero point.
+    """
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
         source, table = inputs[0], inputs[1].func

@@ -14,7 +14,10 @@ _FINEST = Quantization(2.0**-64, 0)
 
 
 def quantize(graph: Graph, statistics: Callable[[str], Statistics]) -> Graph:
-    """`statistics` says what a tensor held in calibration. It is only asked about what the model leaves open."""
+    """Turn a float graph into an int8 one.
+
+    `statistics` says what a tensor held in calibration. It is only asked about what the model leaves open.
+    """
     wanted, floats = _wanted_quantizations(graph, statistics), _float_results(graph)
     builder = Builder(dict(graph.tensors))
     result = Graph(graph.inputs, graph.outputs, builder.tensors, builder.layers, quantized=True)

@@ -40,7 +40,10 @@ class Offer(paramiko.PKey):
 
 
 class Keys:
-    """`ask` prompts for a passphrase, and `note` is told why a key is of no use."""
+    """Finds the keys that can be offered to one host.
+
+    `ask` prompts for a passphrase, and `note` is told why a key is of no use.
+    """
 
     def __init__(self, host: Host, ask: Callable[[str], str | None], note: Callable[[str], object]) -> None:
         self._settings, self._ask, self._note = host.settings, ask, note

@@ -22,7 +22,10 @@ _METHODS = {
 
 
 class Login:
-    """It remembers what was typed and which keys were refused, so that a new connection repeats neither."""
+    """Logs in to one host.
+
+    It remembers what was typed and which keys were refused, so that a new connection repeats neither.
+    """
 
     def __init__(self, host: Host) -> None:
         self.host = host

@@ -27,7 +27,7 @@ _IRRELEVANT = re.compile(
 
 
 class Settings:
-    """`options` are words for ssh's command line, which win over its files."""
+    """One host's settings, as ssh sees them. `options` are words for ssh's command line, which win over its files."""
 
     def __init__(self, alias: str, options: Sequence[str]) -> None:
         self.alias = alias

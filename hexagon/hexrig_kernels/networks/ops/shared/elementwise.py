@@ -25,7 +25,7 @@ _LARGEST_MULTIPLIER = 2.0**12
 
 @dataclass(frozen=True)
 class Elementwise(Operator):
-    """Gives its float reference and its float lowering from one formula in NumPy and one in Halide."""
+    """An operator that works value by value, given by one formula in NumPy and the same one in Halide."""
 
     takes_clamp = True
 
@@ -118,7 +118,9 @@ class Map(Elementwise):
 
 @dataclass(frozen=True)
 class Arithmetic(Elementwise):
-    """In int8 the result is clamp((total + offset) >> shift), where the total is a sum of products with multipliers.
+    """An operator that combines several operands value by value, with integer arithmetic in int8.
+
+    The result is then clamp((total + offset) >> shift), where the total is made of products with multipliers.
 
     `integer_total` and `total_expression` get the operands as they are stored, the operands less their zero points,
     and the multipliers.
@@ -163,7 +165,10 @@ class Arithmetic(Elementwise):
 
 
 class FixedArithmetic(Kernel, frozen=True):
-    """Takes an `Arithmetic` operator's operands, its multipliers, its offsets and its other numbers."""
+    """The int8 kernel of an `Arithmetic` operator.
+
+    It takes the operands, the multipliers, the offsets and the other numbers.
+    """
 
     operator: str
     broadcasts: bool  # whether the multipliers and the offsets do, as operands

@@ -105,7 +105,7 @@ class Reader:
 
 
 def reader(read: Callable[[Node], str], *free: str, **limited: Collection[Any]) -> Reader:
-    """`read` adds a node's layers and returns the result.
+    """Say how an ONNX operator is read: `read` adds a node's layers and returns the result.
 
     `free` names the attributes that may have any value, and `limited` gives the values that others may have. A node
     with any other attribute is refused.

@@ -60,7 +60,7 @@ class Pool(Operator):
 
 
 class FloatPool(Kernel, frozen=True):
-    """Does a `Pool` on (channel, x, y, batch)."""
+    """The float32 kernel of a `Pool`, on (channel, x, y, batch)."""
 
     operator: str
 

@@ -26,7 +26,10 @@ _SMALLEST_MULTIPLIER = 2.0**-22
 
 @dataclass(frozen=True)
 class Weighted(Operator):
-    """Once quantised, the weights are int8 with a scale for each row, and the bias is int32 like their sums."""
+    """An operator whose every result is a sum of products with one row of its weights.
+
+    Once quantised, the weights are int8 with a scale for each row, and the bias is int32 like their sums.
+    """
 
     takes_clamp = True
 
