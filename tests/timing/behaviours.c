@@ -49,9 +49,12 @@ KERNEL(word_if_positive) {
     __asm__ volatile("{ p0 = cmp.gt(%1, #0); if (p0.new) r7 = memw(%0+#0) }" : : "r"(data + 1), "r"(size) : "r7", "p0");
 }
 
+// It puts the recording copy of the code beyond the reach of a short jump.
+static volatile char large[16 << 20];
+
 // A jump table, a call through a pointer and a library's division must all be followed.
 KERNEL(branches) {
-    volatile int sum = 1;
+    volatile int sum = 1 + large[size];
     for (int i = 0; i < size; i++) {
         switch (i % 7) {
         case 0: sum += 3; break;

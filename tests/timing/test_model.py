@@ -110,7 +110,9 @@ def test_each_thread_has_scratch_of_its_own(model):
 
 
 def test_every_kind_of_branch_is_followed(model):
-    assert model("branches", 1000).estimate.split.causes["branches"] > 0
+    modelled = model("branches", 1000)
+    assert not modelled.notes  # one would say that the packets differ from the count
+    assert modelled.estimate.split.causes["branches"] > 0
 
 
 def test_the_environment_does_not_matter(model, monkeypatch):

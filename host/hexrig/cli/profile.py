@@ -43,7 +43,7 @@ def command(workload: str, assignments: tuple[str, ...], loops: int, json_file: 
     if result.profile is None:
         sys.exit(1)
     _show_costs("Layer", result.profile.layers, len(result.profile.layers))
-    _show_costs("Func", result.profile.funcs, _MOST_ROWS)
+    _show_costs("Func", sorted(result.profile.funcs, key=_weight, reverse=True), _MOST_ROWS)
     for loop in result.profile.loops[:loops]:
         _show_loop(loop, result.packets or 1)
 
@@ -57,8 +57,7 @@ def _show_costs(title: str, costs: "list[Cost]", most: int) -> None:
     if not costs:
         return
     if len(costs) > most:
-        costs = sorted(costs, key=_weight, reverse=True)
-        costs[most:] = [_merged(costs[most:])]
+        costs = [*costs[:most], _merged(costs[most:])]
     total, largest = sum(map(_weight, costs)), max(map(_weight, costs))
     headings = ["packets", "estimated cycles", "share", *PARTS, "DDR KiB"] if costs[0].estimate else ["time", "share"]
     columns = (Column(heading, justify="right", overflow="fold") for heading in headings)

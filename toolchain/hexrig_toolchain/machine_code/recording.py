@@ -6,7 +6,7 @@ registers, and then each of its packets leaves the registers that were asked for
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hexrig_toolchain import zig
@@ -133,10 +133,21 @@ def _copy(
 def _leading_to(entries: dict[int, int], code: Code) -> bytes:
     """The original code, with a jump to the copy at the start of each block."""
     patched = bytearray(code.contents)
+    spare = _spare_pairs(entries, code)
     for original, copied in entries.items():
-        words = emitting.short_jump(original, copied)
-        if not words and original + 4 not in entries and original + 8 <= code.start + len(patched):
-            words = emitting.jump(original, copied)
-        if words:
-            struct.pack_into(f"<{len(words)}I", patched, original - code.start, *words)
+        jumps = {original: emitting.short_jump(original, copied)}
+        # A block may have room for only one word. Past that one's reach, it goes by way of a long jump nearby.
+        if not jumps[original] and (nearby := next(spare, None)):
+            jumps = {original: emitting.short_jump(original, nearby), nearby: emitting.jump(nearby, copied)}
+        for address, words in jumps.items():
+            if not words:
+                raise UnsupportedError("The program is too large to follow its packets.")
+            struct.pack_into(f"<{len(words)}I", patched, address - code.start, *words)
     return bytes(patched)
+
+
+def _spare_pairs(entries: dict[int, int], code: Code) -> Iterator[int]:
+    """Where two words of the original code are no longer needed."""
+    words = {packet.address + 4 * place for packet in code.packets for place in range(len(packet.words))}
+    spare = words - entries.keys()
+    yield from (address for address in sorted(spare) if address % 8 == 0 and address + 4 in spare)
