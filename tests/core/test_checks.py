@@ -1,6 +1,7 @@
 """No check, no pass: in a run, a suite, a comparison and an export."""
 
 import json
+import textwrap
 
 import numpy as np
 import pytest
@@ -25,9 +26,12 @@ def test_a_fault_of_the_schedule_fails_on_any_target(counted, target):
     assert wrong.expected["output"].tolist() == np.bincount(wrong.inputs["input"].ravel() % 4).tolist()
 
 
-@pytest.mark.parametrize(("name", "size"), [("scheduled", "256x6"), ("sparse", "8")])
-def test_the_plain_schedule_stands_in_for_any_other(generators, name, size):
-    result = hexrig.run(f"{generators}/plain.py:{name}", {"input": f"random:{size}"}, target="host").result
+@pytest.mark.parametrize(
+    ("name", "size", "more"),
+    [("scheduled", "256x6", {}), ("scheduled", "256x6", {"wrapped": True}), ("sparse", "8", {})],
+)
+def test_the_plain_schedule_stands_in_for_any_other(generators, name, size, more):
+    result = hexrig.run(f"{generators}/plain.py:{name}", {"input": f"random:{size}", **more}, target="host").result
     assert (result.status, result.validation.against) == ("passed", "host")
 
 
@@ -102,3 +106,53 @@ def test_no_check_is_recorded_by_the_command(counted, tmp_path):
     done = cli.hexrig("run", counted, "fault=schedule", "--no-check", "--json", tmp_path / "r.json")
     assert (done.returncode, done.stdout.split()[0]) == (0, "UNCHECKED")
     assert json.loads((tmp_path / "r.json").read_text())["runs"][0]["status"] == "unchecked"
+
+
+def test_a_scalar_left_at_zero_cannot_make_a_wrong_schedule_pass(counted):
+    result = hexrig.run(counted, {**DATA, "fault": "weighted"}, target="host").result
+    assert (result.status, "zoom=3" in result.notes[-1]) == ("failed", True)
+
+
+def test_a_race_on_a_cell_that_seldom_changes_fails(counted):
+    result = hexrig.run(counted, {**DATA, "fault": "peak"}, target="host").result
+    assert (result.status, "'output', update 1, race" in result.error) == ("failed", True)
+
+
+@pytest.mark.parametrize("device", ["sim", "sim-board"])
+def test_a_static_variable_that_tasks_share_is_a_race(tmp_path, device):
+    (tmp_path / "row.c").write_text(
+        textwrap.dedent("""
+        #include "HalideRuntime.h"
+        static volatile int kept;
+        int row(halide_buffer_t *out) {
+            kept = out->dim[1].min + 1;
+            for (int x = 0; out->host && x < out->dim[0].extent; x++) ((int *)out->host)[x] = kept;
+            return 0;
+        }""")
+    )
+    (tmp_path / "rows.py").write_text(
+        textwrap.dedent("""
+        import halide as hl
+
+        @hl.generator(name="rows")
+        class Rows:
+            output = hl.OutputBuffer(hl.Int(32), 2)
+
+            def generate(g):
+                x, y = hl.vars("x y")
+                row = hl.Func("row")
+                row.define_extern("row", [], hl.Int(32), 2, hl.NameMangling.C)
+                g.output[x, y] = row[x, y]
+                row.compute_at(g.output.parallel(y), y)
+        """)
+    )
+    result = hexrig.run(tmp_path / "rows.py", {"output": "8x8"}, sources=[tmp_path / "row.c"], device=device).result
+    assert (result.status, "race" in result.error) == ("failed", True)
+
+
+def test_a_workload_that_another_module_makes_is_not_overlooked(generators, tmp_path):
+    (tmp_path / "common.py").write_text(
+        "import hexrig\nmake = lambda file: hexrig.Workload(file, reference=lambda input: input[0, :4])"
+    )
+    (tmp_path / "indirect.py").write_text(f"from common import make\nchecked = make('{generators}/plain.py:counted')")
+    assert hexrig.run(tmp_path / "indirect.py", DATA, target="host").result.status == "failed"

@@ -70,7 +70,7 @@ def test_asynchronous_tasks_run_and_their_packets_count(generators):
     run = hexrig.run(f"{generators}/shapes.py:asynchronous", {"output": "2000x8"})
     assert run.result.status == "passed"
     assert run.result.packets > 2 * 2000 * 8
-    assert any("real threads" in note for note in run.result.notes)
+    assert any("threads passed too" in note for note in run.result.notes)
 
 
 def test_the_simulator_has_vtcm(generators):

@@ -66,6 +66,12 @@ def test_files_that_were_checked_in_are_known_by_their_contents(blur, tmp_path):
     results *= 2
     write_all("hexagon-no_runtime")
     assert len(hexrig.load_results("r.json")) == 2
+    for name in ("Blur.s", "r.md"):
+        before = (tmp_path / name).read_text()
+        (tmp_path / name).write_text(before.replace("\n", " \n", 1))
+        with pytest.raises(hexrig.UsageError, match=f"{name} would be lost"):
+            write_all("host-no_runtime")
+        (tmp_path / name).write_text(before)
     (tmp_path / "README.md").write_text("# My project\n")
     with pytest.raises(hexrig.UsageError, match="would be lost"):
         hexrig.write_report(results, "README.md")

@@ -16,6 +16,7 @@ from hexrig_toolchain.errors import UsageError
 # A file's time is marked in its last tenth of a second, in units that NTFS can hold too.
 _TICK_NANOSECONDS, _STEP_NANOSECONDS = 100_000_000, 100
 _RECOGNISED_BYTES = 1 << 20
+_CHECKSUM = b"hexrig replaces this file only while its checksum is "
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,12 @@ class FileKind:
     """A kind of file that hexrig writes. It replaces only an earlier one of that kind, and never the user's own.
 
     It knows its file by a checksum in the fraction of its modification time, which any edit loses. So does a checkout
-    or a plain copy, after which only the signature can tell.
+    or a plain copy, after which only its contents can tell.
     """
 
     name: str
     signature: bytes | None = None  # a pattern that matches the start of such a file, and of no other
+    comment: bytes | None = None  # such as b"# %s". The file then ends in one with its checksum, which shows an edit.
 
     def check(self, path: Path | str, same_as: bytes | memoryview = b"") -> None:
         """Refuse a path whose file would be lost. Call this before long work, so that the refusal comes early."""
@@ -38,14 +40,26 @@ class FileKind:
             if status.st_mtime_ns == self._marked(status.st_mtime_ns, status.st_size):
                 return
             with path.open("rb") as file:
-                start = file.read(max(_RECOGNISED_BYTES, len(same_as) + 1))
+                start = file.read(-1 if self.comment else max(_RECOGNISED_BYTES, len(same_as) + 1))
         except OSError as error:
             raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
-        if start != same_as and not (self.signature and re.match(self.signature, start)):
+        if start != same_as and not self._is_known(start):
             raise UsageError(
                 f"{path} would be lost: it is no {self.name} that hexrig wrote, or it has changed since. "
                 "Delete it, or write somewhere else."
             )
+
+    def _is_known(self, contents: bytes) -> bool:
+        if self.comment and _CHECKSUM in contents:
+            # A checkout on Windows changes the line ends.
+            text = contents.replace(b"\r\n", b"\n")
+            return text == self._signed(text[: text.rfind(b"\n", 0, -1) + 1])
+        return bool(self.signature and re.match(self.signature, contents))
+
+    def _signed(self, text: bytes) -> bytes:
+        assert self.comment is not None
+        text += b"" if text.endswith(b"\n") else b"\n"
+        return text + self.comment % (_CHECKSUM + b"%08x" % zlib.crc32(text.replace(b"\r\n", b"\n"))) + b"\n"
 
     @contextmanager
     def writing(self, path: Path | str, same_as: bytes | memoryview = b"") -> Iterator[Path]:
@@ -57,6 +71,8 @@ class FileKind:
         with replacing(path) as draft:
             yield draft
             if draft.is_file():
+                if self.comment:
+                    draft.write_bytes(self._signed(draft.read_bytes()))
                 marked = self._marked(time.time_ns() - _TICK_NANOSECONDS, draft.stat().st_size)
                 with suppress(PermissionError):
                     os.utime(draft, ns=(marked, marked))

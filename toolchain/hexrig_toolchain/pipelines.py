@@ -62,8 +62,18 @@ def compile_pipeline(sources: Sources, target: Target, emit: Sequence[str] = ("o
 
 
 def compile_c_files(sources: Sources, target: Target) -> list[Path]:
-    """Compile each C or assembly file that is linked with the pipeline, and return the objects."""
-    return zig.compile_all(sources.c_files, target, [*zig.vector_flags(target), *sources.main.project.flags])
+    """An object for each C or assembly file that is linked with the pipeline."""
+    flags = [*zig.vector_flags(target), *sources.main.project.flags]
+    watched = [*flags, "-include", str(tools.C_FOLDER / "runner" / "watched.h")]
+    return gather(
+        partial(
+            zig.compile_c,
+            path,
+            target,
+            watched if path.suffix == ".c" and tools.C_FOLDER not in path.parents else flags,
+        )
+        for path in sources.c_files
+    )
 
 
 def for_runner(pipeline: Pipeline) -> Pipeline:

@@ -12,7 +12,7 @@ from hexrig.reports.cases import place, ranked_cost
 from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.files import FileKind
 
-TUNED_FILE = FileKind("winner of a search", rb"# .+: .+ on .+, .+\r?\n")
+TUNED_FILE = FileKind("winner of a search", rb"# .+: .+ on .+, .+\r?\n", b"# %s")
 
 
 @dataclass(frozen=True)

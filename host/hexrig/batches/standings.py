@@ -1,12 +1,13 @@
 """A finished search, for a terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from textwrap import shorten
 
 from rich.console import Console
 from rich.text import Text
 
 from hexrig.batches.candidates import Candidate, Tuning, rank
+from hexrig.loading.arguments import spell_values
 from hexrig.reports.cases import failure_text, place, ranked_cost
 from hexrig.reports.terminal import figures_table, styled
 
@@ -22,7 +23,7 @@ def print_tuning(console: Console, tuning: Tuning) -> None:
             for candidate in ranking:
                 cost = candidate.cost
                 ratio = f"{cost.value / against.value:.3f}x" if cost and against and against.value else ""
-                table.add_row(values_text(candidate.values), str(cost), ratio)
+                table.add_row(spell_values(candidate.values), str(cost), ratio)
             console.print(table)
             console.print()
         _print_losers(console, [candidate for candidate in candidates if not candidate.cost])
@@ -33,7 +34,7 @@ def print_tuning(console: Console, tuning: Tuning) -> None:
     if tuning.best is None:
         console.print("No candidate passed its check, so there is no winner.", style="bold red")
         return
-    console.print(f"Winner: {values_text(tuning.best.values)}, {tuning.best.cost}.", style="bold", soft_wrap=True)
+    console.print(f"Winner: {spell_values(tuning.best.values)}, {tuning.best.cost}.", style="bold", soft_wrap=True)
     if usual and (cheapest := tuning.ranking[0].cost) and usual < cheapest:
         console.print(f"The defaults cost less than any candidate: {usual}.", style="yellow")
     if estimate := tuning.best.result.estimate:
@@ -46,12 +47,7 @@ def _print_losers(console: Console, losers: Sequence[Candidate]) -> None:
     for candidate in losers[:_BEST_SHOWN]:
         result = candidate.result
         reason = " ".join(failure_text(result).split())
-        line = Text.assemble(styled(result.status), f"  {values_text(candidate.values)}: {shorten(reason, 400)}")
+        line = Text.assemble(styled(result.status), f"  {spell_values(candidate.values)}: {shorten(reason, 400)}")
         console.print(line, soft_wrap=True)
     if len(losers) > _BEST_SHOWN:
         console.print(f"{len(losers) - _BEST_SHOWN} more cannot win. --json keeps every reason.")
-
-
-def values_text(values: Mapping[str, str]) -> str:
-    """Spell parameter values as NAME=VALUE words."""
-    return " ".join(f"{name}={value}" for name, value in values.items())

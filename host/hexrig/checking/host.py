@@ -32,6 +32,8 @@ class HostBuild:
         self._sources, self._target = replace(sources, exported_as=None), host_counterpart(target)
         # Storing a Func over the whole image may need bounds that Halide lacks, or too much memory; inlining cannot.
         self._plans = [["plain"], ["plain", "inline"]]
+        if sources.main.is_python:
+            self._plans.append(["plain", "loops"])
         if sources.main.is_autoscheduled:
             # Its own schedule may store nothing, and inlining a chain of stencils takes exponential time.
             self._plans.insert(0, ["plain", "root *"])

@@ -140,7 +140,8 @@ def _are_residues(suspects: _Suspects, expected: Array, relative: float) -> Arra
     """Marks where each side holds its own precision's residue of a true zero, with larger values along some axis."""
     low, high = _RESIDUE_RATIOS
     marked: Array = (suspects.errors / low > suspects.sizes) & (suspects.errors / high < suspects.sizes)
-    places, needed = suspects.places[marked], suspects.errors[marked] / _inherited(relative)
+    places = suspects.places[marked]
+    needed = np.maximum(suspects.errors[marked] / _inherited(relative), suspects.sizes[marked] / _FLOAT64_NOISE)
     beside = np.zeros(len(places), bool)
     for axis in np.argsort(expected.shape).tolist():
         beside[~beside] = _has_neighbour(places[~beside], needed[~beside], expected, axis)

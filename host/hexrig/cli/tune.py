@@ -56,10 +56,10 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
     from hexrig.batches.candidates import TUNED_FILE
     from hexrig.batches.job import Job
     from hexrig.batches.space import split_assignments
-    from hexrig.batches.standings import print_tuning, values_text
+    from hexrig.batches.standings import print_tuning
     from hexrig.batches.tuning import tune
     from hexrig.formats.history import record
-    from hexrig.loading.arguments import parse_assignments
+    from hexrig.loading.arguments import parse_assignments, spell_values
     from hexrig.loading.catalog import split_name
     from hexrig.reports.terminal import plain_console
 
@@ -69,7 +69,7 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
     def on_candidate(state: "Tuning", job: "Job", outcome: "Outcome") -> None:
         best = state.best
         total = state.planned if state.confirmed is None else len(state.candidates) + len(state.ranking[: given["top"]])
-        status = f"best so far: {values_text(best.values)}, {best.cost}" if best else ""
+        status = f"best so far: {spell_values(best.values)}, {best.cost}" if best else ""
         watcher.finished(job, outcome, total, lambda: state.results, status)
 
     fixed, space = split_assignments(parse_assignments(assignments))

@@ -9,7 +9,7 @@ from hexrig.devices.device import Device, open_device
 from hexrig.doctor.checks import Check, Examination
 from hexrig.doctor.report import compose_report, try_variants
 from hexrig_toolchain.errors import HexrigError, UsageError
-from hexrig_toolchain.files import replacing
+from hexrig_toolchain.files import FileKind
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
@@ -28,7 +28,7 @@ def diagnose(
     Target.parse(target)
     with ExitStack() as stack:
         # A file that cannot be written is refused before the checks take their time.
-        draft = stack.enter_context(replacing(report)) if report else None
+        draft = stack.enter_context(FileKind("doctor's report").writing(report)) if report else None
         examination = None
         if isinstance(device, Device):
             checks, examination = [], Examination(device, target)

@@ -28,12 +28,12 @@ from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
 # Exported files are often checked in, which loses their times. So each kind is also known by its contents.
 _KINDS = {
-    ".h": FileKind("header", rb"(?s).*(?:HALIDE_FUNCTION_ATTRS|HALIDE_HALIDERUNTIMEHEXAGONHOST_H|#ifndef HEXRIG_)"),
-    ".s": FileKind("assembly listing", rb'(?s).{0,2000}\.file\s+"force_include_types\.cpp"'),
+    ".h": FileKind("header", comment=b"/* %s */"),
+    ".s": FileKind("assembly listing", comment=b"/* %s */"),
     ".a": FileKind("library", rb"(?s)!<arch>\n.*_argv\0.*_metadata\0"),
     ".so": FileKind("library", rb"(?s)\x7fELF.*hexrig_"),
-    ".cmake": FileKind("CMake package", rb"# Written by `hexrig build`"),
-    ".md": FileKind("README", rb"<!-- Written by `hexrig build`"),
+    ".cmake": FileKind("CMake package", comment=b"# %s"),
+    ".md": FileKind("README", comment=b"<!-- %s -->"),
 }
 _ASSET = FileKind("asset")
 

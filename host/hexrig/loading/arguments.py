@@ -122,6 +122,11 @@ def as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
 
 
+def spell_values(values: Arguments) -> str:
+    """As NAME=VALUE words."""
+    return " ".join(f"{name}={as_text(value)}" for name, value in values.items())
+
+
 def for_record(value: object) -> Value:
     """Return a value in the form that a result stores, so that `8` typed and `8` passed are one case."""
     if isinstance(value, np.generic):

@@ -16,6 +16,7 @@ from hexrig_toolchain import generators
 from hexrig_toolchain.errors import BuildError, HexrigError, UsageError, suggest
 from hexrig_toolchain.generators import python_files
 from hexrig_toolchain.generators.halide_private import registered_name
+from hexrig_toolchain.generators.python import uses_hexrig
 
 WorkloadFunction = Callable[..., Workload]
 # A shipped name, a file with an optional ":name", a `@hl.generator` class, a Workload or a function that makes one.
@@ -90,7 +91,7 @@ def find(source: WorkloadSource) -> Found:
 
 def _declared_in(path: Path, name: str | None) -> Workload | WorkloadFunction | None:
     # A plain generator is only ever run by the child process, where it can do no harm.
-    if not _IMPORTS_HEXRIG.search(path.read_bytes()):
+    if not _IMPORTS_HEXRIG.search(path.read_bytes()) and not uses_hexrig(generators.Generator(path, name)):
         return None
     with users_code(f"Loading {path.name}", BuildError):
         members = vars(python_files.load_file(path))

@@ -11,10 +11,8 @@ from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.files import FileKind
 
 _FORMS = {".html": to_html, ".htm": to_html, ".md": to_markdown, ".csv": to_csv}
-_REPORT = FileKind(
-    "report",
-    rb"(?s)<!doctype html>.{0,500}<title>hexrig report<|\s*# hexrig report\r?\n|workload,params,device,target,",
-)
+_REPORT = FileKind("report", rb"(?s)<!doctype html>.{0,500}<title>hexrig report<|workload,params,device,target,")
+_MARKDOWN_REPORT = FileKind("report", rb"\s*# hexrig report\r?\n", b"<!-- %s -->")
 
 
 def write_report(results: Sequence[Result], path: Path | str, *, baseline: Sequence[Result] | None = None) -> None:
@@ -25,4 +23,4 @@ def write_report(results: Sequence[Result], path: Path | str, *, baseline: Seque
         raise UsageError(f"Cannot tell the form of report from the name '{path}'. End it in .html, .md or .csv.")
     if not results:
         raise UsageError("There are no runs to report.")
-    _REPORT.write(path, form(tabulate(results, baseline)).encode())
+    (_MARKDOWN_REPORT if form is to_markdown else _REPORT).write(path, form(tabulate(results, baseline)).encode())

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from hexrig.devices.runner import Runner
 from hexrig.protocol.report import Report
+from hexrig.runs.shared_cells import updates_a_shared_cell
+from hexrig_toolchain.generators.python_files import belongs_to_user
 from hexrig_toolchain.linking.symbols import Symbols
 from hexrig_toolchain.pipelines import FUNCTION, compile_pipeline
 
@@ -14,6 +16,7 @@ _SYNCHRONISES = re.compile(r"\batomic [({]|\bhalide_(?:mutex|memoization|profile
 _SYNCHRONISES_IN_C = re.compile(rb"atomic|mutex|__sync_", re.IGNORECASE)
 _FUNCTION_START = re.compile(r"^(?:\w+ )*func (\S+) ", re.MULTILINE)
 _FUNCTION_USE = re.compile(r"::([\w.$]+)")
+_PARALLEL_UPDATE = re.compile(rb"_par_for_\w+_s[1-9]\d*_")
 _LOOP = re.compile(r".*_par_for_(\w+?)_s(\d+)_(\w+?)(?:_rebased)?")
 
 
@@ -42,6 +45,11 @@ def sharing_in(reports: Sequence[Report], runner: Runner) -> Sharing:
         bodies = _function_bodies(runner)
         racing = [loop for loop in loops if not _synchronises(loop, bodies)]
     synchronised = len(racing) < len(loops)
+    if reports and not racing and _may_reduce_in_parallel(runner):
+        bodies = _function_bodies(runner)
+        racing = [
+            name for name, body in bodies.items() if updates_a_shared_cell(body) and not _synchronises(name, bodies)
+        ]
     # Offloaded code is not in that account, so the simulated firmware looks for atomic instructions in it.
     for report in reports:
         if report.rows("offloaded_race"):
@@ -50,8 +58,14 @@ def sharing_in(reports: Sequence[Report], runner: Runner) -> Sharing:
     return Sharing(sorted(set(map(_describe, racing))), synchronised)
 
 
+def _may_reduce_in_parallel(runner: Runner) -> bool:
+    """Whether the user's own generator has an update with a parallel loop. Lowering it again takes time."""
+    own = belongs_to_user(str(runner.sources.main.path))
+    return own and any(_PARALLEL_UPDATE.search(path.read_bytes()) for path in runner.pipeline.objects)
+
+
 def _function_bodies(runner: Runner) -> dict[str, str]:
-    objects = compile_pipeline(runner.sources, runner.target, emit=("object", "stmt")).objects
+    objects = compile_pipeline(runner.sources, runner.target, emit=("stmt",)).objects
     text = "\n".join(path.with_suffix(".stmt").read_text() for path in objects[: 1 + len(runner.sources.parts)])
     _, *parts = _FUNCTION_START.split(text)
     return {_as_symbol(name): body for name, body in zip(parts[::2], parts[1::2], strict=True)}

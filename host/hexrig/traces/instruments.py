@@ -47,7 +47,7 @@ class Tracer:
                 self.notes.append(f"{reason} So it was computed at the root.")
             else:  # as where it uses a Func that is computed inside a loop
                 self.notes.append(f"{reason} This schedule cannot store it, so a plain, serial one ran instead.")
-                schedule.append("plain")
+                schedule += ["plain", "loops"]
 
         def tracing(funcs: Collection[str]) -> Generator:
             return generator.with_plan(
@@ -72,7 +72,7 @@ def witnesses(sources: Sources, target: Target, host: Target, names: Collection[
     A plain schedule stores them all, and only where they are needed.
     """
     stores = _instructions("stores", names)
-    plain = ["plain", *_instructions("root", names), *stores]
+    plain = ["plain", "loops", *_instructions("root", names), *stores]
     ways = [
         (plain, ""),
         (stores, "The host ran its own schedule, which may not store every Func."),

@@ -21,6 +21,13 @@ class Counted:
         g.output.bound(x, 0, 4)
         if g.fault == "schedule":
             g.output.update().allow_race_conditions().vectorize(r.x, 32)
+        if g.fault == "weighted":
+            g.output[hl.i32(g.input[r.x, r.y]) % 4] += 1
+            g.output.update(1).allow_race_conditions().vectorize(r.x, 32)
+            g.output[x] *= hl.i32(g.zoom)
+        if g.fault == "peak":
+            g.output[0] = hl.max(g.output[0], hl.min(hl.i32(g.input[r.x, r.y]) * 1000, 5000))
+            g.output.update(1).allow_race_conditions().parallel(r.y)
         if g.fault == "cpu_typo" and g.target().arch != hl.TargetArch.Hexagon:
             g.output.vectorise(x)
         if g.fault == "warning":
@@ -35,6 +42,7 @@ class Counted:
 class Scheduled:
     """It uses the directives that a plain schedule must be able to leave out."""
 
+    wrapped = hl.GeneratorParam(False)
     input = hl.InputBuffer(hl.UInt(8), 2)
     output = hl.OutputBuffer(hl.UInt(32), 1)
 
@@ -48,6 +56,8 @@ class Scheduled:
         outer, part = hl.RVar("outer"), hl.RVar("part")
         partial = total.update().split(r.x, outer, part, 32).rfactor(part, lane)
         partial.compute_at(total, y).update().unroll(lane, 2)
+        if g.wrapped:
+            wide.in_(partial).compute_at(partial, lane)
         total.compute_at(g.output, inner)
         g.output.split(y, y, inner, 2).parallel(y).specialize(g.input.height() > 100).unroll(inner)
 

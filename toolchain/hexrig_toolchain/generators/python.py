@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,14 @@ def describe(generator: Generator) -> Description:
         if done.status or not (reply := _reply(Path(scratch))):
             raise messages.failure(generator, None, done)
     return Description(reply["name"], reply["parameters"])
+
+
+def uses_hexrig(generator: Generator) -> bool:
+    """Whether loading its file imports hexrig, if only through another module. The file may then hold a workload."""
+    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
+        with suppress(UsageError):
+            run(generator, [], Path(scratch), {})
+        return bool(_reply(Path(scratch)).get("uses_hexrig"))
 
 
 def run(generator: Generator, arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Completed:

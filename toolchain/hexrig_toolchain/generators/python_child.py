@@ -42,6 +42,7 @@ def main(
     except BaseException as error:
         _print_users_traceback(error)
         return 1
+    reply["uses_hexrig"] = "hexrig" in sys.modules
     (folder / "reply.json").write_text(json.dumps(reply))
     return 0
 

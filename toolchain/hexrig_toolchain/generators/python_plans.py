@@ -14,10 +14,11 @@ from hexrig_toolchain.generators.python_files import users_files
 
 # `bound` and the layout of storage stay, since an extern stage may rely on them.
 _DIRECTIVES = """align_bounds align_extent allow_race_conditions always_partition always_partition_all async_ atomic
-    bound_extent bound_storage compute_with debug_to_file fold_storage fuse gpu gpu_blocks gpu_lanes gpu_single_thread
+    bound_extent bound_storage compute_with debug_to_file fold_storage gpu gpu_blocks gpu_lanes gpu_single_thread
     gpu_threads gpu_tile hexagon hoist_storage hoist_storage_root memoize never_partition never_partition_all parallel
-    partition prefetch rename reorder ring_buffer serial specialize specialize_fail split store_at store_in store_root
-    tile trace_loads trace_realizations trace_stores unroll unscheduled vectorize"""
+    partition prefetch ring_buffer serial specialize specialize_fail store_at store_in store_root trace_loads
+    trace_realizations trace_stores unroll unscheduled vectorize"""
+_LOOP_DIRECTIVES = ["fuse", "rename", "reorder", "split", "tile"]
 _CONSTRAINTS = (
     "min_constraint",
     "extent_constraint",
@@ -47,8 +48,10 @@ def follow(folder: Path) -> Callable[[Any, list[Any]], None]:
     if "plain" in plan:
         _ignore(_DIRECTIVES.split() + (["compute_root"] if "inline" in plan else []))
         hl.Func.compute_at = lambda self, *_, **__: self.compute_root()
-        hl.Stage.rfactor = hl.Func.rfactor = _Unused()
         hl.Pipeline.apply_autoscheduler = _Unused()
+    if "plain" in plan and "loops" not in plan:
+        _ignore(_LOOP_DIRECTIVES)
+        hl.Stage.rfactor = hl.Func.rfactor = _Unused()
     if "cpu" in plan:
         _ignore(["hexagon"])
     if pretended := [line.removeprefix("as ") for line in plan if line.startswith("as ")]:

@@ -68,8 +68,18 @@ static int call_on_trial(void **arguments) {
     return take_over_and_call(hexrig_pipeline_argv, arguments, stack_floor);
 }
 
-// Watches the outputs of one call, or stops.
+// The variables of the user's own C, where there are any. See watched.h.
+#define SECTION_END __attribute__((weak, visibility("hidden"))) extern uint8_t
+SECTION_END __start_hexrig_users_bss[], __stop_hexrig_users_bss[], __start_hexrig_users_data[], __stop_hexrig_users_data[];
+
+static void watch_section(uint8_t *start, uint8_t *stop, bool on) {
+    if (trial.order && stop - start > 0) on ? watch(start, stop - start) : unwatch(start);
+}
+
+// Watches the outputs of one call and the user's variables, or stops.
 static void watch_outputs(state *s, bool on) {
+    watch_section(__start_hexrig_users_bss, __stop_hexrig_users_bss, on);
+    watch_section(__start_hexrig_users_data, __stop_hexrig_users_data, on);
     for (int i = 0; trial.order && i < s->work->argument_count; i++) {
         const job_argument *argument = &s->work->arguments[i];
         uint8_t *start = s->bindings[i].buffer.host;
