@@ -62,7 +62,7 @@ def compile_pipeline(sources: Sources, target: Target, emit: Sequence[str] = ("o
 
 
 def compile_c_files(sources: Sources, target: Target) -> list[Path]:
-    """An object for each C or assembly file that is linked with the pipeline."""
+    """Compile each C or assembly file that is linked with the pipeline, and return the objects."""
     flags = [*zig.vector_flags(target), *sources.main.project.flags]
     watched = [*flags, "-include", str(tools.C_FOLDER / "runner" / "watched.h")]
     return gather(

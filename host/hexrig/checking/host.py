@@ -33,7 +33,7 @@ class HostBuild:
         # Storing a Func over the whole image may need bounds that Halide lacks, or too much memory; inlining cannot.
         self._plans = [["plain"], ["plain", "inline"]]
         if sources.main.is_python:
-            self._plans.append(["plain", "loops"])
+            self._plans = [[*plan, *more] for plan in self._plans for more in ([], ["loops"])]
         if sources.main.is_autoscheduled:
             # Its own schedule may store nothing, and inlining a chain of stencils takes exponential time.
             self._plans.insert(0, ["plain", "root *"])

@@ -1,6 +1,6 @@
 """Finds, in Halide's lowered statement, a cell that every task of a parallel loop reads and writes back.
 
-The runner sees a race only where the memory changes. A running maximum over random bytes stops changing in the first task.
+The runner sees a race only where the memory changes. A maximum of random bytes stops changing in the first task.
 """
 
 import re

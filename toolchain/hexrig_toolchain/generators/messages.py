@@ -13,13 +13,16 @@ from hexrig_toolchain.targets import Target
 _NO_FLOATS = re.compile(r"Unsupported HVX type.*float|Unhandled HVX multiply.*float", re.DOTALL)
 _NO_SUCH_PARAMETER = re.compile(r"has no GeneratorParam(?:\(s\))? named: (.+)")
 # Halide's own, whose text may start on the next line, and those of Python's `warnings` module.
-_WARNING = re.compile(r"^(?:Warning(?: at .*?)?:|.*: UserWarning:)\s*(.+)", re.MULTILINE)
+_WARNING = re.compile(r"^(?:Warning(?: at .*?)?:|.*: (?:User|Runtime)Warning:)\s*(.+)", re.MULTILINE)
 _LONGEST_WARNING = 500
+_FLOAT_CONSTANT = "will be interpreted as a float32"
 
 
 def warnings_in(output: str) -> list[str]:
     """List the warnings in Halide's output, each of them once."""
-    return list(dict.fromkeys(text.strip()[:_LONGEST_WARNING] for text in _WARNING.findall(output)))
+    texts = [text.strip()[:_LONGEST_WARNING] for text in _WARNING.findall(output)]
+    # Python's Halide warns of every float constant, and the first makes the point.
+    return list({"float" if _FLOAT_CONSTANT in text else text: text for text in reversed(texts)}.values())[::-1]
 
 
 def check_features(target: Target, done: Completed) -> None:

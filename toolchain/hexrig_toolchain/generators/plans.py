@@ -2,7 +2,7 @@
 
     plain          drop the schedule: each Func that it stores is computed once, serially, where it is needed
     inline         with `plain`, store only what Halide must
-    loops          with `plain`, a Python generator keeps its splits and `rfactor`, whose Funcs it may go on to use
+    loops          with `plain`, a Python generator keeps its splits, which `rfactor` may need
     root NAME      compute that Func at the root, so that it is stored at all; `root *` is every Func
     stores NAME    trace its stores and realizations
     loads NAME     trace its loads

@@ -28,17 +28,6 @@ _CONSTRAINTS = (
 )
 
 
-class _Unused:
-    """Stands for the Func that `rfactor` would have made, and takes any schedule."""
-
-    __iter__ = None
-
-    def _same(self, *_: object, **__: object) -> Self:
-        return self
-
-    __getattr__ = __getitem__ = __call__ = _same
-
-
 def follow(folder: Path) -> Callable[[Any, list[Any]], None]:
     """Prepare Halide for the plan in this folder. The result is to be called with the pipeline and its inputs."""
     plan = set((folder / plans.PLAN).read_text().split("\n"))
@@ -48,10 +37,9 @@ def follow(folder: Path) -> Callable[[Any, list[Any]], None]:
     if "plain" in plan:
         _ignore(_DIRECTIVES.split() + (["compute_root"] if "inline" in plan else []))
         hl.Func.compute_at = lambda self, *_, **__: self.compute_root()
-        hl.Pipeline.apply_autoscheduler = _Unused()
+        hl.Pipeline.apply_autoscheduler = lambda *_, **__: None
     if "plain" in plan and "loops" not in plan:
         _ignore(_LOOP_DIRECTIVES)
-        hl.Stage.rfactor = hl.Func.rfactor = _Unused()
     if "cpu" in plan:
         _ignore(["hexagon"])
     if pretended := [line.removeprefix("as ") for line in plan if line.startswith("as ")]:
