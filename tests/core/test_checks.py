@@ -156,3 +156,12 @@ def test_a_workload_that_another_module_makes_is_not_overlooked(generators, tmp_
     )
     (tmp_path / "indirect.py").write_text(f"from common import make\nchecked = make('{generators}/plain.py:counted')")
     assert hexrig.run(tmp_path / "indirect.py", DATA, target="host").result.status == "failed"
+
+
+def test_rounding_that_moves_an_integer_by_one_passes_and_a_fault_of_that_size_does_not(generators):
+    def run(slip):
+        return hexrig.run(f"{generators}/plain.py:boxed", {"input": "random:4096", "slip": slip}, target="arm").result
+
+    rounded = run(False)
+    assert (rounded.status, rounded.validation.absolute) == ("passed", 1)
+    assert run(True).status == "failed"

@@ -1,6 +1,6 @@
 """A case that is built and has its data and its check, and can be run as often as needed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,7 +15,7 @@ from hexrig.checking.nudges import Nudges
 from hexrig.checking.verdict import Check
 from hexrig.devices.device import Device
 from hexrig.devices.runner import Runner
-from hexrig.loading.arguments import Arguments, spell_values
+from hexrig.loading.arguments import Arguments
 from hexrig.loading.cases import Case, load_case
 from hexrig.loading.catalog import WorkloadSource
 from hexrig.model.layouts import Region
@@ -25,12 +25,12 @@ from hexrig.model.workload import Array
 from hexrig.protocol.job_file import Settings
 from hexrig.runs import provenance
 from hexrig.runs.estimating import core_for
-from hexrig.runs.guesses import other_values, proves_little
 from hexrig.runs.listings import write_listings
 from hexrig.runs.options import Options, settings_for
+from hexrig.runs.second_opinions import allowing_for_rounding, with_other_scalars
 from hexrig.runs.trials import Trial, trials
 from hexrig_toolchain import tools
-from hexrig_toolchain.errors import HexrigError, UsageError
+from hexrig_toolchain.errors import HexrigError
 from hexrig_toolchain.pipelines import Sources
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.targets import Target
@@ -63,8 +63,8 @@ class Prepared:
     runner: Runner
     bound: Bound
     check: Check
+    variant: "Callable[[Case, Arguments, Sequence[str]], Prepared]"  # with more scalars, and more target features
     core: "Core | None" = None  # to estimate on
-    with_scalars: "Callable[[Arguments], Prepared] | None" = None  # the same case with these scalars given
 
     @property
     def notes(self) -> list[str]:
@@ -92,29 +92,14 @@ class Prepared:
             run = self.conclude(trial, self.runner.measure(trial.execution, settings))
             if run.result.status == "failed":
                 run.result.error = "\n".join(filter(None, [run.result.error, trial.if_wrong()]))
-                return run
+                return allowing_for_rounding(self, run, settings)
             passed_too += filter(None, [trial.if_right])
         run.result.notes += passed_too
-        if self.check.expectation and (guessed := other_values(self.case, self.bound)) and proves_little(run.outputs):
-            if (other := self._try_scalars(guessed, settings)).result.status == "failed":
-                return other
-            run.result.notes.append(f"That value proves little, so it was also checked with {spell_values(guessed)}.")
-        if self.core:
+        if self.check.expectation:
+            run = with_other_scalars(self, run, settings)
+        if self.core and run.result.status != "failed":
             self.add_estimate(run.result, settings, self.core)
         return run
-
-    def _try_scalars(self, values: Arguments, settings: Settings) -> Run:
-        assert self.with_scalars is not None
-        try:
-            other = self.with_scalars(values).run(replace(settings, iterations=1))
-        except HexrigError as error:
-            names = ", ".join(f"'{name}'" for name in values)
-            raise UsageError(
-                f"Give {names} a value. With 0 the output is constant, which proves nothing, and with "
-                f"{spell_values(values)} the run fails: {error}"
-            ) from None
-        other.result.notes.append(f"This is with {spell_values(values)}, since 0 gives a constant output.")
-        return other
 
     def add_estimate(self, result: Result, settings: Settings, core: "Core") -> "Modelled":
         """Add to a result an estimate of how long its call would take on this core."""
@@ -209,9 +194,10 @@ def prepare_case(
     )
     check = Check(case.workload, bound.wanted, expectation, options.get("tolerance"), Nudges.of(bound, expect, runner))
 
-    def with_scalars(values: Arguments) -> Prepared:
-        own, usual = (replace(each, bindings={**each.bindings, **values}) for each in (case, standard))
+    def variant(like_this: Case, scalars: Arguments, features: Sequence[str]) -> Prepared:
+        own, usual = (replace(each, bindings={**each.bindings, **scalars}) for each in (like_this, standard))
         plain: Options = {**options, "estimate": False, "core": None, "emit": ()}
-        return prepare_case(own, target, device, plain, standard=usual, like=like)
+        searched = None if standard is case else usual
+        return prepare_case(own, target.with_features(*features), device, plain, standard=searched, like=like)
 
-    return Prepared(case, runner, bound, check, core, with_scalars)
+    return Prepared(case, runner, bound, check, variant, core)

@@ -74,3 +74,21 @@ class Sparse:
         table[x, y] = x ^ y
         g.output[x] = table[x * 100_000, x * 100_000 + 1] + g.input[x]
         table.compute_at(g.output, x)
+
+
+@hl.generator(name="boxed")
+class Boxed:
+    """Unrolled, its float sum is reordered. `slip` is a real fault of the same size."""
+
+    slip = hl.GeneratorParam(False)
+    input = hl.InputBuffer(hl.UInt(8), 1)
+    output = hl.OutputBuffer(hl.UInt(8), 1)
+
+    def generate(g):
+        r = hl.RDom([(0, 9)])
+        mean = hl.Func("mean")
+        mean[x] = 0.0
+        mean[x] += hl.f32(g.input[x + r.x]) * hl.f32(1 / 9)
+        slips = g.slip and g.target().arch == hl.TargetArch.ARM
+        g.output[x] = hl.u8(mean[x]) + hl.u8(x == (5 if slips else -1))
+        mean.compute_at(g.output, x).update().unroll(r.x)

@@ -64,7 +64,9 @@ def run(generator: Generator, arguments: Sequence[str], folder: Path, environmen
 def _built(generator: Generator) -> tuple[Path, str, list[str]]:
     """The program, the generator's name in it, and the user's files that it was compiled from."""
     sources = dict.fromkeys([generator.path, *generator.project.generator_sources])
-    compilations: list[Callable[[], tuple[Path, list[str]]]] = [partial(_object, generator, source) for source in sources]
+    compilations: list[Callable[[], tuple[Path, list[str]]]] = [
+        partial(_object, generator, source) for source in sources
+    ]
     compilations.append(lambda: (_hook(), []))
     objects = gather(compilations)
     codes = [code for code, _ in objects]

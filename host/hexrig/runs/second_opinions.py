@@ -1,0 +1,84 @@
+"""Two verdicts that one more build can overturn: a pass that proves nothing, and a failure that is only rounding."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from hexrig.binding.bind import Bound
+from hexrig.binding.references import members_of
+from hexrig.checking.validation import weakness
+from hexrig.loading.arguments import spell_values
+from hexrig.loading.cases import Case
+from hexrig.model.workload import Array, Tolerance
+from hexrig.protocol.job_file import Settings
+from hexrig.protocol.signature import Kind
+from hexrig_toolchain.errors import HexrigError, UsageError
+
+if TYPE_CHECKING:
+    from hexrig.runs.prepared import Prepared, Run
+
+# Neither neutral, like 1, nor large enough to overflow or to shift everything away.
+_OTHER_VALUE = 3
+
+
+def with_other_scalars(prepared: "Prepared", run: "Run", settings: Settings) -> "Run":
+    """A scalar that nobody gave is 0, which can make every output 0 and so every schedule right. Try another value."""
+    values = _other_values(prepared.case, prepared.bound)
+    if not (values and _proves_little(run.outputs)):
+        return run
+    try:
+        other = prepared.variant(prepared.case, values, ()).run(replace(settings, iterations=1))
+    except HexrigError as error:
+        raise UsageError(
+            f"Give {', '.join(map(repr, values))} a value. With 0 the output is constant, which proves nothing, and "
+            f"with {spell_values(values)} the run fails: {error}"
+        ) from None
+    if other.result.status == "failed":
+        other.result.notes.append(f"This is with {spell_values(values)}, since 0 gives a constant output.")
+        return other
+    run.result.notes.append(f"So it was also checked with {spell_values(values)}.")
+    return run
+
+
+def allowing_for_rounding(prepared: "Prepared", run: "Run", settings: Settings) -> "Run":
+    """A schedule may reorder a float sum, and an integer that is made from it then moves by one.
+
+    That is rounding, and no fault, only if both sides agree exactly once they keep their floats in order.
+    """
+    check, wrong = prepared.check, run.result.validation.mismatches
+    by_one = all(
+        each.largest == 1 and not each.unwritten and run.outputs[each.output].dtype.kind in "iu" for each in wrong
+    )
+    is_default = check.tolerance is None and check.workload.tolerance is None
+    strict = "strict_float" in prepared.runner.target.features
+    if not (wrong and by_one and is_default and run.result.validation.against == "host") or strict:
+        return run
+    try:
+        if prepared.variant(prepared.case, {}, ("strict_float",)).run(replace(settings, iterations=1)).result.error:
+            return run
+    except HexrigError:
+        return run
+    workload = replace(check.workload, tolerance={each.output: Tolerance(1) for each in wrong})
+    again = replace(prepared, check=replace(check, workload=workload)).run(settings)
+    moved = sum(each.count for each in wrong)
+    again.result.notes.append(f"Float rounding moves {moved:,} values by 1. With strict_float, all of them agree.")
+    return again
+
+
+def _other_values(case: Case, bound: Bound) -> dict[str, object]:
+    """Another value, within its range, for each scalar that has none of its own."""
+    scalars = {each.name: each for each in bound.call.signature if each.kind == Kind.SCALAR and not each.is_handle}
+    given = {member for name in (*case.bindings, *case.workload.inputs) for member in members_of(name, scalars)}
+    return {
+        name: True
+        if each.dtype.kind == "b"
+        else min(max(_OTHER_VALUE, limits.get("min", 0)), limits.get("max", _OTHER_VALUE))
+        for name, each in scalars.items()
+        for limits in [each.scalars]
+        if name not in given and "estimate" not in limits and not limits.get("default") and not bound.call.values[name]
+    }
+
+
+def _proves_little(outputs: Mapping[str, Array]) -> bool:
+    """Whether an output is constant, saturated or NaN."""
+    return any(weakness(name, values) or not values.any() for name, values in outputs.items())
