@@ -1,4 +1,4 @@
-"""What a platform measures of one call, and the table of costs that every report draws on.
+"""What a platform measures of one call, and the table of costs by which runs are ranked.
 
 To add a measure, give `Figures` a field. If it is a cost by which runs can be ranked, give `MEASURES` a row too.
 """
