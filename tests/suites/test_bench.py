@@ -133,8 +133,9 @@ def test_simulators_overlap_and_a_timed_run_has_the_processor_alone(workloads, m
         assert len(spans) == len(jobs)
         return {(a[0], b[0]) for a in spans for b in spans if a is not b and a[1] < b[2] and b[1] < a[2]}
 
+    # Unchecked, so that the measured run is each job's only one.
     jobs = [
-        hexrig.Job(workloads / "checked.py", {"label": label}, target=target, iterations=3)
+        hexrig.Job(workloads / "checked.py", {"label": label}, target=target, iterations=3, no_check=True)
         for target in ("hexagon", "host")
         for label in range(4)
     ]
