@@ -165,3 +165,8 @@ def test_rounding_that_moves_an_integer_by_one_passes_and_a_fault_of_that_size_d
     rounded = run(False)
     assert (rounded.status, rounded.validation.absolute) == ("passed", 1)
     assert run(True).status == "failed"
+
+
+def test_an_output_that_is_all_nan_does_not_pass(generators):
+    with pytest.raises(hexrig.UsageError, match="all of 'output' is NaN"):
+        hexrig.run(f"{generators}/plain.py:root", {"input": np.float32([-1, -2])}, target="host")

@@ -25,7 +25,10 @@ def names(folder):
 def test_the_command_prints_the_summary_and_replaces_its_files(tmp_path):
     array = np.arange(6, dtype="i2").reshape(2, 3)
     (tmp_path / "t").write_bytes(run(stores("blur$1", array, [-1, 4])) * 2)
-    (tmp_path / "blur_1.tmp").write_text("earlier")
+    (tmp_path / "blur_1.tmp").write_text("the user's")
+    assert "would be lost" in cli.hexrig("dump", "-i", "t", "-t", "tmp", cwd=tmp_path).stderr
+    (tmp_path / "blur_1.tmp").unlink()
+    hexrig.dump_trace(hexrig.read_trace(tmp_path / "t"), "tmp", tmp_path)
     done = cli.hexrig("dump", "-i", "t", "-t", "tmp", cwd=tmp_path)
     assert done.returncode == 0
     assert "Runs: 2" in done.stdout

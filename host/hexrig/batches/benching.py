@@ -59,10 +59,10 @@ def bench(
     name = ["bench", sorted({str(job.folder) for job in suite}), digest([str(job) for job in suite])]
     with Dispatcher(name, {job.device for job in suite}, **options) as dispatcher:
         for job, outcome in dispatcher.run(_builds_first(suite)):
-            state.outcomes[positions[id(job)].pop(0)] = outcome
             # An error is tried again on resuming, since its cause is what the user stops to mend.
             if outcome.result.status != "error":
                 dispatcher.remember(job, outcome)
+            state.outcomes[positions[id(job)].pop(0)] = outcome
             if on_outcome:
                 on_outcome(state, job, outcome)
         dispatcher.journal.clear()

@@ -24,7 +24,7 @@ def show_result(result: Result) -> None:
 def _rows(result: Result) -> list[tuple[str, str]]:
     rows = [("params", " ".join(f"{name}={value}" for name, value in result.params.items()))] if result.params else []
     if result.packets is not None:
-        limit = f"; the limit is {result.limit:,}" if result.limit else ""
+        limit = f"; the limit of vrmpy or of streaming is {result.limit:,}" if result.limit else ""
         parts = (
             f" ({result.instructions:,} instructions, {result.hvx_instructions:,} HVX)" if result.instructions else ""
         )

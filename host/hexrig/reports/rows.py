@@ -31,7 +31,7 @@ class Row(Struct):
     failure: str
     notes: list[str]
     spread: float | None
-    over_limit: float | None  # packets over the hardware limit
+    over_limit: float | None  # packets over the workload's limit
     ratio: float | None = None  # the cost over the baseline's
     verdict: str | None = None
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from hexrig.binding.bind import Bound
 from hexrig.binding.references import members_of
 from hexrig.checking.validation import weakness
@@ -25,6 +27,7 @@ def with_other_scalars(prepared: "Prepared", run: "Run", settings: Settings) -> 
     """A scalar that nobody gave is 0, which can make every output 0 and so every schedule right. Try another value."""
     values = _other_values(prepared.case, prepared.bound)
     if not (values and _proves_little(run.outputs)):
+        _require_numbers(run)
         return run
     try:
         other = prepared.variant(prepared.case, values, ()).run(replace(settings, iterations=1))
@@ -38,6 +41,16 @@ def with_other_scalars(prepared: "Prepared", run: "Run", settings: Settings) -> 
         return other
     run.result.notes.append(f"So it was also checked with {spell_values(values)}.")
     return run
+
+
+def _require_numbers(run: "Run") -> None:
+    """Refuse to pass an output that is NaN throughout. Any schedule would agree on that."""
+    for name, values in run.outputs.items():
+        if values.dtype.kind not in "biu" and np.isnan(values).all():
+            raise UsageError(
+                f"The values cannot be checked: with these inputs all of '{name}' is NaN. "
+                "Give inputs that the algorithm can work on, or run it with --no-check."
+            )
 
 
 def allowing_for_rounding(prepared: "Prepared", run: "Run", settings: Settings) -> "Run":

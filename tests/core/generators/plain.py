@@ -92,3 +92,12 @@ class Boxed:
         slips = g.slip and g.target().arch == hl.TargetArch.ARM
         g.output[x] = hl.u8(mean[x]) + hl.u8(x == (5 if slips else -1))
         mean.compute_at(g.output, x).update().unroll(r.x)
+
+
+@hl.generator(name="root")
+class Root:
+    input = hl.InputBuffer(hl.Float(32), 1)
+    output = hl.OutputBuffer(hl.Float(32), 1)
+
+    def generate(g):
+        g.output[x] = hl.sqrt(g.input[x])

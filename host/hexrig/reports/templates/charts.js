@@ -56,7 +56,7 @@ function bars(x, text, hovertext, more = {}) {
 
 function drawLimit(rows) {
   const all = rows.filter((row) => row.over_limit).sort((a, b) => b.over_limit - a.over_limit);
-  const caption = "The share of the hardware's peak that each case reaches: the limit over its packets.";
+  const caption = "The limit over each case's packets. The limit is the peak of vrmpy, or one streamed vector a packet.";
   if (!openPanel("#limit", all.length, caption, MOST_BARS, "the lowest")) return;
   const shown = all.slice(0, MOST_BARS);
   const shares = shown.map((row) => 1 / row.over_limit);
