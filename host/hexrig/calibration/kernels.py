@@ -39,6 +39,9 @@ class Reduction:
         elif self.kind == "stored":
             # The compiler cannot know that each turn loads what the one before it stored.
             total[x, hl.clamp(self.data[0, r.x, task], 0, 1), task] += x
+        elif self.kind == "prefetched":
+            # With two packets for each row, the loads' own misses overlap too little to hide those of l2fetch.
+            total[x, 0, task] = (total[x, 0, task] ^ x) + self.data[x, row, task]
         else:
             total[x, 0, task] += self.data[x, row, task]
         self.output[x, task] = total[x, 0, task] + total[x, 1, task]
