@@ -25,10 +25,13 @@ _LUMINANCE = (0.299, 0.587, 0.114)
 
 @dataclass(frozen=True)
 class Random:
+    """A request for random data. Without a `region`, its size is chosen later."""
+
     region: Region | None = None
     seed: int = 0
 
     def draw(self, argument: Argument, shape: tuple[int, ...]) -> Array:
+        """Make the data. It depends only on the seed and on the argument's name, type and shape."""
         generator = np.random.default_rng([self.seed, zlib.crc32(argument.name.encode())])
         dtype = argument.dtype
         if dtype.kind == "b":
@@ -49,6 +52,7 @@ def region_for(argument: Argument, given: Any) -> Region:
 
 
 def scalar_value(argument: Argument, given: Any) -> Array:
+    """Convert what the user gave to the scalar's type, and refuse a value outside its declared range."""
     dtype, text = argument.dtype, str(given).strip().lower()
     try:
         if dtype.kind == "b":
@@ -67,12 +71,14 @@ def scalar_value(argument: Argument, given: Any) -> Array:
 
 
 def default_scalar(argument: Argument) -> Array:
+    """The value of a scalar that was not given: its estimate, its default or 0, kept within its range."""
     known = argument.scalars
     value = known.get("estimate", known.get("default", 0))
     return np.array(min(max(value, known.get("min", value)), known.get("max", value)), argument.dtype)
 
 
 def buffer_value(argument: Argument, given: Any, folder: Path, notes: list[str], *, stacked: bool) -> Array | Random:
+    """Turn what the user gave for an input buffer into an array, or into a request for random data."""
     if isinstance(given, str) and (random := parse_random(given)):
         return Random(region_for(argument, random.extents) if random.extents else None, random.seed)
     if (

@@ -8,7 +8,10 @@ _LARGEST_ALIGNMENT = 1024
 
 
 def fitting_strides(region: Region, proposal: Layout) -> tuple[int, ...]:
-    """Halide proposes dense strides for the proposed region, and changes only those that are constrained."""
+    """Choose strides for a region that meet the pipeline's constraints.
+
+    Halide proposes dense strides for the proposed region, and changes only those that are constrained.
+    """
     unconstrained = dense_strides(proposal.region)
     order = list(range(len(region)))
     if region and proposal.strides[0] > 1:

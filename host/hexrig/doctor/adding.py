@@ -14,13 +14,18 @@ from hexrig.transports.adb import AdbTransport
 
 @dataclass(frozen=True)
 class Added:
+    """What `add_device` did: the file that it wrote to, and what it found out about the device."""
+
     path: Path
     about: str
     problem: str | None = None  # why its DSP cannot be used; its CPU still can
 
 
 def add_device(name: str, settings: Mapping[str, object], config: Path | str | None = None) -> Added:
-    """`settings` is the entry as the file spells it. The probe adds the adb serial and the HVX version."""
+    """Probe a device, and write its entry into the device file.
+
+    `settings` is the entry as the file spells it. The probe adds the adb serial and the HVX version.
+    """
     path = find_device_file(Path(config) if config else None) or Path(FILE_NAME).absolute()
     entry = dict(settings)
     described = check_entry(path, name, entry)

@@ -5,6 +5,8 @@ import halide as hl
 
 @hl.generator(name="doctor_kernel")
 class Brighten:
+    """Halves each pixel and adds 100, in a vectorised and parallel loop."""
+
     image = hl.InputBuffer(hl.UInt(8), 2)
     brighter = hl.OutputBuffer(hl.UInt(8), 2)
 

@@ -47,7 +47,7 @@ def try_variants(device: Device) -> Iterator[Check]:
 
 
 def compose_report(checks: Sequence[Check], examination: Examination | None) -> str:
-    """`examination` is None where the device file did not give a device."""
+    """Write the text of the report. `examination` is None where the device file did not give a device."""
     sections = {"This computer": _this_computer(), "Checks": "\n".join(map(_line, checks))}
     names = secrets.names_on_this_computer()
     if examination:

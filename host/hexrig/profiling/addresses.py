@@ -11,6 +11,8 @@ from hexrig_toolchain.machine_code.packets import read_code
 
 @dataclass(frozen=True)
 class Place:
+    """Where one packet of the linked program comes from: its function, and its packet in the assembly."""
+
     function: str
     packet: Packet | None  # None in C code, and in the padding before an aligned loop
 

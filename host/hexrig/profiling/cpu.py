@@ -19,7 +19,10 @@ _SAMPLING_SECONDS = 1.0
 
 
 def profile_time(prepared: Prepared, settings: Settings, seconds: Sequence[float]) -> Profile:
-    """The profiler slows the pipeline, so it gives only the shares; `seconds` are the plain build's samples."""
+    """Split a CPU's time among the Funcs.
+
+    The profiler slows the pipeline, so it gives only the shares; `seconds` are the plain build's samples.
+    """
     plain, sources = prepared.runner, prepared.case.sources
     sampled = replace(sources, c_files=[*sources.c_files, tools.C_FOLDER / "runner/profile.c"])
     runner = Runner(sampled, plain.target.with_features("profile"), plain.device)

@@ -22,7 +22,10 @@ _SAMPLING_SECONDS = 1.0
 
 
 def profile_dsp(prepared: Prepared, settings: Settings, seconds: Sequence[float]) -> Profile:
-    """The profiled runs give only shares, of the median of `seconds`, which are the plain run's samples."""
+    """Split a real DSP's time among the Funcs and the layers.
+
+    The profiled runs give only shares, of the median of `seconds`, which are the plain run's samples.
+    """
     median, layers = statistics.median(seconds), prepared.case.workload.layers
     iterations = settings.iterations or min(math.ceil(_SAMPLING_SECONDS / median), MAX_ITERATIONS)
     settings = replace(settings, timed=True, iterations=iterations)

@@ -22,7 +22,10 @@ _HOT_SHARE = 0.01
 
 
 def profile_packets(prepared: Prepared, replay: Replay) -> Profile:
-    """Halide's assembly says which Func and which loop each packet of the replay belongs to."""
+    """Split the packets and the estimated cycles among the Funcs, layers and loops.
+
+    Halide's assembly says which Func and which loop each packet of the replay belongs to.
+    """
     runner, sources = prepared.runner, prepared.case.sources
     assembled = compile_pipeline(sources, runner.target, emit=("assembly",))
     listings: dict[str, list[Packet]] = {}

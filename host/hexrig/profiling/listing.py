@@ -17,6 +17,8 @@ _STACK_ACCESS = re.compile(r"vmemu?\(r(?:29|30|16)\b")
 
 @dataclass
 class Block:
+    """A basic block of the assembly, with the Func and the loop that LLVM's comments give it."""
+
     func: str | None = None
     label: str | None = None
     loop: str | None = None  # the label of the innermost loop's header
@@ -26,6 +28,8 @@ class Block:
 
 @dataclass
 class Packet:
+    """One packet of the assembly, with its instructions as text."""
+
     block: Block
     instructions: list[str] = field(default_factory=list)
     suffix: str = ""  # such as ":endloop0"
@@ -33,6 +37,7 @@ class Packet:
 
     @property
     def is_empty(self) -> bool:
+        """Whether it holds only nops."""
         return all(instruction == "nop" for instruction in self.instructions)
 
     def __str__(self) -> str:

@@ -25,7 +25,10 @@ _OUTPUT_FILE = FileKind("output")
 
 
 def run(workload: WorkloadSource, arguments: Arguments | None = None, **options: Unpack[Options]) -> Run:
-    """Wrong output gives the status "failed". Any other failure raises a HexrigError."""
+    """Build a workload, run it on a device, check its outputs and measure its cost.
+
+    Wrong output gives the status "failed". Any other failure raises a HexrigError.
+    """
     made = attempt(workload, arguments, **options)
     if made.error:
         raise made.error
@@ -40,7 +43,7 @@ def attempt(workload: WorkloadSource, arguments: Arguments | None = None, **opti
 def attempt_modes(
     workload: WorkloadSource, arguments: Arguments, modes: Sequence[str | Vote | None], **options: Unpack[Options]
 ) -> list[Run]:
-    """One build and one connection, and a run for each power mode. An error ends the list."""
+    """As `attempt`, with one build and one connection, and a run for each power mode. An error ends the list."""
     runs: list[Run] = []
     try:
         with using_device(options) as device:
@@ -66,6 +69,7 @@ def save_outputs(made: Run, folder: Path) -> None:
 
 
 def error_result(error: HexrigError, workload: WorkloadSource, arguments: Arguments, options: Options) -> Result:
+    """Make the result that records a run which ended in this error."""
     device = options.get("device", "sim")
     return Result(
         workload=name_of(workload),

@@ -29,7 +29,10 @@ from hexrig_toolchain.targets import Target
 
 @contextmanager
 def failing_plainly() -> Iterator[None]:
-    """hexrig's messages name their cause, and a traceback through the harness would bury them."""
+    """Turn a hexrig error in the block into a test failure without a traceback.
+
+    hexrig's messages name their cause, and a traceback through the harness would bury them.
+    """
     try:
         yield
     except HexrigError as error:
@@ -37,7 +40,7 @@ def failing_plainly() -> Iterator[None]:
 
 
 def check_targets(names: Sequence[str]) -> None:
-    """A misspelt target would skip every marked test, and pass."""
+    """Refuse target names that are not valid. A misspelt target would skip every marked test, and pass."""
     try:
         for name in names:
             Target.parse(name)
@@ -54,6 +57,7 @@ def check_results_file(path: Path) -> None:
 
 
 def connect(name: str, config: Path | None) -> Device:
+    """Open a device and reach it once, so that a fault shows before any test runs on it."""
     device = open_device(name, config)
     # Here, a device that is down is waited for once, and not by every test.
     device.site.system()
@@ -61,6 +65,7 @@ def connect(name: str, config: Path | None) -> Device:
 
 
 def save_records(path: Path, records: Sequence[str]) -> None:
+    """Write the tests' results, which are given as JSON, to a results file. If that fails, pytest exits."""
     try:
         history.save_results(path, [msgspec.json.decode(stored, type=Result, strict=False) for stored in records])
     except HexrigError as error:
@@ -73,6 +78,8 @@ def _time_of(result: Result) -> Measure | None:
 
 @dataclass
 class TestRunner:
+    """The function that the `hexrig_run` fixture gives a test. It runs a workload and keeps the result."""
+
     __test__ = False
 
     test: pytest.Item

@@ -14,6 +14,7 @@ _RUNNER = pytest.StashKey["TestRunner"]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add the --hexrig-* options to pytest."""
     add = parser.getgroup("hexrig").addoption
     add("--hexrig-device", default="sim", metavar="NAME", help="Where workloads run. Default: sim.")
     add("--hexrig-config", metavar="FILE", help="The device file.")
@@ -24,6 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Register the `hexrig_targets` marker, and refuse bad options before any test runs."""
     config.addinivalue_line("markers", "hexrig_targets(*targets): run the test once for each of these targets")
     if asked := _asked_targets(config):
         from hexrig.testing.fixtures import check_targets
@@ -42,6 +44,7 @@ def _asked_targets(config: pytest.Config) -> list[str]:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Repeat a test for each target that its marker or --hexrig-target names."""
     if "hexrig_target" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("hexrig_targets")
         by_hand = any(
@@ -89,6 +92,7 @@ def hexrig_run(request: pytest.FixtureRequest, hexrig_device: "Device", hexrig_t
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Attach a test's runs to its report, which carries them to the summary, also from a worker process."""
     report = yield
     if runner := item.stash.get(_RUNNER, None):
         # A report's attributes are what crosses from an xdist worker to the controller.

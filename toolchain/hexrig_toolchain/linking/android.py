@@ -29,6 +29,7 @@ _FLAGS = "-z max-page-size=16384 -z now -z text --hash-style=both --no-undefined
 
 
 def link(name: str, inputs: Sequence[Path], target: Target, *, shared: bool = False) -> Path:
+    """Link an executable, or with `shared` a library, for 64-bit Android."""
     if shared:
         kind: list[str | Path] = ["-shared", "-soname", name, "-z", "nodelete"]
     else:

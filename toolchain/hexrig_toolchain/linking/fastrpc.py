@@ -23,15 +23,18 @@ _FIRMWARE = tuple(
 
 
 def launcher(cpu: Target) -> Path:
+    """Build the CPU program that opens a pipeline's skel and has the DSP do the job."""
     sources = (*programs.MAIN, "runner/report.c", "fastrpc/launcher.c", "fastrpc/powered.c", *SESSION)
     return programs.link_for_cpu("launcher", zig.compile_all(sources, cpu), cpu)
 
 
 def probe(cpu: Target) -> Path:
+    """Build the CPU program that asks a device what its DSP can do."""
     return programs.link_for_cpu("probe", zig.compile_all(("fastrpc/probe.c", *SESSION), cpu), cpu)
 
 
 def host_library(cpu: Target) -> Path:
+    """Build hexrig's libhalide_hexagon_host.so, through which Halide sends offloaded stages to the DSP."""
     return _library(HOST_LIBRARY, (*_OFFLOAD, *SESSION), cpu, "-DSESSION_API=EXPORTED")
 
 
@@ -45,10 +48,12 @@ def offload_support(target: Target) -> list[Path]:
 
 
 def simulated_library(cpu: Target) -> Path:
+    """Build the stand-in for the vendor's FastRPC library, which runs skels under QEMU."""
     return _library(VENDOR_LIBRARY, _DRIVER, cpu)
 
 
 def simulated_firmware() -> Path:
+    """Build the program that stands in for the DSP's firmware under QEMU."""
     objects = zig.compile_all((*_FIRMWARE, *programs.QEMU_SYSTEM, *programs.BOARD_TRIALS, "system/linux.c"), skels.DSP)
     return zig.link("firmware", ["ld.lld", "-static", "--gc-sections", *objects, dsp_arithmetic()], where="the DSP")
 

@@ -107,7 +107,10 @@ def job_skel(
 
 
 def offload_skel(hooks: Hooks) -> Path:
-    """It also exports the arithmetic, so that offloaded code does not depend on what one firmware has."""
+    """Build the skel that runs offloaded stages on the DSP.
+
+    It also exports the arithmetic, so that offloaded code does not depend on what one firmware has.
+    """
     sources = (*COMMON, "skel/imports.c", "skel/offload.c", "skel/offload_trace.c", "trace/trace.c")
     objects = zig.compile_all(sources, DSP, ["-fvisibility=hidden"])
     return link_skel(OFFLOAD_SKEL, [*objects, skel_arithmetic()], hooks)

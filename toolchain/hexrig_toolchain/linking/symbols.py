@@ -7,12 +7,16 @@ from pathlib import Path
 
 @dataclass(frozen=True, order=True)
 class Function:
+    """One function of a linked program, as its symbol table gives it."""
+
     address: int
     size: int
     name: str
 
 
 class Symbols:
+    """The functions of a linked program, which can be looked up by address or by name."""
+
     def __init__(self, program: Path) -> None:
         from elftools.elf.elffile import ELFFile
         from elftools.elf.sections import SymbolTableSection
@@ -27,9 +31,11 @@ class Symbols:
             )
 
     def at(self, address: int) -> Function | None:
+        """The function that holds this address, if any does."""
         index = bisect_right(self.functions, address, key=lambda function: function.address) - 1
         found = self.functions[index] if index >= 0 else None
         return found if found and address < found.address + found.size else None
 
     def named(self, name: str) -> Function | None:
+        """The function of this name, if there is one."""
         return next((function for function in self.functions if function.name == name), None)

@@ -57,6 +57,7 @@ class DspUsage:
 
 
 def read_record(path: Path) -> DspUsage:
+    """Read what the simulated firmware has recorded in this file. Without the file, nothing has run."""
     if not path.exists():
         return DspUsage()
     contents = path.read_bytes()
@@ -81,7 +82,7 @@ def read_record(path: Path) -> DspUsage:
 
 
 def clear_record(path: Path) -> None:
-    """In place, since a running firmware has the file mapped."""
+    """Reset the record. That is done in place, since a running firmware has the file mapped."""
     if path.exists():
         with path.open("r+b") as file:
             file.write(bytes(_HEADER.size))

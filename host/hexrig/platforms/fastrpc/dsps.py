@@ -24,18 +24,24 @@ _ANDROID_FOLDER = "/data/local/tmp"
 
 
 def file_holding(contents: bytes) -> Path:
+    """Return a file in the cache that has these contents."""
     return (
         cache.cached("bytes", digest(contents.hex()), lambda folder: (folder / "file").write_bytes(contents)) / "file"
     )
 
 
 def library_path(*more: str, first: str = "{folder}") -> dict[str, str]:
-    """Where DSP_LIBRARY_PATH is set it replaces the older variable, which is all that older devices read."""
+    """Return the environment variables that tell FastRPC where to look for skels.
+
+    Where DSP_LIBRARY_PATH is set it replaces the older variable, which is all that older devices read.
+    """
     return dict.fromkeys(("DSP_LIBRARY_PATH", "ADSP_LIBRARY_PATH"), ";".join([first, *more]))
 
 
 @dataclass(frozen=True)
 class SimulatedDsp:
+    """A DSP under QEMU, which a program reaches through hexrig's stand-in for the vendor's FastRPC library."""
+
     cpu: Target
     remote: bool = False
     board: Board = field(default_factory=Board)
@@ -61,12 +67,14 @@ class SimulatedDsp:
         return Program(command, everything, code, environment, addenda, warms_up=True, usual_threads=threads)
 
     def system_log(self, *, with_crash: bool = False) -> str:
-        """The simulated library has put its lines in the message already."""
+        """Return nothing, since the simulated library has put its lines in the message already."""
         return ""
 
 
 @dataclass(frozen=True)
 class RealDsp:
+    """A device's own DSP, which a program reaches through the vendor's FastRPC library."""
+
     cpu: Target
     site: Site
     hooks: skels.Hooks = field(default_factory=skels.Hooks)
@@ -74,9 +82,11 @@ class RealDsp:
     workdir: str | None = None
 
     def files(self) -> dict[str, Path]:
+        """Return no files, since the device has the vendor's software."""
         return {}
 
     def program(self, name: str, files: Mapping[str, Path], code: Path) -> Program:
+        """Say how to start `name`, one of the files. `code` is the one with the pipeline."""
         # FastRPC copies the DSP's own messages to the system's log only for a program that has this file.
         everything = {**files, f"{name}.farf": file_holding(b"0x1f\n")}
         return Program(_with_own_libraries(name), everything, code, library_path(*self.more_folders))

@@ -31,7 +31,7 @@ _LAST_MESSAGES = 10
 
 @dataclass(frozen=True)
 class OffloadSettings:
-    """See c/offload/host.h."""
+    """The settings of hexrig's offload library, as c/offload/host.h reads them."""
 
     deadline: float = 0  # seconds for one call to the DSP; 0 is none
     clock_scaling: bool = False
@@ -41,11 +41,13 @@ class OffloadSettings:
 
     @property
     def milliseconds(self) -> int:
+        """The deadline in milliseconds. One that is out of range is refused."""
         if not 0 <= self.deadline <= _MOST_SECONDS:
             raise UsageError(f"The DSP's timeout must be from 0 to {_MOST_SECONDS} seconds, not {self.deadline}.")
         return math.ceil(self.deadline * 1000)
 
     def encode(self) -> bytes:
+        """Pack the settings as the library reads them."""
         fields = self.milliseconds, self.clock_scaling, self.threads or 0, self.priority or 0, self.exits_if_stuck
         return struct.pack("<5i", *fields)
 
@@ -69,6 +71,8 @@ def fill_folder(folder: Path, dsp: Dsp, settings: OffloadSettings) -> None:
 
 @dataclass
 class Offload:
+    """The platform that runs a pipeline on a CPU, with its `.hexagon()` stages on a real or simulated DSP."""
+
     target: Target
     dsp: Dsp
     serial: bool = False  # one thread unless more are asked for, as for `hexagon` on plain QEMU

@@ -16,7 +16,7 @@ _TIMEOUT_SECONDS = 30
 
 @dataclass(frozen=True)
 class DspFacts:
-    """None is what the device does not say."""
+    """What a device says of its FastRPC library and its DSP. None is what it does not say."""
 
     has_library: bool
     allows_unsigned: bool | None = None
@@ -27,7 +27,7 @@ class DspFacts:
 
 
 def probe_dsp(dsp: Dsp, site: Site) -> DspFacts:
-    """It opens a skel on the DSP, since a device may claim more than it allows."""
+    """Ask a device what its DSP can do. It also opens a skel there, since a device may claim more than it allows."""
     probe, skel = gather([lambda: fastrpc.probe(dsp.cpu), lambda: skels.offload_skel(dsp.hooks)])
     program = dsp.program("probe", {"probe": probe, skels.OFFLOAD_SKEL: skel}, skel)
     launch = Launch(program.command, program.files, _TIMEOUT_SECONDS, environment=program.environment)

@@ -24,6 +24,8 @@ from hexrig_toolchain.targets import Target
 
 @dataclass
 class FastRpc:
+    """The platform that runs a whole pipeline on a real or simulated DSP, through FastRPC."""
+
     target: Target
     dsp: Dsp
     _support: list[Path] = field(default_factory=list)
@@ -40,7 +42,10 @@ class FastRpc:
         gather([support, self.dsp.files, lambda: fastrpc.launcher(self.dsp.cpu)])
 
     def program(self, pipeline: Pipeline, timed_parts: Sequence[str] = ()) -> Program:
-        """The report of a run also has the time of each call to one of `timed_parts`."""
+        """Link the pipeline into a skel, and say how its launcher is started.
+
+        The report of a run also has the time of each call to one of `timed_parts`.
+        """
         self._skel = skels.job_skel(pipeline, self._support, self.dsp.hooks, timed_parts)
         files = {"launcher": fastrpc.launcher(self.dsp.cpu), skels.JOB_SKEL: self._skel}
         return self.dsp.program("launcher", files, self._skel)
