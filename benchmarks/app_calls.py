@@ -19,7 +19,7 @@ from hexrig_toolchain.linking.skels import Hooks
 
 SET_THREADS = "int app_set_threads(int); __attribute__((constructor)) static void set(void) { app_set_threads(%d); }"
 
-with hexrig.open_device() as device, tempfile.TemporaryDirectory() as scratch:
+with hexrig.open_device("sim-board") as device, tempfile.TemporaryDirectory() as scratch:
     prepared = prepare(sys.argv[1], parse_assignments(sys.argv[2:]), device, {"no_check": True})
     measured = prepared.run(Settings()).result.packets
     print(f"run: {measured:,} packets")

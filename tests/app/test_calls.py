@@ -64,7 +64,7 @@ def test_nothing_is_allocated_after_the_first_call(play):
     ],
 )
 def test_a_call_adds_at_most_2000_packets_to_those_of_run(play, name, arguments, scenes):
-    measured = hexrig.run(WORKLOADS[name], arguments, no_check=True).result.packets
+    measured = hexrig.run(WORKLOADS[name], arguments, device="sim-board", no_check=True).result.packets
     *_, (packets, _, _) = play(scenes)[0].latest_runs
     assert measured - 2000 < packets <= measured + 2000
 
