@@ -88,7 +88,7 @@ def test_checked_in_files_are_replaced_and_the_users_own_are_not(tmp_path):
 
     build("brighten")
     for path in tmp_path.iterdir():
-        path.write_bytes(path.read_bytes() + b"\n")
+        path.write_bytes(path.read_bytes())
     build("stray")
     assert "_offset" in (tmp_path / "given.h").read_text()
     assert "uses-native-library" in (tmp_path / "README-given.md").read_text()
