@@ -7,20 +7,20 @@ from contextlib import contextmanager
 # For what the user must hear even when all goes well. With no handler, Python prints warnings to stderr.
 log = logging.getLogger("hexrig")
 
-_steps: dict[object, str] = {}
+_activities: dict[object, str] = {}
 
 
 @contextmanager
 def progress(text: str) -> Iterator[None]:
     """Announce what hexrig is busy with while the block runs."""
     token = object()
-    _steps[token] = text
+    _activities[token] = text
     try:
         yield
     finally:
-        del _steps[token]
+        del _activities[token]
 
 
-def current_steps() -> list[str]:
+def under_way() -> list[str]:
     """List what the open `progress` blocks of all threads have announced."""
-    return list(_steps.copy().values())
+    return list(_activities.copy().values())

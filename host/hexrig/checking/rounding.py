@@ -156,21 +156,21 @@ def _is_tail(counts: Array) -> bool:
     return bool(within.max() <= _TAIL_UNEVENNESS * within.min() and counts[0] <= _LONGEST_TAIL * within.min())
 
 
-def _steps(shape: tuple[int, ...]) -> list[int]:
+def _strides(shape: tuple[int, ...]) -> list[int]:
     """For each axis, the distance between neighbours in the flattened array."""
     return [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
 
 
 def _any_touch(places: Array, shape: tuple[int, ...]) -> bool:
     """Whether two of the cells are neighbours, along an axis or a diagonal."""
-    steps = [step for step, extent in zip(_steps(shape), shape, strict=True) if extent > 1]
-    diagonals = [a + sign * b for a, b in combinations(steps, 2) for sign in (1, -1)]
-    return any(np.intersect1d(places, places + step, assume_unique=True).size for step in steps + diagonals)
+    strides = [stride for stride, extent in zip(_strides(shape), shape, strict=True) if extent > 1]
+    diagonals = [a + sign * b for a, b in combinations(strides, 2) for sign in (1, -1)]
+    return any(np.intersect1d(places, places + stride, assume_unique=True).size for stride in strides + diagonals)
 
 
 def _has_neighbour(places: Array, needed: Array, expected: Array, axis: int) -> Array:
     """Marks the cells that have an expected value of at least the needed size near them along an axis."""
-    step, extent = _steps(expected.shape)[axis], expected.shape[axis]
+    stride, extent = _strides(expected.shape)[axis], expected.shape[axis]
     further = (1 << power for power in range(_NEIGHBOURS.bit_length(), (extent // _NEIGHBOURS).bit_length()))
     distances = [*range(1, min(_NEIGHBOURS + 1, extent)), *further]
     found = np.zeros(len(places), bool)
@@ -178,9 +178,9 @@ def _has_neighbour(places: Array, needed: Array, expected: Array, axis: int) -> 
         searching = np.arange(start, min(start + CHUNK_CELLS, len(places)))
         for distance in distances:
             for offset in (distance, -distance):
-                position = places[searching] // step % extent + offset
+                position = places[searching] // stride % extent + offset
                 inside = searching[(position >= 0) & (position < extent)]
-                found[inside] = _magnitudes(expected.flat[places[inside] + offset * step]) >= needed[inside]
+                found[inside] = _magnitudes(expected.flat[places[inside] + offset * stride]) >= needed[inside]
                 searching = searching[~found[searching]]
     return found
 

@@ -71,7 +71,7 @@ class Watcher:
             progress.MofNCompleteColumn(),
             progress.TimeElapsedColumn(),
             progress.TextColumn("{task.description}", markup=False),
-            progress.RenderableColumn(_Steps()),
+            progress.RenderableColumn(_Activities()),
             console=self._console,
             transient=True,
             redirect_stdout=False,
@@ -124,10 +124,10 @@ class Watcher:
             self._next_save = started + (time.monotonic() - started) / _SAVING_SHARE
 
 
-class _Steps:
+class _Activities:
     def __rich__(self) -> "Text":
         from rich.text import Text
 
-        from hexrig_toolchain.progress import current_steps
+        from hexrig_toolchain.progress import under_way
 
-        return Text("; ".join(dict.fromkeys(current_steps()))[:60], style="dim", no_wrap=True, overflow="ellipsis")
+        return Text("; ".join(dict.fromkeys(under_way()))[:60], style="dim", no_wrap=True, overflow="ellipsis")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hexrig_toolchain.progress import current_steps
+from hexrig_toolchain.progress import under_way
 
 # A quick command is over before this, and so never pays for importing rich.
 _QUIET_SECONDS = 1.0
@@ -17,7 +17,7 @@ _REFRESH_SECONDS = 0.2
 def showing_progress() -> Iterator[None]:
     """While the block runs, show on stderr what hexrig is busy with."""
     finished = threading.Event()
-    thread = threading.Thread(target=_spin if sys.stderr.isatty() else _list_steps, args=(finished,), daemon=True)
+    thread = threading.Thread(target=_spin if sys.stderr.isatty() else _list_activities, args=(finished,), daemon=True)
     thread.start()
     try:
         yield
@@ -35,17 +35,17 @@ def _spin(finished: threading.Event) -> None:
 
     with Console(stderr=True).status("") as status:
         while True:
-            steps = "; ".join(dict.fromkeys(current_steps())) or "Working"
-            status.update(Text(f"{steps} ({time.monotonic() - started:.0f} s)"))
+            activities = "; ".join(dict.fromkeys(under_way())) or "Working"
+            status.update(Text(f"{activities} ({time.monotonic() - started:.0f} s)"))
             if finished.wait(_REFRESH_SECONDS):
                 return
 
 
-def _list_steps(finished: threading.Event) -> None:
+def _list_activities(finished: threading.Event) -> None:
     """A log gets one line for each piece of work that is still under way at two looks in a row."""
     shown, before = set[str](), set[str]()
     while not finished.wait(_QUIET_SECONDS):
-        now = set(current_steps())
-        for step in sorted((now & before) - shown):
-            print(f"{step}...", file=sys.stderr, flush=True)
+        now = set(under_way())
+        for activity in sorted((now & before) - shown):
+            print(f"{activity}...", file=sys.stderr, flush=True)
         shown, before = shown | (now & before), now

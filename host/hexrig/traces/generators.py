@@ -8,11 +8,11 @@ from typing import Any
 
 import halide as hl
 
-from hexrig.traces.native import BASE, BLOCK, BLOCK_BITS, DIMENSIONS, FIRST_ROW, LANES, ORIGIN, STEPS, STRIDE
+from hexrig.traces.native import BASE, BLOCK, BLOCK_BITS, DIMENSIONS, FIRST_ROW, LANES, ORIGIN, TURNS, STRIDE
 from hexrig.traces.packets import MOST_DIMENSIONS
 
 MOST = 1 << 16  # more than any packet has of lanes, or of words in its name
-MOST_STEPS = MOST // BLOCK * MOST_DIMENSIONS
+MOST_TURNS = MOST // BLOCK * MOST_DIMENSIONS
 MIXER = 0x9E3779B97F4A7C15
 
 x, y, z = hl.Var("x"), hl.Var("y"), hl.Var("z")
@@ -128,13 +128,13 @@ def about(generator: Any, column: int, packet: Any) -> Any:
     return cell(generator.table, column, generator.kinds[packet])
 
 
-def each_block(generator: Any, step: Any, packet: Any) -> tuple[Any, Any, Any]:
+def each_block(generator: Any, turn: Any, packet: Any) -> tuple[Any, Any, Any]:
     """The dimension, the block of lanes and the first coordinate's position, for one turn of a loop over both.
 
     It is one loop because Halide shortens only the innermost.
     """
     block_bits = hl.u32(about(generator, BLOCK_BITS, packet))
-    dimension, block = step >> block_bits, step & ((1 << block_bits) - 1)
+    dimension, block = turn >> block_bits, turn & ((1 << block_bits) - 1)
     first = generator.offsets[packet] + generator.header_words + dimension * about(generator, LANES, packet)
     return dimension, hl.i32(block), first
 
@@ -152,17 +152,17 @@ class Bound:
     limits = hl.OutputBuffer([hl.Int(32), hl.Int(32)], 2)
 
     def generate(self) -> None:
-        loops = hl.RDom([hl.Range(0, MOST_STEPS), hl.Range(0, self.kinds.dim(0).extent())])
-        step, packet = loops.x, loops.y
-        loops.where(step < about(self, STEPS, packet))
-        dimension, block, first = each_block(self, step, packet)
+        loops = hl.RDom([hl.Range(0, MOST_TURNS), hl.Range(0, self.kinds.dim(0).extent())])
+        turn, packet = loops.x, loops.y
+        loops.where(turn < about(self, TURNS, packet))
+        dimension, block, first = each_block(self, turn, packet)
         in_use = x < about(self, LANES, packet) - block * BLOCK
         seen = hl.select(in_use, lane_of(self.words, first + block * BLOCK, x), at(self.words, first))
         row = within(about(self, FIRST_ROW, packet) + dimension, self.row_count)
         self.limits[x, y] = (hl.undef(hl.Int(32)), hl.undef(hl.Int(32)))
         self.limits[x, row] = (hl.min(self.limits[x, row][0], seen), hl.max(self.limits[x, row][1], seen))
 
-        self.limits.bound(x, 0, BLOCK).update().reorder(x, step, packet).vectorize(x)
+        self.limits.bound(x, 0, BLOCK).update().reorder(x, turn, packet).vectorize(x)
         start_at_zero(self.words, self.offsets, self.kinds, self.table)
 
 
@@ -187,9 +187,9 @@ class Scatter:
     def generate(self: Any) -> None:
         # The cell for lane x of block y of packet z.
         place = hl.Func("place")
-        steps = hl.RDom([hl.Range(0, MOST_STEPS)])
-        steps.where(steps.x < about(self, STEPS, z))
-        dimension, block, first = each_block(self, steps.x, z)
+        turns = hl.RDom([hl.Range(0, MOST_TURNS)])
+        turns.where(turns.x < about(self, TURNS, z))
+        dimension, block, first = each_block(self, turns.x, z)
         origin, stride = (cell(self.rows, column, about(self, FIRST_ROW, z) + dimension) for column in (ORIGIN, STRIDE))
         block = hl.clamp(block, 0, MOST // BLOCK - 1)
         place[x, y, z] = hl.undef(hl.UInt(32))
@@ -214,5 +214,5 @@ class Scatter:
         self.cells[within(place[lane % BLOCK, lane // BLOCK, packet], self.cell_count)] = value
 
         place.compute_at(self.cells, packet).hoist_storage_root().bound_extent(x, BLOCK).bound_storage(y, MOST // BLOCK)
-        place.update().reorder(x, steps.x).vectorize(x)
+        place.update().reorder(x, turns.x).vectorize(x)
         start_at_zero(self.words, self.offsets, self.kinds, self.table, self.rows, self.values, self.cells)

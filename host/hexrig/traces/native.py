@@ -13,7 +13,7 @@ from hexrig_toolchain.targets import Target
 
 BLOCK = 16  # lanes handled at once; a stretch of words is followed by this much padding
 # The columns of a table that has an entry for each kind of packet.
-LANES, DIMENSIONS, BLOCK_BITS, STEPS, FIRST_ROW, BASE = COLUMNS = range(6)
+LANES, DIMENSIONS, BLOCK_BITS, TURNS, FIRST_ROW, BASE = COLUMNS = range(6)
 # The columns of a table that has a row for each dimension of each Func.
 ORIGIN, STRIDE = range(2)
 
