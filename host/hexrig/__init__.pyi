@@ -51,6 +51,10 @@ from .reports.writing import write_report as write_report
 from .runs.api import attempt as attempt
 from .runs.api import run as run
 from .runs.prepared import Run as Run
+from .runs.saving import save_outputs as save_outputs
+from .runs.sweeps import Sweep as Sweep
+from .runs.sweeps import SweptCase as SweptCase
+from .runs.sweeps import sweep as sweep
 from .traces.capturing import capture_trace as capture_trace
 from .traces.dumping import dump_trace as dump_trace
 from .traces.faults import Diagnosis as Diagnosis

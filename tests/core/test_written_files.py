@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import hexrig
-from hexrig.runs.api import save_outputs
+from hexrig.runs.saving import save_outputs
 from hexrig_toolchain.files import FileKind
 from support import cli
 

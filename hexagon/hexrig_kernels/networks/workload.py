@@ -117,10 +117,12 @@ def network_workload(
                 reviews.append(judge(graph, built, inputs, outputs, on_noise=inputs.keys() <= set(fed.noise)))
         return _joined([*reviews, Review({"arena_bytes": lowered.arena_bytes})])
 
+    # Photographs arrive transposed, and a view would keep its strides.
+    contiguous = {name: array.copy() for name, array in given.items() if not array.flags.c_contiguous}
     return hexrig.Workload(
         lowered.entry.generator,
         params=lowered.entry.params,
-        inputs={**shaped(given), "weights": lowered.weights},
+        inputs={**shaped(given | contiguous), "weights": lowered.weights},
         outputs={name: shapes[name][::-1] for name in graph.outputs},
         reference=reference,
         tolerance=Tolerance()

@@ -3,25 +3,28 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hexrig.binding import advice, inputs, references
 from hexrig.binding.choice import natural_sizes
+from hexrig.binding.given import Given, entries, read_given
 from hexrig.binding.inputs import Random
-from hexrig.binding.queries import REFUSALS, Queries, Regions
+from hexrig.binding.notes import explained_by, on_sizes
+from hexrig.binding.origins import following
+from hexrig.binding.queries import REFUSALS, Queries, Regions, RequirementError
 from hexrig.binding.sizes import Sizes, Sizing
+from hexrig.binding.strides import with_given_strides
 from hexrig.devices.runner import Runner
 from hexrig.loading.cases import Case
-from hexrig.model.layouts import Layout, Region, crop, dense_strides, extend, region_of, shape_of, spell, spell_start
+from hexrig.model.layouts import Layout, Region, crop, dense_strides, extend, origin_of, shape_of
 from hexrig.model.workload import Array
 from hexrig.protocol.job_file import Call
 from hexrig.protocol.signature import Argument, Kind
-from hexrig_toolchain.errors import UsageError, suggest
+from hexrig_toolchain.errors import UsageError
 
-_MOST_NAMED = 6  # buffers in a note
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,11 @@ class Bound:
     call: Call
     wanted: Mapping[str, Region]  # the part of each output that was asked for
     notes: list[str]
+    queries: Queries
     unpadded: Mapping[str, Region] = field(default_factory=dict)  # where the data of each padded input lies
     referenced: Mapping[str, Array] | None = None  # what the reference returned, where sizing has called it already
+    uncropped: Mapping[str, Region] = field(default_factory=dict)  # all that a reference may give of a cropped output
+    strides: Mapping[str, Any] = field(default_factory=dict)  # those that were given, and kept
 
     def cropped(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
         """The part of each output that was asked for, from arrays that cover their whole layouts."""
@@ -53,51 +59,52 @@ class Bound:
         }
 
 
-def bind(case: Case, runner: Runner, *, pad: bool = False, like: Mapping[str, Region] | None = None) -> Bound:
+def bind(
+    case: Case,
+    runner: Runner,
+    *,
+    pad: bool = False,
+    like: Mapping[str, Region] | None = None,
+    after: Bound | None = None,
+) -> Bound:
     """Load or draw the inputs, and choose the sizes that were not given. Only `pad` lets a given size grow.
 
     `like` has the `regions` of another build's call. With the same given sizes, the outputs are as large as its are.
+    `after` is a call of this build with the same scalars. A refusal is then one of `REFUSALS`, with no advice.
     """
-    signature = runner.signature
-    notes: list[str] = []
-    scalars, data, given = _read_arguments(case, signature, notes)
-    queries = Queries(runner, scalars, case.sources)
-    given = _by_leader(queries, given)
-    if like and all(shape_of(region) == shape_of(like.get(name, ())) for name, region in given.items()):
-        given = {name: like[name] for name in queries.outputs if name in like} | given
+    signature, notes = runner.signature, list[str]()
+    given = read_given(case, signature, notes)
+    queries = after.queries if after else Queries(runner, given.scalars, case.sources)
+    regions, origins = _by_leader(queries, given.regions, "size"), _by_leader(queries, given.origins, "origin")
+    if like and all(shape_of(region) == shape_of(like.get(name, ())) for name, region in regions.items()):
+        alike = {name: like[name] for name in queries.outputs if name in like}
+        regions = alike | regions
+        origins = origins and {name: origin_of(region) for name, region in alike.items()} | origins
     queries.check_bytes(
-        {name: Layout(region, dense_strides(region), queries.buffers[name].dtype) for name, region in given.items()}
+        {name: Layout(region, dense_strides(region), queries.buffers[name].dtype) for name, region in regions.items()}
     )
-
-    referenced, from_reference = None, {}
-    all_sized = all(name in given or not queries.buffers[name].dimensions for name in data)
-    if (
-        case.workload.reference
-        and all_sized
-        and not case.workload.stacked
-        and given.keys() < set(queries.leader.values())
-    ):
-        arrays = {name: _array(queries.buffers[name], item, given.get(name, ())) for name, item in data.items()}
-        data.update(arrays)
-        # A reference that is at fault fails again when the check calls it.
-        with suppress(UsageError):
-            referenced = references.call_reference(case, signature, scalars | arrays)
-        from_reference = _sized_by_reference(queries, given, referenced or {})
-
-    sizing = Sizing(queries, given | from_reference, pad, for_reference=case.workload.reference is not None)
-    try:
-        sizes = sizing.settle()
-    except REFUSALS as error:
-        raise advice.refusal(sizing, error, from_reference) from None
-    layouts = _stacked(sizes.layouts, case, data, signature)
+    strides = {name: stride for name, stride in given.strides.items() if stride}
+    with explained_by(notes, given.hints):
+        referenced = _early_reference(case, signature, queries, given, regions)
+        from_reference = _sized_by_reference(queries, regions, referenced) if referenced else {}
+        whole = {name: region for name, region in from_reference.items() if name not in origins}
+        sizing = Sizing(queries, regions | whole, pad, case.workload.reference is not None, origins, strides)
+        sizes = sizing.settle() if after else _settled(sizing, whole)
+        layouts, strides = _with_views(queries, sizes.layouts, strides, given, notes)
+        uncropped = {}
+        if case.workload.reference and origins.keys() & queries.outputs:
+            known = {name: region for name, region in regions.items() if name in queries.inputs} | from_reference
+            uncropped = following(queries, known, origins)
+    layouts = _stacked(layouts, case, given.data, signature)
     queries.check_bytes(layouts)
-    values = dict(scalars)
+    values = dict(given.scalars)
     for name in queries.inputs:
         region = sizes.regions[name]
-        values[name] = extend(_array(queries.buffers[name], data.pop(name), region), region, layouts[name].region)
+        values[name] = extend(_array(queries.buffers[name], given.data.pop(name), region), region, layouts[name].region)
     wanted = {name: region for name, region in sizes.regions.items() if name not in queries.inputs}
     unpadded = {name: sizes.regions[name] for name in sizes.padded if name in queries.inputs}
-    return Bound(Call(signature, layouts, values), wanted, notes + _notes(queries, given, sizes), unpadded, referenced)
+    notes += on_sizes(queries, sizes, regions, origins)
+    return Bound(Call(signature, layouts, values), wanted, notes, queries, unpadded, referenced, uncropped, strides)
 
 
 def rebind(bound: Bound, runner: Runner) -> Bound:
@@ -109,65 +116,91 @@ def rebind(bound: Bound, runner: Runner) -> Bound:
         raise UsageError("its arguments differ")
     values = bound.values_as_given
     queries = Queries(runner, {name: value for name, value in values.items() if name not in first.layouts})
-    regions = bound.regions
-    sizes = Sizing(queries, _by_leader(queries, regions), pad=True, movable=False).settle()
+    queries.heeds_requirements = False  # the first build has met them, or will fail on them
+    regions = _by_leader(queries, bound.regions, "size")
+    sizing = Sizing(queries, regions, pad=True, origins={name: origin_of(region) for name, region in regions.items()})
+    try:
+        sizes = replace(sizing, strides=bound.strides).settle()
+    except REFUSALS:
+        sizes = sizing.settle()  # this build may pad its rows beyond a given stride
     layouts = {name: replace(layout, items=first.layouts[name].items) for name, layout in sizes.layouts.items()}
     values |= {name: extend(values[name], regions[name], layouts[name].region) for name in queries.inputs}
-    return Bound(Call(signature, layouts, values), bound.wanted, [])
+    return Bound(Call(signature, layouts, values), bound.wanted, [], queries)
 
 
 def expected_by_reference(case: Case, bound: Bound) -> dict[str, Array]:
     """What the workload's reference gives for the arrays as they were given."""
-    call, wanted = bound.call, bound.wanted
-    arrays = bound.referenced or references.call_reference(case, call.signature, bound.values_as_given)
-    return {name: references.fitted(name, arrays[name], call.layouts[name], wanted[name]) for name in wanted}
+    call, leader = bound.call, bound.queries.leader
+    arrays = bound.referenced or references.call_reference(case, call.signature, bound.values_as_given, bound.regions)
+    return {
+        name: references.fitted(name, arrays[name], call.layouts[name], wanted, bound.uncropped.get(leader[name]))
+        for name, wanted in bound.wanted.items()
+    }
 
 
 def with_scalars_of(standard: Case, bound: Bound) -> Bound:
     """The same buffers with another case's scalars, since a searched parameter may reach the pipeline as one."""
     call = bound.call
-    given = _given(standard, list(call.signature))
+    given = entries(standard, call.signature)
     scalars = {
-        argument.name: _scalar(argument, given.get(argument.name, (None,))[0], [])
+        argument.name: inputs.scalar_or_default(argument, given[argument.name].value, [])
         for argument in call.signature
         if argument.kind == Kind.SCALAR
     }
     return replace(bound, call=replace(call, values={**call.values, **scalars}))
 
 
-def _read_arguments(
-    case: Case, signature: list[Argument], notes: list[str]
-) -> tuple[dict[str, Array], dict[str, Array | Random], Regions]:
-    """The scalars, the data of each input, and the regions of the buffers whose sizes were given."""
-    given = _given(case, signature)
-    scalars: dict[str, Array] = {}
-    data: dict[str, Array | Random] = {}
-    regions: dict[str, Region] = {}
-    for argument in signature:
-        name = argument.name
-        value, folder = given.get(name, (None, case.folder))
-        if argument.kind == Kind.SCALAR:
-            scalars[name] = _scalar(argument, value, notes)
-        elif argument.kind == Kind.INPUT:
-            stacked = name in case.workload.stacked
-            item = data[name] = (
-                Random() if value is None else inputs.buffer_value(argument, value, folder, notes, stacked=stacked)
-            )
-            region = item.region if isinstance(item, Random) else region_of(item.shape[stacked:][::-1])
-            regions |= {} if region is None else {name: region}
-        elif value is not None:
-            regions[name] = inputs.region_for(argument, value)
-    _check_replacements(case, regions)
-    return scalars, data, regions
+def _settled(sizing: Sizing, from_reference: Regions) -> Sizes:
+    try:
+        return sizing.settle()
+    except REFUSALS as error:
+        if isinstance(error, RequirementError) and (sizes := advice.with_other_outputs(sizing, error)):
+            return sizes
+        if refusal := advice.refusal(sizing, error, from_reference):
+            raise refusal from None
+    # No sizes meet the requirement on zeros. The run on the real data will say whether it holds there.
+    sizing.queries.heeds_requirements = False
+    return _settled(sizing, from_reference)
 
 
-def _by_leader(queries: Queries, regions: Regions) -> Regions:
-    """The regions, with that of a Tuple under its first element alone."""
-    found: Regions = {}
-    for name, region in regions.items():
-        if found.setdefault(leader := queries.leader[name], region) != region:
-            raise UsageError(f"'{name}' and '{leader}' are parts of one Tuple, so they must have one size.")
+def _with_views(
+    queries: Queries, layouts: dict[str, Layout], strides: dict[str, Any], given: Given, notes: list[str]
+) -> tuple[dict[str, Layout], dict[str, Any]]:
+    """A view that is not a crop keeps its strides where the pipeline takes them, and is otherwise copied."""
+    for name, own in given.preferred.items():
+        try:
+            layouts, strides = with_given_strides(queries, layouts, strides | {name: own}), strides | {name: own}
+        except UsageError:
+            notes.append(f"'{name}' is a view whose strides cannot be passed, so the pipeline got a copy.")
+    return layouts, strides
+
+
+def _by_leader(queries: Queries, values: Mapping[str, T], what: str) -> dict[str, T]:
+    """The values, with that of a Tuple under its first element alone."""
+    found: dict[str, T] = {}
+    for name, value in values.items():
+        if found.setdefault(leader := queries.leader[name], value) != value:
+            raise UsageError(f"'{name}' and '{leader}' are parts of one Tuple, so they must have one {what}.")
     return found
+
+
+def _early_reference(
+    case: Case, signature: list[Argument], queries: Queries, given: Given, regions: Regions
+) -> dict[str, Array] | None:
+    """What the reference returns, where it can be called before the sizes of the outputs are known."""
+    workload = case.workload
+    if not workload.reference or workload.stacked or references.takes_origins(case, signature):
+        return None
+    if regions.keys() >= {*queries.outputs} or any(
+        name not in regions and queries.buffers[name].dimensions for name in queries.inputs
+    ):
+        return None
+    arrays = {name: _array(queries.buffers[name], item, regions.get(name, ())) for name, item in given.data.items()}
+    given.data.update(arrays)
+    # A reference that is at fault fails again when the check calls it.
+    with suppress(UsageError):
+        return references.call_reference(case, signature, given.scalars | arrays, {})
+    return None
 
 
 def _array(argument: Argument, item: Array | Random, region: Region) -> Array:
@@ -190,68 +223,6 @@ def _sized_by_reference(queries: Queries, given: Regions, referenced: Mapping[st
             starts = [queries.buffers[name].estimates.get(index, range(1)).start for index in range(array.ndim)]
             sizes[name] = tuple(range(start, start + n) for start, n in zip(starts, array.shape[::-1], strict=True))
     return sizes
-
-
-def _notes(queries: Queries, given: Regions, sizes: Sizes) -> list[str]:
-    """All that hexrig decided about the sizes."""
-    regions = {name: sizes.regions[name] for name in (*queries.outputs, *queries.inputs)}
-    chosen = [f"'{name}' as {spell(region)}" for name, region in regions.items() if region and name not in given]
-    moved = [
-        f"the start of '{name}' as {spell_start(region)}"
-        for name, region in regions.items()
-        if any(side.start for side in region)
-    ]
-    facts = [*chosen, *moved]
-    listed = ", ".join(facts[:_MOST_NAMED]) + (f" and {len(facts) - _MOST_NAMED} more" if facts[_MOST_NAMED:] else "")
-    notes = [f"hexrig chose {listed}."] if facts else []
-    for name in sizes.padded:
-        own, whole = spell(sizes.regions[name]), spell(sizes.layouts[name].region)
-        notes.append(
-            f"'{name}' was padded from {own} to {whole} with its edge values."
-            if name in queries.inputs
-            else f"The schedule needs '{name}' to be {whole}, so more than {own} was computed."
-        )
-    return notes
-
-
-def _given(case: Case, signature: list[Argument]) -> dict[str, tuple[Any, Path]]:
-    """Each value by the name in the signature, with the folder that a relative path in it starts from."""
-    names = [argument.name for argument in signature]
-    given: dict[str, tuple[Any, Path]] = {}
-    for values, folder in (
-        (case.workload.inputs, case.folder),
-        (case.workload.outputs, case.folder),
-        (case.bindings, Path()),
-    ):
-        for name, value in values.items():
-            if not (members := references.members_of(name, names)):
-                advice = suggest(name, {*names, *case.parameter_names})
-                raise UsageError(f"{case.name} has no parameter, input or output '{name}'. {advice}")
-            given |= dict.fromkeys(members, (value, folder))
-    return given
-
-
-def _scalar(argument: Argument, value: Any, notes: list[str]) -> Array:
-    if argument.is_handle:
-        return np.zeros((), argument.dtype)
-    if value is not None:
-        return inputs.scalar_value(argument, value)
-    chosen = inputs.default_scalar(argument)
-    if "estimate" not in argument.scalars and not argument.scalars.get("default"):
-        notes.append(f"'{argument.name}' was not given and has no estimate, so it is {chosen}.")
-    return chosen
-
-
-def _check_replacements(case: Case, regions: Mapping[str, Region]) -> None:
-    """A workload that fixes its outputs was made for inputs of one size."""
-    for name in case.bindings.keys() & regions.keys():
-        own = case.workload.inputs.get(name)
-        if isinstance(own, np.ndarray) and case.workload.outputs and name not in case.workload.stacked:
-            expected = region_of(own.shape[::-1])
-            if regions[name] != expected and not case.bindings.keys() & case.workload.outputs.keys():
-                raise UsageError(
-                    f"With these parameters '{name}' must be {spell(expected)}, not {spell(regions[name])}."
-                )
 
 
 def _stacked(

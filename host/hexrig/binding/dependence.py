@@ -8,7 +8,7 @@ from hexrig.devices.runner import QueryRefusedError
 from hexrig.model.layouts import round_up
 
 # Nearly every split divides this, and beside it a stencil's margin is too small to hide the scale.
-_LONG_SIDE = 3 << 13
+LONG_SIDE = 3 << 13
 _STRETCH, _MOST_STRETCHED = 64, 1 << 24
 _LONGEST_SIDE = 2**31 - 1
 _FINEST_SCALE = 8  # scales such as 2/3 are recognised up to this denominator
@@ -44,7 +44,7 @@ def links(queries: Queries, regions: Regions) -> list[Link]:
     for output in queries.outputs:
         for dimension, side in enumerate(start[output]):
             stretched = max(min(_STRETCH * len(side), _MOST_STRETCHED), 2 * len(side))
-            for extent in (min(round_up(stretched, _LONG_SIDE), _LONGEST_SIDE - max(side.start, 0)), 1):
+            for extent in (min(round_up(stretched, LONG_SIDE), _LONGEST_SIDE - max(side.start, 0)), 1):
                 try:
                     changed = queries.propose(start | {output: with_side(start[output], dimension, extent)})
                 except QueryRefusedError:
@@ -72,7 +72,11 @@ def _differences(
 
 
 def _scale(computed: range, needed: range, available: range) -> Fraction | None:
-    if len(computed) < _LONG_SIDE or len(needed) <= len(available):
+    if len(computed) < LONG_SIDE or len(needed) <= len(available):
         return None
-    ratio = Fraction(len(needed), len(computed))
+    return simplest(Fraction(len(needed), len(computed)))
+
+
+def simplest(ratio: Fraction) -> Fraction:
+    """The scale that a ratio of two long sides stands for, whatever their margins."""
     return ratio.limit_denominator(_FINEST_SCALE) if ratio * _FINEST_SCALE >= 1 else Fraction(1, round(1 / ratio))

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hexrig.model.extents import parse_extents, parse_random
-from hexrig.model.layouts import Region, region_of
+from hexrig.model.layouts import MOST_CHANNELS, Region, region_of
 from hexrig.model.workload import Array
 from hexrig.protocol.signature import Argument
 from hexrig_toolchain.booleans import BOOLEANS
@@ -29,18 +30,20 @@ class Random:
 
     region: Region | None = None
     seed: int = 0
+    limits: tuple[float, float] | None = None
 
     def draw(self, argument: Argument, shape: tuple[int, ...]) -> Array:
-        """Make the data. It depends only on the seed and on the argument's name, type and shape."""
+        """Make the data. It depends only on the seed, the limits and the argument's name, type and shape."""
         generator = np.random.default_rng([self.seed, zlib.crc32(argument.name.encode())])
         dtype = argument.dtype
-        if dtype.kind == "b":
-            return generator.integers(0, 2, shape, dtype=bool)
-        if dtype.kind not in "iu":
-            return generator.random(shape, dtype=np.float32).astype(dtype, copy=False)
+        if dtype.kind not in "biu":
+            shares = generator.random(shape, dtype=np.float32)
+            spread = np.interp(shares, (0, 1), self.limits) if self.limits else shares
+            return np.asarray(spread).astype(dtype, copy=False)
         values = 1 << min(argument.type_bits, _RANDOM_BITS)
-        low = -values // 2 if dtype.kind == "i" else 0
-        return generator.integers(low, low + values, shape, dtype=dtype)
+        least = -values // 2 if dtype.kind == "i" else 0
+        low, high = self.limits or (least, least + values - 1)
+        return generator.integers(int(low), int(high) + 1, shape, dtype=dtype)
 
 
 def region_for(argument: Argument, given: Any) -> Region:
@@ -70,17 +73,35 @@ def scalar_value(argument: Argument, given: Any) -> Array:
     return value
 
 
-def default_scalar(argument: Argument) -> Array:
-    """The value of a scalar that was not given: its estimate, its default or 0, kept within its range."""
+def scalar_or_default(argument: Argument, given: Any, notes: list[str]) -> Array:
+    """A scalar's value. One that was not given takes its estimate, its default or 0, kept within its range."""
+    if argument.is_handle:
+        return np.zeros((), argument.dtype)
+    if given is not None:
+        return scalar_value(argument, given)
     known = argument.scalars
     value = known.get("estimate", known.get("default", 0))
-    return np.array(min(max(value, known.get("min", value)), known.get("max", value)), argument.dtype)
+    chosen = np.array(min(max(value, known.get("min", value)), known.get("max", value)), argument.dtype)
+    if "estimate" not in known and not known.get("default"):
+        notes.append(f"'{argument.name}' was not given and has no estimate, so it is {chosen}.")
+    return chosen
+
+
+def has_channels_first(argument: Argument) -> bool:
+    """Whether an image is (channel, x, y), as a first extent that is estimated at four or less says."""
+    return len(argument.estimates.get(0, range(MOST_CHANNELS + 1))) <= MOST_CHANNELS
 
 
 def buffer_value(argument: Argument, given: Any, folder: Path, notes: list[str], *, stacked: bool) -> Array | Random:
     """Turn what the user gave for an input buffer into an array, or into a request for random data."""
     if isinstance(given, str) and (random := parse_random(given)):
-        return Random(region_for(argument, random.extents) if random.extents else None, random.seed)
+        for limit in random.limits or ():
+            with np.errstate(all="ignore"), suppress(OverflowError, ValueError):
+                held = np.array(limit, argument.dtype)
+                if held == limit if argument.dtype.kind in "biu" else np.isfinite(held):
+                    continue
+            raise UsageError(f"'{argument.name}' is {argument.dtype.name}, which cannot hold the {limit} of '{given}'.")
+        return Random(region_for(argument, random.extents) if random.extents else None, random.seed, random.limits)
     if (
         argument.dimensions == 0
         and not stacked
@@ -94,6 +115,11 @@ def buffer_value(argument: Argument, given: Any, folder: Path, notes: list[str],
         path = folder / Path(given).expanduser()
         if re.fullmatch(r"\d+(x\d+)*", str(given)):
             raise UsageError(f"'{argument.name}' is an input. For random data of that size, write random:{given}.")
+        if not arrays.is_array_file(path) and path.is_file():
+            raise UsageError(
+                f"Cannot tell what {path} holds. Give an image or a .npy, .tmp or .mat file; or for a raw file, "
+                f"add {argument.name}.format={argument.dtype.name} and {argument.name}.extents=1920x1080."
+            )
         array = (
             _from_image(argument, arrays.load_image(path), notes) if arrays.is_image(path) else arrays.load_array(path)
         )
@@ -107,10 +133,11 @@ def buffer_value(argument: Argument, given: Any, folder: Path, notes: list[str],
         raise UsageError(
             f"'{argument.name}' needs {rank} dimensions, none empty, but its array has the shape {array.shape}."
         )
-    return _with_type(argument, array)
+    return with_type(argument, array)
 
 
-def _with_type(argument: Argument, array: Array) -> Array:
+def with_type(argument: Argument, array: Array) -> Array:
+    """The array in the input's type, which must hold its values. Floats may be rounded."""
     if array.dtype == argument.dtype:
         return array
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
@@ -134,8 +161,7 @@ def _from_image(argument: Argument, picture: "Picture", notes: list[str]) -> Arr
     image = _in_range(argument, image, picture, notes)
     if argument.dimensions < 3:
         return image[..., 0]
-    channels_first = len(argument.estimates.get(0, range(5))) <= 4
-    ordered = image if channels_first else image.transpose(2, 0, 1)
+    ordered = image if has_channels_first(argument) else image.transpose(2, 0, 1)
     return ordered.reshape((1,) * (argument.dimensions - 3) + ordered.shape)
 
 
@@ -146,7 +172,7 @@ def _in_range(argument: Argument, image: Array, picture: "Picture", notes: list[
         return image.astype(bool)
     narrow = source.kind != "f" and source.itemsize <= 2
     if dtype.kind not in "iu":
-        return np.asarray(image / np.float64(white)).astype(dtype) if narrow else _with_type(argument, image)
+        return np.asarray(image / np.float64(white)).astype(dtype) if narrow else with_type(argument, image)
     largest = np.iinfo(dtype).max
     ordinary = narrow and source.kind == "u" and white == np.iinfo(source).max
     if source.kind == "f":
@@ -154,7 +180,7 @@ def _in_range(argument: Argument, image: Array, picture: "Picture", notes: list[
     else:
         scaled = source != dtype and (ordinary or (narrow and source.kind == "u" and white > largest))
     if not scaled:
-        return _with_type(argument, np.rint(image) if image.dtype.kind == "f" != source.kind else image)
+        return with_type(argument, np.rint(image) if image.dtype.kind == "f" != source.kind else image)
     if not ordinary:
         notes.append(f"The image for '{argument.name}' runs from 0 to {white:g}, and was scaled to 0 to {largest}.")
     return np.asarray(np.rint((image / np.float64(white)).clip(0, 1) * min(largest, 2**53))).astype(dtype)

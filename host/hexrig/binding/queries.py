@@ -26,13 +26,22 @@ Layouts = dict[str, Layout]
 # Halide indexes a buffer with 32 bits, and the DSP's whole address space has 32.
 MAX_BUFFER_BYTES = 2**31 - 1
 MAX_DSP_BYTES = 2**31 - (64 << 20)
-_LARGEST_ALIGNMENT = 1024
+LARGEST_ALIGNMENT = 1024
+_REQUIREMENT = "Requirement Failed"  # how Halide's runtime begins that message
 # A pipeline that calls these has checks of sizes in its body, which a bounds query never reaches.
-_LATE_CHECKS = (b"halide_error_explicit_bounds_too_small", b"halide_error_specialize_fail")
+_LATE_CHECKS = (
+    b"halide_error_explicit_bounds_too_small",
+    b"halide_error_specialize_fail",
+    b"halide_error_requirement_failed",
+)
 
 
 class RejectedError(UsageError):
     """The pipeline does not take some sizes, for the reason in the message."""
+
+
+class RequirementError(RejectedError):
+    """An `add_requirement` or a `require` failed on zeros. Only other sizes can show whether these are to blame."""
 
 
 REFUSALS = (QueryRefusedError, RejectedError)
@@ -54,6 +63,7 @@ class Queries:
         }
         self.outputs = list(firsts.values())
         self._built, self._scalars, self._sources = runner, scalars, sources
+        self.heeds_requirements = True
         self._answers: dict[tuple[Region, ...], Layouts] = {}
 
     @cached_property
@@ -113,7 +123,7 @@ class Queries:
         """A constraint such as `extent == extent / 128 * 128` rounds down, so ask for more until enough is left."""
         doublings: Counter[tuple[str, int]] = Counter()  # this side is rounded up to 2 to this power
         refusals, too_small = [], []
-        while 1 << max(doublings.values(), default=0) <= _LARGEST_ALIGNMENT:
+        while 1 << max(doublings.values(), default=0) <= LARGEST_ALIGNMENT:
             asked = {
                 name: tuple(
                     range(side.start, side.start + round_up(len(side), 1 << doublings[name, dimension]))
@@ -160,6 +170,9 @@ class Queries:
                 runner.run(call, Settings(timeout=runner.timeout))
             except UsageError as error:
                 reason = str(error)
+            except RunError as error:
+                if _REQUIREMENT not in (reason := str(error)):
+                    raise
             (folder / "reason").write_text(reason)
 
         key = (runner.pipeline.objects, runner.program.executable, job_file.encode(Action.RUN, call, Settings()).hex())
@@ -167,7 +180,12 @@ class Queries:
             reason = (cache.cached("trial-call", key, make) / "reason").read_text()
         except RunError:
             return  # It got past its checks. The run on the real data will say what is wrong.
-        if reason:
+        if _REQUIREMENT in reason and self.heeds_requirements:
+            sizes = ", ".join(f"'{name}' is {spell(layout.region)}" for name, layout in layouts.items())
+            raise RequirementError(
+                f"The pipeline refuses these buffers: {sizes}.\n{reason[reason.index(_REQUIREMENT) :]}"
+            )
+        if reason and _REQUIREMENT not in reason:
             raise RejectedError(reason)
 
     def check_bytes(self, layouts: Mapping[str, Layout]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from hexrig.loading.arguments import convert, for_record
 from hexrig.loading.cases import Case
 from hexrig.loading.catalog import users_code
-from hexrig.model.layouts import Layout, Region, crop, shape_of
+from hexrig.model.layouts import Layout, Region, contains, crop, origin_of, shape_of
 from hexrig.model.workload import Array
 from hexrig.protocol.signature import Argument, Kind
 from hexrig_toolchain import generators
@@ -18,11 +18,27 @@ from hexrig_toolchain.errors import UsageError, suggest
 from hexrig_toolchain.progress import progress
 
 
-def call_reference(case: Case, signature: Sequence[Argument], values: Mapping[str, Array]) -> dict[str, Array]:
+def takes_origins(case: Case, signature: Sequence[Argument]) -> bool:
+    """Whether the reference has a parameter such as `input_origin`."""
+    parameters = inspect.signature(case.workload.reference).parameters if case.workload.reference else {}
+    return any(_origin_keyword(argument.name) in parameters for argument in signature)
+
+
+def _origin_keyword(name: str) -> str:
+    return f"{name.partition('.')[0]}_origin"
+
+
+def call_reference(
+    case: Case, signature: Sequence[Argument], values: Mapping[str, Array], regions: Mapping[str, Region]
+) -> dict[str, Array]:
     """An array for each output, of whatever shape the reference gave it."""
     reference = case.workload.reference
     assert reference is not None
-    keywords = _keywords(case, _inputs(signature, values), inspect.signature(reference).parameters)
+    parameters = inspect.signature(reference).parameters
+    origins = {
+        key: origin_of(region) for name, region in regions.items() if (key := _origin_keyword(name)) in parameters
+    }
+    keywords = _keywords(case, origins | _inputs(signature, values), parameters)
     with progress("Computing the reference"), users_code("The reference"):
         returned = reference(**keywords)
     names = [argument.name for argument in signature if argument.kind == Kind.OUTPUT]
@@ -100,14 +116,16 @@ def _keywords(case: Case, inputs: dict[str, Any], parameters: Mapping[str, inspe
     return {name: value for name, value in available.items() if takes_all or name in named}
 
 
-def fitted(name: str, expected: Array, layout: Layout, wanted: Region) -> Array:
-    """The reference's array, which must have the shape that was asked for."""
+def fitted(name: str, expected: Array, layout: Layout, wanted: Region, uncropped: Region | None) -> Array:
+    """The reference's array, which must have the shape that was asked for, or that of the `uncropped` output."""
     shape = (*layout.shape[: len(layout.shape) - len(wanted)], *shape_of(wanted))
     if expected.shape == shape:
         return expected
     # Random inputs that were sized for a padded output give a result that is padded too.
     if expected.shape == layout.shape:
         return crop(expected, layout.region, wanted)
+    if uncropped and expected.shape == shape_of(uncropped) and contains(uncropped, wanted):
+        return crop(expected, uncropped, wanted)
     raise UsageError(
         f"The reference gave '{name}' the shape {expected.shape}, but it is {shape} (NumPy's order). "
         "Check that both read the same cells, or set the output's extents."

@@ -7,17 +7,19 @@ if a given one had to grow, the call is refused unless padding is allowed.
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from hexrig.binding.choice import natural_sizes
 from hexrig.binding.cuts import cutting
 from hexrig.binding.dependence import links
+from hexrig.binding.origins import placed
 from hexrig.binding.queries import REFUSALS, Layouts, Queries, Regions, RejectedError, reach, with_side
-from hexrig.binding.strides import fitting_strides
+from hexrig.binding.strides import fitting_strides, with_given_strides
 from hexrig.devices.runner import QueryRefusedError
-from hexrig.model.layouts import Layout, Region, contains, shape_of, spell, spell_start, union
+from hexrig.model.layouts import Layout, Origin, Region, contains, origin_of, shape_of, spell, spell_start, union
 
 _MOST_QUERIES = 8
 _READ_BEYOND = re.compile(r"Input buffer (\S+) is accessed at (\d+), which is beyond the max .* in dimension (\d+)")
@@ -44,11 +46,17 @@ class Sizing:
     given: Regions
     pad: bool = False
     for_reference: bool = False  # a reference cannot see where an array starts, so random inputs start at 0
-    movable: bool = True  # whether given buffers may start elsewhere; if not, every buffer must be given
+    origins: Mapping[str, Origin] = field(default_factory=dict)  # with any of these, no given input is moved
+    strides: Mapping[str, Any] = field(default_factory=dict)  # as `read_strides` takes them
 
     def settle(self) -> Sizes:
         """Sizes that the pipeline takes. If there are none, one of `REFUSALS` is raised."""
-        natural = natural_sizes(self.queries, self.given) if self.movable else self.given
+        if not self.origins:
+            return self._settled(natural_sizes(self.queries, self.given))
+        regions = placed(self.queries, self.given, self.origins)
+        return replace(self, given={name: regions[name] for name in self.given})._settled(regions)
+
+    def _settled(self, natural: Regions) -> Sizes:
         try:
             wanted = natural if self.pad else self._within_inputs(natural)
             return cutting(wanted, self._open_outputs, self._confirmed)
@@ -64,9 +72,8 @@ class Sizing:
 
     def _dense(self, wanted: Regions) -> Sizes:
         """Sizes that are found by real calls alone. A random input grows to wherever it is read."""
-        layouts = self.queries.dense(wanted)
         try:
-            self.queries.confirm(layouts)
+            layouts = with_given_strides(self.queries, self.queries.dense(wanted), self.strides)
         except RejectedError as error:
             beyond = _READ_BEYOND.search(str(error))
             if not beyond or beyond[1] not in wanted.keys() - self.given.keys() or self._open_outputs:
@@ -86,7 +93,8 @@ class Sizing:
 
     def _overruns(self, wanted: Regions, name: str, dimension: int) -> bool:
         """Whether these outputs need more of one side of an input than was given."""
-        return reach(self.queries.covering(wanted)[name].region[dimension]) > len(self.given[name][dimension])
+        needed, have = self.queries.covering(wanted)[name].region[dimension], self.given[name][dimension]
+        return needed.stop > have.stop if self.origins else reach(needed) > len(have)
 
     def _shortened(self, wanted: Regions, name: str, dimension: int) -> Regions:
         """Bisect all the sides that are linked to one side of an input, in proportion."""
@@ -118,9 +126,9 @@ class Sizing:
             if sizes.padded and not self.pad:
                 raise RejectedError(" ".join(_shortfall(name, sizes) for name in sizes.padded))
             try:
-                if not self._is_certain(sizes):
-                    self.queries.confirm(sizes.layouts)
-                return sizes
+                if not self.strides and self._is_certain(sizes):
+                    return sizes
+                return replace(sizes, layouts=with_given_strides(self.queries, sizes.layouts, self.strides))
             except RejectedError as error:
                 refusals.append(error)
         raise refusals[0]
@@ -159,6 +167,12 @@ class Sizing:
     def _output(self, name: str, wanted: Regions, proposed: Region) -> Region:
         """The part of an output that is the result."""
         region = wanted[name]
+        if name in self.origins and origin_of(proposed) != origin_of(region):
+            if not (self.pad and contains(proposed, region)):
+                raise RejectedError(
+                    f"The pipeline needs '{name}' to start at {spell_start(proposed)}, not {spell_start(region)}."
+                )
+            return region
         if name in self.given and shape_of(proposed) != shape_of(region):
             if not contains(proposed, region):
                 raise RejectedError(f"The pipeline constrains '{name}' to {spell(proposed)}, not {spell(region)}.")
@@ -187,7 +201,7 @@ class Sizing:
         """Given data starts at 0, or before it by the margin of a centred stencil if it is large enough."""
         sides = list(self.given[name])
         for dimension, (have, need) in enumerate(zip(self.given[name], needed, strict=True)):
-            if self.movable and need.start < 0 < need.stop and len(need) <= len(have):
+            if not self.origins and need.start < 0 < need.stop and len(need) <= len(have):
                 own = [
                     link
                     for link in links(self.queries, asked)
@@ -222,7 +236,8 @@ def _shortfall(name: str, sizes: Sizes) -> str:
     have, need = sizes.regions[name], sizes.layouts[name].region
     early = any(side.start < own.start for side, own in zip(need, have, strict=True))
     start = f", starting at {spell_start(need)}" if early else ""
-    return f"The pipeline needs '{name}' to be {spell(need)}{start}, but it is {spell(have)}."
+    own_start = f", starting at {spell_start(have)}" if any(origin_of(have)) else ""
+    return f"The pipeline needs '{name}' to be {spell(need)}{start}, but it is {spell(have)}{own_start}."
 
 
 def _stable(queries: Queries, proposed: Layouts, floors: Regions) -> Layouts:

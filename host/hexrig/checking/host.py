@@ -46,7 +46,10 @@ class HostBuild:
                 own = rebind(bound, runner)
                 return own.cropped(runner.run(own.call, Settings(timeout=runner.timeout)).outputs)
             except HexrigError as error:
-                self._runner = self._build() if self._plans and _NO_ROOM.search(str(error)) else error
+                if not (self._plans and _NO_ROOM.search(str(error))):
+                    runner = error  # the build may still serve another call
+                    break
+                self._runner = self._build()
         kind = next(kind for kind in (UsageError, BuildError, HexrigError) if isinstance(runner, kind))
         raise kind(
             "The values cannot be checked. The workload has no reference, and its algorithm does not work on this "

@@ -34,7 +34,11 @@ if TYPE_CHECKING:
 @_options.pad
 @_options.no_check
 @_options.timeout
-@click.option("--output", type=click.Path(file_okay=False, path_type=Path), help="Save each output there as NAME.npy.")
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    help="A folder for NAME.npy, or a file such as out.png, out.raw or out.nv12.",
+)
 @_options.json_file
 def command(
     workload: str,
@@ -48,6 +52,9 @@ def command(
 
     WORKLOAD is a shipped name, a generator file (blur.py, blur.cpp, file.py:name) or a model. NAME=VALUE sets a
     parameter, a scalar, an input (a file, or random:1920x1080) or an output's extents. @FILE reads such lines.
+
+    A buffer also takes NAME.stride=2048 and NAME.origin=16x8. A raw file takes NAME.extents=1920x1080, and
+    NAME.format (uint16, raw10, raw12, nv12, nv21, i420...), .offset, .trailer, .scanlines and .plane.
     """
     from hexrig_toolchain import forking
 
@@ -55,23 +62,27 @@ def command(
     from hexrig.cli._progress import showing_progress
     from hexrig.formats import history
     from hexrig.loading.arguments import parse_assignments
-    from hexrig.runs.api import attempt_modes, save_outputs
+    from hexrig.runs.api import attempt_modes
+    from hexrig.runs.saving import save_outputs
     from hexrig_toolchain.errors import UsageError
 
     with showing_progress():
         runs = attempt_modes(workload, parse_assignments(assignments), power.split(",") if power else [None], **options)
     results = [run.result for run in runs]
     made = [run.result for run in runs if not isinstance(run.error, UsageError)]
+    saved = []
     # Files come first, since whoever reads the screen may hang up. A typo must not replace good results.
     try:
         history.record(made)
         if json_file and (made or not json_file.exists()):
             history.save_results(json_file, results)
         if output:
-            save_outputs(next((run for run in runs if run.result.status == "failed"), runs[0]), output)
+            saved = save_outputs(next((run for run in runs if run.result.status == "failed"), runs[0]), output)
     finally:
         for run in runs:
             _show(run, [workload, *assignments], options)
+    for line in saved:
+        click.echo(line)
     if error := runs[-1].error:
         raise error
     sys.exit(1 if any(result.status == "failed" for result in results) else 0)

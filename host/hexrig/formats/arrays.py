@@ -32,6 +32,11 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in images.SUFFIXES
 
 
+def is_array_file(path: Path) -> bool:
+    """Whether the file's suffix is one that `load_array` reads."""
+    return is_image(path) or path.suffix.lower() in (".npy", ".tmp", ".mat")
+
+
 def load_image(path: Path) -> images.Picture:
     """Read an image's true values, together with the value that stands for white."""
     with _reading(path):
@@ -54,17 +59,21 @@ def load_array(path: Path) -> Array:
 
 def save_array(path: Path, array: Array) -> None:
     """Write a file in the format of its suffix, which must hold the array. A failure leaves the old file as it was."""
+    try:
+        with replacing(path) as draft:
+            write_array(draft, array, path.stem)
+    except ValueError as error:
+        raise UsageError(f"Cannot write {path}: {_reason(error)}.") from error
+
+
+def write_array(draft: Path, array: Array, name: str) -> None:
+    """Fill a draft in the format of its suffix, or raise ValueError. A `.mat` file also holds the array's name."""
     writers: dict[str, Callable[[Path, Array], None]] = {
         ".npy": _save_npy,
         ".tmp": _save_tmp,
-        ".mat": partial(_save_mat, stem=path.stem),
+        ".mat": partial(_save_mat, stem=name),
     }
-    writer = images.save if is_image(path) else writers[path.suffix.lower()]
-    try:
-        with replacing(path) as draft:
-            writer(draft, array)
-    except ValueError as error:
-        raise UsageError(f"Cannot write {path}: {_reason(error)}.") from error
+    (images.save if is_image(draft) else writers[draft.suffix.lower()])(draft, array)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hexrig.model.layouts import MOST_CHANNELS
 from hexrig.model.workload import Array
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ SUFFIXES = (
 # By content, since a .png is often a JPEG. Other decoders stay out: some of them start programs.
 _DECODERS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_TIFF_SUFFIXES = (".tif", ".tiff")
 _PNG_DEPTH_OFFSET = 24
 _ORIENTATION_TAG = 0x0112
 _MOST_TIFF_BYTES = 1 << 31
@@ -70,13 +72,47 @@ def load(path: Path) -> Picture:
         raise ValueError(f"the image is damaged ({error})") from error
 
 
+def as_pixels(array: Array, suffix: str) -> tuple[Array, str]:
+    """An output as an image that this format holds, and a few words if its values had to be scaled for that."""
+    array, suffix = np.atleast_2d(array), suffix.lower()
+    while array.ndim > 3 and len(array) == 1:
+        array = array[0]
+    if array.ndim == 3 and len(array) <= MOST_CHANNELS and (array.shape[2] > MOST_CHANNELS or len(array) == 3):
+        array = array.transpose(1, 2, 0)
+    if array.ndim > 3 or (array.ndim == 3 and array.shape[2] > MOST_CHANNELS):
+        raise ValueError("an image has a width, a height and up to four channels")
+    if array.dtype == bool:
+        return array * np.uint8(255), ""
+    if array.dtype == np.uint8 or suffix in _TIFF_SUFFIXES:
+        return array, ""
+    is_grey = array.ndim == 2 or array.shape[2] == 1
+    widest = np.uint16 if suffix == ".png" or (is_grey and suffix in (".pgm", ".pnm")) else np.uint8
+    white = np.iinfo(widest).max
+    if array.dtype.kind == "f":
+        scaled = np.rint(np.nan_to_num(array.astype(np.float64)).clip(0, 1) * white)
+        return scaled.astype(widest), f"0 to 1 as 0 to {white}, and other values clipped"
+    if array.min() < 0 or array.max() > white:
+        raise ValueError(f"it holds values from 0 to {white}, but these run from {array.min()} to {array.max()}")
+    return array.astype(widest), ""
+
+
 def save(path: Path, pixels: Array) -> None:
     """Write an image in the format of the path's suffix."""
     from PIL import Image
 
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
-    if pixels.ndim == 3 and pixels.dtype == np.uint16:
+    if path.suffix.lower() in _TIFF_SUFFIXES:
+        import tifffile
+
+        is_colour = pixels.ndim == 3 and pixels.shape[2] > 2
+        tifffile.imwrite(
+            path,
+            pixels,
+            photometric="rgb" if is_colour else "minisblack",
+            planarconfig="contig" if pixels.ndim == 3 else None,
+        )
+    elif pixels.ndim == 3 and pixels.dtype == np.uint16:
         import imagecodecs
 
         if path.suffix.lower() != ".png":

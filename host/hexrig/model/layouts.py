@@ -12,8 +12,10 @@ from hexrig.model.workload import Array
 
 # One range for each dimension, in Halide's order.
 Region = tuple[range, ...]
+Origin = tuple[int, ...]  # the coordinates of a buffer's first cell
 
 VECTOR_BYTES = 128
+MOST_CHANNELS = 4  # a side that is longer is not taken for an image's channels
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -39,6 +41,31 @@ def spell(region: Region) -> str:
 def spell_start(region: Region) -> str:
     """Spell the coordinates of a region's first cell, such as (-1, 0)."""
     return f"({', '.join(str(side.start) for side in region)})"
+
+
+def origin_of(region: Region) -> Origin:
+    """The coordinates of the region's first cell."""
+    return tuple(side.start for side in region)
+
+
+def moved(region: Region, origin: Sequence[int]) -> Region:
+    """The same extents, from another first cell."""
+    return tuple(range(start, start + len(side)) for start, side in zip(origin, region, strict=True))
+
+
+def span_of(extents: Sequence[int], strides: Sequence[int]) -> int:
+    """How many cells lie from a buffer's first to its last, gaps included."""
+    return 1 + sum((extent - 1) * stride for extent, stride in zip(extents, strides, strict=True))
+
+
+def overlap(extents: Sequence[int], strides: Sequence[int]) -> tuple[int, int] | None:
+    """A dimension whose stride is too short for what lies within it, and the least that would do; or None."""
+    span = 1
+    for stride, dimension in sorted((stride, dimension) for dimension, stride in enumerate(strides)):
+        if stride < span and extents[dimension] > 1:
+            return dimension, span
+        span += (extents[dimension] - 1) * stride
+    return None
 
 
 def contains(outer: Region, inner: Region) -> bool:
@@ -87,7 +114,7 @@ class Layout:
     @property
     def item_bytes(self) -> int:
         """The size of one call's buffer, with its gaps and the padding after it."""
-        span = 1 + sum((len(side) - 1) * stride for side, stride in zip(self.region, self.strides, strict=True))
+        span = span_of([len(side) for side in self.region], self.strides)
         return round_up(span * self.dtype.itemsize, 8 if self.items is None else VECTOR_BYTES)
 
     @property

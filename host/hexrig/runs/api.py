@@ -1,11 +1,7 @@
 """Build, run, validate and measure one workload."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from pathlib import Path
 from typing import Unpack
-
-import numpy as np
 
 from hexrig.devices.runner import RunError
 from hexrig.loading.arguments import Arguments
@@ -19,9 +15,6 @@ from hexrig.runs import provenance
 from hexrig.runs.options import Options, requested_power, settings_for, using_device
 from hexrig.runs.prepared import Run, prepare
 from hexrig_toolchain.errors import HexrigError
-from hexrig_toolchain.files import FileKind
-
-_OUTPUT_FILE = FileKind("output")
 
 
 def run(workload: WorkloadSource, arguments: Arguments | None = None, **options: Unpack[Options]) -> Run:
@@ -56,16 +49,6 @@ def attempt_modes(
         options["power"] = modes[min(len(runs), len(modes) - 1)]
         runs.append(Run(error_result(error, workload, arguments, options), error=error))
     return runs
-
-
-def save_outputs(made: Run, folder: Path) -> None:
-    """Save each output as NAME.npy. If one cannot be saved, no file changes."""
-    with ExitStack() as drafts:
-        for name, array in made.outputs.items():
-            draft = drafts.enter_context(_OUTPUT_FILE.writing(folder / f"{name.replace('/', '_')}.npy"))
-            with draft.open("wb") as file:
-                # The .npy format has no bfloat16, and float32 holds every such value.
-                np.save(file, array.astype(np.float32) if array.dtype.kind == "V" else array)
 
 
 def error_result(error: HexrigError, workload: WorkloadSource, arguments: Arguments, options: Options) -> Result:

@@ -1,7 +1,7 @@
 """A case that is built and has its data and its check, and can be run as often as needed."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from hexrig.binding.bind import Bound, bind, expected_by_reference, with_scalars_of
+from hexrig.binding.notes import explained_by
 from hexrig.checking.expectation import Expectation
 from hexrig.checking.host import HostBuild
 from hexrig.checking.nudges import Nudges
@@ -64,6 +65,7 @@ class Prepared:
     bound: Bound
     check: Check
     variant: "Callable[[Case, Arguments, Sequence[str]], Prepared]"  # with more scalars, and more target features
+    expect: Callable[[Bound], dict[str, Array]]  # the right outputs of any call
     core: "Core | None" = None  # to estimate on
 
     @property
@@ -77,14 +79,16 @@ class Prepared:
         with self.explaining():
             return self._run(settings)
 
-    @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def explaining(self) -> AbstractContextManager[None]:
         """Add the notes to any error that the block raises, since they often hold its cause."""
-        try:
-            yield
-        except HexrigError as error:
-            error.args = ("\n".join([str(error), *(f"Note: {note}" for note in self.notes)]),)
-            raise
+        return explained_by(self.notes)
+
+    def with_call(self, case: Case, bound: Bound) -> "Prepared":
+        """The same build and the same kind of check, for other buffers."""
+        check = replace(self.check, regions=bound.wanted, nudges=Nudges.of(bound, self.expect, self.runner))
+        if check.expectation:
+            check = replace(check, expectation=replace(check.expectation, compute=partial(self.expect, bound)))
+        return replace(self, case=case, bound=bound, check=check)
 
     def _run(self, settings: Settings) -> Run:
         passed_too: list[str] = []
@@ -200,4 +204,4 @@ def prepare_case(
         searched = None if standard is case else usual
         return prepare_case(own, target.with_features(*features), device, plain, standard=searched, like=like)
 
-    return Prepared(case, runner, bound, check, variant, core)
+    return Prepared(case, runner, bound, check, variant, expect, core)

@@ -23,6 +23,7 @@ from hexrig.reports.cases import failure_text, measure, place, title
 from hexrig.runs.api import error_result
 from hexrig.runs.options import Options, settings_for, using_device
 from hexrig.runs.prepared import Run, prepare
+from hexrig.runs.sweeps import Sweep, sweep
 from hexrig_toolchain.errors import HexrigError, UnsupportedError
 from hexrig_toolchain.targets import Target
 
@@ -124,23 +125,58 @@ class TestRunner:
             pytest.fail(f"{name} takes {time}, over its budget of {format_seconds(max_seconds)}.{why}")
         return run
 
-    def _attempt(self, workload: WorkloadSource, arguments: Arguments, options: Options) -> Run:
+    def sweep(
+        self,
+        workload: WorkloadSource,
+        arguments: Arguments | None = None,
+        *,
+        strides: bool = True,
+        origins: bool = True,
+        check: bool = True,
+        **options: Unpack[Options],
+    ) -> Sweep:
+        """Takes what `hexrig.sweep` takes. With `check=False`, a sweep that found a failure is returned too."""
+        __tracebackhide__ = True
+        config = self.test.config.getoption("hexrig_config")
+        usual: Options = {"device": self.device, "target": self.target, "power": self.power}
+        usual["config"] = config and self.test.config.invocation_params.dir / config
+        job, source = self._locate(workload, arguments or {})
+        with failing_plainly(), using_processor():
+            try:
+                found = sweep(source, job.located().arguments, strides=strides, origins=origins, **(usual | options))
+            except UnsupportedError as error:
+                pytest.skip(str(error))
+        result = next(case.run.result for case in (found.failure, *found.cases) if case and case.run)
+        name_as_written(result, job)
+        result.notes.append(f"This is one case of a sweep of {found.summary}.")
+        self._record(result, found.summary)
+        self.test.user_properties += [("hexrig.sweep.passed", found.passed), ("hexrig.sweep.skipped", found.skipped)]
+        if check and found.failure:
+            pytest.fail("\n".join([f"{result.workload} on {place(result)}, {found.summary}.", *found.findings]))
+        return found
+
+    def _locate(self, workload: WorkloadSource, arguments: Arguments) -> tuple[Job, WorkloadSource]:
         # A file is looked for beside the test first, so that pytest can be started from any folder.
         folder = self.test.path.parent
         elsewhere = isinstance(workload, str | Path) and not (folder / split_name(str(workload))[0]).exists()
         job = Job(workload, arguments, folder=folder)
-        located = job.located()
-        source = workload if elsewhere else located.workload
+        return job, workload if elsewhere else job.located().workload
+
+    def _attempt(self, workload: WorkloadSource, arguments: Arguments, options: Options) -> Run:
+        job, source = self._locate(workload, arguments)
         try:
             with using_device(options) as device:
                 settings = settings_for(device, options)
                 with using_processor():
-                    prepared = prepare(source, located.arguments, device, options)
+                    prepared = prepare(source, job.located().arguments, device, options)
                 run = run_in_turn(prepared, settings)[0]
         except HexrigError as error:
             run = Run(error_result(error, source, arguments, options), error=error)
         name_as_written(run.result, job)
         return run
+
+    def _record(self, result: Result, line: str) -> None:
+        self.records.append((f"{result.device}, {result.target}: {line}", history.encode_json(result).decode()))
 
     def _publish(self, result: Result, max_packets: int | None, max_seconds: float | None) -> None:
         cost = measure(result)
@@ -151,7 +187,7 @@ class TestRunner:
         line += "".join(f", {each}" for each in estimates)
         if max_seconds is not None and result.status == "passed":
             line += f", budget {format_seconds(max_seconds)}" + ("" if _time_of(result) else " (not checked here)")
-        self.records.append((f"{result.device}, {result.target}: {line}", history.encode_json(result).decode()))
+        self._record(result, line)
         history.record([result])
 
         self._count += 1

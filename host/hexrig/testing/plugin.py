@@ -1,6 +1,6 @@
 """The pytest plugin. Every pytest run imports this file, so the rest of hexrig loads only when a fixture is used."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,7 @@ import pytest
 
 if TYPE_CHECKING:
     from hexrig.devices.device import Device
+    from hexrig.runs.sweeps import Sweep
     from hexrig.testing.fixtures import TestRunner
 
 _RUNNER = pytest.StashKey["TestRunner"]()
@@ -88,6 +89,15 @@ def hexrig_run(request: pytest.FixtureRequest, hexrig_device: "Device", hexrig_t
     runner = TestRunner(request.node, hexrig_device, hexrig_target, power, core)
     request.node.stash[_RUNNER] = runner
     return runner
+
+
+@pytest.fixture
+def hexrig_sweep(hexrig_run: "TestRunner") -> "Callable[..., Sweep]":
+    """hexrig_sweep(workload, arguments, strides=True, origins=True, check=True, **options) tries awkward sizes.
+
+    It returns the Sweep, with `.passed` and `.skipped`. A failure fails the test, with its smallest case.
+    """
+    return hexrig_run.sweep
 
 
 @pytest.hookimpl(wrapper=True)

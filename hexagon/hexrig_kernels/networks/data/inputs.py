@@ -93,7 +93,8 @@ def _random(wanted: Input, asked: hexrig.RandomSpec, count: int) -> Array:
         hexrig.parse_extents(asked.extents, str(wanted))[::-1] if asked.extents else (count, *filter(None, wanted.one))
     )
     require_addressable(input=4 * math.prod(shape))
-    return np.random.default_rng([zlib.crc32(wanted.name.encode()), asked.seed]).random(shape, np.float32)
+    shares = np.random.default_rng([zlib.crc32(wanted.name.encode()), asked.seed]).random(shape, np.float32)
+    return np.interp(shares, (0, 1), asked.limits).astype(np.float32) if asked.limits else shares
 
 
 def _images(wanted: Input, files: Sequence[Path], normalize: Normalization) -> Array:
