@@ -9,6 +9,7 @@ from PIL import Image
 
 import hexrig
 from hexrig.binding.frames import read_frame
+from hexrig.devices.runner import RunError, Runner
 from hexrig.protocol.signature import Argument, Kind
 from support import cli
 
@@ -103,6 +104,15 @@ def test_a_requirement_on_sizes_is_met_or_refused_with_sizes_that_work():
         probe({"rule": "required", "input": "random:60x5", "output": "60x5"})
     size, other = re.search(r"'input' at (\w+) and 'output' at (\w+)", str(refusal.value)).groups()
     probe({"rule": "required", "input": f"random:{size}", "output": other})
+
+
+def test_a_crash_while_sizing_keeps_the_notes(monkeypatch):
+    def crash(runner, call):
+        raise RunError("The pipeline crashed.")
+
+    monkeypatch.setattr(Runner, "query", crash)
+    with pytest.raises(hexrig.DeviceError, match=r"crashed\.\nNote: 'fault' was not given"):
+        hexrig.run(f"{CAMERA}:fragile", target="host")
 
 
 def test_packed_values_have_their_high_bits_first(tmp_path):

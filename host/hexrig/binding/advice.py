@@ -80,7 +80,7 @@ def _rounded(regions: Regions, reason: UsageError, attempt: Callable[[Regions], 
 
     changes: list[Callable[[int], int]] = []
     for step in (*said, *_USUAL_MULTIPLES):
-        changes += [partial(lambda n, m: max(n // m, 1) * m, m=step), partial(round_up, multiple=step)]
+        changes += [partial(lambda n, m: n // m * m or n, m=step), partial(round_up, multiple=step)]
     changes += [partial(min, most) for most in (*said, 16)]
     tried = [regions]
     for change in changes:

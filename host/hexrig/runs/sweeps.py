@@ -71,7 +71,8 @@ class Sweep:
         counts = Counter[str](case.status for case in self.cases)
         parts = [f"{self.passed} passed", f"{counts['rejected']} skipped as the pipeline rejects them"]
         parts += [f"{counts['unchecked']} skipped as they cannot be checked"] if counts["unchecked"] else []
-        return f"{len(self.cases)} case{'s' * (len(self.cases) != 1)}: {', '.join(parts)}{', 1 failed' if self.failure else ''}"
+        parts += ["1 failed"] if self.failure else []
+        return f"{len(self.cases)} case{'s' * (len(self.cases) != 1)}: {', '.join(parts)}"
 
     @property
     def findings(self) -> list[str]:
@@ -195,13 +196,21 @@ class _Trier:
         try:
             prepared = self._first.with_call(*self._bind(shape)) if shape else self._first
             run = prepared.run(self._settings)
-        except UsageError as error:
-            rejected = prepared is None or str(error).startswith("The pipeline refuses")
-            return SweptCase(arguments, "rejected" if rejected else "unchecked", str(error))
         except HexrigError as error:
+            if isinstance(error, UsageError) and (not prepared or str(error).startswith("The pipeline refuses")):
+                return SweptCase(arguments, "rejected", str(error))
+            if isinstance(error, UsageError) and prepared and not _has_expected_values(prepared):
+                return SweptCase(arguments, "unchecked", str(error))
             if isinstance(error, BuildError | DeviceError) and not isinstance(error, RunError):
                 raise
             run = Run(error_result(error, self._workload, arguments, self._options), error=error)
         return SweptCase(
             arguments, "passed" if run.result.status == "passed" else "failed", run.result.error or "", run
         )
+
+
+def _has_expected_values(prepared: Prepared) -> bool:
+    try:
+        return bool(prepared.check.expected)
+    except UsageError:
+        return False
