@@ -63,3 +63,8 @@ def test_planes_of_different_sizes_vary_together():
     assert {"luma": "random:7x19", "chroma": "random:4x10x2", "out_y": "7x19", "out_uv": "4x10x2"} in [
         case.arguments for case in found.cases
     ]
+
+
+def test_sizes_vary_where_every_bounds_query_is_refused(generators):
+    found = hexrig.sweep(generators / "constraints.py", {"kind": "offset"}, target="host", strides=False, origins=False)
+    assert len({case.arguments["out"] for case in found.cases if case.status == "passed"}) > 20

@@ -68,11 +68,11 @@ def _rounded(regions: Regions, reason: UsageError, attempt: Callable[[Regions], 
     """A requirement does not say what it asks for, so try multiples, and first the numbers in its message."""
     said = [number for word in re.findall(r"\d+", str(reason).partition("Failed")[2]) if (number := int(word)) > 1]
     said = [number for number in dict.fromkeys(said) if number <= _LARGEST_TRIED][:3]
-    # Beside an image, a list of values is a table or a histogram, and keeps its size.
+    # Beside an image, a list of values is a table or a histogram, and is left out.
     images = {name: region for name, region in regions.items() if len(region) > 1} or regions
 
     def changed(change: Callable[[int], int], dimensions: tuple[int, ...]) -> Regions:
-        found = dict(regions)
+        found = dict(images)
         for name, region in images.items():
             for dimension in dimensions[: len(region)] if len(region) > dimensions[0] else ():
                 found[name] = with_side(found[name], dimension, change(len(region[dimension])))
@@ -82,7 +82,7 @@ def _rounded(regions: Regions, reason: UsageError, attempt: Callable[[Regions], 
     for step in (*said, *_USUAL_MULTIPLES):
         changes += [partial(lambda n, m: n // m * m or n, m=step), partial(round_up, multiple=step)]
     changes += [partial(min, most) for most in (*said, 16)]
-    tried = [regions]
+    tried = [images]
     for change in changes:
         if (both := changed(change, (0, 1))) not in tried:
             tried.append(both)

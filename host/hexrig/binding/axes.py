@@ -37,13 +37,15 @@ def find_axes(queries: Queries, regions: Regions, *, needs_input: bool) -> list[
             if is_channels or any(side in axis.scales for axis in axes):
                 continue
             scales = (is_output and _growth(queries, ample, side)) or _growth(queries, regions, side)
+            if scales is None and is_output:
+                scales = _proportions(regions, side)
             if scales:
                 _add(axes, Axis(side, scales), queries, regions)
     return [axis for axis in axes if not needs_input or any(name in queries.inputs for name, _ in axis.scales)]
 
 
-def _growth(queries: Queries, regions: Regions, side: Side) -> dict[Side, Fraction]:
-    """What a bounds query adds to each side when this one is made much longer. One that cannot grow gives nothing."""
+def _growth(queries: Queries, regions: Regions, side: Side) -> dict[Side, Fraction] | None:
+    """What a bounds query adds to each side when this one is made much longer, or None if the query is refused."""
     name, dimension = side
     with suppress(*REFUSALS):
         before = queries.covering(regions)
@@ -55,9 +57,18 @@ def _growth(queries: Queries, regions: Regions, side: Side) -> dict[Side, Fracti
             for index, (old, new) in enumerate(zip(before[other].region, after[other].region, strict=True))
             if len(new) > len(old)
         }
-        if side in gains:
-            return {other: simplest(Fraction(gain, gains[side])) for other, gain in gains.items()}
-    return {}
+        return {other: simplest(Fraction(gain, gains[side])) for other, gain in gains.items() if side in gains}
+    return None
+
+
+def _proportions(regions: Regions, side: Side) -> dict[Side, Fraction]:
+    """Some calls work though every query is refused. Buffers of one rank then keep their proportions."""
+    name, dimension = side
+    return {
+        (other, dimension): simplest(Fraction(len(region[dimension]), len(regions[name][dimension])))
+        for other, region in regions.items()
+        if len(region) == len(regions[name]) and len(region[dimension]) > 1
+    }
 
 
 def _add(axes: list[Axis], new: Axis, queries: Queries, regions: Regions) -> None:
