@@ -4,7 +4,7 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import hexrig
 from support.browser import have_chromium, lacks_sandbox, set_window, start_chromium
-from support.results import counted, long_history, profile, samples, timed, wrong
+from support.results import counted, estimated, long_history, profile, samples, timed, wrong
 
 pytestmark = pytest.mark.skipif(not have_chromium(), reason="needs chromium and chromedriver")
 
@@ -63,6 +63,16 @@ def test_every_part_is_drawn_and_fits_the_window(show, width):
     assert "vmem" in page.one("#loops pre").text
     script = "return [document.documentElement.scrollWidth, document.querySelector('#runs table').offsetWidth]"
     WebDriverWait(page.browser, 5).until(lambda browser: max(browser.execute_script(script)) <= width)
+
+
+def test_an_estimate_stands_beside_the_packets_and_is_called_one(show):
+    results = [estimated(900, 0.003), estimated(900, 0.006, power="low")]
+    page = show(results, baseline=[estimated(1000, 0.001)])
+    assert page.column("Packets") == ["900", "900"]
+    assert page.column("Estimated time") == ["3 ms on v73", "6 ms on v73"]
+    assert page.column("vs baseline")[0] == "3.000\N{MULTIPLICATION SIGN} (slower, by the estimate)"
+    assert page.texts("#power .bartext") == ["3 ms (estimate)", "6 ms (estimate)"]
+    assert page.texts("#funcs > p") == ["3,000,000 estimated cycles."]
 
 
 def test_columns_sort_by_number_and_rows_open(show):

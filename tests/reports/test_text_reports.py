@@ -11,7 +11,7 @@ from hexrig.cli.report import command
 from hexrig.formats.history import record
 from hexrig.reports.pages import to_markdown
 from hexrig.reports.rows import tabulate
-from support.results import counted, profile, timed, wrong
+from support.results import counted, estimated, profile, timed, wrong
 
 
 def read_csv(path):
@@ -42,6 +42,19 @@ def test_markdown_shows_status_costs_failures_and_the_profile(tmp_path):
     assert "| 1,500 packets |  | 1.50x | 1.500x (slower) |" in text
     for words in ("at (5, 2), is 7 and should be 9", "| `conv.2` | 300 | 50.0% |", "`gone`", "`top1`: 0.875"):
         assert words in text
+
+
+def test_reports_show_the_estimate_beside_packets_and_judge_as_compare_does(tmp_path):
+    old, new = estimated(1000, 0.001), estimated(900, 0.003)
+    for name in ("r.md", "r.csv"):
+        hexrig.write_report([new, counted(50, "plain")], tmp_path / name, baseline=[old])
+    text = (tmp_path / "r.md").read_text()
+    assert "| Cost | Estimated time | Spread |" in text
+    assert "| 900 packets | 3 ms on `v73` |  |  | 3.000x (slower, by the estimate) |" in text
+    assert "| 50 packets |  |  |  | new |" in text
+    assert "| `blur` | 900 | 100.0% | 3,000,000 | 25% issue, 0% stalls, 0% memory, 75% idle |" in text
+    wanted = {"packets": "900", "median_seconds": "", "estimated_seconds": "0.003", "ratio_of": "estimate"}
+    assert wanted.items() <= read_csv(tmp_path / "r.csv")[0].items()
 
 
 FRAGMENTS = ["|", "`", "```", "\\", "\n", "\r", " ", "<b>", "[a](b)", "![a](b)", "*", "# ", "&lt;", "é", "http://a.b"]

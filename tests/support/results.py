@@ -6,6 +6,7 @@ import random
 
 from PIL import Image
 
+from hexrig.model.estimate import Estimate, Split
 from hexrig.model.measurement import Power
 from hexrig.model.results import Cost, Loop, Mismatch, Profile, Result, Validation
 
@@ -13,6 +14,13 @@ from hexrig.model.results import Cost, Loop, Mismatch, Profile, Result, Validati
 def counted(packets=1000, workload="blur", power="turbo", **fields):
     defaults = {"device": "sim", "target": "hexagon", "status": "passed", "power": Power(requested=power)}
     return Result(workload=workload, packets=packets, **{**defaults, **fields})
+
+
+def estimated(packets, seconds, **fields):
+    cycles = round(seconds * 1e9)
+    split = Split({"issue": cycles / 4, "idle_threads": cycles * 3 / 4}, 0)
+    parts = Profile(funcs=[Cost("blur", packets, estimate=split)], layers=[], loops=[])
+    return counted(packets, estimate=Estimate("v73", 10**9, 4, cycles, seconds, split, 1, ""), profile=parts, **fields)
 
 
 def timed(seconds, **fields):

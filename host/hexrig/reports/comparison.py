@@ -41,6 +41,12 @@ class Change:
     costs: tuple[Measure, Measure] | None = None  # the old and the new, where they repeat exactly
 
     @property
+    def unit(self) -> str | None:
+        """The measure whose costs give the ratio."""
+        cost = self.costs[1] if self.costs else measure(self.new)
+        return cost.unit if cost and self.ratio is not None else None
+
+    @property
     def regressed(self) -> bool:
         """Whether the case became slower, began to fail, or is no longer checked."""
         return self.verdict in ("slower", "newly failing") or (
@@ -69,12 +75,8 @@ class Comparison:
         """
         ratios: dict[str, list[float]] = {}
         for change in self.changes:
-            if (
-                change.ratio
-                and math.isfinite(change.ratio)
-                and (cost := change.costs[1] if change.costs else measure(change.new))
-            ):
-                ratios.setdefault(cost.unit, []).append(change.ratio)
+            if change.unit and change.ratio and math.isfinite(change.ratio):
+                ratios.setdefault(change.unit, []).append(change.ratio)
         return {unit: statistics.geometric_mean(values) for unit, values in ratios.items()}
 
 
@@ -116,7 +118,7 @@ def compare(
     return Comparison(changes, list(unmatched.values()), notes)
 
 
-def judge(old: Result | None, new: Result, threshold: float | None = None, *, estimates: bool = False) -> Change:
+def judge(old: Result | None, new: Result, threshold: float | None = None, *, estimates: bool = True) -> Change:
     """What became of one case. A run that was not checked is neither a pass nor a fix."""
     was_failing = bool(old and old.status in ("failed", "error"))
     if new.status == "unchecked":
@@ -143,8 +145,8 @@ def judge(old: Result | None, new: Result, threshold: float | None = None, *, es
     moved = abs(after.value - before.value) > threshold * before.value
     verdict: Verdict = "same" if not moved else "slower" if ratio > 1 else "faster"
     if not MEASURES[after.unit].is_noisy:
-        unlike = estimates and len(cores) > 1 and None not in cores
-        warnings = ["The estimates are for different cores, so packets are compared."] if unlike else []
+        why = "Only one run has an estimate" if None in cores else "The estimates are for different cores"
+        warnings = [f"{why}, so {after.unit} are compared."] if estimates and len(cores) > 1 else []
         return Change(old, new, verdict, ratio, warnings=warnings, costs=(before, after))
     return _judge_timings(old, new, verdict, ratio)
 

@@ -28,11 +28,13 @@ class Row(Struct):
     params: str
     brief_params: str
     cost: Measure | None
+    estimate: float | None  # in seconds; like `cost`, only for a run that passed
     failure: str
     notes: list[str]
     spread: float | None
     over_limit: float | None  # packets over the workload's limit
     ratio: float | None = None  # the cost over the baseline's
+    ratio_of: str | None = None  # the measure that was compared
     verdict: str | None = None
 
 
@@ -66,7 +68,7 @@ def tabulate(results: Sequence[Result], baseline: Sequence[Result] | None = None
         pairs = [runs[-2:] for runs in cases.values() if len(runs) > 1]
         comparison = Comparison([judge(old, new) for old, new in pairs if comparable(old, new)], [], [])
     else:
-        comparison = compare(baseline, results, estimates=False)
+        comparison = compare(baseline, results)
     changes = {id(change.new): change for change in comparison.changes}
 
     brief = abbreviator(results)
@@ -85,10 +87,12 @@ def _row(run: Result, case: int, newest: bool, brief_params: str, change: Change
         params=params_text(run.params),
         brief_params=brief_params,
         cost=cost,
+        estimate=run.estimate.seconds if cost and run.estimate else None,
         failure=failure_text(run),
         notes=list(dict.fromkeys([*run.notes, *warnings])),
         spread=summarize(run.seconds).spread if run.seconds else None,
         over_limit=cost.value / run.limit if cost and cost.unit == "packets" and run.limit else None,
         ratio=change.ratio if change else None,
+        ratio_of=change.unit if change else None,
         verdict=change.verdict if change else None,
     )

@@ -44,6 +44,7 @@ def _cells(row: Row) -> Mapping[str, object]:
         "spread": row.spread,
         "samples": len(run.seconds) if run.seconds else None,
         "ratio": row.ratio,
+        "ratio_of": row.ratio_of,
         "verdict": row.verdict,
         "heap_bytes": run.heap_bytes,
         "stack_bytes": run.stack_bytes,

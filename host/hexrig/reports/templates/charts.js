@@ -69,13 +69,14 @@ function drawBaseline(rows) {
   const size = (row) => Math.abs(Math.log(row.ratio));
   const all = rows.filter((row) => row.ratio).sort((a, b) => size(b) - size(a));
   find("#baseline h2").textContent = `Against the ${report.baseline}`;
-  if (!openPanel("#baseline", all.length, "The change in cost. Left is better.", MOST_BARS, "the largest")) return;
+  const estimated = all.some((row) => row.ratio_of === "estimate") ? ", by the estimate where both runs have one" : "";
+  if (!openPanel("#baseline", all.length, `The change in cost${estimated}. Left is better.`, MOST_BARS, "the largest")) return;
   const shown = all.slice(0, MOST_BARS).sort((a, b) => b.ratio - a.ratio);
   const changes = shown.map((row) => row.ratio - 1);
   const trace = bars(
     changes,
     changes.map((change) => (change > 0 ? "+" : "") + formatPercent(change)),
-    shown.map((row) => hover(row, formatCost(...row.cost), row.verdict)),
+    shown.map((row) => hover(row, formatCost(...(row.ratio_of === "estimate" ? row.ranked : row.cost)), row.judgement)),
     { marker: { color: shown.map((row) => colour(VERDICT_TONES[row.verdict] ?? "plain")) }, textposition: "outside" },
   );
   const [low, high] = [Math.min(-0.01, ...changes), Math.max(0.01, ...changes)];
@@ -112,17 +113,18 @@ function drawSamples(rows) {
 
 function drawPower(rows) {
   const voted = rows.filter((row) => row.value && row.run.power.requested);
-  const keyOf = ({ run, unit }) => JSON.stringify([run.workload, Object.entries(run.params).sort(), run.device, run.target, unit]);
+  const keyOf = ({ run, ranked: [unit] }) => JSON.stringify(
+    [run.workload, Object.entries(run.params).sort(), run.device, run.target, unit, unit === "estimate" && run.estimate.core]);
   const all = groupBy(voted, keyOf).filter((group) => group.length > 1);
-  const counted = all.some(([row]) => row.unit !== "seconds") ? " A count does not depend on the clock." : "";
+  const counted = all.some(([row]) => !["seconds", "estimate"].includes(row.ranked[0])) ? " A count does not depend on the clock." : "";
   if (!openPanel("#power", all.length, `Cost against each case's best mode.${counted}`, MOST_LINES, "the first")) return;
   const groups = all.slice(0, MOST_LINES);
   const points = groups.flatMap((group, position) =>
-    group.map((row) => ({ row, position, best: Math.min(...group.map((other) => other.value)) })));
+    group.map((row) => ({ row, position, best: Math.min(...group.map((other) => other.ranked[1])) })));
   const traces = groupBy(points, ({ row }) => row.run.power.requested).map((mode) => bars(
-    mode.map(({ row, best }) => row.value / best),
-    mode.map(({ row }) => formatCost(...row.cost) + (row.run.power.applied === false ? ", not applied" : "")),
-    mode.map(({ row }) => hover(row, formatCost(...row.cost))),
+    mode.map(({ row, best }) => row.ranked[1] / best),
+    mode.map(({ row }) => formatCost(...row.ranked) + (row.run.power.applied === false ? ", not applied" : "")),
+    mode.map(({ row }) => hover(row, formatCost(...row.ranked))),
     { y: mode.map(({ position }) => position), name: plain(mode[0].row.run.power.requested) },
   ));
   const names = shortNames(groups.map(([row]) => row), { power: false });
@@ -155,8 +157,11 @@ function drawHistory(rows) {
   plot("#history", traces, { xaxis, yaxis: { ticksuffix: "×" }, showlegend: true, height: 280 + 16 * shown.length });
 }
 
-function drawCosts(id, costs, caption, most = Infinity) {
-  const unit = costs[0]?.packets === null ? "seconds" : "packets";
+function drawCosts(id, given, caption, most = Infinity) {
+  const cyclesOf = (split) => split && Object.values(split.causes).reduce((sum, cycles) => sum + cycles, 0);
+  const costs = given.map((cost) => ({ ...cost, "estimated cycles": cyclesOf(cost.estimate) }));
+  const units = ["estimated cycles", "packets", "seconds"].filter((unit) => costs.some((cost) => cost[unit]));
+  const [unit = "packets"] = units;
   const total = costs.reduce((sum, cost) => sum + cost[unit], 0);
   const cut = costs.length > most ? ` The ${most} that cost most, of ${formatCount(costs.length)}.` : "";
   if (!openPanel(id, costs.length, `${formatCost(unit, total)}${caption}.${cut}`)) return null;
@@ -164,7 +169,7 @@ function drawCosts(id, costs, caption, most = Infinity) {
   const trace = bars(
     shown.map((cost) => cost[unit]),
     shown.map((cost) => formatPercent(cost[unit] / (total || 1))),
-    shown.map((cost) => `${plain(cost.name)}<br>${formatCost(unit, cost[unit])}`),
+    shown.map((cost) => [plain(cost.name), ...units.map((each) => formatCost(each, cost[each]))].join("<br>")),
   );
   const xaxis = { tickformat: "~s", ticksuffix: unit === "seconds" ? "s" : "", nticks: 6 };
   return () => plot(id, [trace], named(id, shown.map((cost) => cost.name), xaxis, 19));

@@ -20,6 +20,7 @@ const formatRatio = (ratio) => `${ratio.toFixed(ratio < 100 ? 2 : 0)}×`;
 const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 function formatCost(unit, value) {
+  if (unit === "estimate") return `${formatCost("seconds", value)} (estimate)`;
   if (unit !== "seconds") return `${formatCount(value)} ${unit}`;
   const [name, size] = [["s", 1], ["ms", 1e-3], ["µs", 1e-6]].find(([, size]) => value >= size) ?? ["ns", 1e-9];
   return `${Number((value / size).toPrecision(3))} ${name}`;
@@ -44,6 +45,9 @@ for (const [order, row] of report.rows.entries()) {
   const { run } = row;
   [row.unit, row.value] = row.cost ?? [null, null];
   row.order = order;
+  row.judgement = row.ratio_of === "estimate" ? `${row.verdict}, by the estimate` : row.verdict;
+  // An estimated time says more than a count of packets, and less than a measured time.
+  row.ranked = row.unit === "packets" && row.estimate ? ["estimate", row.estimate] : row.cost;
   row.title = `${run.workload} ${row.brief_params}`.trim();
   row.place = [run.device, run.target, run.power.requested].filter(Boolean).join(", ");
   row.words = asWords(`${run.workload} ${row.params} ${row.place} ${run.commit ?? ""} ${row.verdict ?? ""}`);

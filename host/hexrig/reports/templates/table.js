@@ -28,11 +28,13 @@ const columns = [
   numberColumn("Packets", (row) => (row.unit === "packets" ? row.value : null), (row) => formatCount(row.value)),
   numberColumn("Cycles", (row) => (row.unit === "cycles" ? row.value : null), (row) => formatCount(row.value)),
   numberColumn("Median time", (row) => (row.unit === "seconds" ? row.value : null), (row) => formatCost(...row.cost)),
+  numberColumn("Estimated time", (row) => row.estimate, (row) =>
+    `${formatCost("seconds", row.estimate)} on ${row.run.estimate.core}`),
   numberColumn("Spread", (row) => row.spread, (row) => formatPercent(row.spread)),
   numberColumn("vs limit", (row) => row.over_limit, (row) => formatRatio(row.over_limit)),
   {
     ...numberColumn(`vs ${report.baseline}`, (row) => row.ratio ?? (row.verdict && Infinity), (row) =>
-      row.ratio === null ? row.verdict : `${row.ratio.toFixed(3)}× (${row.verdict})`),
+      row.ratio === null ? row.verdict : `${row.ratio.toFixed(3)}× (${row.judgement})`),
     tone: (row) => VERDICT_TONES[row.verdict] ?? "muted",
   },
   { ...textColumn("Commit", (row) => shortCommit(row.run.commit) || null, "muted"), older: true },
