@@ -173,6 +173,13 @@ def test_a_failure_names_the_setting_that_was_not_honoured(configure, line, name
         said()
 
 
+def test_a_setting_from_another_file_is_named_after_the_cause(configure, lab):
+    (lab.folder / "for_everybody").write_text("GSSAPIAuthentication yes\n")
+    configure(f"Include @/for_everybody;{KEY}UserKnownHostsFile /dev/null")
+    with pytest.raises(DeviceError, match=r"(?s)^The host key.*\nhexrig does not honour .*: gssapiauthentication"):
+        said()
+
+
 def test_set_env_reaches_the_device(configure):
     assert configure(KEY + 'SetEnv BOARD="rb 5"')
     assert said('say board "$BOARD"')["board"] == "rb 5"

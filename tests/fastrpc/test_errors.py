@@ -7,8 +7,9 @@ from typing import get_args
 import pytest
 
 import hexrig
-from hexrig.config.model import LinkVariant
-from hexrig.doctor.secrets import hide
+from hexrig.config.model import DeviceConfig, LinkVariant, SshConfig
+from hexrig.devices.device import device_from
+from hexrig.doctor.secrets import hide, names_of
 from hexrig.platforms.fastrpc import logs
 from hexrig.platforms.fastrpc.board import Board
 from hexrig.runs.prepared import prepare
@@ -90,6 +91,16 @@ def test_each_variant_is_another_file_that_runs(variant):
     assert prepared.runner.signature
     assert (prepared.runner.program.executable.read_bytes() == standard.read_bytes()) == (variant == "standard")
     assert tuple(skels.VARIANTS) == get_args(LinkVariant)
+
+
+@pytest.mark.parametrize("host", ["2001:db8::17", "ada@[2001:db8::17]:2222", "ada@rb5.lab:2222"])
+def test_only_the_names_of_an_ssh_device_are_hidden(host):
+    device = device_from("board", DeviceConfig(ssh=SshConfig(host, user="ada")))
+    name = "rb5.lab" if "rb5" in host else "2001:db8::17"
+    text = f"'board': ada at {name}, by fe80::1c:2%eth0 at 10:15:00 in Halide::add"
+    assert hide(text, names_of(device, is_connected=False)) == (
+        "'board': <hidden> at <hidden>, by <hidden> at 10:15:00 in Halide::add"
+    )
 
 
 def test_names_and_serials_are_hidden():

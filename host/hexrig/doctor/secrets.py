@@ -22,6 +22,8 @@ _ASK_IDENTITY = (
 _BY_FORM = re.compile(
     r"""(?<=testsig-)0x\w+                            # a test signature is named after the chip's serial
     | (?<![\w./])\d{1,3}(?:\.\d{1,3}){3}(?![\w/])     # an IPv4 address
+    | (?<![\w:])(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}\b  # an IPv6 address, in full
+    | (?<![\w:])[0-9a-f]{4}(?::[0-9a-f]{1,4})*::(?:[0-9a-f]{1,4}:)*[0-9a-f]{1,4}\b(?:%\w+)?  # or shortened
     | \b(?:[0-9a-f]{2}:){5}[0-9a-f]{2}\b              # a MAC address
     | (?<=SHA256:)[\w+/=]+                            # a key's fingerprint
     """,
@@ -46,10 +48,11 @@ def names_of(device: Device, *, is_connected: bool) -> Iterator[str]:
     if ssh := config.ssh:
         from hexrig.transports.ssh.hosts import route
 
-        given = [ssh.host, ssh.user, ssh.key, ssh.known_hosts, *re.split(r"[@,]|:\d+", f"{ssh.host},{ssh.jump or ''}")]
+        given = [ssh.host, ssh.user, ssh.key, ssh.known_hosts, *re.split("[@,]", f"{ssh.host},{ssh.jump or ''}")]
+        given += [name for text in given if text and (name := text.partition(":")[0]) and text.count(":") == 1]
         yield from filter(None, [*given, os.environ.get(ssh.password_env or "")])
         with suppress(HexrigError):
-            yield from (name for host in route(ssh) for name in (host.name, host.user))
+            yield from (name for host in route(ssh) for name in (host.name, host.user, *host.known_as))
     if adb := config.adb:
         yield from filter(
             None, [serial_of(adb), *(re.sub(r":\d+$", "", name or "") for name in (adb.address, adb.server))]

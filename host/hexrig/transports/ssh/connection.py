@@ -67,7 +67,10 @@ class Connection:
             self.close()
             if not (ignored := login.host.settings.not_honoured()):
                 raise
-            raise type(error)(f"hexrig does not honour these ssh settings: {', '.join(ignored)}. {error}") from None
+            note = f"hexrig does not honour these ssh settings: {', '.join(ignored)}."
+            # Debian sets GSSAPIAuthentication for everybody, and that is seldom the cause.
+            is_own = any(name.lower() in login.host.settings.typed_words() for name in ignored)
+            raise type(error)(f"{note} {error}" if is_own else f"{error}\n{note}") from None
         except BaseException:
             self.close()
             raise

@@ -74,12 +74,15 @@ class Settings:
             paths += words if not os.path.exists(text) and any(map(os.path.isfile, words)) else [text]
         return [_at_home(path) for path in paths]
 
+    def typed_words(self) -> dict[str, str]:
+        """The words of the user's own file, in lower case, each with its spelling there."""
+        with suppress(OSError):
+            return {word.lower(): word for word in re.findall(r"\w+", self._file.read_text(errors="replace"))}
+        return {}
+
     def not_honoured(self) -> list[str]:
         """The names of the settings that the user has changed, that could decide a login, and that hexrig ignores."""
-        usual, typed = self._ask("-F", "none"), ""
-        with suppress(OSError):
-            typed = self._file.read_text(errors="replace")
-        spellings = {word.lower(): word for word in re.findall(r"\w+", typed)}
+        usual, spellings = self._ask("-F", "none"), self.typed_words()
         return [
             spellings.get(name.lower(), name)
             for name, values in self._values.items()
