@@ -1,6 +1,7 @@
 """The estimate in `run`, `tune`, suites, `compare` and the pytest plugin."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 from msgspec import structs
 
 import hexrig
+from hexrig.formats.history import load_results
+from support.cli import HEXRIG
 from support.cli import hexrig as command
 
 STRIPS = f"{Path(__file__).with_name('pipelines.py')}:strips"
@@ -45,6 +48,24 @@ def test_tune_prefers_all_threads_to_fewer_packets(tuning):
     assert "one thread of 4" in loser.result.estimate.bound
 
 
+def test_the_estimate_repeats_exactly_in_another_process_and_folder(tmp_path, tuning, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    assert command("run", STRIPS, "strip=16", "--estimate", "--json", tmp_path / "r.json").returncode == 0
+    [again] = load_results(tmp_path / "r.json")
+    assert again.estimate.split.causes["thread_start"] > 0
+    assert again.estimate == tuning.best.result.estimate
+
+
+def test_a_profile_is_saved_though_nobody_reads_the_screen(tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    words = [*HEXRIG, "profile", STRIPS, "--json", tmp_path / "r.json"]
+    subprocess.run(words, stdout=writing, stderr=writing, check=False)
+    os.close(writing)
+    assert load_results(tmp_path / "r.json")[0].profile.funcs
+
+
 def test_compare_judges_estimates_on_one_core(tuning):
     old, new = (structs.replace(candidate.result, params={}) for candidate in tuning.ranking)
 
@@ -53,7 +74,8 @@ def test_compare_judges_estimates_on_one_core(tuning):
 
     assert verdict(new) == "slower"
     assert verdict(new, estimates=False) == "faster"
-    assert verdict(structs.replace(new, estimate=None)) == "faster"
+    [unequal] = hexrig.compare([old], [structs.replace(new, estimate=None)], threshold=0).changes
+    assert (unequal.verdict, unequal.warnings) == ("faster", ["Only one run has an estimate, so packets are compared."])
     assert verdict(structs.replace(new, estimate=structs.replace(new.estimate, core="v66"))) == "faster"
 
 

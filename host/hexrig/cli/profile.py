@@ -36,10 +36,13 @@ def command(workload: str, assignments: tuple[str, ...], loops: int, json_file: 
 
     with showing_progress():
         result = profile(workload, parse_assignments(assignments), **options).result
-    if json_file:
-        history.save_results(json_file, [result])
-    history.record([result])
-    show_result(result)
+    # Files come first, since whoever reads the screen may hang up.
+    try:
+        history.record([result])
+        if json_file:
+            history.save_results(json_file, [result])
+    finally:
+        show_result(result)
     if result.profile is None:
         sys.exit(1)
     _show_costs("Layer", result.profile.layers, len(result.profile.layers))
