@@ -160,12 +160,12 @@ def _walk(words: Array, end: int) -> Array:
     """The offsets of the packets that lie wholly before `end`, and last the offset that follows them."""
     offsets = np.empty(end + _FIRST_GUESS_PACKETS + 1, np.int32)
     offsets[0] = walked = 0
-    steps = _FIRST_GUESS_PACKETS
+    guessed = _FIRST_GUESS_PACKETS
     while True:
-        native.call("walk", words, int(offsets[walked]), end, steps + 1, offsets[walked : walked + steps + 1])
-        walked += steps
+        native.call("walk", words, int(offsets[walked]), end, guessed + 1, offsets[walked : walked + guessed + 1])
+        walked += guessed
         reached = int(offsets[walked])
         if reached == offsets[walked - 1]:
             return offsets[: np.searchsorted(offsets[:walked], offsets[walked]) + 1]
         # Halide's loop cannot stop early, so it gets as many turns as the packets so far suggest.
-        steps = (end - reached) * walked // reached + _FIRST_GUESS_PACKETS
+        guessed = (end - reached) * walked // reached + _FIRST_GUESS_PACKETS

@@ -8,7 +8,7 @@ from typing import Any
 
 import halide as hl
 
-from hexrig.traces.native import BASE, BLOCK, BLOCK_BITS, DIMENSIONS, FIRST_ROW, LANES, ORIGIN, TURNS, STRIDE
+from hexrig.traces.native import BASE, BLOCK, BLOCK_BITS, DIMENSIONS, FIRST_ROW, LANES, ORIGIN, STRIDE, TURNS
 from hexrig.traces.packets import MOST_DIMENSIONS
 
 MOST = 1 << 16  # more than any packet has of lanes, or of words in its name

@@ -50,8 +50,8 @@ class NeededOnly(TraceFile):
         """A lane outside becomes a copy of one inside, and a packet with none inside becomes no store at all."""
         starts = chunk.offsets[packets] + self.layout.header_words
         coordinates = sliding_window_view(chunk.words.view(np.int32), track.dimensions * lanes, writeable=True)
-        steps = coordinates[starts].reshape(-1, track.dimensions, lanes) - regions[:, 0::2, None]
-        inside = ((steps >= 0) & (steps < regions[:, 1::2, None])).all(axis=1)
+        within = coordinates[starts].reshape(-1, track.dimensions, lanes) - regions[:, 0::2, None]
+        inside = ((within >= 0) & (within < regions[:, 1::2, None])).all(axis=1)
         some, every = inside.any(axis=1), inside.all(axis=1)
         chunk.kinds[packets[~some]] = next(n for n, kind in enumerate(self.kinds) if kind.event == Event.PRODUCE)
 
