@@ -81,7 +81,7 @@ def test_a_stride_that_is_not_given_follows_one_that_is():
         ({"rule": "aligned", "input": np.zeros((6, 100), np.uint16)[:, :64]}, "NumPy view"),
         ({"rule": "aligned", "input": "random:64x6", "output.origin": "3x0"}, r"(?s)start at \(0, 0\).*without output"),
         ({"output": "40x6", "output.origin": "1x0"}, "It works with"),
-        ({"input.strid": 64}, r"Did you mean 'input\.stride'"),
+        ({"input.strid": 64}, r"settings are stride, origin"),
         ({"input.origin": "3"}, "has 2 dimensions"),
         ({"input.offset": 4}, "describes a raw file"),
         ({"input": "random:8x8:0..70000"}, "cannot hold the 70000"),
@@ -181,7 +181,10 @@ def test_saved_files_hold_the_output_and_after_a_failure_what_was_expected(tmp_p
         hexrig.save_outputs(run, tmp_path / "mine.png")
 
     wrong = hexrig.Workload(f"{CAMERA}:probe", reference=lambda input: (input.astype(int) + 1, np.zeros(6)))
-    hexrig.save_outputs(hexrig.run(wrong, {"input": PIXELS}, target="host"), tmp_path / "out")
+    failed = hexrig.run(wrong, {"input": PIXELS}, target="host")
+    hexrig.save_outputs(failed, tmp_path / "b.png")
+    np.testing.assert_array_equal(Image.open(tmp_path / "b.output.expected.png"), PIXELS + 1)
+    hexrig.save_outputs(failed, tmp_path / "out")
     np.testing.assert_array_equal(np.load(tmp_path / "out" / "output.expected.npy"), PIXELS + 1, strict=True)
     hexrig.save_outputs(run, tmp_path / "out")
     assert not (tmp_path / "out" / "output.expected.npy").exists()

@@ -60,8 +60,9 @@ def entries(case: Case, signature: Sequence[Argument]) -> dict[str, Entry]:
         for word, value in sorted(values.items(), key=lambda item: not members_of(item[0], found)):
             name, _, key = (word, "", "") if members_of(word, found) else word.rpartition(".")
             if not (members := members_of(name, found)) or key not in ("", *KEYS):
-                known = [f"{name}.{other}" for other in KEYS] if members else [*found, *case.parameter_names]
-                raise UsageError(f"{case.name} has no parameter, input or output '{word}'. {suggest(word, known)}")
+                known = [*found, *case.parameter_names]
+                advice = f"A buffer's settings are {', '.join(KEYS)}." if members else suggest(word, known)
+                raise UsageError(f"{case.name} has no parameter, input or output '{word}'. {advice}")
             for member in members:
                 if key:
                     found[member].settings[key] = value

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from hexrig.devices.runner import QueryRefusedError, RunError, Runner
+from hexrig.model.extents import spell_numbers
 from hexrig.model.layouts import Layout, Region, contains, dense_strides, round_up, shape_of, spell
 from hexrig.model.workload import Array
 from hexrig.protocol import job_file
@@ -192,7 +193,14 @@ class Queries:
         """Refuse buffers that Halide or the DSP cannot address."""
         for name, layout in layouts.items():
             if max(layout.item_bytes, math.prod(shape_of(layout.region))) > MAX_BUFFER_BYTES:
-                raise UsageError(f"'{name}' would be {spell(layout.region)}, but a buffer must be smaller than 2 GiB.")
+                gaps = (
+                    ""
+                    if layout.strides == dense_strides(layout.region)
+                    else f" with strides of {spell_numbers(layout.strides)}"
+                )
+                raise UsageError(
+                    f"'{name}' would be {spell(layout.region)}{gaps}, but a buffer must be smaller than 2 GiB."
+                )
         total = sum(layout.bytes for layout in layouts.values())
         if self._built.target.hvx and total > MAX_DSP_BYTES:
             raise UsageError(

@@ -63,9 +63,11 @@ def command(
     from hexrig.formats import history
     from hexrig.loading.arguments import parse_assignments
     from hexrig.runs.api import attempt_modes
-    from hexrig.runs.saving import save_outputs
+    from hexrig.runs.saving import check_destination, save_outputs
     from hexrig_toolchain.errors import UsageError
 
+    if output:
+        check_destination(output)
     with showing_progress():
         runs = attempt_modes(workload, parse_assignments(assignments), power.split(",") if power else [None], **options)
     results = [run.result for run in runs]

@@ -33,9 +33,11 @@ def command(workload: str, assignments: tuple[str, ...], output: Path | None, ve
     forking.start()
     from hexrig.cli._progress import showing_progress
     from hexrig.loading.arguments import parse_assignments
-    from hexrig.runs.saving import save_outputs
+    from hexrig.runs.saving import check_destination, save_outputs
     from hexrig.runs.sweeps import sweep
 
+    if output:
+        check_destination(output)
     with showing_progress():
         found = sweep(workload, parse_assignments(assignments), **options)
     failed = found.failure and found.failure.run

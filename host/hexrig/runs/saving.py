@@ -21,18 +21,32 @@ _OUTPUT_FILE = FileKind("output")
 Writer = Callable[[Path, Mapping[str, Array]], str]
 
 
+def check_destination(path: Path) -> None:
+    """Refuse, before any work, a path that `save_outputs` could not write."""
+    if path.is_file() and _is_folder(path):
+        raise UsageError(f"{path} is no folder, and its suffix is not that of an array, an image or a raw file.")
+    if path.suffix.lower() == ".yuv" and not path.is_dir():
+        raise UsageError(f"The name of {path} does not say how its planes lie. End it in .nv12, .nv21 or .i420.")
+    _OUTPUT_FILE.check(path)
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() or not (arrays.is_array_file(path) or raw.is_raw(path))
+
+
 def save_outputs(made: Run, path: Path | str) -> list[str]:
     """Save each output as NAME.npy in a folder, or to a file in the format of its suffix. Returns a line on each file.
 
     After a failure the expected values go beside each file. If one file cannot be saved, none changes.
     """
+    check_destination(Path(path))
     lines, stale = [], []
     with ExitStack() as drafts:
         for file, write in _files(made.outputs, Path(path)).items():
             beside = file.with_suffix(f".expected{file.suffix}")
             contents = {file: made.outputs}
             if made.result.status == "failed" and made.expected:
-                contents[beside] = {name: _like(made.expected[name], own) for name, own in made.outputs.items()}
+                contents[beside] = {name: _like(made.expected[name], own, file) for name, own in made.outputs.items()}
             else:
                 stale.append(beside)
             for each, values in contents.items():
@@ -50,12 +64,8 @@ def save_outputs(made: Run, path: Path | str) -> list[str]:
 
 def _files(outputs: Mapping[str, Array], path: Path) -> dict[Path, Writer]:
     names, suffix = {name: name.replace("/", "_") for name in outputs}, path.suffix.lower()
-    if path.is_dir() or not (arrays.is_array_file(path) or raw.is_raw(path)):
-        if path.is_file():
-            raise UsageError(f"{path} is no folder, and its suffix is not that of an array, an image or a raw file.")
+    if _is_folder(path):
         return {path / f"{word}.npy": partial(_write_array, name) for name, word in names.items()}
-    if suffix == ".yuv":
-        raise UsageError(f"The name of {path} does not say how its planes lie. End it in .nv12, .nv21 or .i420.")
     if suffix[1:] in raw.YUV:
         return {path: partial(_write_frame, suffix[1:], outputs)} if outputs else {}
     write = _write_image if arrays.is_image(path) else _write_array
@@ -67,11 +77,15 @@ def _files(outputs: Mapping[str, Array], path: Path) -> dict[Path, Writer]:
     }
 
 
-def _like(expected: Array, output: Array) -> Array:
-    """A reference may compute in a wider type. The file has the output's own, wherever that holds the values."""
+def _like(expected: Array, output: Array, file: Path) -> Array:
+    """A reference may compute in a wider type. Only a .npy file keeps that, and only for values that need it."""
     with np.errstate(all="ignore"):
         narrowed = expected.astype(output.dtype)
-    return narrowed if output.dtype.kind not in "biu" or np.array_equal(narrowed, expected) else expected
+        if output.dtype.kind not in "iu" or np.array_equal(narrowed, expected):
+            return narrowed
+        limits = np.iinfo(output.dtype)
+        nearest: Array = np.rint(expected.astype(float)).clip(limits.min, limits.max).astype(output.dtype)
+    return expected if file.suffix.lower() == ".npy" else nearest
 
 
 def _plain(array: Array) -> Array:
