@@ -12,11 +12,11 @@ class Blur:
 
     def generate(g):
         x, y, row = hl.vars("x y row")
-        blur_y = hl.Func("blur_y")
+        blur_x = hl.Func("blur_x")
         # The algorithm. The output is two pixels smaller than the input each way.
-        blur_y[x, y] = hl.u8((hl.u16(g.input[x, y]) + g.input[x, y + 1] + g.input[x, y + 2]) / 3)
-        g.output[x, y] = hl.u8((hl.u16(blur_y[x, y]) + blur_y[x + 1, y] + blur_y[x + 2, y]) / 3)
+        blur_x[x, y] = hl.u8((hl.u16(g.input[x, y]) + g.input[x + 1, y] + g.input[x + 2, y]) / 3)
+        g.output[x, y] = hl.u8((hl.u16(blur_x[x, y]) + blur_x[x, y + 1] + blur_x[x, y + 2]) / 3)
 
         # The schedule. A vector holds 128 bytes.
         g.output.split(y, y, row, g.tile).parallel(y).vectorize(x, 128).unroll(x, g.unroll)
-        blur_y.compute_at(g.output, row).vectorize(x, 128)
+        blur_x.compute_at(g.output, y).vectorize(x, 128)
