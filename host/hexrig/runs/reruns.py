@@ -16,6 +16,8 @@ Outcome = Execution | RunError
 
 # Of a stack of items, a run that is not measured takes one in so many, but at least a few.
 _ITEMS_PER_SAMPLE, _FEWEST_SAMPLES = 8, 4
+# Each run has a copy of all the buffers.
+_MOST_BYTES_AT_ONCE = 128 << 20
 
 ORDER = "the order of its tasks. They race: one reads or overwrites what another writes."
 SCRATCH = "what its scratch memory held before. It reads a Func's storage where nothing was stored, or past its end."
@@ -41,12 +43,14 @@ class Reruns:
     def measured_and(self, others: Sequence[Conditions]) -> tuple[Execution, list[Outcome]]:
         """Make the measured run, and one under each of the other conditions.
 
-        On this computer they all run at once, except that a timed run has it to itself.
+        On this computer they all run at once, except that a timed run has it to itself, and large ones take turns.
         """
         measure = partial(self._runner.run, self._call, self._measured)
         rest = [partial(self.under, conditions) for conditions in others]
-        if self._runner.device.is_remote:
-            return measure(), [run() for run in rest]
+        is_large = sum(layout.bytes for layout in self._call.layouts.values()) > _MOST_BYTES_AT_ONCE
+        if self._runner.device.is_remote or is_large:
+            first = measure()
+            return first, [_sharing_equal_outputs(run(), self.sampled(first)) for run in rest]
         if self._runner.platform.timed:
             return measure(), gather(rest)
         runs: list[Callable[[], Outcome]] = [measure, *rest]
@@ -96,6 +100,13 @@ class Reruns:
         others = (MEASURED.scratch, bytes(byte ^ 0xFF for byte in conditions.scratch))
         same = all(agree(outcome, self.under(replace(surrounded, scratch=scratch))) for scratch in others)
         return f"whether its tasks run at once, or on {SCRATCH}" if same else SCRATCH
+
+
+def _sharing_equal_outputs(outcome: Outcome, measured: Execution) -> Outcome:
+    """The same outcome without a second copy of the outputs, where they are the measured run's."""
+    if isinstance(outcome, Execution) and agree(outcome, measured):
+        return replace(outcome, outputs=measured.outputs)
+    return outcome
 
 
 def agree(first: Outcome, second: Outcome) -> bool:
