@@ -66,6 +66,9 @@ def load_case(
     unplaced = [name for name in rest if name not in workload.inputs and name not in workload.outputs]
     declared = generators.describe(main, unplaced).parameters if unplaced else {}
     chosen = {name: as_text(rest[name]) for name in unplaced if name in declared or _is_implied(name)}
+    for name, text in chosen.items():
+        if name.endswith(".size") and "x" in text:
+            raise UsageError(f"To Halide, {name} is the length of an array. Write {name[:-5]}.extents={text}.")
     typed = {name: _from_users_folder(name, text, main) for name, text in chosen.items()}
     sources = Sources(replace(main, params={**main.params, **typed}), parts, project.target_sources)
     params = _for_record(taken | rest | macros_for_record(added.defines))
