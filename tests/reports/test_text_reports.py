@@ -1,4 +1,5 @@
 import csv
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -7,10 +8,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import hexrig
+from hexrig.cli._results import show_result
 from hexrig.cli.report import command
 from hexrig.formats.history import record
+from hexrig.model.measurement import MEASURES, MeasureKind
 from hexrig.reports.pages import to_markdown
 from hexrig.reports.rows import tabulate
+from hexrig.reports.terminal import plain_console, print_results
 from support.results import counted, estimated, profile, timed, wrong
 
 
@@ -50,11 +54,25 @@ def test_reports_show_the_estimate_beside_packets_and_judge_as_compare_does(tmp_
         hexrig.write_report([new, counted(50, "plain")], tmp_path / name, baseline=[old])
     text = (tmp_path / "r.md").read_text()
     assert "| Cost | Estimated time | Spread |" in text
-    assert "| 900 packets | 3 ms on `v73` |  |  | 3.000x (slower, by the estimate) |" in text
+    assert "| 900 packets | `3 ms on v73` |  |  | 3.000x (slower, by the estimate) |" in text
     assert "| 50 packets |  |  |  | new |" in text
     assert "| `blur` | 900 | 100.0% | 3,000,000 | 25% issue, 0% stalls, 0% memory, 75% idle |" in text
     wanted = {"packets": "900", "median_seconds": "", "estimated_seconds": "0.003", "ratio_of": "estimate"}
     assert wanted.items() <= read_csv(tmp_path / "r.csv")[0].items()
+
+
+def test_a_new_measure_is_shown_beside_the_others(tmp_path, monkeypatch, capsys):
+    kind = MeasureKind(lambda run: run.metrics.get("energy"), "{:.1f}".format, " mJ", "Energy", "millijoules", "energy")
+    monkeypatch.setitem(MEASURES, "energy", kind)
+    results = [counted(400, metrics={"energy": 2.54}), counted(300, "other")]
+    for name in ("r.md", "r.csv"):
+        hexrig.write_report(results, tmp_path / name)
+    assert [row["millijoules"] for row in read_csv(tmp_path / "r.csv")] == ["2.54", ""]
+    assert re.search(r"(?s)\| Cost \| Energy \|.*\| 400 packets \| `2.5` \|", (tmp_path / "r.md").read_text())
+    assert tabulate(results).headings == {"packets": "Packets", "energy": "Energy"}
+    print_results(plain_console(), results)
+    show_result(results[0])
+    assert re.search(r"(?s)Energy.*400 packets +2\.5\s.*energy   2\.5 mJ", capsys.readouterr().out)
 
 
 FRAGMENTS = ["|", "`", "```", "\\", "\n", "\r", " ", "<b>", "[a](b)", "![a](b)", "*", "# ", "&lt;", "é", "http://a.b"]

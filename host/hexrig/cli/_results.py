@@ -2,10 +2,13 @@
 
 import click
 
+from hexrig.model.measurement import measures_of
 from hexrig.model.results import AGAINST, Result
 from hexrig.model.samples import format_seconds, summarize
 
 _COLOURS = {"passed": "green", "failed": "red", "error": "red", "unchecked": "yellow"}
+# These measures have lines of their own, with more than the one figure.
+_DETAILED = ("packets", "seconds", "cycles", "estimate")
 
 
 def show_result(result: Result) -> None:
@@ -14,7 +17,7 @@ def show_result(result: Result) -> None:
     name = click.style(result.workload, bold=True)
     click.echo(f"{status}  {name} on {result.device}, {result.halide_target or result.target}")
     for label, text in _rows(result):
-        click.echo(f"  {label:<9}{text}")
+        click.echo(f"  {label:<8} {text}")
     for note in result.notes:
         click.echo(f"  {click.style('note', fg='yellow')}     {note}")
     if result.error:
@@ -38,6 +41,7 @@ def _rows(result: Result) -> list[tuple[str, str]]:
     if estimate := result.estimate:
         rows += [("estimate", str(estimate)), ("", f"{estimate.split}; {estimate.split.ddr_bytes:,} bytes of DDR")]
         rows.append(("", estimate.bound))
+    rows += [(each.unit, str(each)) for each in measures_of(result) if each.unit not in _DETAILED]
     if result.heap_bytes is not None and result.stack_bytes is not None:
         rows.append(("memory", f"heap {result.heap_bytes:,} bytes, stack {result.stack_bytes:,} bytes"))
     if power := _power(result):

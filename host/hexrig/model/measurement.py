@@ -51,29 +51,45 @@ class MeasureKind:
     """One way to state a cost."""
 
     read: Callable[[Figures], float | None]
-    spell: Callable[[float], str]
+    spell: Callable[[float], str]  # the figure alone
+    suffix: str  # says what the figure is, where no heading does
+    heading: str  # of its column in a table
+    column: str  # its name in a CSV file
     origin: str  # what a result with this cost holds, as a sentence names it
     is_noisy: bool = False  # it comes from samples that differ from run to run
+    qualify: Callable[[Figures], str] = lambda _: ""  # what follows the figure in its column
 
 
 # The first that a result has is the one by which it is ranked.
 MEASURES = {
-    "packets": MeasureKind(lambda run: run.packets, "{:,.0f} packets".format, "a simulator's count of packets"),
+    "packets": MeasureKind(
+        lambda run: run.packets, "{:,.0f}".format, " packets", "Packets", "packets", "a simulator's count of packets"
+    ),
     "seconds": MeasureKind(
         lambda run: statistics.median(run.seconds) if run.seconds else None,
         format_seconds,
+        "",
+        "Median time",
+        "median_seconds",
         "timed samples from hardware",
         is_noisy=True,
     ),
     "cycles": MeasureKind(
         lambda run: statistics.median(run.cycles) if run.cycles else None,
-        "{:,.0f} cycles".format,
+        "{:,.0f}".format,
+        " cycles",
+        "Cycles",
+        "cycles",
         "a simulator's count of cycles",
     ),
     "estimate": MeasureKind(
         lambda run: run.estimate.seconds if run.estimate else None,
-        lambda seconds: f"{format_seconds(seconds)} (estimate)",
+        format_seconds,
+        " (estimate)",
+        "Estimated time",
+        "estimated_seconds",
         "an estimated time",
+        qualify=lambda run: f" on {run.estimate.core}" if run.estimate else "",
     ),
 }
 
@@ -85,7 +101,7 @@ class Measure(NamedTuple):
     value: float
 
     def __str__(self) -> str:
-        return MEASURES[self.unit].spell(self.value)
+        return MEASURES[self.unit].spell(self.value) + MEASURES[self.unit].suffix
 
 
 def measures_of(figures: Figures) -> list[Measure]:

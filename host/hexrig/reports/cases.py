@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from hexrig.model.measurement import Measure, measures_of
+from hexrig.model.measurement import MEASURES, Measure, measures_of
 from hexrig.model.results import Result, Value
 
 # A workload may have twenty, and lists its shape first.
@@ -35,6 +35,20 @@ def _whole_if_possible(value: Value) -> Value:
 def measure(result: Result) -> Measure | None:
     """The cost of one call. A run that did not pass has none: a wrong answer can be had at any speed."""
     return next(iter(measures_of(result)), None) if result.status == "passed" else None
+
+
+def cells_of(result: Result) -> dict[str, tuple[float, str]]:
+    """Each measure of a run that passed, by its unit: the value, and the text for its column."""
+    return {
+        unit: (value, MEASURES[unit].spell(value) + MEASURES[unit].qualify(result))
+        for unit, value in (measures_of(result) if result.status == "passed" else ())
+    }
+
+
+def headings_of(results: Iterable[Result], *, after_first: bool = False) -> dict[str, str]:
+    """The heading of each measure that any run has. `after_first` passes over the one that is each run's cost."""
+    units = {each.unit for run in results if run.status == "passed" for each in measures_of(run)[after_first:]}
+    return {unit: kind.heading for unit, kind in MEASURES.items() if unit in units}
 
 
 def ranked_cost(result: Result) -> Measure | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from hexrig.model.samples import format_seconds
-from hexrig.reports.cases import measure, place, title
+from hexrig.reports.cases import headings_of, measure, place, title
 from hexrig.reports.rows import Table
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def to_markdown(table: Table) -> str:
     return _template("report.md").render(
         table=table,
         rows=rows,
+        beside=headings_of((row.run for row in rows), after_first=True),
         statuses=Counter(row.run.status for row in rows),
         code=_code_span,
         cell=lambda text: _code_span(text).replace("|", "\\|"),

@@ -11,7 +11,9 @@ from hexrig.reports.cases import (
     CaseKey,
     abbreviator,
     case_key,
+    cells_of,
     failure_text,
+    headings_of,
     in_time_order,
     measure,
     params_text,
@@ -28,7 +30,7 @@ class Row(Struct):
     params: str
     brief_params: str
     cost: Measure | None
-    estimate: float | None  # in seconds; like `cost`, only for a run that passed
+    measures: dict[str, tuple[float, str]]  # as `cells_of` gives them
     failure: str
     notes: list[str]
     spread: float | None
@@ -46,6 +48,7 @@ class Table(Struct):
     geometric_means: dict[str, float]
     missing: list[Result]
     notes: list[str]
+    headings: dict[str, str]  # of the measures that the runs have, by unit
 
     @property
     def newest(self) -> list[Row]:
@@ -74,7 +77,8 @@ def tabulate(results: Sequence[Result], baseline: Sequence[Result] | None = None
     brief = abbreviator(results)
     rows = [_row(run, numbers[key], run is cases[key][-1], brief(run), changes.get(id(run))) for key, run in keyed]
     against = "previous run" if baseline is None else "baseline"
-    return Table(rows, against, comparison.geometric_means, list(comparison.missing), list(comparison.notes))
+    missing, notes = list(comparison.missing), list(comparison.notes)
+    return Table(rows, against, comparison.geometric_means, missing, notes, headings_of(results))
 
 
 def _row(run: Result, case: int, newest: bool, brief_params: str, change: Change | None) -> Row:
@@ -87,7 +91,7 @@ def _row(run: Result, case: int, newest: bool, brief_params: str, change: Change
         params=params_text(run.params),
         brief_params=brief_params,
         cost=cost,
-        estimate=run.estimate.seconds if cost and run.estimate else None,
+        measures=cells_of(run),
         failure=failure_text(run),
         notes=list(dict.fromkeys([*run.notes, *warnings])),
         spread=summarize(run.seconds).spread if run.seconds else None,

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Mapping
 
+from hexrig.model.measurement import MEASURES
 from hexrig.reports.rows import Row, Table
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
@@ -32,14 +33,11 @@ def _cells(row: Row) -> Mapping[str, object]:
         "power_applied": run.power.applied,
         "status": run.status,
         "checked_against": run.validation.against,
-        "packets": run.packets,
+        **{kind.column: row.measures.get(unit, (None,))[0] for unit, kind in MEASURES.items()},
         "limit": run.limit,
         "instructions": run.instructions,
         "hvx_instructions": run.hvx_instructions,
-        "cycles": row.cost.value if row.cost and row.cost.unit == "cycles" else None,
-        "median_seconds": row.cost.value if row.cost and row.cost.unit == "seconds" else None,
         "best_seconds": min(run.seconds) if run.seconds else None,
-        "estimated_seconds": run.estimate.seconds if run.estimate else None,
         "estimated_on": run.estimate.core if run.estimate else None,
         "spread": row.spread,
         "samples": len(run.seconds) if run.seconds else None,

@@ -9,8 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hexrig.model.results import Result
-from hexrig.model.samples import format_seconds
-from hexrig.reports.cases import abbreviator, failure_text, measure, place, title
+from hexrig.reports.cases import abbreviator, cells_of, failure_text, headings_of, measure, place, title
 from hexrig.reports.comparison import Change, Comparison
 
 # Past this, a table scrolls away the few lines that matter.
@@ -41,13 +40,14 @@ def print_results(console: Console, results: Sequence[Result]) -> None:
     """Print a table of the results, and why any of them did not pass."""
     failed = [result for result in results if result.status in ("failed", "error")]
     heading, brief = _case_column(results)
-    estimated = any(result.estimate for result in results)
-    table = figures_table([heading, "Status"], ["Cost", "vs limit", *["Estimate"] * estimated])
+    beside = headings_of(results, after_first=True)
+    table = figures_table([heading, "Status"], ["Cost", "vs limit", *beside.values()])
     for result in results if len(results) <= LONG_TABLE else failed:
         cost = measure(result)
         over_limit = f"{cost.value / result.limit:.2f}x" if cost and cost.unit == "packets" and result.limit else ""
-        estimate = [format_seconds(result.estimate.seconds)] if result.estimate else []
-        table.add_row(brief(result), styled(result.status), cost_text(result), over_limit, *estimate)
+        cells = cells_of(result)
+        others = [cells[unit][1] if unit in cells else "" for unit in beside]
+        table.add_row(brief(result), styled(result.status), cost_text(result), over_limit, *others)
     if table.row_count:
         console.print(table)
     noted: dict[str, list[Result]] = {}

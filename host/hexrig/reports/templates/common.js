@@ -47,7 +47,7 @@ for (const [order, row] of report.rows.entries()) {
   row.order = order;
   row.judgement = row.ratio_of === "estimate" ? `${row.verdict}, by the estimate` : row.verdict;
   // An estimated time says more than a count of packets, and less than a measured time.
-  row.ranked = row.unit === "packets" && row.estimate ? ["estimate", row.estimate] : row.cost;
+  row.ranked = row.unit === "packets" && row.measures.estimate ? ["estimate", row.measures.estimate[0]] : row.cost;
   row.title = `${run.workload} ${row.brief_params}`.trim();
   row.place = [run.device, run.target, run.power.requested].filter(Boolean).join(", ");
   row.words = asWords(`${run.workload} ${row.params} ${row.place} ${run.commit ?? ""} ${row.verdict ?? ""}`);

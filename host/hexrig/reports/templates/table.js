@@ -25,11 +25,8 @@ const columns = [
     ...textColumn("Power", (row) => row.run.power.requested),
     show: (row) => row.run.power.requested + (row.run.power.applied === false ? " (not applied)" : ""),
   },
-  numberColumn("Packets", (row) => (row.unit === "packets" ? row.value : null), (row) => formatCount(row.value)),
-  numberColumn("Cycles", (row) => (row.unit === "cycles" ? row.value : null), (row) => formatCount(row.value)),
-  numberColumn("Median time", (row) => (row.unit === "seconds" ? row.value : null), (row) => formatCost(...row.cost)),
-  numberColumn("Estimated time", (row) => row.estimate, (row) =>
-    `${formatCost("seconds", row.estimate)} on ${row.run.estimate.core}`),
+  ...Object.entries(report.headings).map(([unit, heading]) =>
+    numberColumn(heading, (row) => row.measures[unit]?.[0] ?? null, (row) => row.measures[unit][1])),
   numberColumn("Spread", (row) => row.spread, (row) => formatPercent(row.spread)),
   numberColumn("vs limit", (row) => row.over_limit, (row) => formatRatio(row.over_limit)),
   {
