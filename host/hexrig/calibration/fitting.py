@@ -15,7 +15,7 @@ Predict = Callable[[Probe, Core, int], float]
 _MOST_ROUNDS = 3
 _CLOSE_ENOUGH = 0.005
 # A figure moves by these factors until its probe's time has been passed.
-_STEPS = (1.2, 2, 4, 16)
+_FACTORS = (1.2, 2, 4, 16)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _solve(error: Callable[[float], float], value: float, most: int | None) -> f
 
     if abs(error(value)) < _CLOSE_ENOUGH:
         return value
-    for other in (allowed(value * step**sign) for step in _STEPS for sign in (1, -1)):
+    for other in (allowed(value * factor**sign) for factor in _FACTORS for sign in (1, -1)):
         if error(other) * error(value) <= 0:
             tolerance = 0.5 if most else _CLOSE_ENOUGH * min(value, other)
             root = brentq(lambda each: error(allowed(each)), value, other, xtol=tolerance)

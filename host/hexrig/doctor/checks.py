@@ -20,7 +20,7 @@ from hexrig_toolchain.errors import BuildError, DeviceError, HexrigError
 from hexrig_toolchain.targets import DEFAULT_HVX, HVX_VERSIONS, Target
 
 _SECONDS = 30
-_Step = tuple[str, Callable[[], str]]
+_NamedCheck = tuple[str, Callable[[], str]]
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Examination:
         """What the device says of its DSP. It is asked once."""
         return probe_dsp(self.device.dsp(), self.device.site)
 
-    def steps(self) -> Iterator[_Step]:
+    def checks(self) -> Iterator[_NamedCheck]:
         """Each check's name, and the function that makes it. That gives what it found, or raises the reason."""
         device, kind = self.device, Target.parse(self.target).kind
         yield "tools", partial(_check_tools, device)

@@ -54,10 +54,10 @@ def _open(name: str, path: Path | None) -> tuple[Check, Device | None]:
 
 def _checks(examination: Examination, *, thorough: bool) -> Iterator[Check]:
     error = None
-    for name, step in examination.steps():
+    for name, check in examination.checks():
         try:
             with progress(f"Checking: {name}"):
-                text, error = step(), None
+                text, error = check(), None
         except HexrigError as raised:
             text, error = str(raised), raised
         yield Check(name, text, error)

@@ -33,9 +33,9 @@ def profile_dsp(prepared: Prepared, settings: Settings, seconds: Sequence[float]
     if not layers:
         everything = sum(samples.values(), Counter[str]())
         return Profile(_funcs({FUNCTION: everything}, [(FUNCTION, median)]))
-    steps = [(part, median * share) for part, share in _time_steps(prepared, settings)]
-    rest = median - sum(time for _, time in steps)
-    return Profile(_funcs(samples, [*steps, (FUNCTION, rest)]), _layers(steps, rest, layers))
+    calls = [(part, median * share) for part, share in _time_calls(prepared, settings)]
+    rest = median - sum(time for _, time in calls)
+    return Profile(_funcs(samples, [*calls, (FUNCTION, rest)]), _layers(calls, rest, layers))
 
 
 def _sample_funcs(prepared: Prepared, settings: Settings) -> dict[str, Counter[str]]:
@@ -54,7 +54,7 @@ def _sample_funcs(prepared: Prepared, settings: Settings) -> dict[str, Counter[s
     return samples
 
 
-def _time_steps(prepared: Prepared, settings: Settings) -> list[tuple[str, float]]:
+def _time_calls(prepared: Prepared, settings: Settings) -> list[tuple[str, float]]:
     """Each call of a part, in order, with its share of the time. The code is the plain build's, only linked anew."""
     runner = copy.copy(prepared.runner)
     assert isinstance(runner.platform, FastRpc)
@@ -62,7 +62,9 @@ def _time_steps(prepared: Prepared, settings: Settings) -> list[tuple[str, float
     report = runner.run(prepared.bound.call, settings).report
     if not (total := report.last("profiled_ticks")):
         raise DeviceError("The DSP's timer did not advance during the profile.")
-    return list(zip(report.texts("step"), (ticks / total for ticks in report.numbers("step_ticks")), strict=True))
+    return list(
+        zip(report.texts("called_part"), (ticks / total for ticks in report.numbers("call_ticks")), strict=True)
+    )
 
 
 def _funcs(samples: Mapping[str, Counter[str]], timed: Sequence[tuple[str, float]]) -> list[Cost]:
@@ -75,10 +77,10 @@ def _funcs(samples: Mapping[str, Counter[str]], timed: Sequence[tuple[str, float
     return [Cost(name, seconds=funcs[name]) for name in sorted(funcs, key=lambda name: -funcs[name])]
 
 
-def _layers(steps: Sequence[tuple[str, float]], rest: float, layers: Mapping[str, Sequence[str]]) -> list[Cost]:
+def _layers(calls: Sequence[tuple[str, float]], rest: float, layers: Mapping[str, Sequence[str]]) -> list[Cost]:
     """Layers of one shape share a part, so each call takes the next of that part's names."""
-    names = {part: iter(calls) for part, calls in layers.items()}
+    names = {part: iter(own) for part, own in layers.items()}
     times: defaultdict[str, float] = defaultdict(float)
-    for part, time in steps:
+    for part, time in calls:
         times[next(names.get(part, iter(())), part)] += time
     return [Cost(name, seconds=time) for name, time in (times | {_BETWEEN_LAYERS: rest}).items()]

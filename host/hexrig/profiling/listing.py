@@ -10,7 +10,6 @@ _FUNC = re.compile(r'// %"?(?:\d+_)?(?:(?:end_)?for_(.+?)\.s\d+\.|produce_([^".]
 _CONSUME = re.compile(r'// %"?(?:\d+_)?consume_')
 _TASK = re.compile(r"_par_for_(.+?)_s\d+_")
 _HEADER = re.compile(r"in Loop: Header=(BB\d+_\d+)")
-_PARENT = re.compile(r"Parent Loop (BB\d+_\d+)")
 _VECTOR_SPILL = re.compile(r"\b(?:128|256)-byte (?:Folded )?(?:Spill|Reload)")
 _STACK_ACCESS = re.compile(r"vmemu?\(r(?:29|30|16)\b")
 
@@ -22,7 +21,6 @@ class Block:
     func: str | None = None
     label: str | None = None
     loop: str | None = None  # the label of the innermost loop's header
-    parent_loop: str | None = None  # only on a header
     after_producer: bool = False
 
 
@@ -87,8 +85,6 @@ def _describe_block(block: Block, line: str) -> None:
         block.after_producer = True
     elif header := _HEADER.search(line):
         block.loop = header[1]
-    elif parent := _PARENT.search(line):
-        block.parent_loop = parent[1]
     elif "Loop Header:" in line:
         block.loop = block.label
 

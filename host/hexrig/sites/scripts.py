@@ -41,9 +41,9 @@ def assignments(**values: object) -> str:
     return "".join(f"{name}={shlex.quote(str(value))}\n" for name, value in values.items())
 
 
-def function(name: str, steps: list[str]) -> str:
+def function(name: str, commands: list[str]) -> str:
     """Write a shell function that runs these commands, and stops at the first that fails."""
-    return f"{name}() {{\n" + "".join(f"{step} || return\n" for step in steps) + ":\n}\n"
+    return f"{name}() {{\n" + "".join(f"{command} || return\n" for command in commands) + ":\n}\n"
 
 
 class _Stream:

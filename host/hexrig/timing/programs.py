@@ -129,7 +129,7 @@ def _by_instructions(placed: tuple[tuple[int, Instruction], ...]) -> tuple[int, 
         flags |= _UNIT_FLAGS.get(each.unit, 0) | tables.IS_CONDITIONAL * each.is_conditional
         reads = dict.fromkeys(each.reads, _READ_STAGE) | reads | dict.fromkeys(each.early, _EARLY_STAGE)
         writes |= dict.fromkeys(each.writes, _RESULT_STAGE.get(each.unit, _SIMPLE_STAGE))
-        writes |= dict.fromkeys(each.steps, _SIMPLE_STAGE)
+        writes |= dict.fromkeys(each.increments, _SIMPLE_STAGE)
     forwarded = {register for each in instructions for register in each.forwards}
     groups: list[list[Row]] = [
         [row for row in reads.items() if row[0] < V0],

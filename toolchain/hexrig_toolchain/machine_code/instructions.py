@@ -78,7 +78,7 @@ class Instruction(NamedTuple):
     reads: tuple[int, ...] = ()
     early: tuple[int, ...] = ()  # registers that it reads a stage sooner than the others
     writes: tuple[int, ...] = ()
-    steps: tuple[int, ...] = ()  # address registers that it changes
+    increments: tuple[int, ...] = ()  # address registers that it changes
     forwards: tuple[int, ...] = ()  # vectors that it loads for the same packet's use
     access: Access | None = None
     flow: Flow | None = None

@@ -35,12 +35,12 @@ def condition_of(fields: Fields) -> Condition | None:
     return Condition(fields["p"], bool(fields["f"]), bool(fields["n"])) if "p" in fields or "f" in fields else None
 
 
-def accessing(access: Access, data: tuple[int, ...] = (), steps: tuple[int, ...] = ()) -> Instruction:
+def accessing(access: Access, data: tuple[int, ...] = (), increments: tuple[int, ...] = ()) -> Instruction:
     """A scalar load into the registers `data`, or a store from them."""
     address = tuple(register for register in (access.base, access.indexer) if register is not None)
     if access.use == Use.LOAD:
-        return Instruction(Unit.LOAD, early=address, writes=data, steps=steps, access=access)
-    return Instruction(reads=data, early=address, steps=steps, access=access)
+        return Instruction(Unit.LOAD, early=address, writes=data, increments=increments, access=access)
+    return Instruction(reads=data, early=address, increments=increments, access=access)
 
 
 def enter_frame() -> Instruction:
@@ -104,7 +104,7 @@ def _vector(use: Use, fields: Fields, *, aligned: bool = True, forwarded: bool =
         reads=stored if aligned else (),
         early=(fields["s"], *(() if aligned else stored)),
         writes=(V0 + fields["d"],) if "d" in fields else (),
-        steps=(fields["s"],) if stepped else (),
+        increments=(fields["s"],) if stepped else (),
         forwards=(V0 + (fields["d"] | fields["v"]),) if forwarded else (),
         access=access,
     )

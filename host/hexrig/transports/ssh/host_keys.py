@@ -57,16 +57,16 @@ class KnownKeys:
             return
         file = self._host.known_hosts[0]
         accept = f"printf '\\n%s\\n' {shlex.quote(f'{name} {key.get_name()} {text}')} >> {shlex.quote(str(file))}"
-        steps = [accept] if file.parent.exists() else [f"mkdir -p {shlex.quote(str(file.parent))}", accept]
+        commands = [accept] if file.parent.exists() else [f"mkdir -p {shlex.quote(str(file.parent))}", accept]
         if holders := sorted({path for _, listed, path in self._accepted.values() if listed == name}):
-            steps[:0] = [shlex.join(["ssh-keygen", "-R", name, "-f", path]) for path in holders]
+            commands[:0] = [shlex.join(["ssh-keygen", "-R", name, "-f", path]) for path in holders]
             cause = f"The host key of {name} has changed: the device was flashed again, or something poses as it."
         else:
             cause = f"The host key of {name} is not known."
         cause += f" Its certificate {fault}." if fault else ""
         raise DeviceError(
             f"{cause} It offers {key.get_name()} {key.fingerprint}. If that is the device's own, accept it with:\n  "
-            + "\n  ".join(steps)
+            + "\n  ".join(commands)
         )
 
     def _fault_of_certificate(self, offered: PublicBlob) -> str:
