@@ -60,6 +60,7 @@ def test_a_sweep_in_which_nothing_ran_is_an_error():
 def test_planes_of_different_sizes_vary_together():
     found = hexrig.sweep(f"{CAMERA}:planes", {"luma": "random:64x48", "chroma": "random:32x24x2"}, target="host")
     assert (found.status, found.skipped) == ("passed", 0)
+    assert found.notes == ["These keep their size: dimension 2 of 'out_uv'."]
     assert {"luma": "random:7x19", "chroma": "random:4x10x2", "out_y": "7x19", "out_uv": "4x10x2"} in [
         case.arguments for case in found.cases
     ]

@@ -10,7 +10,7 @@ import numpy as np
 from hexrig.loading.arguments import convert, for_record
 from hexrig.loading.cases import Case
 from hexrig.loading.catalog import users_code
-from hexrig.model.layouts import Layout, Region, contains, crop, origin_of, shape_of
+from hexrig.model.layouts import Layout, Region, contains, crop, moved, origin_of, region_of, shape_of
 from hexrig.model.workload import Array
 from hexrig.protocol.signature import Argument, Kind
 from hexrig_toolchain import generators
@@ -117,15 +117,17 @@ def _keywords(case: Case, inputs: dict[str, Any], parameters: Mapping[str, inspe
 
 
 def fitted(name: str, expected: Array, layout: Layout, wanted: Region, uncropped: Region | None) -> Array:
-    """The reference's array, which must have the shape that was asked for, or that of the `uncropped` output."""
+    """The reference's array, which must have the shape that was asked for, or start where `uncropped` does."""
     shape = (*layout.shape[: len(layout.shape) - len(wanted)], *shape_of(wanted))
     if expected.shape == shape:
         return expected
     # Random inputs that were sized for a padded output give a result that is padded too.
     if expected.shape == layout.shape:
         return crop(expected, layout.region, wanted)
-    if uncropped and expected.shape == shape_of(uncropped) and contains(uncropped, wanted):
-        return crop(expected, uncropped, wanted)
+    if uncropped and expected.ndim == len(shape):
+        whole = moved(region_of(expected.shape[::-1][: len(wanted)]), origin_of(uncropped))
+        if contains(whole, wanted):
+            return crop(expected, whole, wanted)
     raise UsageError(
         f"The reference gave '{name}' the shape {expected.shape}, but it is {shape} (NumPy's order). "
         "Check that both read the same cells, or set the output's extents."

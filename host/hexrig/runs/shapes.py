@@ -89,6 +89,16 @@ class Shapes:
         kind = int if array.dtype.kind in "biu" else float
         return RandomSpec(limits=(kind(finite.min()), kind(finite.max())) if finite.size else None)
 
+    def fixed_sides(self) -> list[str]:
+        """The sides of the outputs that no case changes, in words."""
+        varied = {side for axis in self.axes for side in axis.scales}
+        return [
+            f"dimension {dimension} of '{name}'"
+            for name in self._queries.outputs
+            for dimension in range(len(self._regions[name]))
+            if (name, dimension) not in varied
+        ]
+
     def fitted(self, axis: int, extent: int) -> int:
         """The nearest extent from this one up that the schedule computes, as far as a bounds query can tell."""
         name, dimension = self.axes[axis].side

@@ -12,6 +12,7 @@ from hexrig.devices.runner import RunError
 from hexrig.loading.arguments import Arguments, for_record
 from hexrig.loading.cases import Case
 from hexrig.loading.catalog import WorkloadSource
+from hexrig.model.layouts import round_up
 from hexrig.protocol.job_file import Settings
 from hexrig.runs.api import error_result
 from hexrig.runs.commands import run_command
@@ -121,7 +122,8 @@ def sweep(
             raise UsageError(f"The sweep checked nothing. {found.summary}. Of the last one:\n{last.reason}")
     if unchecked := next((case for case in found.cases if case.status == "unchecked"), None):
         found.notes.append(f"A case that cannot be checked: {run_command(workload, unchecked.arguments, options)}")
-    found.notes += [] if shapes.axes else ["No size of this workload can vary."]
+    if fixed := shapes.fixed_sides():
+        found.notes.append(f"These keep their size: {', '.join(fixed)}." if shapes.axes else "No size can vary.")
     return found
 
 
@@ -140,7 +142,10 @@ class _Trier:
         """A small case that the pipeline takes."""
         shapes = self.shapes
         choices = [
-            [shapes.fitted(axis, extent) for extent in (_USUAL_HEIGHTS if axis else _USUAL_WIDTHS)]
+            [
+                shapes.fitted(axis, round_up(extent, shapes.shift_step(axis) or 1))
+                for extent in (_USUAL_HEIGHTS if axis else _USUAL_WIDTHS)
+            ]
             for axis in range(len(shapes.axes))
         ]
         if self._takes(shape := replace(shapes.base, extents=tuple(each[0] for each in choices))):
