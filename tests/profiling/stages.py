@@ -34,3 +34,20 @@ class Crowded:
         g.output.bound(x, 0, 32).bound(y, 0, 40).vectorize(x).unroll(y)
         total.compute_root().store_in(hl.MemoryType.Register).vectorize(x).unroll(y)
         total.update().reorder(x, y, r.x).vectorize(x).unroll(y)
+
+
+@hl.generator(name="with_extern")
+class WithExtern:
+    """Its extern stage lies between two parallel loops, so no block of Halide's code is named after it."""
+
+    input = hl.InputBuffer(hl.UInt(8), 1)
+    output = hl.OutputBuffer(hl.UInt(8), 1)
+
+    def generate(g):
+        x, halved, summed = hl.Var("x"), hl.Func("halved"), hl.Func("summed")
+        halved[x] = g.input[x] / 2
+        summed.define_extern("running_sum", [hl.ExternFuncArgument(halved)], hl.UInt(8), [x])
+        g.output[x] = summed[x] + 1
+        summed.compute_root()
+        for func in (halved.compute_root(), g.output):
+            func.vectorize(x, 128).parallel(x, 4)

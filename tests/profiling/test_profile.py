@@ -38,6 +38,12 @@ def test_packets_go_to_the_func_that_spends_them():
     assert "calls __hexagon_modsi3" in hottest.verdict
 
 
+def test_an_extern_stage_is_not_taken_for_set_up():
+    sources = [STAGES.with_name("running_sum.c")]
+    result = hexrig.profile(f"{STAGES}:with_extern", {"input": "random:8192"}, sources=sources).result
+    assert result.profile.funcs[0].name == "running_sum()"
+
+
 def test_spills_are_counted_and_named():
     hottest = hexrig.profile(f"{STAGES}:crowded").result.profile.loops[0]
     assert hottest.func == "total"

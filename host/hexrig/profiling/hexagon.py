@@ -1,5 +1,6 @@
 """Attributes the packets and estimated cycles of the very binary that was counted to Funcs, layers and loops."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -16,6 +17,8 @@ from hexrig.timing.tables import Column
 from hexrig_toolchain.pipelines import FUNCTION, compile_pipeline
 
 OVERHEAD = "(set-up and checks)"
+# A call of anything but Halide's runtime, the compiler's own functions and the memory functions.
+_EXTERN_CALL = re.compile(r"\bcall #*(?!halide_|__|mem(?:cpy|set|move)\b)(\w+)")
 _MOST_LOOPS = 10
 # A loop with less than this share of the packets and of the cycles is not worth a reader's time.
 _HOT_SHARE = 0.01
@@ -38,6 +41,9 @@ def profile_packets(prepared: Prepared, replay: Replay) -> Profile:
 
     def func_of(place: Place) -> str:
         func = (place.packet and place.packet.block.func) or OVERHEAD
+        # An extern stage has no loop in Halide's code, so outside all loops it goes by its function's name.
+        if func == OVERHEAD and (call := _EXTERN_CALL.search(str(place.packet))) and call[1] not in listings:
+            func = f"{call[1]}()"
         return f"{owners[place.function]}/{func}" if func != OVERHEAD and owners[place.function] else func
 
     funcs = list(map(func_of, places))
