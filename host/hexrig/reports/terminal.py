@@ -46,8 +46,8 @@ def print_results(console: Console, results: Sequence[Result]) -> None:
         cost = measure(result)
         over_limit = f"{cost.value / result.limit:.2f}x" if cost and cost.unit == "packets" and result.limit else ""
         cells = cells_of(result)
-        others = [cells[unit][1] if unit in cells else "" for unit in beside]
-        table.add_row(brief(result), styled(result.status), cost_text(result), over_limit, *others)
+        figures = [cells[unit][1] if unit in cells else "" for unit in beside]
+        table.add_row(brief(result), styled(result.status), cost_text(result), over_limit, *figures)
     if table.row_count:
         console.print(table)
     noted: dict[str, list[Result]] = {}
