@@ -18,6 +18,8 @@ from hexrig_toolchain import zig
 from hexrig_toolchain.linking.skels import Hooks
 
 SET_THREADS = "int app_set_threads(int); __attribute__((constructor)) static void set(void) { app_set_threads(%d); }"
+# What threads execute depends on who gets where first, so one call is not enough.
+CALLS = 10
 
 with hexrig.open_device("sim-board") as device, tempfile.TemporaryDirectory() as scratch:
     prepared = prepare(sys.argv[1], parse_assignments(sys.argv[2:]), device, {"no_check": True})
@@ -28,7 +30,8 @@ with hexrig.open_device("sim-board") as device, tempfile.TemporaryDirectory() as
     for threads in (1, 4):
         source.write_text(SET_THREADS % threads)
         runner = calling_as_an_app(prepared.runner, app, [zig.compile_c(source, hexrig.Target.parse("arm"))])
-        runner.run(prepared.bound.call, Settings(timed=True, iterations=1), keep={"record": record})
+        runner.run(prepared.bound.call, Settings(timed=True, iterations=CALLS), keep={"record": record})
         usage = read_record(record)
-        packets, allocations = usage.latest_runs[-1][0], usage.latest.allocations
-        print(f"a later call on {threads} threads: {packets - measured:+,} packets, {allocations} allocations")
+        added = [packets - measured for packets, _, _ in usage.latest_runs[-CALLS:]]
+        spread = f"{min(added):+,} to {max(added):+,}"
+        print(f"later calls on {threads} threads: {spread} packets, {usage.latest.allocations} allocations")

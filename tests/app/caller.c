@@ -12,6 +12,7 @@
 #include "scratch.h"
 #include "stray.h"
 #include "strided.h"
+#include "tally.h"
 
 #define REQUIRE(condition) \
     do if (!(condition)) printf("line %d: %s\n", __LINE__, #condition), exit(1); while (0)
@@ -148,6 +149,29 @@ static void steady(void) {
     REQUIRE(at_start < after_first && allocations == after_first);
 }
 
+// The first and the last row of `cells` lie outside the buffer.
+static void tally_rows(int rows) {
+    int32_t cells[1002][3] = {};
+    halide_buffer_t *out = BUFFER(cells[1], int, 32, {0, 3, 1}, {-7, rows, 3});
+    REQUIRE(!tally(INT32_MAX, out));
+    for (int i = 0; i < 3 * (rows + 2); i++) REQUIRE(cells[i / 3][i % 3] == (3 <= i && i < 3 * (rows + 1)));
+    REQUIRE(tally(-7, out) == halide_error_code_requirement_failed && strstr(tally_last_error(), " -7"));
+    REQUIRE(tally(rows - 8, out) == halide_error_code_requirement_failed);
+}
+
+static void tasks(void) {
+    for (int *count = (int[]){4, 2, 7, 1, 3, 0}; *count; count++) {
+        REQUIRE(!tally_set_threads(*count));
+        for (int *rows = (int[]){1, 2, 5, 65, 1000, 0}; *rows; rows++) tally_rows(*rows);
+    }
+}
+
+// The DSP has room for 128 threads, so it would run out if a session left its workers behind.
+static void reopen(void) {
+    REQUIRE(!tally_set_threads(16));
+    for (int i = 0; i < 9; i++) tally_rows(2), tally_close();
+}
+
 static void crash(void) {
     REQUIRE(read_at(-1500000000) == stray_DSP_FAILED && strstr(stray_last_error(), "crashed"));
 }
@@ -213,7 +237,7 @@ int main(int count, char **words) {
         bool known = false;
         SCENE(call) SCENE(strides) SCENE(gaps) SCENE(query) SCENE(mistakes) SCENE(allocated) SCENE(dma_buf)
         SCENE(steady) SCENE(crash) SCENE(read_well) SCENE(threads) SCENE(own_open) SCENE(own_call) SCENE(restart)
-        SCENE(no_variables) SCENE(no_dsp) SCENE(turbo) SCENE(one_thread) SCENE(shut)
+        SCENE(no_variables) SCENE(no_dsp) SCENE(turbo) SCENE(one_thread) SCENE(shut) SCENE(tasks) SCENE(reopen)
         REQUIRE(known);
     }
 }

@@ -43,6 +43,19 @@ class Scratch:
         row.compute_at(g.output, y).vectorize(x, 128).store_in(hl.MemoryType.Heap)
 
 
+@hl.generator(name="tally")
+class Tally:
+    """Each task of two nested parallel loops adds 1 to its cell. Those of the row `bad` fail."""
+
+    bad = hl.InputScalar(hl.Int(32))
+    output = hl.OutputBuffer(hl.Int(32), 2)
+
+    def generate(g):
+        g.output[x, y] = hl.undef(hl.Int(32))
+        g.output[x, y] += hl.require(y != g.bad, 1, y)
+        g.output.update().parallel(x).parallel(y)
+
+
 @hl.generator(name="pointer")
 class Pointer:
     where = hl.InputScalar(hl.Handle())

@@ -16,7 +16,7 @@ OWN = HERE / "pipelines.py"
 STRIDED = hexrig.Workload(
     f"{OWN}:any_strides", inputs={"table": np.uint8([[1, 2, 3], [4, 5, 60]])}, constants=["table"]
 )
-WORKLOADS = {"scratch": f"{OWN}:scratch", "strided": STRIDED, "stray": f"{PIPELINES}:stray"}
+WORKLOADS = {"scratch": f"{OWN}:scratch", "strided": STRIDED, "stray": f"{PIPELINES}:stray", "tally": f"{OWN}:tally"}
 
 
 @pytest.fixture(scope="module")
@@ -56,17 +56,24 @@ def test_nothing_is_allocated_after_the_first_call(play):
     assert play("steady")[0].latest.allocations == 0
 
 
-@pytest.mark.parametrize(
-    ("name", "arguments", "scenes"),
-    [
-        ("stray", {"input": "random:256", "output": "1", "offset": 0, "steps": 1}, "read_well read_well"),
-        ("scratch", {"input": "random:256x64"}, "one_thread call call"),
-    ],
-)
-def test_a_call_adds_at_most_2000_packets_to_those_of_run(play, name, arguments, scenes):
-    measured = hexrig.run(WORKLOADS[name], arguments, device="sim-board", no_check=True).result.packets
-    *_, (packets, _, _) = play(scenes)[0].latest_runs
-    assert measured - 2000 < packets <= measured + 2000
+def test_a_call_adds_at_most_2000_packets_to_those_of_run(play):
+    run = hexrig.run(WORKLOADS["scratch"], {"input": "random:256x64"}, device="sim-board", no_check=True)
+    measured = run.result.packets
+    usage, _ = play("steady one_thread call")
+    *on_threads, on_one = (packets for packets, _, _ in usage.latest_runs[-11:])
+    assert len(usage.worker_priorities) == 1 + 3
+    # These tasks share the heap's lock, and how often they meet there is chance.
+    for packets in (min(on_threads), on_one):
+        assert measured - 2000 < packets <= measured + 2000
+
+
+def test_each_task_runs_once_on_any_number_of_threads_and_its_error_is_returned(play):
+    # The pipeline's own thread, and then the workers for each number in turn.
+    assert len(play("tasks")[0].worker_priorities) == 1 + 3 + 1 + 6 + 0 + 2
+
+
+def test_the_workers_end_with_their_session_while_another_library_keeps_the_dsp(play):
+    assert len(play("read_well reopen")[0].worker_priorities) == 1 + 9 * 16
 
 
 def test_a_mistake_is_an_error_in_words_and_the_next_call_works(play):

@@ -105,7 +105,7 @@ void skel_close(void) {
         qurt_thread_join(pipeline_thread.id, &(int){0});
         free(pipeline_thread.stack);
     }
-    halide_shutdown_thread_pool();
+    pool_stop();
     qurt_cond_destroy(&pipeline_thread.answered);
     qurt_cond_destroy(&pipeline_thread.asked);
     qurt_mutex_destroy(&pipeline_thread.mutex);

@@ -24,7 +24,7 @@ void port_begin(const job *work) {
 
 // The workers must not outlive the code that they run.
 void port_end(const job *work) {
-    halide_shutdown_thread_pool();
+    pool_stop();
 }
 
 int64_t port_nanoseconds(void) {

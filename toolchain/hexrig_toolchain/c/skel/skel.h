@@ -27,6 +27,9 @@ void threads_set(const thread_request *request);
 int threads_swap_priority(int priority);  // of the calling thread; gives the one that it had
 int serial_for(void *context, int (*task)(void *, int, uint8_t *), int min, int size, uint8_t *closure);
 
+// pool.c. It ends the workers, which the next parallel loop starts again. No pipeline may be running.
+void pool_stop(void);
+
 // memory.c. Blocks are aligned to 128 bytes. VTCM is kept only while HVX is on, since other processes need it too.
 extern uint32_t firmware_allocations;
 void memory_init(void);
