@@ -76,6 +76,7 @@ def test_a_devices_entry_gives_the_hvx_version_and_signs_the_skel(tmp_path):
         (BRIGHTEN[0], "class", "meaning in C"),
         (BRIGHTEN[0], "m", "is taken"),
         (BRIGHTEN[0], "exp", "is taken"),
+        (BRIGHTEN[0], "select", "is taken"),
         (BRIGHTEN[0], "a-b", "C function"),
         (f"{OWN}:pointer", "f", "'where' is a pointer"),
         (hexrig.Workload(BRIGHTEN[0], constants=["inptu"]), "f", "no input buffer.*input"),

@@ -1,5 +1,6 @@
 """The name of an export's function and files."""
 
+import ctypes
 import re
 from pathlib import Path
 
@@ -30,5 +31,7 @@ def check_name(name: str, *, shared: bool) -> None:
     if name in _KEYWORDS.split():
         raise UsageError(f"'{name}' has a meaning in C or C++. Choose another name with --name.")
     of_the_system = name in _LIBRARIES.split() or any(name in names for names in android.LIBRARIES.values())
+    # Android's list has only what hexrig calls. This computer's C library knows the rest, such as `select`.
+    of_the_system |= hasattr(ctypes.CDLL(None), name)
     if shared and (of_the_system or re.match(r"(hexrig|halide)(_|$)", name)):
         raise UsageError(f"The name '{name}' is taken by a library that the app needs. Choose another with --name.")
