@@ -21,7 +21,7 @@ IMAGES = 32
 
 def measure(path: Path, folder: Path) -> None:
     images = {"images": folder / "evaluation", "calibration": folder / "calibration", "normalize": "imagenet"}
-    run = hexrig.run(path, {**images, "count": IMAGES})
+    run = hexrig.run(path, {**images, "count": IMAGES}, estimate=True)
     assert run.result.status == "passed", run.result.error
     (ours,), result = (output.reshape(IMAGES, -1) for output in run.outputs.values()), run.result
     files = photographs.image_files(folder / "evaluation")[:IMAGES]
@@ -31,7 +31,7 @@ def measure(path: Path, folder: Path) -> None:
     print(
         f"{path.stem}: {result.packets:,} packets (limit {result.limit:,}), arena {result.metrics['arena_bytes']:,.0f} "
         f"bytes; distance from ONNX Runtime {distance(ours, theirs):.3f}, "
-        f"same class on {(ours.argmax(1) == theirs.argmax(1)).sum()} of {IMAGES}"
+        f"same class on {(ours.argmax(1) == theirs.argmax(1)).sum()} of {IMAGES}; estimate {result.estimate}"
     )
 
 

@@ -2,11 +2,12 @@
 
     python benchmarks/operators.py
 
-It runs configs/operators.yaml, and exits with 1 if a run fails or misses its target.
+It runs configs/operators.yaml with the estimate for v73 in turbo mode, and exits with 1 if a run fails or misses its target.
 """
 
 import statistics
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import hexrig
@@ -20,12 +21,16 @@ def row(*cells):
     return "| " + " | ".join(f"{cell:,}" if isinstance(cell, int) else cell for cell in cells) + " |"
 
 
+def microseconds(result):
+    return f"{result.estimate.seconds * 1e6:,.1f}"
+
+
 def main():
-    jobs = hexrig.load_suite(ROOT / "configs" / "operators.yaml")
+    jobs = [replace(job, estimate=True) for job in hexrig.load_suite(ROOT / "configs" / "operators.yaml")]
     peers = {(layer.workload, describe(layer.arguments)): layer for layer in LAYERS}
     nnlib = ["| operator | shape | ours | nnlib | nnlib / ours |", "|---|---|--:|--:|--:|"]
-    others = ["| operator | shape | ours | peer | peer's best case | limit | target | peer / ours |"]
-    others.append("|---|---|--:|--:|--:|--:|--:|--:|")
+    others = ["| operator | shape | ours | estimate, µs | peer | peer's best case | limit | target | peer / ours |"]
+    others.append("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     misses, im2col = [], []
     for job, result in zip(jobs, hexrig.bench(jobs).results, strict=True):
         name, ours = (job.workload, describe(job.arguments)), result.packets
@@ -33,10 +38,10 @@ def main():
         if result.status != "passed":
             misses.append(f"{name}: {result.error}")
         elif layer is None:
-            others.append(row(*name, ours, "", "", result.limit, "", ""))
+            others.append(row(*name, ours, microseconds(result), "", "", result.limit, "", ""))
         else:
             counts = layer.peer, layer.best_case or layer.peer, layer.limit, layer.target
-            others.append(row(*name, ours, *counts, f"{layer.peer / ours:,.1f}"))
+            others.append(row(*name, ours, microseconds(result), *counts, f"{layer.peer / ours:,.1f}"))
             if layer.nnlib:
                 nnlib.append(row(*name, ours, layer.nnlib, f"{layer.nnlib / ours:.2f}"))
             if ours > layer.target:

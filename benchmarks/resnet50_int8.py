@@ -16,7 +16,7 @@ import numpy as np
 import hexrig
 from hexrig_kernels.networks.data.photographs import image_files
 
-TARGET_PACKETS = 19_500_000
+TARGET_PACKETS = 18_500_000
 TARGET_ARENA_BYTES = 8_000_000
 TARGET_AGREEMENT = 236 / 242
 
@@ -36,6 +36,9 @@ def on_hvx(photographs: Path) -> bool:
         (result,) = hexrig.load_results(Path(scratch) / "run.json")
     print(f"largest process: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6:.2f} GB")
     print(f"packets: {result.packets:,} (target {TARGET_PACKETS:,}, limit {result.limit:,})")
+    given = {"images": image, "calibration": photographs / "calibration"}
+    estimate = hexrig.run("resnet50", given, estimate=True, no_check=True).result.estimate
+    print(f"estimate: {estimate}, {estimate.cycles / estimate.unstalled_cycles:.2f} times its unstalled time")
     print(f"arena: {result.metrics['arena_bytes']:,.0f} bytes (target {TARGET_ARENA_BYTES:,})")
     return result.packets <= TARGET_PACKETS and result.metrics["arena_bytes"] <= TARGET_ARENA_BYTES
 

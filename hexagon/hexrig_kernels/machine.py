@@ -20,6 +20,9 @@ VRMPY_PEAK = 256
 
 # The threads share the L2 cache. The budgets below divide a small one among four of them.
 L2_BYTES = 512 * 1024
+# Scalar loads also go through L1, which has 16 KiB for all threads.
+L1_LINE_BYTES = 32
+L1_SHARE_BYTES = 16 * 1024 // HVX_THREADS
 # A task's scratch is most of its thread's share. The rows that stream in and out take the rest.
 SCRATCH_BYTES = L2_BYTES // HVX_THREADS * 3 // 4
 # A convolution keeps weights that all threads read. What they leave is divided among the threads' strips of input.
@@ -29,6 +32,8 @@ STRIP_BYTES = (L2_BYTES - WEIGHT_BYTES) // HVX_THREADS - 1024
 STACK_BYTES = 3 * 1024
 # The width and the height of an l2fetch are 16-bit fields.
 PREFETCH_BYTES = 2**16 - 1
+# Qualcomm advises requests of no more than this.
+ADVISED_PREFETCH_BYTES = 8 * 1024
 
 
 def ceil_div(value: int, divisor: int) -> int:

@@ -88,5 +88,13 @@ def test_each_target_uses_its_instructions(target, instructions, tmp_path):
     assert [name for name in instructions if name not in assembly] == []
 
 
+@pytest.mark.parametrize(
+    "arguments", [square(320, 12, 1536, 3, output_zero=0), square(96, 60, 320, 1, residual_ratio=0.8)]
+)
+def test_a_layer_that_overflows_the_cache_seldom_waits(arguments):
+    estimate = passing("conv", arguments, estimate=True).result.estimate
+    assert estimate.cycles <= 1.3 * estimate.unstalled_cycles
+
+
 def test_six_threads_give_the_same_bytes():
     passing("conv", square(96, 10, 192, 5), threads=6)

@@ -30,7 +30,7 @@ def profiled(name):
 
 @pytest.mark.parametrize(
     ("name", "packets_a_vector"),
-    [("im2col", 3.2), ("add", 4.8), ("max_pool", 24), ("average_pool", 16), ("depthwise", 30.5), ("softmax", 88)],
+    [("im2col", 2.9), ("add", 4.8), ("max_pool", 24), ("average_pool", 16), ("depthwise", 26.5), ("softmax", 88)],
 )
 def test_other_shapes_are_as_fast(name, packets_a_vector):
     run = profiled(name)

@@ -78,7 +78,7 @@ class Sums:
         added = accumulator[*WHERE[:-1], each]
         if tiling.dot.machine.hvx:
             fetch = weights_fetcher(f"{name}_fetch_weights", self._constants, tiling).compute_at(totals, each)
-            added = added + hl.cast(start.type(), fetch[0, each, 0, block])
+            added = added + hl.cast(start.type(), fetch[0, each, 0, 0, block])
         totals[WHERE] += added
         update = totals.update().split(channel, channel, lane, tiling.dot.lanes)
         update.reorder(lane, channel, pixel, tile, row, each).vectorize(lane).unroll(channel).unroll(pixel)

@@ -6,15 +6,12 @@ from functools import cache
 from operator import itemgetter
 
 import hexrig
-from hexrig_kernels.convolution.costs import cost, least_cost
+from hexrig_kernels.convolution.costs import least_cost
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tasks import Tasks, cache_bytes, strip_bytes
 from hexrig_kernels.convolution.tiling import Tiling
-from hexrig_kernels.hvx.tasks import (
-    task_count,
-    with_idle_time,
-)
+from hexrig_kernels.hvx.tasks import task_count
 from hexrig_kernels.machine import HVX_THREADS, STRIP_BYTES, WEIGHT_BYTES, WORD, ceil_div
 from hexrig_kernels.window import require_addressable, require_at_least
 
@@ -136,4 +133,4 @@ def _rank(tiling: Tiling) -> Rank:
     overflow = max(cache_bytes(tiling, 1) - WEIGHT_BYTES - HVX_THREADS * STRIP_BYTES, 0)
     tasks = Tasks.of(tiling)
     starved = tasks.parallel and tiling.rows * tiling.images * tiling.blocks < HVX_THREADS
-    return overflow, starved, with_idle_time(cost(tiling), tasks.balance)
+    return overflow, starved, tasks.time

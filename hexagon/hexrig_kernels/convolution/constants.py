@@ -22,7 +22,7 @@ class Constants:
     def require_layout(self, tiling: Tiling) -> None:
         """Fix the buffers' shapes to those that `packing.pack` gives for this tiling."""
         require_dense(self.weights, tiling.weights_extents)
-        require_dense(self.offsets, (tiling.block, ZERO + 1, tiling.blocks))
+        require_dense(self.offsets, tiling.offsets_extents)
         mixes, together = Stores(tiling).mixes[0].shape
         require_dense(self.multipliers, (round_up(together, 2) * tiling.dot.lanes, mixes, tiling.blocks))
 

@@ -4,15 +4,18 @@ from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.reduction import Reduction
 from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tiling import Tiling
-from hexrig_kernels.machine import WORD, ceil_div
+from hexrig_kernels.machine import L1_LINE_BYTES, L1_SHARE_BYTES, WORD, ceil_div
 
 GAP_COST = 0.7  # the chance that a small tile's loop has an empty packet
+STALL_COST = 0.3  # of the stalling tile, which has no gap
 TILE_COST = 9
 RUN_COST = 3
 ROW_COST = 25
 ACCUMULATOR_COST = 1.5  # to start it, and to requantise it
 PARTIAL_STORE_COST = 3
 CLOSING_COST = 2
+L2_COST = 2.2  # of a vector, while four threads load
+L1_MISS_COST = 5
 # Passes send the sums through memory and repay their weights less often, which no count of packets shows.
 DEEP_FACTOR = 1.05
 
@@ -21,12 +24,28 @@ def cost(tiling: Tiling) -> float:
     """Estimate the packets of the whole layer."""
     stores = Stores(tiling)
     tile = _tile_cost(tiling) + stores.runs * stores.per_run * (not stores.is_aligned)
-    sums = min(Reduction(tiling).sum_costs.values())
-    row = ROW_COST + tiling.tiles * tiling.blocks * tile + sums
+    return (ROW_COST + tiling.tiles * tiling.blocks * tile) * tiling.rows * tiling.images + preparation_cost(tiling)
+
+
+def preparation_cost(tiling: Tiling) -> float:
+    """The part of `cost` that copies the rows and sums their windows."""
+    row = min(Reduction(tiling).sum_costs.values())
     if tiling.copies_pixels:
         copied = tiling.input.width / tiling.sections * tiling.window.y.stride
         row += copied * (3 + 2 * ceil_div(tiling.pixel_bytes, tiling.dot.machine.vector_bytes))
     return row * tiling.rows * tiling.images
+
+
+def missed_cost(tiling: Tiling, *, by_block: bool) -> float:
+    """The packets that could have run while activations came into L1. Once a run has begun, L1 reads ahead."""
+    if not tiling.dot.machine.hvx:
+        return 0
+    runs = tiling.window.y.filter * tiling.slabs * tiling.runs
+    lines = min(tiling.run, tiling.column_pitch, 2 * L1_LINE_BYTES) / L1_LINE_BYTES
+    # The blocks of a tile share what stays in L1.
+    is_kept = not by_block and tiling.conv.groups == 1 and tiling.pixels * tiling.depth <= L1_SHARE_BYTES
+    columns = tiling.tiles * tiling.pixels * tiling.rows * tiling.images
+    return L1_MISS_COST * runs * lines * columns * (1 if is_kept else tiling.blocks)
 
 
 def least_cost(whole: Tiling) -> float:
@@ -39,10 +58,12 @@ def _tile_cost(tiling: Tiling) -> float:
     pixels, vector = tiling.pixels, tiling.dot.machine.vector_bytes
     runs, stores = tiling.window.y.filter * tiling.slabs * tiling.runs, Stores(tiling)
     tile = (TILE_COST + ACCUMULATOR_COST * tiling.vectors * pixels) * Passes(tiling).count
-    for dots, unrolling, vectors in Reduction(tiling).dot_loops:
-        # With one vector, every product waits for a load of its own. L2 delivers a vector every other packet.
-        dot = max(vectors * pixels / 2, (pixels + 1.5) / 2, 2 * vectors)
-        dot += GAP_COST * (vectors * pixels < 18 or unrolling == 1) / unrolling
+    reduction = Reduction(tiling)
+    for dots, unrolling, vectors in reduction.dot_loops:
+        # With one vector, every product waits for a load of its own.
+        dot = max(vectors * pixels / 2, (pixels + 1.5) / 2, L2_COST * vectors)
+        gap = GAP_COST * (vectors * pixels < 18 or unrolling == 1) / unrolling
+        dot += STALL_COST if reduction.stalls and unrolling == 2 else gap
         tile += runs * (RUN_COST + len(dots) * tiling.dot.width / WORD * dot)
     # Part of a vector is stored in masked parts, one for each power of two, whose masks crowd the registers.
     count = stores.runs * stores.per_run

@@ -11,7 +11,7 @@ from hexrig_kernels.convolution.prefetching import prefetch
 from hexrig_kernels.convolution.rows import Rows
 from hexrig_kernels.convolution.scaling import Scaled
 from hexrig_kernels.convolution.stores import Stores
-from hexrig_kernels.convolution.tasks import Tasks
+from hexrig_kernels.convolution.tasks import Tasks, prepares_in_parallel
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import Flat, row
 from hexrig_kernels.convolution.window_sums import WindowSums
@@ -56,7 +56,11 @@ def convolve(
     where = loops["tile"], loops.row, loops["image"], loops["block"]
     within = stores.start_in_run(loops["store"], loops["tile"], loops["image"]) + loops["lane"]
     offset = stores.offset(loops["run"], *where) + within
-    nothing = _nothing(output, loops, source, residual, constants, tiling, tasks)
+    # Small work lies in the cache already, or would not wait for long.
+    if tiling.dot.machine.hvx and tasks.parallel:
+        added = residual.values if residual else None
+        offset += prefetch(output, loops, source, added, constants, tiling, tasks) * HVX_BYTES
+    nothing = constants.nothing(loops["tile"] + loops.row + loops["block"])
     scaled = results[_past_registers(loops["run"] * stores.scaled_length + within, nothing, residual, tiling), *where]
     term = ResidualTerm(residual.values[offset], residual.multiplier, residual.offset) if residual else None
     value = to_byte(scaled, output_range, term, nothing=nothing)
@@ -94,7 +98,7 @@ def _schedule_preparation(
 ) -> None:
     """Pad the input and sum its windows: once for all tasks if they share it, else in each."""
     shared = tasks.by_block
-    in_parallel = shared and tasks.parallel and tiling.rows > 1
+    in_parallel = shared and tasks.parallel and prepares_in_parallel(tiling)
 
     def store(func: hl.Func, size: int) -> None:
         func.store_in(hl.MemoryType.Stack if size <= STACK_BYTES and not shared else hl.MemoryType.Heap)
@@ -116,23 +120,6 @@ def _schedule_preparation(
 
 
 # Workarounds for Halide and LLVM.
-
-
-def _nothing(
-    output: hl.Func,
-    loops: Loops,
-    source: Flat,
-    residual: ResidualInput | None,
-    constants: Constants,
-    tiling: Tiling,
-    tasks: Tasks,
-) -> hl.Expr:
-    """A 0 that seems to change with every tile. It carries the prefetches, which Halide would drop if unused."""
-    counter = loops["tile"] + loops.row + loops["block"]
-    # Small work lies in the cache already, or would not wait for long.
-    if tiling.dot.machine.hvx and tasks.parallel:
-        counter += prefetch(output, loops, source, residual.values if residual else None, constants, tiling, tasks)
-    return constants.nothing(counter)
 
 
 def _past_registers(place: hl.Expr, nothing: hl.Expr, residual: ResidualInput | None, tiling: Tiling) -> hl.Expr:

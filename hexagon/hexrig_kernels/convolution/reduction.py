@@ -15,6 +15,8 @@ LOOP_PRODUCTS = 50
 MOST_LOADS = 24
 # Where several loops follow each other it never does, and each load takes a register.
 MOST_STAGGERED_LOADS = 18
+# In a tile of these vectors and pixels, LLVM loads weights just before their use. Its shortest loop stalls least.
+STALLING_TILE = 2, 7
 
 
 class DotLoop(NamedTuple):
@@ -54,6 +56,11 @@ class Reduction:
         """Whether the tile's vectors read different parts of a run."""
         return len(set(self.spans)) > 1
 
+    @property
+    def stalls(self) -> bool:
+        """Whether the tile is the `STALLING_TILE`."""
+        return self.tiling.dot.machine.hvx and (self.tiling.vectors, self.tiling.pixels) == STALLING_TILE
+
     @cached_property
     def dot_loops(self) -> list[DotLoop]:
         """The loops that sum a tile, one after another. A new one starts wherever a vector joins or leaves."""
@@ -74,6 +81,8 @@ class Reduction:
             else (MOST_STAGGERED_LOADS if self.is_staggered else MOST_LOADS) // pixels
         )
         factors = [factor for factor in (1, 2, 3, 4) if len(dots) % factor == 0 and factor <= most]
+        if self.stalls and 2 in factors:
+            return DotLoop(dots, 2, vectors)
         return DotLoop(dots, min(factors, key=lambda factor: abs(factor * vectors * pixels - LOOP_PRODUCTS)), vectors)
 
     def turns(self, loop: DotLoop) -> tuple[int, int, int, int]:

@@ -13,7 +13,7 @@ import numpy as np
 import hexrig
 from hexrig_kernels.blocked import SLAB
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
-from hexrig_kernels.machine import WEIGHT_BYTES, WORD, ceil_div, round_up
+from hexrig_kernels.machine import HVX_BYTES, L1_SHARE_BYTES, WEIGHT_BYTES, WORD, ceil_div, round_up
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
 
@@ -124,7 +124,18 @@ class Tiling:
         """The bytes of an input pixel, with its channels padded where a run would otherwise start inside a word."""
         channels = self.input.channels
         between_runs = self.fold * self.window.x.stride * channels if self.taps_are_adjacent else channels
-        return round_up(channels, WORD) if between_runs % WORD else channels
+        return (round_up(channels, WORD) if between_runs % WORD else channels) + self.gap
+
+    @cached_property
+    def gap(self) -> int:
+        """Unread bytes after each copied pixel, where a tile's pixels would otherwise crowd a few sets of L1.
+
+        That hurts when all threads are at the same channel, as they are while they wait for the same weights.
+        """
+        conv = self.conv
+        streams = conv.is_pointwise and conv.groups == self.fold == 1 and conv.out_channels * conv.depth > WEIGHT_BYTES
+        crowds = self.input.channels % (L1_SHARE_BYTES // 4) == 0 and self.pixels > 2
+        return HVX_BYTES * (self.dot.machine.hvx and streams and crowds)
 
     @property
     def column_pitch(self) -> int:
@@ -145,7 +156,7 @@ class Tiling:
     def run(self) -> int:
         """The bytes in one run of the input."""
         if self.taps_are_adjacent:
-            return round_up(self.window.x.reach(self.fold) * self.pixel_bytes, WORD)
+            return round_up(self.window.x.reach(self.fold) * self.pixel_bytes - self.gap, WORD)
         return self.pixel_bytes if self.conv.blocked_input else self.inputs_read
 
     @property
@@ -245,6 +256,11 @@ class Tiling:
     def weights_extents(self) -> tuple[int, int]:
         """The extents of the packed weights: the bytes of one dot product of a block, and all dot products."""
         return self.dot.width * self.block, self.depth // self.dot.width * self.blocks
+
+    @property
+    def offsets_extents(self) -> tuple[int, int, int]:
+        """The extents of the packed offsets: a block's channels, their three kinds, and the blocks."""
+        return self.block, 3, self.blocks
 
     def first_channel(self, block: hl.Expr) -> hl.Expr:
         """The first output channel of a block."""

@@ -8,7 +8,9 @@ from hexrig_kernels.depthwise.layout import HELD_WEIGHTS, QUARTERS, Layout
 from hexrig_kernels.hvx.strips import rows_in_scratch
 from hexrig_kernels.hvx.tasks import (
     BALANCED,
+    COSTLY_SHARE,
     PARALLEL_BYTES,
+    Threads,
     balance,
     task_sizes,
     threads_for,
@@ -61,7 +63,7 @@ class Tiling:
     def shares_tiles(self) -> bool:
         """Whether each tile is a task, because strips alone cannot keep the threads equally busy."""
         layout = self.layout
-        return layout.direct and balance(layout.bands, 1, layout.result.batch, threads_for(self.work)) < BALANCED
+        return layout.direct and balance(layout.bands, 1, layout.result.batch, self.threads) < BALANCED
 
     @property
     def images(self) -> int:
@@ -156,6 +158,11 @@ class Tiling:
         """The multiply-adds of the whole layer."""
         return self.layout.result.size * self.layout.window.taps
 
+    @property
+    def threads(self) -> Threads:
+        """The numbers of threads that the tasks should suit."""
+        return threads_for(self.work, COSTLY_SHARE)
+
     def cost(self) -> float:
         """Estimate the packets that one image takes."""
         layout = self.layout
@@ -180,7 +187,7 @@ def choose_tiling(layout: Layout) -> Tiling:
 
 
 def _rank(tiling: Tiling) -> tuple[int, int, float]:
-    layout, threads = tiling.layout, threads_for(tiling.work)
+    layout, threads = tiling.layout, tiling.threads
     idle = max(max(threads) - tiling.tasks, 0) if tiling.work >= STARVED_WORK else 0
     cost = tiling.cost() * layout.result.batch + TASK_COST * tiling.tasks
     busy = balance(layout.bands, tiling.strip, tiling.images, threads)
@@ -215,5 +222,5 @@ def _with_any_strip(tiling: Tiling) -> Iterator[Tiling]:
     layout, row = tiling.layout, tiling.pitch * WORD
     each = layout.word_row(1, 0) * row + tiling.kept_bytes + layout.band * tiling.computed_pitch
     most = rows_in_scratch(each, layout.word_rows(0) * row)
-    for strip in task_sizes(layout.bands, most, tiling.images, threads_for(tiling.work)):
+    for strip in task_sizes(layout.bands, most, tiling.images, tiling.threads):
         yield replace(tiling, strip=strip)

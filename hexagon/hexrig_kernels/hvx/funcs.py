@@ -23,11 +23,15 @@ def table(values: hexrig.Array) -> hl.Buffer:
     return hl.Buffer(values).copy()
 
 
-def prefetch_region(stage: hl.Func | hl.Stage, source: Tensor, loop: hl.Var | hl.RVar, ahead: int = 0) -> None:
+def prefetch_region(
+    stage: hl.Func | hl.Stage, source: Tensor, loop: hl.Var | hl.RVar, ahead: int = 0, *, guarded: bool = False
+) -> None:
     """In each turn of `loop`, start to fetch the part of `source` that it reads `ahead` turns later.
 
-    An l2fetch faults if it starts in unmapped memory, so with `ahead` the reads must be clamped to the source.
+    An l2fetch faults if it starts in unmapped memory, so with `ahead` the reads must be clamped to the source, or the
+    fetch must be `guarded`, which leaves it out where it would pass the source's end.
     """
     # Passed by position, an input buffer would be taken for its wrapper Func, which is never stored.
     named = {"image" if isinstance(source, hl.ImageParam) else "func": source, "at": loop, "from": loop}
-    stage.prefetch(**named, offset=ahead, strategy=hl.PrefetchBoundStrategy.NonFaulting)
+    strategy = hl.PrefetchBoundStrategy.GuardWithIf if guarded else hl.PrefetchBoundStrategy.NonFaulting
+    stage.prefetch(**named, offset=ahead, strategy=strategy)

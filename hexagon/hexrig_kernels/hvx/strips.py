@@ -17,14 +17,17 @@ START_BYTES = 12 * 1024
 strip, task = hl.vars("strip task")
 
 
-def strip_height(output: Shape, work: int, scratch_per_row: int, shared_scratch: int = 0) -> int:
+def strip_height(
+    output: Shape, work: int, scratch_per_row: int, shared_scratch: int = 0, share: int = PARALLEL_BYTES
+) -> int:
     """Choose the output rows to a strip, so that it fits the cache and the threads are equally busy.
 
     `shared_scratch` holds the rows that a strip has in common with the next, and which each reads and writes again.
+    `share` is that of `threads_for`.
     """
     start = (START_BYTES + 2 * shared_scratch) * output.height * output.batch / max(work, 1)
     return task_size(
-        output.height, rows_in_scratch(scratch_per_row, shared_scratch), output.batch, threads_for(work), start
+        output.height, rows_in_scratch(scratch_per_row, shared_scratch), output.batch, threads_for(work, share), start
     )
 
 

@@ -16,17 +16,19 @@ ONE_THREAD: Threads = (1,)
 ANY_DSP: Threads = (HVX_THREADS, MOST_HVX_THREADS)
 # Work is counted in bytes streamed in the same time. Below a thousand HVX packets, waking threads takes longer.
 PARALLEL_BYTES = 128 * 1024
+# By the estimate, tasks that each rearrange a part of the input need this much before six threads gain.
+COSTLY_SHARE = 192 * 1024
 # Tasks are made no smaller once the threads are busy for this share of the time, since each takes packets to start.
 BALANCED = 0.85
 # With this many tasks, the order in which the last are taken hardly matters.
 _MANY_TASKS = 128
 
 
-def threads_for(work: int) -> Threads:
-    """The numbers of threads to plan for. The extra tasks for six pay once each thread has `PARALLEL_BYTES`."""
+def threads_for(work: int, share: int = PARALLEL_BYTES) -> Threads:
+    """The numbers of threads to plan for. The extra tasks for six pay once each thread has this `share` of work."""
     if work < PARALLEL_BYTES:
         return ONE_THREAD
-    return ANY_DSP if work >= MOST_HVX_THREADS * PARALLEL_BYTES else (HVX_THREADS,)
+    return ANY_DSP if work >= MOST_HVX_THREADS * share else (HVX_THREADS,)
 
 
 @cache
@@ -64,6 +66,13 @@ def task_size(extent: int, most: int, copies: int = 1, threads: Threads = ANY_DS
 def task_count(least: int, copies: int = 1, threads: Threads = ANY_DSP) -> int:
     """The fewest equal tasks for each of `copies`, from `least` up, that are `BALANCED`."""
     return next(tasks for tasks in itertools.count(least) if balance(tasks, 1, copies, threads) >= BALANCED)
+
+
+@cache
+def busy_share(extent: int, size: int, copies: int = 1, threads: Threads = ANY_DSP, start: float = 0) -> float:
+    """The `balance` on the fewest threads, or less if that on the others falls short of `BALANCED`."""
+    fewest, every = (balance(extent, size, copies, each, start) for each in (threads[:1], threads))
+    return min(fewest, every / BALANCED)
 
 
 def with_idle_time(cost: float, busy: float) -> float:

@@ -16,6 +16,7 @@ from hexrig_kernels.hvx.strips import (
     split_into_strips,
     strip_height,
 )
+from hexrig_kernels.hvx.tasks import COSTLY_SHARE
 from hexrig_kernels.machine import HVX_BYTES, PREFETCH_BYTES, Machine, ceil_div, require_dense
 from hexrig_kernels.shape import Shape, Tensor, batch, y
 from hexrig_kernels.window import Axis, Window, require_at_least
@@ -175,7 +176,7 @@ class _Unfolding:
     ) -> tuple[int, int]:
         """Returns the rows and the images of a task."""
         work = (self.shape.size + self.result.size) * len(windows) // self.result.width
-        rows = self.rows or strip_height(tiled, work, per_row, overlap)
+        rows = self.rows or strip_height(tiled, work, per_row, overlap, COSTLY_SHARE)
         image = max(tiled.height * per_row + overlap, self.shape.row * self.shape.height)
         images = images_in_strip(tiled, rows, work, image) if sections is None else 1
         split_into_strips(stage, rows, work, self.machine, images, sections)

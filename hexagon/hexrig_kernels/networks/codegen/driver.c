@@ -17,6 +17,7 @@ struct argument {
 
 struct call {
     int (*pipeline)(void **);
+    int (*previous)(void **);  // the part that is linked before it
     int count;
     const struct argument *arguments;
 };
@@ -84,6 +85,18 @@ static void close_spaces(halide_buffer_t *const *buffers) {
 
 #endif
 
+// The weights that stream through L2 push everything else out, so a call would wait for each line of its code.
+// A part ends with its entry. If a linker has ordered the parts in some other way, nothing is fetched.
+static void fetch_code(const struct call *call) {
+#ifdef __hexagon__
+    enum { LINE = 128, MOST_LINES = 255 };
+    uintptr_t start = (uintptr_t)call->previous, lines = ((uintptr_t)call->pipeline - start) / LINE + 2;
+    if (lines <= MOST_LINES) {
+        __builtin_HEXAGON_Y4_l2fetch((void *)start, LINE << 16 | LINE << 8 | lines);
+    }
+#endif
+}
+
 // Inlined and unrolled, a call's table becomes a few stores, which matters to a network of some thousand packets.
 __attribute__((always_inline)) static inline int run_call(const struct call *call, uint8_t *const *spaces) {
     halide_buffer_t views[MOST_ARGUMENTS];
@@ -128,6 +141,10 @@ int NETWORK(PARAMETERS) {
     }
 #pragma clang loop unroll_count(UNROLLED_CALLS)
     for (size_t i = 0; i < CALLS && !status; i++) {
+        if (UNROLLED_CALLS == 1) {
+            fetch_code(&calls[i]);
+            fetch_code(&calls[i + 1 < CALLS ? i + 1 : i]);
+        }
         status = run_call(&calls[i], spaces);
     }
     close_spaces(buffers);

@@ -60,7 +60,8 @@ def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape]) -> Program:
     table = {"calls": calls, "arena_bytes": max(arena_bytes, ALIGNMENT), "offload": target.kind == "offload"}
     counts = {"inputs": len(graph.inputs), "outputs": len(graph.outputs)}
     function = f"hexrig_network_{hashlib.sha256(json.dumps(table).encode()).hexdigest()[:12]}"
-    driver = _write_driver(function=function, parts=parts, alignment=ALIGNMENT, **counts, **table)
+    previous = dict(zip(parts, [functions[0], *parts], strict=False))
+    driver = _write_driver(function=function, parts=parts, previous=previous, alignment=ALIGNMENT, **counts, **table)
     signature = {
         "function": function,
         "quantized": graph.quantized,

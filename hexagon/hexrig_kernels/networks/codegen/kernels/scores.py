@@ -6,7 +6,8 @@ import halide as hl
 import numpy as np
 
 from hexrig import Array
-from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div
+from hexrig_kernels.hvx.funcs import prefetch_region
+from hexrig_kernels.machine import ADVISED_PREFETCH_BYTES, HVX_BYTES, Machine, ceil_div
 from hexrig_kernels.networks.codegen.kernels.base import PARALLEL_WORK, Kernel, Operand, clamp_float
 
 _WORD = 4
@@ -66,11 +67,13 @@ class Scores(Kernel, frozen=True):
             stored.parallel(block)
             if machine.hvx:
                 _prefetch_weights(products, weights, r.y)
+                for constants in bias, scales:
+                    prefetch_region(output.func, constants.func, block, 1, guarded=True)
         machine.place(stored)
 
 
 def _prefetch_weights(products: hl.Stage, weights: Operand, word: hl.RVar) -> None:
-    """Each is read once, so the next 16 KiB are fetched while these are used."""
+    """Each is read once, so the next few KiB are fetched while these are used."""
     chunk = hl.RVar("chunk")
-    products.split(word, chunk, word, 16 * 1024 // weights.extents[0], hl.TailStrategy.GuardWithIf)
-    products.prefetch(weights.func, chunk, chunk, 1)
+    products.split(word, chunk, word, ADVISED_PREFETCH_BYTES // weights.extents[0], hl.TailStrategy.GuardWithIf)
+    prefetch_region(products, weights.func, chunk, 1, guarded=True)
