@@ -2,7 +2,8 @@
 
     python benchmarks/operators.py
 
-It runs configs/operators.yaml with the estimate for v73 in turbo mode, and exits with 1 if a run fails or misses its target.
+It runs configs/operators.yaml with the estimate for v73 in turbo mode, and exits with 1 if a run fails or misses
+its target.
 """
 
 import statistics

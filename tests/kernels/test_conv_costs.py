@@ -89,7 +89,7 @@ def test_each_target_uses_its_instructions(target, instructions, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments", [square(320, 12, 1536, 3, output_zero=0), square(96, 60, 320, 1, residual_ratio=0.8)]
+    "arguments", [square(320, 12, 1536, 3, output_zero=0), square(256, 40, 512, 1, residual_ratio=0.8)]
 )
 def test_a_layer_that_overflows_the_cache_seldom_waits(arguments):
     estimate = passing("conv", arguments, estimate=True).result.estimate

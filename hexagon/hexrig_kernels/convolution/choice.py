@@ -6,7 +6,7 @@ from functools import cache
 from operator import itemgetter
 
 import hexrig
-from hexrig_kernels.convolution.costs import least_cost
+from hexrig_kernels.convolution.costs import cost, least_cost
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tasks import Tasks, cache_bytes, strip_bytes
@@ -46,7 +46,7 @@ Rank = tuple[int, bool, float]
 
 @cache
 def choose_tiling(conv: Convolution, dot: DotProduct, overrides: Overrides = BY_RULE) -> Tiling:
-    """Find the tiling with the fewest estimated packets, among those that fit the cache and busy the threads."""
+    """Find the tiling with the fewest estimated packets and waits, among those that fit the cache and busy the threads."""
     tiles = sorted(_tiles(conv, dot, overrides), key=least_cost)
     if not tiles:
         choices = ", ".join(map(str, folds(conv, dot)))
@@ -129,8 +129,8 @@ def _row_lengths(whole: Tiling) -> set[int]:
 
 
 def _rank(tiling: Tiling) -> Rank:
-    """What the hardware needs comes before the count of packets."""
+    """What the hardware needs comes first. The waits are less sure than the packets, and so count half."""
     overflow = max(cache_bytes(tiling, 1) - WEIGHT_BYTES - HVX_THREADS * STRIP_BYTES, 0)
     tasks = Tasks.of(tiling)
     starved = tasks.parallel and tiling.rows * tiling.images * tiling.blocks < HVX_THREADS
-    return overflow, starved, tasks.time
+    return overflow, starved, (cost(tiling) + tasks.time) / 2

@@ -7,14 +7,12 @@ from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.machine import L1_LINE_BYTES, L1_SHARE_BYTES, WORD, ceil_div
 
 GAP_COST = 0.7  # the chance that a small tile's loop has an empty packet
-STALL_COST = 0.3  # of the stalling tile, which has no gap
 TILE_COST = 9
 RUN_COST = 3
 ROW_COST = 25
 ACCUMULATOR_COST = 1.5  # to start it, and to requantise it
 PARTIAL_STORE_COST = 3
 CLOSING_COST = 2
-L2_COST = 2.2  # of a vector, while four threads load
 L1_MISS_COST = 5
 # Passes send the sums through memory and repay their weights less often, which no count of packets shows.
 DEEP_FACTOR = 1.05
@@ -58,12 +56,10 @@ def _tile_cost(tiling: Tiling) -> float:
     pixels, vector = tiling.pixels, tiling.dot.machine.vector_bytes
     runs, stores = tiling.window.y.filter * tiling.slabs * tiling.runs, Stores(tiling)
     tile = (TILE_COST + ACCUMULATOR_COST * tiling.vectors * pixels) * Passes(tiling).count
-    reduction = Reduction(tiling)
-    for dots, unrolling, vectors in reduction.dot_loops:
-        # With one vector, every product waits for a load of its own.
-        dot = max(vectors * pixels / 2, (pixels + 1.5) / 2, L2_COST * vectors)
-        gap = GAP_COST * (vectors * pixels < 18 or unrolling == 1) / unrolling
-        dot += STALL_COST if reduction.stalls and unrolling == 2 else gap
+    for dots, unrolling, vectors in Reduction(tiling).dot_loops:
+        # With one vector, every product waits for a load of its own. L2 delivers a vector every other packet.
+        dot = max(vectors * pixels / 2, (pixels + 1.5) / 2, 2 * vectors)
+        dot += GAP_COST * (vectors * pixels < 18 or unrolling == 1) / unrolling
         tile += runs * (RUN_COST + len(dots) * tiling.dot.width / WORD * dot)
     # Part of a vector is stored in masked parts, one for each power of two, whose masks crowd the registers.
     count = stores.runs * stores.per_run

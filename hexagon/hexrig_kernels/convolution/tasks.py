@@ -14,7 +14,7 @@ PARALLEL_COST = 8_000
 # Waits are counted in the packets that the threads could have run instead.
 WAKE_COST = 4_500  # to start a parallel loop and to end it
 TASK_COST = 250
-COPY_COST = 4  # of a vector
+COPY_COST = 12  # of a vector that is fetched, copied and summed again
 FIRST_BYTE_COST = 0.15  # of a task's input, since nothing runs while the first tasks wait for theirs
 DRIFT = 1.0  # the threads drift apart, and so wait at the end for about this many tasks in all
 
