@@ -46,7 +46,7 @@ Rank = tuple[int, bool, float]
 
 @cache
 def choose_tiling(conv: Convolution, dot: DotProduct, overrides: Overrides = BY_RULE) -> Tiling:
-    """Find the tiling with the fewest estimated packets and waits, among those that fit the cache and busy the threads."""
+    """Find the tiling with the fewest packets and waits, among those that fit the cache and busy the threads."""
     tiles = sorted(_tiles(conv, dot, overrides), key=least_cost)
     if not tiles:
         choices = ", ".join(map(str, folds(conv, dot)))
