@@ -20,5 +20,6 @@ if __name__ == "__main__":
     print(f"accuracy: {result.metrics['accuracy']} (target {TARGET_ACCURACY})")
     print(f"packets an image: {result.packets:,} (target {TARGET_PACKETS:,}, limit {result.limit:,})")
     print(f"the whole set, with both references: {time.perf_counter() - start:.1f} s")
-    print(f"estimate: {hexrig.run(folder / 'mnist.onnx', files | {'count': 1}, estimate=True).result.estimate}")
+    estimate = hexrig.run(folder / "mnist.onnx", files | {"count": 1}, estimate=True).result.estimate
+    print(f"estimate: {estimate}, {estimate.cycles / estimate.unstalled_cycles:.2f} times its unstalled time")
     sys.exit(result.metrics["accuracy"] < TARGET_ACCURACY or result.packets > TARGET_PACKETS)

@@ -31,7 +31,8 @@ def measure(path: Path, folder: Path) -> None:
     print(
         f"{path.stem}: {result.packets:,} packets (limit {result.limit:,}), arena {result.metrics['arena_bytes']:,.0f} "
         f"bytes; distance from ONNX Runtime {distance(ours, theirs):.3f}, "
-        f"same class on {(ours.argmax(1) == theirs.argmax(1)).sum()} of {IMAGES}; estimate {result.estimate}"
+        f"same class on {(ours.argmax(1) == theirs.argmax(1)).sum()} of {IMAGES}; estimate {result.estimate}, "
+        f"{result.estimate.cycles / result.estimate.unstalled_cycles:.2f} times its unstalled time"
     )
 
 
