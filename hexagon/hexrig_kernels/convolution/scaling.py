@@ -24,7 +24,7 @@ class Scaled:
     def __init__(self, name: str, accumulator: hl.Func, constants: Constants, stores: Stores) -> None:
         tiling, order = stores.tiling, stores.order
         lanes, together = tiling.dot.lanes, order.shape[1]
-        self._stretches, self._lanes = stores, together * tiling.dot.lanes
+        self._stores, self._lanes = stores, together * tiling.dot.lanes
         self.funcs: list[hl.Func] = []
         own_block = block + constants.nothing(COUNTER)
 
@@ -54,7 +54,7 @@ class Scaled:
 
     def _close_up(self, name: str, nothing: hl.Expr) -> None:
         """Drop the lanes that hold no channel. A vector is put together from the columns that it spans."""
-        tiling, lanes, length = self._stretches.tiling, self._lanes, self._stretches.length
+        tiling, lanes, length = self._stores.tiling, self._lanes, self._stores.length
         # With `nothing`, each mask is made where it is needed. LLVM would make them all first, and spill them.
         vectors = []
         for start in range(0, length, lanes):
@@ -64,7 +64,7 @@ class Scaled:
                 first = hl.select(hl.i16(lane) < hl.i16(column * tiling.stored - start + nothing), first, other)
             vectors.append(first)
         # The last of those loads reaches into the next vector.
-        self.funcs[-1].bound_storage(vector, len(self._stretches.order) + 1)
+        self.funcs[-1].bound_storage(vector, len(self._stores.order) + 1)
         closed = hl.Func(f"{name}_closed_up")
         closed[lane, vector, *TILE] = choose(vector, vectors)
         self._keep(closed, len(vectors))

@@ -24,6 +24,7 @@ def keep_in_order(func: hl.Func, machine: Machine) -> None:
     """
     if machine.hvx and func.type().bits() > 8:
         func[0, *func.args()[1:]] = hl.cast(func.type(), 0)
+        last_update(func).unscheduled()
 
 
 def write_rows(
