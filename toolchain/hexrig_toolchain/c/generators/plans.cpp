@@ -30,16 +30,19 @@ void keep_on_cpu(Definition &definition) {
 }
 
 // The loops that a definition starts with: its reduction's, and then its own.
-void make_plain(Definition &definition, const std::vector<std::string> &variables) {
+void make_plain(Definition &definition, const Function &function) {
+    const std::vector<std::string> &variables = function.args();
+    // An extern stage makes its own loops, and would otherwise be called once for each point.
+    const ForType own_loops = function.has_extern_definition() ? ForType::Extern : ForType::Serial;
     StageSchedule plain;
-    auto add = [&](const std::string &name, DimType type) {
-        plain.dims().push_back({name, ForType::Serial, DeviceAPI::None, type});
+    auto add = [&](const std::string &name, DimType type, ForType loop = ForType::Serial) {
+        plain.dims().push_back({name, loop, DeviceAPI::None, type});
     };
     plain.rvars() = definition.schedule().rvars();
     for (const ReductionVariable &variable : plain.rvars()) add(variable.var, DimType::ImpureRVar);
     for (size_t i = 0; i < variables.size(); i++) {
         const Variable *argument = definition.args()[i].as<Variable>();
-        if (argument && argument->name == variables[i]) add(variables[i], DimType::PureVar);
+        if (argument && argument->name == variables[i]) add(variables[i], DimType::PureVar, own_loops);
     }
     add(Var::outermost().name(), DimType::PureVar);
     plain.touched() = true;
@@ -69,7 +72,7 @@ void follow_plan(const std::string &name, Function &function) {
     for (size_t i = 0; i < function.updates().size(); i++) definitions.push_back(&function.update(i));
     for (Definition *definition : definitions) {
         if (plan.count("cpu")) keep_on_cpu(*definition);
-        if (plan.count("plain")) make_plain(*definition, function.args());
+        if (plan.count("plain")) make_plain(*definition, function);
     }
     if (plan.count("plain")) make_plain(function);
     if (plan.count("root " + name) || plan.count("root *")) Func(function).compute_root();
