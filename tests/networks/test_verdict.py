@@ -138,3 +138,13 @@ def test_a_single_result_is_judged_by_how_much_it_could_vary(calibration):
     x = normal(1, 24)
     assert review(proto, x=x - x.mean()).failure is None
     assert review(proto, x=x + 9, calibration=calibration).failure
+
+
+@pytest.mark.parametrize("largest", [1, 10_000])
+def test_one_value_is_too_little_to_judge_by_so_the_calibration_inputs_count(tmp_path, largest):
+    scales = np.float32([largest] + [1] * 15)
+    text = "(float[N, 16] x) => (float[] y) { y = Gemm (x, w, b) }"
+    np.save(tmp_path / "x.npy", normal(64, 16) * scales)
+    proto = model(text, w=normal(16, 1, seed=1) / scales[:, None], b=np.float32([20]))
+    found = review(proto, x=tmp_path / "x.npy", count=1, calibration=tmp_path / "x.npy")
+    assert "has ruined" in found.failure if largest > 1 else found.failure is None

@@ -9,7 +9,7 @@ import hexrig
 from hexrig import Array, Review, Target, Tolerance, UsageError
 from hexrig_kernels.networks.binding import Binding, Model
 from hexrig_kernels.networks.checking.rounding import rounding_tolerances
-from hexrig_kernels.networks.checking.verdict import judge
+from hexrig_kernels.networks.checking.verdict import judge, with_examples
 from hexrig_kernels.networks.codegen import program
 from hexrig_kernels.networks.data.inputs import Source, is_images
 from hexrig_kernels.networks.data.labels import load_labels, review_labels
@@ -114,7 +114,9 @@ def network_workload(
             reviews.append(review_labels(labels, scores if graph.is_probabilities(tensor) else softmax(scores, 1)))
         if built.quantized:
             with hexrig.progress("Comparing with float32"):
-                reviews.append(judge(graph, built, inputs, outputs, on_noise=inputs.keys() <= set(fed.noise)))
+                verdict = judge(graph, built, inputs, outputs, on_noise=inputs.keys() <= set(fed.noise))
+                examples = {} if fed.calibrates_on_noise else fed.calibration
+                reviews.append(with_examples(verdict, graph, built, outputs, examples))
         return _joined([*reviews, Review({"arena_bytes": lowered.arena_bytes})])
 
     # Photographs arrive transposed, and a view would keep its strides.

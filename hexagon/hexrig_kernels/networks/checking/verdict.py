@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _LEAST_SPREAD = 0.05
 _FEWEST_VALUES = 8
 # With fewer inputs than this, their own variation is too little to go by.
 _ENOUGH_INPUTS = 8
+_MOST_EXAMPLES = 32
 # The losses that clipping may cause to an input, to any tensor, and to one call's input.
 _INPUT_LOSS, _TENSOR_LOSS, _CALL_LOSS = 0.1, 0.25, 0.3
 # Clipping does no harm while the outputs stay this near, as they do where a Sigmoid saturates anyway.
@@ -48,6 +50,18 @@ def judge(graph: Graph, quantized: Graph, inputs: Arrays, outputs: Arrays, *, on
         )
         failure = next(failures, None)
         return Review({"float_distance": worst, "clipped": max(clipping.of_tensors().values())}, failure=failure)
+
+
+def with_examples(review: Review, graph: Graph, quantized: Graph, outputs: Arrays, examples: Arrays) -> Review:
+    """Where a run gave too few values to show a ruined network, judge the integer reference on `examples` as well."""
+    few = min(array.size for array in outputs.values()) < _FEWEST_VALUES * _ENOUGH_INPUTS
+    count = min(evaluation.count_calls(examples), _MOST_EXAMPLES)
+    if review.failure or not few or count < _ENOUGH_INPUTS:
+        return review
+    inputs = {name: array[:count] for name, array in examples.items()}
+    given = {name: quantized.quantization(tensor).quantize(inputs[name]) for name, tensor in graph.inputs.items()}
+    failure = judge(graph, quantized, inputs, evaluation.evaluate(quantized, given)).failure
+    return replace(review, failure=failure and f"On {count} of the calibration inputs: {failure}")
 
 
 def _comparable(graph: Graph, name: str, values: Array) -> Array:
