@@ -131,3 +131,9 @@ def test_the_code_is_one_option_away(generators):
     assert "produce output" in Path("blur.stmt").read_text()
     assert "<html" in Path("blur.stmt.html").read_text()
     assert "hexrig_pipeline:" in Path("blur.s").read_text()
+
+
+def test_a_c_function_with_no_reference_is_not_checked_against_itself():
+    function = hexrig.CFunction("larger.c", "larger", {"input": "uint8[1]", "least": "uint8", "output": "uint8[1]"})
+    with pytest.raises(hexrig.UsageError, match="Give it a reference"):
+        hexrig.run(hexrig.Workload(function, inputs={"input": "random:512"}), target="host")

@@ -13,6 +13,7 @@ from hexrig_toolchain.projects import Project
 _C_TYPES = {"bool": "bool", "float32": "float", "float64": "double"} | {
     f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
+_GENERATOR = Path(__file__).with_name("c_generator.py")
 _DECLARATION = re.compile(rf"\s*({'|'.join(_C_TYPES)})\s*(?:\[\s*(\d+)\s*\])?\s*")
 
 
@@ -35,10 +36,13 @@ def as_generator(workload: Workload, function: CFunction, folder: Path) -> tuple
         "IS_QUERY": " || ".join(f"!a{index}->host" for index, kind in enumerate(types) if kind.endswith("*")),
     }
     sources = source.resolve(), tools.C_FOLDER / "generators" / "c_function.c"
-    calling = replace(
-        workload, generator=Path(__file__).with_name("c_generator.py"), params={"c_arguments": json.dumps(arguments)}
-    )
+    calling = replace(workload, generator=_GENERATOR, params={"c_arguments": json.dumps(arguments)})
     return calling, Project(sources, (), tuple(f"HEXRIG_{name}={text}" for name, text in macros.items()))
+
+
+def calls_c_function(workload: Workload) -> bool:
+    """Whether `as_generator` made this workload."""
+    return workload.generator == _GENERATOR
 
 
 def _declared(name: str, text: str) -> tuple[str, int | None]:

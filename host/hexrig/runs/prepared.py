@@ -17,6 +17,7 @@ from hexrig.checking.verdict import Check
 from hexrig.devices.device import Device
 from hexrig.devices.runner import Runner
 from hexrig.loading.arguments import Arguments
+from hexrig.loading.c_functions import calls_c_function
 from hexrig.loading.cases import Case, load_case
 from hexrig.loading.catalog import WorkloadSource
 from hexrig.model.layouts import Region
@@ -31,7 +32,7 @@ from hexrig.runs.options import Options, settings_for
 from hexrig.runs.second_opinions import allowing_for_rounding, with_other_scalars
 from hexrig.runs.trials import Trial, trials
 from hexrig_toolchain import tools
-from hexrig_toolchain.errors import HexrigError
+from hexrig_toolchain.errors import HexrigError, UsageError
 from hexrig_toolchain.pipelines import Sources
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.targets import Target
@@ -176,6 +177,10 @@ def prepare_case(
     core = core_for(device, target, options)
     sources, built_for = instrument(case.sources, target) if instrument else (case.sources, target)
     by_host, standard = not (case.workload.reference or options.get("no_check")), standard or case
+    if by_host and calls_c_function(case.workload):
+        raise UsageError(
+            "A C function cannot be its own check. Give it a reference, or pass --no-check."
+        )
     runner, host = gather(
         [
             lambda: Runner(sources, built_for, device),
