@@ -178,9 +178,7 @@ def prepare_case(
     sources, built_for = instrument(case.sources, target) if instrument else (case.sources, target)
     by_host, standard = not (case.workload.reference or options.get("no_check")), standard or case
     if by_host and calls_c_function(case.workload):
-        raise UsageError(
-            "A C function cannot be its own check. Give it a reference, or pass --no-check."
-        )
+        raise UsageError("A C function cannot be its own check. Give it a reference, or pass --no-check.")
     runner, host = gather(
         [
             lambda: Runner(sources, built_for, device),
