@@ -205,5 +205,6 @@ def _assets(graph: Graph, weights: Array) -> dict[str, bytes | memoryview]:
     """An app passes the weights as they are, and must quantise its inputs as the calibration did."""
     if not graph.quantized:
         return {"weights": weights.data}
-    inputs = {name: vars(graph.quantization(tensor)) for name, tensor in graph.inputs.items()}
+    used = {name: graph.quantization(tensor) for name, tensor in graph.inputs.items()}
+    inputs = {name: {"scale": each.scale, "zero": each.zero} for name, each in used.items()}
     return {"weights": weights.data, "inputs.json": json.dumps(inputs, indent=2).encode()}

@@ -68,6 +68,14 @@ class Operator:
         """
         return layer, output
 
+    def takes_wide(self, graph: Graph, layer: Layer) -> bool:
+        """Whether any of its inputs may have 16 bits. If not, they are narrowed for it."""
+        return False
+
+    def gives_wide(self, graph: Graph, layer: Layer) -> bool:
+        """Whether its result may have 16 bits, whatever its inputs have."""
+        return False
+
     def sets_range(self) -> bool:
         """Whether its inputs are best quantised in the range of its result, which is unlike theirs."""
         return False

@@ -13,30 +13,41 @@ class Quantization:
 
     scale: float
     zero: int
+    bits: int = 8  # or 16, for a wide tensor
 
     @classmethod
-    def covering(cls, low: float, high: float) -> "Quantization":
+    def covering(cls, low: float, high: float, bits: int = 8) -> "Quantization":
         """The finest quantisation that reaches both ends and holds zero exactly."""
-        low, high = min(low, 0.0), max(high, 0.0)
+        low, high, top = min(low, 0.0), max(high, 0.0), 2**bits - 1
         if high - low < 1e-30:
-            return cls(1 / 255, 0)
-        zero = min(max(round(255 * low / (low - high)), int(low < 0)), 255 - int(high > 0))
-        return cls(float(np.float32(max(-low / max(zero, 1), high / max(255 - zero, 1)))), zero)
+            return cls(1 / top, 0, bits)
+        zero = min(max(round(top * low / (low - high)), int(low < 0)), top - int(high > 0))
+        return cls(float(np.float32(max(-low / max(zero, 1), high / max(top - zero, 1)))), zero, bits)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the integers have 16 bits."""
+        return self.bits > 8
+
+    @property
+    def top(self) -> int:
+        """The largest integer."""
+        return (1 << self.bits) - 1
 
     @property
     def dtype(self) -> np.dtype[np.unsignedinteger]:
         """The type in which the integers are stored."""
-        return np.dtype(np.uint8)
+        return np.dtype(np.uint16 if self.is_wide else np.uint8)
 
     @property
     def integers(self) -> Array:
         """Every integer of that type, in order."""
-        return np.arange(np.iinfo(self.dtype).max + 1)
+        return np.arange(self.top + 1)
 
     @property
     def limits(self) -> tuple[float, float]:
         """The lowest and the highest real number that can be held."""
-        return -self.zero * self.scale, (np.iinfo(self.dtype).max - self.zero) * self.scale
+        return -self.zero * self.scale, (self.top - self.zero) * self.scale
 
     def at_least(self, scale: float) -> "Quantization":
         """This quantisation, made coarser if its scale is below the one given."""
@@ -45,7 +56,7 @@ class Quantization:
     def quantize(self, values: Array | float) -> Array:
         """Round real numbers to the nearest integers. Those beyond the limits are clipped."""
         rounded = np.rint(np.asarray(values, np.float32) / np.float32(self.scale))
-        return np.asarray(np.clip(rounded + self.zero, 0, np.iinfo(self.dtype).max), self.dtype)
+        return np.asarray(np.clip(rounded + self.zero, 0, self.top), self.dtype)
 
     def dequantize(self, values: Array) -> Array:
         """The real numbers that these integers stand for."""
