@@ -37,6 +37,7 @@ from .model.power import Vote as Vote
 from .model.results import Result as Result
 from .model.workload import Array as Array
 from .model.workload import CFunction as CFunction
+from .model.workload import LayerInfo as LayerInfo
 from .model.workload import Part as Part
 from .model.workload import Review as Review
 from .model.workload import TensorInfo as TensorInfo

@@ -22,6 +22,9 @@ def test_each_layer_of_a_network_is_timed(shared):
     model, arguments = shared / "data/mnist/mnist.onnx", {}
     counted = hexrig.profile(model, arguments).result.profile.layers
     result = hexrig.profile(model, arguments, device=pretend_hardware(), threads=1, iterations=50).result
+    convolution = counted[0]
+    assert (convolution.operator.split()[0], len(convolution.shape)) == ("Conv", 4)
+    assert all(0 < layer.limit <= layer.packets for layer in counted[:-1])
     *layers, between = result.profile.layers
     assert [layer.name for layer in layers] == [layer.name for layer in counted[:-1]]
     assert sum(layer.seconds for layer in result.profile.layers) == pytest.approx(statistics.median(result.seconds))

@@ -51,3 +51,20 @@ class WithExtern:
         summed.compute_root()
         for func in (halved.compute_root(), g.output):
             func.vectorize(x, 128).parallel(x, 4)
+
+
+@hl.generator(name="nested")
+class Nested:
+    """A short loop, inside the loop of a Func that only copies."""
+
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        costly, value = hl.Func("costly"), g.input[x, y]
+        for turn in range(12):
+            value = hl.u8((hl.u16(value) * g.input[x, y + turn]) >> 7)
+        costly[x, y] = value
+        g.output[x, y] = costly[x, y]
+        costly.compute_at(g.output, y).store_in(hl.MemoryType.Stack).vectorize(x, 128, hl.TailStrategy.RoundUp)
+        g.output.vectorize(x, 128, hl.TailStrategy.RoundUp)

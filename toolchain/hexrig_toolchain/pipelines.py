@@ -28,6 +28,7 @@ class Sources:
     parts: Mapping[str, Generator] = field(default_factory=dict)  # by function name
     c_files: Sequence[Path] = ()
     exported_as: str | None = None  # the function's name in an app; it then also gets a header and a listing
+    also_emit: Sequence[str] = ()  # more of Halide's outputs, from the compilation that makes each object
 
     def changed(self, change: Callable[[Generator], Generator]) -> "Sources":
         """Return a copy in which the same change is made to each generator."""
@@ -49,6 +50,7 @@ def compile_pipeline(sources: Sources, target: Target, emit: Sequence[str] = ("o
     """Compile every generator and C file. Halide's other outputs in `emit` lie beside the objects."""
     function = sources.exported_as or FUNCTION
     emit = [*emit, "c_header", "assembly"] if sources.exported_as else emit
+    emit = [*emit, *sources.also_emit] if "object" in emit else emit
     # The runtime takes longer to compile than a small pipeline, so it is built apart, once.
     bare = target.with_features("no_runtime")
     named = {function: sources.main, **sources.parts}

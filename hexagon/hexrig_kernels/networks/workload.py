@@ -135,6 +135,7 @@ def network_workload(
         limit=graph.multiply_adds // _MULTIPLY_ADDS_A_PACKET if built.quantized else None,
         parts=lowered.parts,
         layers=lowered.layers,
+        layer_info=lowered.layer_info,
         c_sources=[lowered.driver],
         assets=_assets(built, lowered.weights),
         tensors=tensor_info(built, shapes),

@@ -9,6 +9,7 @@ import numpy as np
 
 from hexrig.binding import advice, inputs, references
 from hexrig.binding.choice import natural_sizes
+from hexrig.binding.dependence import links
 from hexrig.binding.given import Given, entries, read_given
 from hexrig.binding.inputs import Random
 from hexrig.binding.notes import explained_by, on_sizes
@@ -25,6 +26,8 @@ from hexrig.protocol.signature import Argument, Kind
 from hexrig_toolchain.errors import UsageError
 
 T = TypeVar("T")
+# What a reference that leaves out a stencil's border may lack of a side.
+_LARGEST_BORDER = 8
 
 
 @dataclass(frozen=True)
@@ -218,11 +221,22 @@ def _sized_by_reference(queries: Queries, given: Regions, referenced: Mapping[st
             continue
         if array.shape == shape_of(guess):
             sizes[name] = guess
-        # An image that has only lost some rows is more likely a slip in the reference, which the check will report.
-        elif len(guess) not in ranks or np.greater(array.shape, shape_of(guess)).any():
+        elif len(guess) not in ranks or not _is_a_slip(queries, natural, name, array.shape):
             starts = [queries.buffers[name].estimates.get(index, range(1)).start for index in range(array.ndim)]
             sizes[name] = tuple(range(start, start + n) for start, n in zip(starts, array.shape[::-1], strict=True))
     return sizes
+
+
+def _is_a_slip(queries: Queries, natural: Regions, name: str, shape: tuple[int, ...]) -> bool:
+    """Whether a reference's image has only lost some rows, which the check will report.
+
+    Behind a boundary condition the bounds do not show a scale, so there a much smaller image is a scaled one.
+    """
+    lost = np.subtract(shape_of(natural[name]), shape)[::-1]
+    if (lost < 0).any():
+        return False
+    tied = {link.dimension for link in links(queries, natural) if link.output == name and link.scale}
+    return any(cells and (cells <= _LARGEST_BORDER or side in tied) for side, cells in enumerate(lost))
 
 
 def _stacked(

@@ -42,6 +42,10 @@ class Cost(Struct):
     packets: int | None = None
     seconds: float | None = None
     estimate: Split | None = None
+    # For a network's layer: as in `LayerInfo`.
+    operator: str | None = None
+    shape: list[int] | None = None
+    limit: int | None = None
 
 
 class Loop(Struct):

@@ -51,6 +51,15 @@ class TensorInfo:
 
 
 @dataclass(frozen=True)
+class LayerInfo:
+    """What a profile says of a layer beside its cost."""
+
+    operator: str
+    shape: Sequence[int]  # of its result
+    limit: int | None = None  # the fewest packets in which HVX could compute it
+
+
+@dataclass(frozen=True)
 class Review:
     """What a workload has to say about its own outputs, beyond their comparison with the reference."""
 
@@ -109,3 +118,5 @@ class Workload:
     """Folders of headers, for the generator's C++ and for the target's C."""
     defines: Sequence[str] | Mapping[str, Scalar] = ()
     """Macros for both, as NAME=VALUE or as a dictionary."""
+    layer_info: Mapping[str, LayerInfo] = field(default_factory=dict)
+    """For a profile: each of `layers` by its name."""

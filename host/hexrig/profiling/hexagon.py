@@ -1,57 +1,57 @@
 """Attributes the packets and estimated cycles of the very binary that was counted to Funcs, layers and loops."""
 
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from hexrig.model.results import Cost, Loop, Profile
 from hexrig.model.workload import Array
-from hexrig.profiling.addresses import Place, place_packets
-from hexrig.profiling.listing import Packet, read_listing
-from hexrig.profiling.loops import describe_loop
+from hexrig.profiling.addresses import OVERHEAD, Place, place_packets
+from hexrig.profiling.loops import Body, describe_loop
+from hexrig.profiling.traps import traps_in
 from hexrig.runs.prepared import Prepared
 from hexrig.timing.replaying import Replay, split_of
 from hexrig.timing.tables import Column
-from hexrig_toolchain.pipelines import FUNCTION, compile_pipeline
+from hexrig_toolchain.listings.listing import Listing, listing_of
+from hexrig_toolchain.listings.ranges import Ranges
+from hexrig_toolchain.pipelines import FUNCTION
+from hexrig_toolchain.processes import gather
 
-OVERHEAD = "(set-up and checks)"
-# A call of anything but Halide's runtime, the compiler's own functions and the memory functions.
-_EXTERN_CALL = re.compile(r"\bcall #*(?!halide_|__|mem(?:cpy|set|move)\b)(\w+)")
-_MOST_LOOPS = 10
 # A loop with less than this share of the packets and of the cycles is not worth a reader's time.
 _HOT_SHARE = 0.01
 
 
-def profile_packets(prepared: Prepared, replay: Replay) -> Profile:
+def profile_packets(prepared: Prepared, replay: Replay, most_loops: int) -> Profile:
     """Split the packets and the estimated cycles among the Funcs, layers and loops.
 
     Halide's assembly says which Func and which loop each packet of the replay belongs to.
     """
-    runner, sources = prepared.runner, prepared.case.sources
-    assembled = compile_pipeline(sources, runner.target, emit=("assembly",))
-    listings: dict[str, list[Packet]] = {}
-    owners: dict[str, str] = {}
-    for name, path in zip([FUNCTION, *sources.parts], assembled.objects, strict=False):
-        own = read_listing(path.with_suffix(".s").read_text(), OVERHEAD)
-        listings |= own
-        owners |= dict.fromkeys(own, "" if name == FUNCTION else name)
-    places = place_packets(runner.program.executable, listings)
-
-    def func_of(place: Place) -> str:
-        func = (place.packet and place.packet.block.func) or OVERHEAD
-        # An extern stage has no loop in Halide's code, so outside all loops it goes by its function's name.
-        if func == OVERHEAD and (call := _EXTERN_CALL.search(str(place.packet))) and call[1] not in listings:
-            func = f"{call[1]}()"
-        return f"{owners[place.function]}/{func}" if func != OVERHEAD and owners[place.function] else func
-
-    funcs = list(map(func_of, places))
+    runner = prepared.runner
+    listings = _listings(prepared, replay, most_loops)
+    places = place_packets(runner.program.executable, runner.sources, listings)
+    funcs = _added_up((place.func for place in places), replay.own + replay.called)
+    types = {argument.name: argument.dtype.name for argument in runner.signature}
+    ranges = {name: Ranges(each.statement, types if name == FUNCTION else {}) for name, each in listings.items()}
     return Profile(
-        sorted(_added_up(funcs, replay.own + replay.called), key=lambda cost: -(cost.packets or 0)),
+        sorted(funcs, key=lambda cost: -(cost.packets or 0)),
         _layers(replay, prepared.case.workload.layers),
-        _hot_loops(replay, places, funcs),
+        [_loop(replay, members, ranges) for members in _hot_loops(replay, places)[:most_loops]],
     )
+
+
+def _listings(prepared: Prepared, replay: Replay, most_loops: int) -> dict[str, Listing]:
+    """A network is built without them, so only its costliest parts get one, where loops are asked for."""
+    runner, sources = prepared.runner, prepared.runner.sources
+    if sources.also_emit:
+        objects = zip([FUNCTION, *sources.parts], runner.pipeline.objects, strict=False)
+        return {name: Listing(code, runner.target) for name, code in objects}
+    costs: Counter[str] = Counter()
+    for part, row in zip(replay.section_functions, replay.sections[1:], strict=True):
+        costs[part] += round(split_of(row).cycles)
+    parts = [part for part, _ in costs.most_common(most_loops)]
+    return dict(zip(parts, gather(partial(listing_of, sources, runner.target, part) for part in parts), strict=True))
 
 
 def _added_up(names: Iterable[str], rows: Array) -> list[Cost]:
@@ -74,25 +74,28 @@ def _layers(replay: Replay, layers: Mapping[str, Sequence[str]]) -> list[Cost]:
     return _added_up([*called, OVERHEAD], np.roll(replay.sections, -1, axis=0))
 
 
-def _hot_loops(replay: Replay, places: Sequence[Place], funcs: Sequence[str]) -> list[Loop]:
-    """A loop's own packets, without those of the loops inside it."""
-    members: defaultdict[tuple[str, str], dict[int, Packet]] = defaultdict(dict)
+def _hot_loops(replay: Replay, places: Sequence[Place]) -> list[dict[int, Place]]:
+    """Each loop's packets by number, hottest first. A parallel task is the body of a loop too.
+
+    It leaves out the loops inside it. What it holds of another Func, such as the prologue of one of those, is apart.
+    """
+    members: defaultdict[object, dict[int, Place]] = defaultdict(dict)
     for number, place in enumerate(places):
-        if place.packet and place.packet.block.loop:
-            members[place.function, place.packet.block.loop][number] = place.packet
+        if place.packet and (place.packet.block.loop or "_par_for_" in place.function) and not place.calls_a_stage:
+            members[place.function, place.packet.block.loop, place.func][number] = place
     both, total = replay.own + replay.called, replay.total
-    rows = {key: both[list(packets)].sum(axis=0) for key, packets in members.items()}
+    rows = {key: both[list(own)].sum(axis=0) for key, own in members.items()}
     shares = {
         key: max(row[Column.PACKETS] / total[Column.PACKETS], split_of(row).cycles / replay.cycles)
         for key, row in rows.items()
     }
-    loops = []
-    for key in sorted(shares, key=lambda key: -shares[key])[:_MOST_LOOPS]:
-        if shares[key] >= _HOT_SHARE:
-            runs = {number: round(replay.own[number, Column.PACKETS]) for number in members[key]}
-            header = next((number for number in runs if members[key][number].block.label == key[1]), min(runs))
-            body = [(members[key][number], count) for number, count in runs.items()]
-            called = round(rows[key][Column.PACKETS]) - sum(runs.values())
-            loops.append(describe_loop(funcs[header], body, runs[header] or max(runs.values()), called))
-            loops[-1].estimate = split_of(rows[key])
-    return loops
+    return [members[key] for key in sorted(shares, key=lambda key: -shares[key]) if shares[key] >= _HOT_SHARE]
+
+
+def _loop(replay: Replay, members: Mapping[int, Place], ranges: Mapping[str, Ranges]) -> Loop:
+    runs = [(place.packet, round(replay.own[number, Column.PACKETS])) for number, place in members.items()]
+    called = round(replay.called[list(members), Column.PACKETS].sum())
+    body, first = Body([(packet, count) for packet, count in runs if packet and count], called), members[min(members)]
+    loop = describe_loop(first.func, body, traps_in(body, ranges[first.generator or FUNCTION]))
+    loop.estimate = split_of((replay.own + replay.called)[list(members)].sum(axis=0))
+    return loop

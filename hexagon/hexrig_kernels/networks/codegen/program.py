@@ -18,6 +18,7 @@ from hexrig import Array, Part, Target
 from hexrig_kernels.machine import ALIGNMENT
 from hexrig_kernels.networks.codegen.entry import Network
 from hexrig_kernels.networks.codegen.kernels import moves
+from hexrig_kernels.networks.codegen.layer_info import describe_layers
 from hexrig_kernels.networks.codegen.lowering import Lowering
 from hexrig_kernels.networks.codegen.plan import Buffer
 from hexrig_kernels.networks.graph.graph import Graph, Shape
@@ -37,6 +38,7 @@ class Program:
     driver: Path
     weights: Array
     arena_bytes: int
+    layer_info: Mapping[str, hexrig.LayerInfo]
 
 
 def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape]) -> Program:
@@ -69,7 +71,8 @@ def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape]) -> Program:
         "outputs": {name: shapes[name] for name in graph.outputs},
         "weight_bytes": weights.size,
     }
-    return Program(Part(Network, {"signature": json.dumps(signature)}), parts, layers, driver, weights, arena_bytes)
+    entry = Part(Network, {"signature": json.dumps(signature)})
+    return Program(entry, parts, layers, driver, weights, arena_bytes, describe_layers(lowering))
 
 
 def _write_to_output(lowering: Lowering, tensor: str, index: int) -> None:

@@ -13,7 +13,7 @@ def describe(graph: Graph) -> str:
     rows = [(numbers[tensor], "Input", "", _spell(graph.shape(tensor)), name) for name, tensor in graph.inputs.items()]
     for layer in graph.layers:
         sources = " ".join(numbers[name] for name in layer.inputs)
-        rows.append((numbers[layer.output], _operation(layer), sources, _spell(graph.shape(layer.output)), layer.name))
+        rows.append((numbers[layer.output], operation(layer), sources, _spell(graph.shape(layer.output)), layer.name))
     rows += [
         ("", "Output", numbers[tensor], _spell(graph.shape(tensor)), name) for name, tensor in graph.outputs.items()
     ]
@@ -25,7 +25,8 @@ def _spell(shape: Shape) -> str:
     return "x".join(map(str, shape)) or "scalar"
 
 
-def _operation(layer: Layer) -> str:
+def operation(layer: Layer) -> str:
+    """Name a layer's operator, with its clamp."""
     text = layer.op.describe(layer)
     if not layer.is_clamped:
         return text

@@ -1,0 +1,1 @@
+"""Reads what Halide writes beside an object: the lowered statement and the assembly."""
