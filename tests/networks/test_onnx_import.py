@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,23 +7,12 @@ from hypothesis import strategies as st
 
 import hexrig
 from hexrig_kernels.networks.frontends.onnx.files import read_file
-from hexrig_kernels.networks.graph import evaluation
 from support import onnx_cases, onnx_models
-from support.onnx_models import bound, model, normal, onnx_runtime
+from support.onnx_models import agrees, bound, evaluate, model, normal
 
 # ONNX Runtime and PyTorch leave the part of a window that only ceil mode adds out of the average, and so do we.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-
-
-def evaluate(binding):
-    return {name: calls[0] for name, calls in evaluation.evaluate(binding.graph, binding.inputs).items()}
-
-
-def agrees(proto, **inputs):
-    binding = bound(proto, **inputs)
-    for actual, expected in zip(evaluate(binding).values(), onnx_runtime(proto, **inputs).values(), strict=True):
-        np.testing.assert_allclose(actual, expected, 1e-4, 1e-5, strict=True)
-    return binding.graph
+UNSUPPORTED = "training(?!_dropout_zero_ratio)|cubic|empty_set|convtranspose_3d|pow_types_float32_uint"
 
 
 def refusal(proto, **inputs):
@@ -30,17 +21,17 @@ def refusal(proto, **inputs):
     return str(caught.value)
 
 
-def test_onnxs_node_tests_pass_unless_they_train_or_have_no_float_values():
+def test_onnxs_node_tests_pass_unless_they_are_known_to_be_refused():
     passed = 0
     for case in onnx_cases.cases():
         plain = all(getattr(array, "dtype", None) == np.float32 and array.size for array in case.expected)
-        if not plain or "training" in case.name.replace("training_dropout_zero_ratio", ""):
+        if not plain or re.search(UNSUPPORTED, case.name):
             with pytest.raises(hexrig.UsageError, match="cannot run"):
                 case.bind()
         elif case.name != DISPUTED:
             case.check(evaluate(case.bind()).values())
             passed += 1
-    assert passed > 150
+    assert passed > 300
 
 
 def test_batch_norm_biases_activations_and_residuals_are_fused():
@@ -66,6 +57,9 @@ NODES = [
     "Add (x, @)",
     "Mul (@, x)",
     "Sigmoid (@)",
+    "Erf (@)",
+    "Min (@, high)",
+    "PRelu (@, channel)",
     "LeakyRelu <alpha = 0.3> (@)",
     "Conv <pads = [1, 1, 1, 1]> (@, w, b)",
     "Conv <group = 3> (@, single)",

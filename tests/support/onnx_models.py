@@ -9,6 +9,7 @@ from hexrig_kernels.networks.binding import bind
 from hexrig_kernels.networks.feeding import input_names
 from hexrig_kernels.networks.frontends.onnx.files import upgrade
 from hexrig_kernels.networks.frontends.onnx.model import as_model
+from hexrig_kernels.networks.graph import evaluation
 
 
 def model(text, opset=18, **weights):
@@ -47,6 +48,18 @@ def onnx_runtime(proto, **inputs):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(proto.SerializeToString(), options, ["CPUExecutionProvider"])
     return dict(zip((output.name for output in proto.graph.output), session.run(None, inputs), strict=True))
+
+
+def evaluate(binding):
+    return {name: calls[0] for name, calls in evaluation.evaluate(binding.graph, binding.inputs).items()}
+
+
+def agrees(proto, **inputs):
+    """The graph, once its float reference has given what ONNX Runtime gives."""
+    binding = bound(proto, **inputs)
+    for actual, expected in zip(evaluate(binding).values(), onnx_runtime(proto, **inputs).values(), strict=True):
+        np.testing.assert_allclose(actual, expected, 1e-4, 1e-5, strict=True)
+    return binding.graph
 
 
 def classifier():

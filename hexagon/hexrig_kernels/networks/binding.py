@@ -10,8 +10,10 @@ from hexrig_kernels.networks.codegen.entry import buffer_names
 from hexrig_kernels.networks.data.inputs import Input
 from hexrig_kernels.networks.graph.evaluation import Arrays, evaluate
 from hexrig_kernels.networks.graph.graph import Graph, Shape
+from hexrig_kernels.networks.passes.chains import join_chains
 from hexrig_kernels.networks.passes.flattening import flatten_channels_last
 from hexrig_kernels.networks.passes.fusion import fuse
+from hexrig_kernels.networks.passes.normalization import find_layer_norms
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def _one_batch(calls: Array) -> Array:
 def _graph_for(model: Model, values: Arrays) -> Graph:
     shapes = {name: array.shape[1:] for name, array in values.items()}
     fixed = {name: np.asarray(array[0]) for name, array in values.items() if len(array) == 1}
-    return flatten_channels_last(fuse(model.graph(shapes, fixed)))
+    return flatten_channels_last(join_chains(fuse(find_layer_norms(model.graph(shapes, fixed)))))
 
 
 def _if_samples_are_independent(model: Model, values: Arrays) -> Graph | None:

@@ -77,4 +77,7 @@ def _read_batch_norm(node: Node) -> str:
     return batch_norm(node.builder, node.name, node.tensor(), parameters, node.attributes.get("epsilon", 1e-5))
 
 
-ONNX = {"BatchNormalization": reader(_read_batch_norm, "epsilon", "momentum", training_mode=[0])}
+ONNX = {
+    "BatchNormalization": reader(_read_batch_norm, "epsilon", "momentum", training_mode=[0]),
+    "Neg": reader(lambda node: affine(node.builder, node.name, node.tensor(), -1, 0)),
+}

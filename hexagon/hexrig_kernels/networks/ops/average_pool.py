@@ -1,4 +1,4 @@
-"""AveragePool, and the means that are one: GlobalAveragePool and ReduceMean."""
+"""AveragePool, and the means that are one: GlobalAveragePool and ReduceMean. ReduceSum is a multiple of one."""
 
 import math
 from collections.abc import Sequence
@@ -12,15 +12,19 @@ from hexrig import Array
 from hexrig_kernels.networks.codegen.lowering import Lowering
 from hexrig_kernels.networks.graph.graph import CHANNELS_LAST, Graph, Layer
 from hexrig_kernels.networks.graph.quantization import Quantization
-from hexrig_kernels.networks.ops.reshape import reshape
+from hexrig_kernels.networks.ops.affine import affine
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
-from hexrig_kernels.networks.ops.shared.pooling import Pool, pool, read_pool
+from hexrig_kernels.networks.ops.shared.pooling import (
+    REDUCTION_ATTRIBUTES,
+    Pool,
+    read_global_pool,
+    read_pool,
+    read_reduction,
+)
 from hexrig_kernels.networks.ops.shared.windows import AUTO_PAD, WINDOW_ATTRIBUTES, as_maps, combine_taps, windows
-from hexrig_kernels.networks.ops.transpose import transpose
 from hexrig_kernels.pooling import kernel
 from hexrig_kernels.pooling.arithmetic import Averaging, Division
 from hexrig_kernels.shape import Shape
-from hexrig_kernels.window import Axis, Window
 
 # An average's scale is at most this much finer than its input's, which keeps its multiplier within 32 bits.
 _FINEST = 128
@@ -62,29 +66,16 @@ def _averaging(graph: Graph, layer: Layer) -> Averaging:
     return Averaging(source.scale / output.scale, source.zero, output.zero)
 
 
-def _read_mean(node: Node, axes: Sequence[int]) -> str:
-    builder, name, shape = node.builder, node.name, node.input_shape()
-    reduced = sorted({axis % len(shape) for axis in axes})
-    kept = [axis for axis in range(len(shape)) if axis not in reduced]
-    source = transpose(builder, name, node.tensor(), [*kept, *reduced])
-    if (len(kept), len(reduced)) != (2, 2):
-        source = reshape(builder, name, source, (1, math.prod(node.shape), 1, math.prod(shape[a] for a in reduced)))
-    _, _, height, width = builder.shape(source)
-    pooled = pool(builder, name, source, AveragePool(Window(Axis(width), Axis(height))))
-    return reshape(builder, name, pooled, node.shape)
-
-
-def _read_reduce_mean(node: Node) -> str:
-    axes = node.constant(1, []).tolist()
-    if not axes and node.attributes.get("noop_with_empty_axes"):
-        return node.tensor()
-    return _read_mean(node, axes or range(len(node.input_shape())))
+def _read_sum(node: Node) -> str:
+    terms = math.prod(node.input_shape()) // math.prod(node.shape)
+    return affine(node.builder, node.name, read_reduction(AveragePool, node), terms, 0)
 
 
 ONNX = {
     "AveragePool": reader(
         partial(read_pool, AveragePool), *WINDOW_ATTRIBUTES, "ceil_mode", "count_include_pad", auto_pad=AUTO_PAD
     ),
-    "GlobalAveragePool": reader(lambda node: _read_mean(node, range(2, len(node.shape)))),
-    "ReduceMean": reader(_read_reduce_mean, "keepdims", "noop_with_empty_axes"),
+    "GlobalAveragePool": reader(partial(read_global_pool, AveragePool)),
+    "ReduceMean": reader(partial(read_reduction, AveragePool), *REDUCTION_ATTRIBUTES),
+    "ReduceSum": reader(_read_sum, *REDUCTION_ATTRIBUTES),
 }

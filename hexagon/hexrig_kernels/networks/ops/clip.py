@@ -24,10 +24,10 @@ class Clip(Map):
         return x
 
     def sets_range(self) -> bool:
-        return not self.gated
+        return True
 
     def fuse(self, graph: Graph, source: Layer, layer: Layer) -> Layer | None:
-        if self.gated or not source.op.takes_clamp:
+        if not source.op.takes_clamp:
             return None
         low, high = np.clip([source.low, source.high], layer.low, layer.high).tolist()
         return replace(source, low=low, high=high)

@@ -24,7 +24,18 @@ class HardSigmoid(Map):
         return hl.clamp(x * hl.f32(self.alpha) + hl.f32(self.beta), 0, 1)
 
 
+@dataclass(frozen=True)
+class HardSwish(Map):
+    """x times a line that rises from 0 at -3 to 1 at 3."""
+
+    def apply(self, x: Array) -> Array:
+        return np.asarray(x * HardSigmoid(1 / 6).apply(x))
+
+    def expression(self, x: hl.Expr) -> hl.Expr:
+        return x * HardSigmoid(1 / 6).expression(x)
+
+
 ONNX = {
     "HardSigmoid": reader(lambda node: node.add(HardSigmoid(**node.attributes)), "alpha", "beta"),
-    "HardSwish": reader(lambda node: node.add(HardSigmoid(1 / 6, 0.5, gated=True))),
+    "HardSwish": reader(lambda node: node.add(HardSwish())),
 }

@@ -1,4 +1,4 @@
-"""MaxPool."""
+"""MaxPool, and the maxima that are one: GlobalMaxPool and ReduceMax."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,13 @@ from hexrig import Array
 from hexrig_kernels.networks.codegen.lowering import Lowering
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.ops.shared.onnx_node import reader
-from hexrig_kernels.networks.ops.shared.pooling import Pool, read_pool
+from hexrig_kernels.networks.ops.shared.pooling import (
+    REDUCTION_ATTRIBUTES,
+    Pool,
+    read_global_pool,
+    read_pool,
+    read_reduction,
+)
 from hexrig_kernels.networks.ops.shared.windows import AUTO_PAD, WINDOW_ATTRIBUTES, as_maps, combine_taps, windows
 from hexrig_kernels.pooling import kernel
 
@@ -37,5 +43,7 @@ class MaxPool(Pool):
 
 # storage_order only concerns the indices, which are refused.
 ONNX = {
-    "MaxPool": reader(partial(read_pool, MaxPool), *WINDOW_ATTRIBUTES, "ceil_mode", "storage_order", auto_pad=AUTO_PAD)
+    "MaxPool": reader(partial(read_pool, MaxPool), *WINDOW_ATTRIBUTES, "ceil_mode", "storage_order", auto_pad=AUTO_PAD),
+    "GlobalMaxPool": reader(partial(read_global_pool, MaxPool)),
+    "ReduceMax": reader(partial(read_reduction, MaxPool), *REDUCTION_ATTRIBUTES),
 }

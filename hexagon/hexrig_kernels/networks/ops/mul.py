@@ -1,17 +1,17 @@
 """Mul."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import halide as hl
 import numpy as np
 
 from hexrig import Array
-from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.graph import Layer
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.affine import affine
-from hexrig_kernels.networks.ops.shared.elementwise import Arithmetic, Map, binary
+from hexrig_kernels.networks.ops.shared.elementwise import Arithmetic, binary
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
 
 
@@ -33,12 +33,6 @@ class Mul(Arithmetic):
 
     def total_expression(self, stored: Sequence[hl.Expr], centred: Sequence[hl.Expr], multipliers: Any) -> hl.Expr:
         return hl.widening_mul(*centred) * multipliers[0]
-
-    def fuse(self, graph: Graph, source: Layer, layer: Layer) -> Layer | None:
-        """x * f(x) is a function of one value too."""
-        if not isinstance(source.op, Map) or source.op.gated or source.is_clamped:
-            return None
-        return replace(source, op=replace(source.op, gated=True)) if source.inputs[0] in layer.inputs else None
 
 
 def _read(node: Node) -> str:

@@ -11,6 +11,7 @@ from hexrig import Array
 from hexrig_kernels.machine import Machine
 from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, sweep
 from hexrig_kernels.networks.codegen.lowering import Lowering
+from hexrig_kernels.networks.graph.builder import Builder
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Move
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, UnsupportedError, reader
@@ -86,6 +87,16 @@ class Pick(Kernel, frozen=True):
         if self.select.outside == "reflect" and extent > 1:
             wanted = extent - 1 - hl.i32(hl.abs(wanted % (2 * extent - 2) - (extent - 1)))
         return hl.clamp(wanted, 0, extent - 1)
+
+
+def slice_along(builder: Builder, name: str, source: str, axis: int, start: int, count: int, stride: int = 1) -> str:
+    """Take `count` places along one axis. No layer is added if that is all of them."""
+    shape = builder.shape(source)
+    if (start, count, stride) == (0, shape[axis], 1):
+        return source
+    starts, strides, extents = [0] * len(shape), [1] * len(shape), list(shape)
+    starts[axis], strides[axis], extents[axis] = start, stride, count
+    return builder.add(name, Select(tuple(starts), tuple(strides)), [source], extents)
 
 
 def _read_slice(node: Node) -> str:

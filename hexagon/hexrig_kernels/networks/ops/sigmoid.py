@@ -18,7 +18,9 @@ class Sigmoid(Map):
         return np.asarray(1 / (1 + np.exp(-x)))
 
     def expression(self, x: hl.Expr) -> hl.Expr:
-        return 1 / (1 + hl.exp(hl.min(-x, 88)))  # an infinity here would be undefined
+        # The power is at most 1, since Hexagon's division goes wrong near the largest floats.
+        power = hl.exp(-hl.abs(x))
+        return hl.select(x < 0, power, 1) / (1 + power)
 
 
 ONNX = {"Sigmoid": reader(lambda node: node.add(Sigmoid()))}

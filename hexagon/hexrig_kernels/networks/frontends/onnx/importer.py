@@ -123,9 +123,8 @@ class _Importer:
             self._stand_in_for(node)
             return
         attributes = _attributes(node)
-        faults = [
-            f"its output {index}" for index, name in enumerate(node.output) if index and name and name in self.read
-        ]
+        used = [index for index, name in enumerate(node.output) if not index or (name and name in self.read)]
+        faults = [f"its output {index}" for index in used[1:] if not reader.reads_every_output]
         for name, value in attributes.items():
             allowed = reader.attributes.get(name, None if self._is_older_form(node, name) else [])
             if allowed is not None and value not in allowed:
@@ -135,12 +134,13 @@ class _Importer:
         self._stand_in_for(node)
         if faults or self.model.conversion_failure or not all(map(self._is_known, node.input)):
             return
-        shape = self._output_shape(node)
-        view = Node(label, list(node.input), node.output[0], attributes, shape, self.values)
-        result = self.values.tensors[node.output[0]] = reader.read(view)
-        if result not in self.values.builder.tensors:
-            del self.values.tensors[node.output[0]]
-            raise UnsupportedError("its reader does not return the name of its result")
+        shapes = self._output_shapes(node, used[-1] + 1)
+        for index in used:
+            output = node.output[index]
+            view = Node(label, list(node.input), output, attributes, shapes[index], self.values, shapes[:index])
+            if (result := reader.read(view)) not in self.values.builder.tensors:
+                raise UnsupportedError("its reader does not return the name of its result")
+            self.values.tensors[output] = result
         if node.input[0] in self.values.integers and node.op_type != "DequantizeLinear":
             self._keep_integers(node)
 
@@ -158,20 +158,23 @@ class _Importer:
         """Where the shape of a node's result can be told, the nodes after it are checked in full even if it fails."""
         if all(map(self._is_known, node.input)):
             with suppress(UnsupportedError, *_INFERENCE_ERRORS, onnx.defs.SchemaError):
-                self.values.tensors[node.output[0]] = self.values.builder.tensor("?", self._output_shape(node))
+                self.values.tensors[node.output[0]] = self.values.builder.tensor("?", self._output_shapes(node, 1)[0])
 
-    def _output_shape(self, node: onnx.NodeProto) -> Shape:
-        names, constants = list(filter(None, node.input)), self.values.constants
+    def _output_shapes(self, node: onnx.NodeProto, count: int) -> list[Shape]:
+        names, constants = list(filter(None, node.input)), self.values.fixed_inputs | self.values.constants
         types = {name: helper.make_tensor_type_proto(self._element(name), self.values.shape(name)) for name in names}
         small = [name for name in names if name in constants and constants[name].size <= _SHAPE_VALUES]
         data = {name: numpy_helper.from_array(constants[name]) for name in small}
         schema = onnx.defs.get_schema(node.op_type, self.model.opset, node.domain.removeprefix("ai.onnx"))
-        kind = onnx.shape_inference.infer_node_outputs(schema, node, types, data).get(node.output[0], onnx.TypeProto())
-        shape = declared_shape(kind)
-        if shape is None or None in shape:
-            raise UnsupportedError("its result is empty, or its shape depends on the data")
-        self.element_types[node.output[0]] = kind.tensor_type.elem_type
-        return tuple(filter(None, shape))
+        kinds, shapes = onnx.shape_inference.infer_node_outputs(schema, node, types, data), []
+        for name in node.output[:count]:
+            kind = kinds.get(name, onnx.TypeProto())
+            shape = declared_shape(kind)
+            if shape is None or None in shape:
+                raise UnsupportedError("its result is empty, or its shape depends on the data")
+            self.element_types[name] = kind.tensor_type.elem_type
+            shapes.append(tuple(filter(None, shape)))
+        return shapes
 
     def _element(self, name: str) -> int:
         if name in self.values.constants:

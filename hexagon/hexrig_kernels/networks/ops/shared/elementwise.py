@@ -73,21 +73,11 @@ class FloatElementwise(Kernel, frozen=True):
         sweep(output, at, machine)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Map(Elementwise):
     """A function of one value. In int8 it is a table, so `apply` and `expression` are all that it needs."""
 
-    gated: bool = False  # x * f(x), as in HardSwish and SiLU
-
     saturates = True
-
-    def formula(self, *operands: Array) -> Array:
-        result = super().formula(*operands)
-        return operands[0] * result if self.gated else result
-
-    def halide_formula(self, *operands: hl.Expr) -> hl.Expr:
-        result = super().halide_formula(*operands)
-        return operands[0] * result if self.gated else result
 
     def quantize(
         self, graph: Graph, layer: Layer, output: Quantization, means: Array | None
@@ -104,9 +94,6 @@ class Map(Elementwise):
 
     def takes_blocked(self, graph: Graph, layer: Layer) -> bool:
         return True
-
-    def describe(self, layer: Layer) -> str:
-        return "x * " * self.gated + super().describe(layer)
 
     def _table(self, graph: Graph, layer: Layer, output: Quantization) -> Array:
         source = graph.quantization(layer.inputs[0])

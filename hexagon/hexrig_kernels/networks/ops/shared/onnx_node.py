@@ -1,7 +1,7 @@
 """One ONNX node, as the function that reads it sees it. Nodes have the form of opset 22 and later."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,7 @@ class Node:
     attributes: dict[str, Any]
     shape: Shape  # of the output
     values: Values
+    earlier_shapes: Sequence[Shape] = ()  # of the outputs before this one
 
     @property
     def builder(self) -> Builder:
@@ -102,6 +103,11 @@ class Reader:
 
     read: Callable[[Node], str]
     attributes: dict[str, Collection[Any] | None]
+    reads_every_output: bool = False
+
+    def for_each_output(self) -> "Reader":
+        """Have `read` called for each output that the model uses. Otherwise only the first may be used."""
+        return replace(self, reads_every_output=True)
 
 
 def reader(read: Callable[[Node], str], *free: str, **limited: Collection[Any]) -> Reader:

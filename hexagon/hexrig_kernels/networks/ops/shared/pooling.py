@@ -20,9 +20,11 @@ from hexrig_kernels.networks.ops.reshape import reshape
 from hexrig_kernels.networks.ops.select import Select
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, UnsupportedError
 from hexrig_kernels.networks.ops.shared.windows import describe_window, read_axes
+from hexrig_kernels.networks.ops.transpose import transpose
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
 
+REDUCTION_ATTRIBUTES = ("keepdims", "noop_with_empty_axes")
 # The packets that a pool takes to start a row. Each slab has rows of its own.
 _ROW_COST = 40
 
@@ -104,3 +106,28 @@ def read_pool(kind: type[Pool], node: Node) -> str:
         pooled = pool(builder, node.name, reshape(builder, node.name, source, maps), kind(Window(Axis(), axis)))
         source = reshape(builder, node.name, pooled, (*shape[:index], node.shape[index], *shape[index + 1 :]))
     return source
+
+
+def read_global_pool(kind: type[Pool], node: Node) -> str:
+    """Read a pool over every axis after the channels."""
+    return reduce_axes(kind, node, node.tensor(), range(2, len(node.shape)))
+
+
+def read_reduction(kind: type[Pool], node: Node) -> str:
+    """Read a ReduceMean or its like as a pool."""
+    axes = node.constant(1, []).tolist()
+    if not axes and node.attributes.get("noop_with_empty_axes"):
+        return node.tensor()
+    return reduce_axes(kind, node, node.tensor(), axes or range(len(node.input_shape())))
+
+
+def reduce_axes(kind: type[Pool], node: Node, source: str, axes: Sequence[int]) -> str:
+    """Pool these axes whole, from a tensor with the shape of the node's input to one with that of its output."""
+    builder, name, shape = node.builder, node.name, node.input_shape()
+    reduced = sorted({axis % len(shape) for axis in axes})
+    kept = [axis for axis in range(len(shape)) if axis not in reduced]
+    source = transpose(builder, name, source, [*kept, *reduced])
+    if (len(kept), len(reduced)) != (2, 2):
+        source = reshape(builder, name, source, (1, math.prod(node.shape), 1, math.prod(shape[a] for a in reduced)))
+    _, _, height, width = builder.shape(source)
+    return reshape(builder, name, pool(builder, name, source, kind(Window(Axis(width), Axis(height)))), node.shape)

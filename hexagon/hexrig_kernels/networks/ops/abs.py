@@ -1,0 +1,24 @@
+"""Abs."""
+
+from dataclasses import dataclass
+
+import halide as hl
+import numpy as np
+
+from hexrig import Array
+from hexrig_kernels.networks.ops.shared.elementwise import Map
+from hexrig_kernels.networks.ops.shared.onnx_node import reader
+
+
+@dataclass(frozen=True)
+class Abs(Map):
+    """The magnitude."""
+
+    def apply(self, x: Array) -> Array:
+        return np.asarray(np.abs(x))
+
+    def expression(self, x: hl.Expr) -> hl.Expr:
+        return hl.abs(x)
+
+
+ONNX = {"Abs": reader(lambda node: node.add(Abs()))}
