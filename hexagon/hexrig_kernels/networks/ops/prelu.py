@@ -35,7 +35,7 @@ class PRelu(Arithmetic):
 
     def total_expression(self, stored: Sequence[hl.Expr], centred: Sequence[hl.Expr], multipliers: Any) -> hl.Expr:
         x, slope = centred
-        return hl.i32(hl.max(x, 0)) * multipliers[0] + hl.widening_mul(hl.min(x, 0), slope) * multipliers[1]
+        return hl.i32(x) * hl.select(hl.i32(x) < 0, hl.i32(slope) * multipliers[1], multipliers[0])
 
 
 def _read(node: Node) -> str:
