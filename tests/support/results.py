@@ -8,7 +8,7 @@ from PIL import Image
 
 from hexrig.model.estimate import Estimate, Split
 from hexrig.model.measurement import Power
-from hexrig.model.results import Cost, Loop, Mismatch, Profile, Result, Validation
+from hexrig.model.results import Checkout, Cost, Loop, Mismatch, Profile, Result, Validation
 
 
 def counted(packets=1000, workload="blur", power="turbo", **fields):
@@ -20,11 +20,23 @@ def estimated(packets, seconds, **fields):
     cycles = round(seconds * 1e9)
     split = Split({"issue": cycles / 4, "idle_threads": cycles * 3 / 4}, 0)
     parts = Profile(funcs=[Cost("blur", packets, estimate=split)], layers=[], loops=[])
-    return counted(packets, estimate=Estimate("v73", 10**9, 4, cycles, seconds, split, 1, ""), profile=parts, **fields)
+    return counted(
+        packets,
+        estimate=Estimate("v73", 10**9, 4, cycles, seconds, split, cycles // 4, "", 9000, cycles // 2),
+        profile=parts,
+        **fields,
+    )
 
 
 def timed(seconds, **fields):
     return counted(None, **{"device": "phone", "seconds": list(seconds), **fields})
+
+
+def made_at(commit, minute, code=None, modified=False, detached=False):
+    """The fields of a run at a commit whose number gives its place in the history."""
+    checkout = Checkout("2026-01-01T00:00:00+00:00", commit, modified, detached)
+    started = f"2026-01-02T00:{minute:02}:00+00:00"
+    return {"commit": f"c{commit}", "checkout": checkout, "started": started, "source_hash": code or f"code {commit}"}
 
 
 def samples(median, spread=0.01, count=20, seed=0):

@@ -1,5 +1,6 @@
 """Everything that one pipeline consists of, compiled for one target."""
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from hexrig_toolchain import cache, generators, tools, zig
 from hexrig_toolchain.errors import BuildError
 from hexrig_toolchain.fingerprints import digest, fingerprint
-from hexrig_toolchain.generators import Generator
+from hexrig_toolchain.generators import Generator, python_files
 from hexrig_toolchain.generators.messages import check_features
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.progress import progress
@@ -44,6 +45,7 @@ class Pipeline:
     source_hash: str  # names the user's source files, wherever they are kept, and the pipelines that they made
     warnings: Sequence[str] = ()  # Halide's
     function: str = FUNCTION
+    source_files: Sequence[str] = ()  # the user's
 
 
 def compile_pipeline(sources: Sources, target: Target, emit: Sequence[str] = ("object",)) -> Pipeline:
@@ -57,10 +59,13 @@ def compile_pipeline(sources: Sources, target: Target, emit: Sequence[str] = ("o
     generated = gather(partial(generators.generate, generator, bare, name, emit) for name, generator in named.items())
     objects = [each.folder / f"{name}.o" for name, each in zip(named, generated, strict=True)]
     files = {path for each in generated for path in each.identity.sources}
+    c_objects = compile_c_files(sources, target)
+    included = [path for code in c_objects for path in zig.read_depfile(code.with_name("depends"))]
+    c_paths = [os.path.abspath(path) for path in [*map(str, sources.c_files), *included]]
+    files.update(filter(python_files.belongs_to_user, c_paths))
     source_hash = digest(sorted(map(fingerprint, files)), [each.identity.pipeline for each in generated])
     warnings = dict.fromkeys(warning for each in generated for warning in each.warnings)
-    objects += compile_c_files(sources, target)
-    return Pipeline(target, objects, source_hash, list(warnings), function)
+    return Pipeline(target, objects + c_objects, source_hash, list(warnings), function, sorted(files))
 
 
 def compile_c_files(sources: Sources, target: Target) -> list[Path]:

@@ -64,7 +64,7 @@ class Cluster:
         except HexrigError as error:
             return failed_outcome(job, error)
         outcome = self._send(job, config, pipelines, manifest)
-        outcome.result.commit = provenance.git_commit(case.folder)
+        provenance.provenance_of(case.file, manifest).stamp(outcome.result)
         return outcome
 
     def _send(self, job: Job, config: DeviceConfig, pipelines: str, manifest: dict[str, str]) -> Outcome:

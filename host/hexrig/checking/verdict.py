@@ -1,6 +1,5 @@
 """Judges what one run gave."""
 
-import base64
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -9,6 +8,7 @@ import numpy as np
 from hexrig.checking import rounding, validation
 from hexrig.checking.expectation import Expectation
 from hexrig.checking.nudges import Nudges
+from hexrig.formats.pictures import difference_picture
 from hexrig.loading.catalog import users_code
 from hexrig.model.layouts import Region
 from hexrig.model.results import Validation
@@ -82,14 +82,9 @@ class Check:
         record.relative = max(record.relative, tolerance.relative)
         if mismatch := validation.compare(name, actual, expected, tolerance, self.regions[name], unwritten):
             record.mismatches.append(mismatch)
-            record.picture = record.picture or _picture(actual, expected, tolerance, unwritten)
+            wrong = validation.wrong_mask(actual, expected, tolerance) | (False if unwritten is None else unwritten)
+            mismatch.picture = difference_picture(expected, wrong, self.regions[name])
+            record.picture = record.picture or mismatch.picture.png
             verdict.failures.append(validation.describe_mismatch(mismatch))
         elif self.expectation and (weakness := validation.weakness(name, actual)):
             verdict.notes.append(weakness)
-
-
-def _picture(actual: Array, expected: Array, tolerance: Tolerance, unwritten: Array | None) -> str:
-    from hexrig.formats.pictures import difference_picture
-
-    wrong = validation.wrong_mask(actual, expected, tolerance) | (False if unwritten is None else unwritten)
-    return base64.b64encode(difference_picture(expected, wrong)).decode()

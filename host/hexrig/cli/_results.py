@@ -5,6 +5,7 @@ import click
 from hexrig.model.measurement import measures_of
 from hexrig.model.results import AGAINST, Result
 from hexrig.model.samples import format_seconds, summarize
+from hexrig.reports.cases import ignores_power, is_warning
 
 _COLOURS = {"passed": "green", "failed": "red", "error": "red", "unchecked": "yellow"}
 # These measures have lines of their own, with more than the one figure.
@@ -19,7 +20,7 @@ def show_result(result: Result) -> None:
     for label, text in _rows(result):
         click.echo(f"  {label:<8} {text}")
     for note in result.notes:
-        click.echo(f"  {click.style('note', fg='yellow')}     {note}")
+        click.echo(f"  {click.style('note', fg='yellow' if is_warning(note) else None)}     {note}")
     if result.error:
         click.echo(result.error)
 
@@ -59,6 +60,8 @@ def _power(result: Result) -> str:
         parts.append(f"{power.requested}, {'applied' if power.applied else 'NOT applied'}")
     elif result.packets is not None:
         parts.append(str(power.requested))
+    elif power.requested and ignores_power(result):
+        parts.append(f"{power.requested}, not applied (only a DSP has power modes)")
     if power.clock_hz:
         parts.append(f"{power.clock_hz / 1e6:.0f} MHz")
     if power.celsius_before is not None and power.celsius_after is not None:

@@ -23,7 +23,7 @@ def command(files: tuple[Path, ...], output: Path, baseline: Path | None, histor
     With no results file, the report is of the whole local history.
     """
     from hexrig.formats.history import load_history, load_results
-    from hexrig.reports.cases import with_earlier_runs
+    from hexrig.reports.timelines import with_earlier_runs
     from hexrig.reports.writing import write_report
 
     results = [result for file in files for result in load_results(file)] if files else load_history()

@@ -38,6 +38,8 @@ class Case:
     params: dict[str, Value]  # for the result
     parameter_names: frozenset[str]  # for suggestions
     folder: Path
+    file: Path | None  # the user's, which holds the workload
+    defaults: list[str]  # the names in `params` that were not given
 
 
 def load_case(
@@ -73,7 +75,8 @@ def load_case(
     sources = Sources(replace(main, params={**main.params, **typed}), parts, project.target_sources)
     params = _for_record(taken | rest | macros_for_record(added.defines))
     bindings = {name: value for name, value in rest.items() if name not in chosen}
-    return Case(found.name, workload, sources, bindings, params, frozenset([*taken, *declared]), found.folder)
+    names, defaults = frozenset([*taken, *declared]), [name for name in params if name in taken.keys() - arguments]
+    return Case(found.name, workload, sources, bindings, params, names, found.folder, catalog.file_of(source), defaults)
 
 
 def _made(found: catalog.Found, taken: Arguments, target: Target) -> Workload:

@@ -1,6 +1,7 @@
 """Finds the workload that a name stands for: a shipped one, a generator file or a model."""
 
 import inspect
+import os
 import re
 import traceback
 from collections.abc import Callable, Iterator
@@ -62,6 +63,17 @@ def name_of(source: WorkloadSource) -> str:
     if isinstance(source, str | Path):
         return Path(source).name
     return registered_name(source) if isinstance(source, type) else getattr(source, "__name__", "workload")
+
+
+def file_of(source: WorkloadSource) -> Path | None:
+    """The user's file that holds a workload, or None for one that is installed or cannot be found."""
+    if isinstance(source, Workload):
+        return None if isinstance(source.generator, CFunction) else file_of(source.generator)
+    if isinstance(source, str | Path):
+        path = split_name(str(source))[0].expanduser()
+        return path.resolve() if path.suffix and os.path.isfile(path) else None
+    code = getattr(inspect.unwrap(getattr(source, "generate", source)), "__code__", None)
+    return file_of(code.co_filename) if code and python_files.belongs_to_user(code.co_filename) else None
 
 
 def find(source: WorkloadSource) -> Found:

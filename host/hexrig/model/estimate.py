@@ -44,6 +44,8 @@ class Estimate(Struct, frozen=True):
     split: Split
     unstalled_cycles: int  # if no packet waited and every thread were always busy
     bound: str  # a sentence on what limits the call
+    beyond_l2_bytes: int = 0  # to and from the system cache or DDR
+    traffic_cycles: int = 0  # to move those at the peak bandwidth
 
     def __str__(self) -> str:
         threads = f"{self.threads} threads" if self.threads > 1 else "1 thread"

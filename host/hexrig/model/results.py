@@ -12,6 +12,15 @@ AGAINST = {"reference": "the NumPy reference", "host": "its algorithm on this co
 Value = bool | int | float | str
 
 
+class Picture(Struct):
+    """Shows where an output is wrong. The spans are a first and a last coordinate for each of Halide's dimensions."""
+
+    png: str  # in base64
+    dimensions: list[int]  # the one that runs across, and the one that runs down
+    spans: list[tuple[int, int]]
+    wrong_spans: list[tuple[int, int]]
+
+
 class Mismatch(Struct):
     """Where one output differs from what was expected."""
 
@@ -23,6 +32,7 @@ class Mismatch(Struct):
     expected: Value
     unwritten: int = 0
     largest: float | None = None  # of the finite differences
+    picture: Picture | None = None
 
 
 class Validation(Struct):
@@ -32,7 +42,7 @@ class Validation(Struct):
     absolute: float = 0.0
     relative: float = 0.0
     mismatches: list[Mismatch] = []
-    picture: str | None = None  # a base64 PNG of where the first failed output differs
+    picture: str | None = None  # the PNG of the first mismatch, which is all that an older file has
 
 
 class Cost(Struct):
@@ -71,6 +81,22 @@ class Profile(Struct):
     loops: list[Loop] = []
 
 
+class WorkloadFile(Struct, frozen=True):
+    """The user's file that a workload came from. Two runs that share a mark are of one file, in whichever clone."""
+
+    name: str  # with its project's folder
+    marks: list[str]  # digests of its full path, and of its path under the first commit and under the remote
+
+
+class Checkout(Struct, frozen=True):
+    """How the code stood in git."""
+
+    committed: str  # ISO 8601, UTC; never before that of a parent
+    depth: int  # the count of commits up to this one, which orders those of one second
+    modified: bool  # a source file differed from the commit
+    detached: bool = False  # no branch was checked out, as while bisecting
+
+
 class Result(Figures, kw_only=True):
     """One run: its case, its status, its figures, and where it came from."""
 
@@ -89,4 +115,7 @@ class Result(Figures, kw_only=True):
     started: str | None = None  # ISO 8601, UTC
     source_hash: str | None = None
     commit: str | None = None
+    checkout: Checkout | None = None
+    file: WorkloadFile | None = None
+    defaults: list[str] | None = None  # the parameters that were not given
     device_facts: dict[str, str] = field(default_factory=dict)

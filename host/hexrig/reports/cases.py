@@ -1,35 +1,19 @@
-"""Which runs are the same case, and what one run cost."""
+"""What one run cost, and the words for it."""
 
+import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
 
 from hexrig.model.measurement import MEASURES, Measure, measures_of
 from hexrig.model.results import Result, Value
+from hexrig.model.samples import timing_warnings
 
 # A workload may have twenty, and lists its shape first.
 _LEADING_PARAMS = 5
-
-
-class CaseKey(NamedTuple):
-    """What identifies a case. Runs that agree in all of this measure the same thing."""
-
-    workload: str
-    params: tuple[tuple[str, str], ...]
-    device: str
-    target: str
-    power: str
-
-
-def case_key(result: Result) -> CaseKey:
-    """The key by which a result is matched with other runs of the same case."""
-    # 2 and 2.0 are one value, and tools such as jq write one for the other.
-    params = tuple(sorted((name, spell(_whole_if_possible(value))) for name, value in result.params.items()))
-    return CaseKey(result.workload, params, result.device, result.target.lower(), result.power.requested or "")
-
-
-def _whole_if_possible(value: Value) -> Value:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+# Most notes say what was chosen or checked. Those with these words put the result in doubt.
+_WARNING = re.compile(
+    r"^Halide warns|^No HVX|^The DSP|^The samples|proves nothing|on a device it may|would fail|were dropped"
+)
 
 
 def measure(result: Result) -> Measure | None:
@@ -57,23 +41,32 @@ def ranked_cost(result: Result) -> Measure | None:
     return Measure("estimate", result.estimate.seconds) if cost and cost.unit == "packets" and result.estimate else cost
 
 
-def in_time_order(results: Iterable[Result]) -> list[Result]:
-    """Sort results with the oldest first. Where a run does not say when it started, the given order stands."""
-    runs = list(results)
-    return sorted(runs, key=lambda run: run.started or "") if all(run.started for run in runs) else runs
+def is_warning(note: str) -> bool:
+    """Whether a result's note asks for attention, where others only inform."""
+    return bool(_WARNING.search(note))
 
 
-def latest(results: Iterable[Result]) -> list[Result]:
-    """The newest run of each case, in the order in which the cases first appear."""
-    runs = list(results)
-    newest = {case_key(run): run for run in in_time_order(runs)}
-    return [newest[key] for key in dict.fromkeys(map(case_key, runs))]
+def notes_of(result: Result) -> tuple[list[str], list[str]]:
+    """All that is to be said of a run, and the warnings among it."""
+    timing = timing_warnings(result.seconds or [], result.power.celsius_before, result.power.celsius_after)
+    notes = list(dict.fromkeys([*result.notes, *timing]))
+    return notes, list(filter(is_warning, notes))
 
 
-def with_earlier_runs(results: Sequence[Result], history: Iterable[Result]) -> list[Result]:
-    """Put before `results` the earlier runs of the same cases that the history holds."""
-    first = {case_key(run): run.started or "" for run in reversed(in_time_order(results))}
-    return [*(run for run in history if (run.started or "") < first.get(case_key(run), "")), *results]
+def ignores_power(result: Result) -> bool:
+    """Whether the run was on a CPU, to which no power mode is applied."""
+    target = result.halide_target or result.target
+    return result.power.applied is None and not re.search("hexagon|hvx|offload", target.lower())
+
+
+def short_commit(commit: str) -> str:
+    """Cut a commit's hash to the length that people quote."""
+    return re.sub(r"^([0-9a-f]{8})[0-9a-f]+", r"\1", commit)
+
+
+def version_text(result: Result) -> str:
+    """Name the commit that a run was made at, and say if its sources were modified."""
+    return short_commit(result.commit or "") + (" modified" if result.checkout and result.checkout.modified else "")
 
 
 def spell(value: Value) -> str:
@@ -98,7 +91,7 @@ def abbreviator(results: Iterable[Result]) -> Callable[[Result], str]:
         telling.setdefault(result.workload, set()).update(name for name, _ in differences)
 
     def abbreviate(result: Result) -> str:
-        kept = telling[result.workload].union(list(result.params)[:_LEADING_PARAMS])
+        kept = telling.get(result.workload, set()).union(list(result.params)[:_LEADING_PARAMS])
         shown = {name: value for name, value in result.params.items() if name in kept}
         return params_text(shown) + (" ..." if len(shown) < len(result.params) else "")
 

@@ -2,14 +2,17 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from hexrig.model.measurement import MEASURES, Measure
 from hexrig.model.results import Result
 from hexrig.model.samples import timing_warnings
-from hexrig.reports.cases import CaseKey, case_key, latest, measure, place, ranked_cost, title
+from hexrig.reports.cases import ignores_power, measure, place, ranked_cost, title
+from hexrig.reports.matching import CaseKey
+from hexrig.reports.timelines import timelines
 from hexrig_toolchain.errors import UsageError
 
 # Counts are exact, so this only says how much growth is welcome.
@@ -97,18 +100,23 @@ def compare(
     """
     if threshold is not None and not 0 <= threshold < math.inf:
         raise UsageError("The threshold must be a number, zero or more.")
-    crossed, notes = _crossed_axes(old, new)
+    before, after = ({key: each.current for key, each in cases.items()} for cases in timelines(old, new))
+    crossed, notes = _crossed_axes(before, after)
     if ignore_names:
         if any(len({run.workload for run in runs}) > 1 for runs in (old, new)):
             raise UsageError("To compare workloads of different names, each side must hold just one.")
-        crossed.append("workload")
+        crossed += ["workload", "file"]
 
-    def key(result: Result) -> CaseKey:
-        return case_key(result)._replace(**dict.fromkeys(crossed, ""))  # type: ignore[arg-type]
+    moved = _moved_files(before, after)
+    notes += [f"The file differs: {was} before, {now} now." for (_, was), now in moved.items() if was and now]
 
-    unmatched = {key(result): result for result in latest(old)}
+    def shared(key: CaseKey) -> CaseKey:
+        file = moved.get((key.workload, key.file), key.file)
+        return key._replace(file=file)._replace(**dict.fromkeys(crossed, ""))  # type: ignore[arg-type]
+
+    unmatched = {shared(key): result for key, result in before.items()}
     changes = [
-        judge(unmatched.pop(key(result), None), result, threshold, estimates=estimates) for result in latest(new)
+        judge(unmatched.pop(shared(key), None), result, threshold, estimates=estimates) for key, result in after.items()
     ]
     if all(change.old is None for change in changes):
         raise UsageError(
@@ -177,17 +185,18 @@ def _judge_timings(old: Result, new: Result, verdict: Verdict, ratio: float) -> 
     return Change(old, new, verdict if p_value < SIGNIFICANCE else "not significant", ratio, p_value, warnings)
 
 
-def _crossed_axes(old: Sequence[Result], new: Sequence[Result]) -> tuple[list[str], list[str]]:
+def _crossed_axes(old: Mapping[CaseKey, Result], new: Mapping[CaseKey, Result]) -> tuple[list[str], list[str]]:
     """The axes that hold one value in the old results and another in the new, with a note on each."""
-    old_keys, new_keys = set(map(case_key, old)), set(map(case_key, new))
     axes, notes = [], []
     for axis, noun in _AXES.items():
-        before, after = ({getattr(key, axis) for key in keys} for keys in (old_keys, new_keys))
+        before, after = ({getattr(key, axis) for key in keys} for keys in (old, new))
         if len(before) == len(after) == 1 and before != after:
             axes.append(axis)
             notes.append(f"The {noun} differs: {before.pop() or 'none'} before, {after.pop() or 'none'} now.")
+    if "power" in axes and any(map(ignores_power, new.values())):
+        notes.append("No power mode was applied on a CPU, so the mode explains no difference there.")
     old_tools, new_tools = (
-        {name: version for run in runs for name, version in run.tools.items()} for runs in (old, new)
+        {name: version for run in runs.values() for name, version in run.tools.items()} for runs in (old, new)
     )
     notes += [
         f"The version of {name} differs: {old_tools[name]} before, {version} now."
@@ -195,6 +204,21 @@ def _crossed_axes(old: Sequence[Result], new: Sequence[Result]) -> tuple[list[st
         if old_tools.get(name, version) != version
     ]
     return axes, notes
+
+
+def _moved_files(old: Collection[CaseKey], new: Collection[CaseKey]) -> dict[tuple[str, str], str]:
+    """For a workload and its old file, the other file that it now comes from, where each side has only one.
+
+    A baseline may have been made in a copy that nothing ties to this one.
+    """
+    sides = [{(key.workload, key.file) for key in keys} for keys in (old, new)]
+    counts = [Counter(workload for workload, _ in side) for side in sides]
+    now = dict(sides[1])
+    return {
+        (workload, file): now[workload]
+        for workload, file in sorted(sides[0] - sides[1])
+        if counts[0][workload] == counts[1][workload] == 1
+    }
 
 
 def _measured(result: Result) -> str:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import jinja2
 
 _TEMPLATES = files("hexrig.reports") / "templates"
-_SCRIPTS = ("common.js", "table.js", "charts.js", "details.js", "main.js")
+_SCRIPTS = ["common", "view", "filter", "labels", "table", "charts", "estimates", "history", "details", "main"]
 
 
 def to_html(table: Table) -> str:
@@ -26,7 +26,7 @@ def to_html(table: Table) -> str:
         # Without "<", no name can close the script element that holds it.
         data=msgspec.json.encode(table).decode().replace("<", "\\u003c"),
         library=library,
-        script="\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS),
+        script="\n".join((_TEMPLATES / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS),
     )
 
 
@@ -42,6 +42,7 @@ def to_markdown(table: Table) -> str:
         cell=lambda text: _code_span(text).replace("|", "\\|"),
         block=_code_block,
         title=title,
+        name=lambda row: f"{row.name} {row.params}".rstrip(),
         place=place,
         measure=measure,
         format_seconds=format_seconds,

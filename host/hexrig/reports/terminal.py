@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hexrig.model.results import Result
-from hexrig.reports.cases import abbreviator, cells_of, failure_text, headings_of, measure, place, title
+from hexrig.reports.cases import abbreviator, cells_of, failure_text, headings_of, is_warning, measure, place, title
 from hexrig.reports.comparison import Change, Comparison
 
 # Past this, a table scrolls away the few lines that matter.
@@ -56,7 +56,7 @@ def print_results(console: Console, results: Sequence[Result]) -> None:
             noted.setdefault(note, []).append(result)
     for note, (first, *others) in noted.items():
         more = f" and {len(others)} more" if others else ""
-        console.print(f"{brief(first)}{more}: {note}", style="yellow", soft_wrap=True)
+        console.print(f"{brief(first)}{more}: {note}", style="yellow" if is_warning(note) else "", soft_wrap=True)
     _print_failures(console, failed)
 
 

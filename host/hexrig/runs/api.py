@@ -6,7 +6,7 @@ from typing import Unpack
 from hexrig.devices.runner import RunError
 from hexrig.loading.arguments import Arguments
 from hexrig.loading.cases import recorded_params
-from hexrig.loading.catalog import WorkloadSource, name_of
+from hexrig.loading.catalog import WorkloadSource, file_of, name_of
 from hexrig.loading.projects import macros_for_record
 from hexrig.model.measurement import Power
 from hexrig.model.power import Vote
@@ -14,6 +14,7 @@ from hexrig.model.results import Result
 from hexrig.runs import provenance
 from hexrig.runs.options import Options, requested_power, settings_for, using_device
 from hexrig.runs.prepared import Run, prepare
+from hexrig_toolchain import tools
 from hexrig_toolchain.errors import HexrigError
 
 
@@ -54,13 +55,17 @@ def attempt_modes(
 def error_result(error: HexrigError, workload: WorkloadSource, arguments: Arguments, options: Options) -> Result:
     """Make the result that records a run which ended in this error."""
     device = options.get("device", "sim")
-    return Result(
+    given = {**arguments, **macros_for_record(options.get("defines", ()))}
+    result = Result(
         workload=name_of(workload),
-        params=recorded_params(workload, {**arguments, **macros_for_record(options.get("defines", ()))}),
+        params=recorded_params(workload, given),
         device=device if isinstance(device, str) else device.name,
         target=options.get("target", "hexagon"),
         status="error",
         power=Power(requested_power(device, options), calls=error.power_calls if isinstance(error, RunError) else []),
         error=str(error),
         started=provenance.now(),
+        tools=dict(tools.versions()),
     )
+    result.defaults = [name for name in result.params if name not in given]
+    return provenance.provenance_of(file_of(workload), None).stamp(result)

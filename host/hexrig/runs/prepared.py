@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -75,6 +75,10 @@ class Prepared:
         warnings = [f"Halide warns: {text}" for text in self.runner.pipeline.warnings]
         return [*self.runner.target.notes, *warnings, *self.bound.notes]
 
+    @cached_property
+    def _provenance(self) -> provenance.Provenance:
+        return provenance.provenance_of(self.case.file, self.runner.pipeline.source_files)
+
     def run(self, settings: Settings) -> Run:
         """Run the case and judge it. It makes every trial, up to the first that is wrong."""
         with self.explaining():
@@ -130,9 +134,10 @@ class Prepared:
             limit=self.case.workload.limit if runner.target.hvx else None,
             started=provenance.now(),
             source_hash=runner.pipeline.source_hash,
-            commit=provenance.git_commit(self.case.folder),
+            defaults=self.case.defaults,
             device_facts=dict(runner.device.site.system().facts),
         )
+        self._provenance.stamp(result)
         result.tools = tools.versions() | measurement.tools
         result.notes = [*self.notes, *measurement.notes, *verdict.notes]
         result.metrics = measurement.metrics | {name: float(value) for name, value in verdict.review.metrics.items()}

@@ -98,7 +98,10 @@ def summarise(replayed: Replay, core: Core, clock_hz: int) -> Estimate:
     else:
         bound = _explain(split.causes | {"idle_threads": 0}, "its one thread's time")
     unstalled = round(replayed.unstalled_cycles)
-    return Estimate(core.name, clock_hz, replayed.threads, cycles, cycles / clock_hz, split, unstalled, bound)
+    moved, peaks = replayed.beyond_l2_bytes, core.figures
+    moving_ns = max(moved / peaks["system_cache_gb_per_s"], split.ddr_bytes / peaks["ddr_gb_per_s"])
+    seconds, moving = cycles / clock_hz, round(moving_ns * clock_hz / 1e9)
+    return Estimate(core.name, clock_hz, replayed.threads, cycles, seconds, split, unstalled, bound, moved, moving)
 
 
 def _explain(causes: dict[str, float], whole: str) -> str:

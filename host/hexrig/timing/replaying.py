@@ -42,6 +42,7 @@ class Replay:
     shared_loops: int  # parallel loops that more than one thread worked on
     dropped_requests: int
     vtcm_bytes: int
+    beyond_l2_bytes: int
 
     @property
     def total(self) -> Array:
@@ -94,6 +95,7 @@ def replay(recording: Recording, core: Core, clock_hz: int, threads: int, *, war
         shared_loops=int(machine["shared_jobs"]),
         dropped_requests=int(machine["dropped_requests"]),
         vtcm_bytes=int(machine["vtcm_peak"]),
+        beyond_l2_bytes=int(machine["bus_lines"]) << tables.LINE_SHIFT,
     )
 
 
@@ -125,7 +127,7 @@ def _start_call(arrays: dict[str, Array]) -> None:
     machine, threads = arrays["machine"][0], arrays["threads"]
     if machine["sections"] or machine["unstalled"]:
         arrays["costs"][:] = arrays["sections"][: (machine["sections"] + 1) * COLUMNS] = 0
-    for field in ("sections", "unstalled", "shared_jobs", "dropped_requests", "vtcm_bytes"):
+    for field in ("sections", "unstalled", "shared_jobs", "dropped_requests", "vtcm_bytes", "bus_lines"):
         machine[field] = 0
     machine["status"], machine["running"] = tables.PAUSED, 1
     threads["requests"] = threads["fetch_row"] = threads["fetch_offset"] = 0

@@ -102,6 +102,7 @@ JOB = _record(
 MACHINE = _record(
     figures=FIGURES,
     **_all("i8", "status running jobs_made shared_jobs tasks sections frames fault_packet fault_address"),
+    bus_lines="i8",
     **_all("i8", "dropped_requests vtcm_bytes vtcm_peak stack_bottom"),
     **_all("f8", "l2_free bus_free ddr_free unstalled"),
     cluster_free=("f8", MAX_THREADS),

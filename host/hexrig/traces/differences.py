@@ -1,5 +1,6 @@
 """Compares two traces of one algorithm, Func by Func."""
 
+import base64
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,5 +81,5 @@ def _compare(name: str, target: Stored, host: Stored, asked: float | Tolerance |
     if not (mismatch := validation.compare(name, actual, expected, tolerance, region)):
         return FuncComparison(name, compared)
     mismatch.total = compared
-    picture = difference_picture(expected, validation.wrong_mask(actual, expected, tolerance))
-    return FuncComparison(name, compared, mismatch, picture)
+    mismatch.picture = difference_picture(expected, validation.wrong_mask(actual, expected, tolerance), region)
+    return FuncComparison(name, compared, mismatch, base64.b64decode(mismatch.picture.png))

@@ -96,7 +96,7 @@ def _execute(path: Path, name: str) -> ModuleType:
 
 def belongs_to_user(path: str) -> bool:
     """Whether the file is part neither of an installed package nor of hexrig."""
-    return not is_installed(path) and not path.startswith(_own_folders())
+    return not is_installed(path) and not path.startswith(own_folders())
 
 
 def is_users_file(path: str) -> bool:
@@ -105,7 +105,7 @@ def is_users_file(path: str) -> bool:
 
 
 @cache
-def _own_folders() -> tuple[str, ...]:
+def own_folders() -> tuple[str, ...]:
     """hexrig's packages, where they are in a checkout and so do not count as installed."""
     packages = [] if is_installed(__file__) else Path(__file__).parents[3].glob("*/hexrig*/py.typed")
     return tuple(f"{marker.parent}/" for marker in packages)

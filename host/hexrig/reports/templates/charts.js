@@ -2,18 +2,7 @@
 
 const MOST_BARS = 24;
 const MOST_LINES = 8;
-// What fits beside the bars of a panel that shares its row with another.
-const MOST_LETTERS = 40;
 const PALETTE = ["#3563c9", "#e08a1e", "#1b9e77", "#b04fc4", "#d1495b", "#2aa9c9", "#8c7a3b", "#7f8896"];
-
-// Plotly reads tags in its labels.
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const hover = (row, ...lines) => [row.title, row.place, ...lines].map(plain).join("<br>");
-
-function shorten(text, room) {
-  const half = Math.floor(room / 2);
-  return plain(text.length <= room ? text : `${text.slice(0, half)}…${text.slice(1 - half)}`);
-}
 
 // Shows the panel if there is anything to draw, and says whether there is.
 function openPanel(id, count, caption, most = Infinity, which = "") {
@@ -34,7 +23,9 @@ function plot(id, traces, { xaxis, yaxis, ...layout }) {
     plot_bgcolor: "transparent",
     colorway: PALETTE,
     showlegend: false,
-    legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom" },
+    legend: { orientation: "h", xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom", traceorder: "normal" },
+    // The lines that the reader has hidden stay so.
+    uirevision: true,
     xaxis: { ...axis, ...xaxis },
     yaxis: { ...axis, ...yaxis },
     ...layout,
@@ -44,9 +35,11 @@ function plot(id, traces, { xaxis, yaxis, ...layout }) {
 // The layout of a chart with one named line for each item. Positions are numbers, since names can repeat.
 function named(id, names, xaxis, lineHeight = 22) {
   const room = Math.min(MOST_LETTERS, Math.floor(find(id).clientWidth / 15));
-  const ticktext = names.map((name) => shorten(name, room));
+  const folded = names.map((name) => fold(name, room));
+  const ticktext = folded.map((lines) => lines.join("<br>"));
+  const height = 60 + names.length * Math.max(lineHeight, ...folded.map((lines) => 4 + 16 * lines.length));
   const yaxis = { tickvals: [...names.keys()], ticktext, range: [names.length - 0.5, -0.5], showgrid: false };
-  return { xaxis, yaxis: { ...yaxis, ticklabelstandoff: 6 }, height: 60 + lineHeight * names.length };
+  return { xaxis, yaxis: { ...yaxis, ticklabelstandoff: 6 }, height };
 }
 
 function bars(x, text, hovertext, more = {}) {
@@ -76,7 +69,8 @@ function drawBaseline(rows) {
   const trace = bars(
     changes,
     changes.map((change) => (change > 0 ? "+" : "") + formatPercent(change)),
-    shown.map((row) => hover(row, formatCost(...(row.ratio_of === "estimate" ? row.ranked : row.cost)), row.judgement)),
+    shown.map((row) => hover(row, formatCost(...(row.ratio_of === "estimate" ? row.ranked : row.cost)),
+      `was ${row.against.cost}`, row.judgement)),
     { marker: { color: shown.map((row) => colour(VERDICT_TONES[row.verdict] ?? "plain")) }, textposition: "outside" },
   );
   const [low, high] = [Math.min(-0.01, ...changes), Math.max(0.01, ...changes)];
@@ -111,50 +105,42 @@ function drawSamples(rows) {
   plot("#samples", traces, named("#samples", names, { tickformat: "+.1~%", range: [1.2 * low, 1.2 * high] }, 28));
 }
 
+// For each case, its last run in each mode, of the latest code that was run in more than one.
+function runsBesideEachOther(rows) {
+  const codeOf = ({ code, run, ranked: [unit] }) => `${code} ${unit} ${unit === "estimate" && run.estimate.core}`;
+  return groupBy(rows.filter((row) => row.value && row.run.power.requested), (row) => row.modes)
+    .map((runs) => groupBy(runs.toReversed(), codeOf)
+      .map((same) => groupBy(same, (row) => row.case).map(([last]) => last).sort((a, b) => a.case - b.case))
+      .find((modes) => modes.length > 1))
+    .filter(Boolean);
+}
+
 function drawPower(rows) {
-  const voted = rows.filter((row) => row.value && row.run.power.requested);
-  const keyOf = ({ run, ranked: [unit] }) => JSON.stringify(
-    [run.workload, Object.entries(run.params).sort(), run.device, run.target, unit, unit === "estimate" && run.estimate.core]);
-  const all = groupBy(voted, keyOf).filter((group) => group.length > 1);
-  const counted = all.some(([row]) => !["seconds", "estimate"].includes(row.ranked[0])) ? " A count does not depend on the clock." : "";
-  if (!openPanel("#power", all.length, `Cost against each case's best mode.${counted}`, MOST_LINES, "the first")) return;
+  const found = runsBesideEachOther(rows);
+  const [all, unapplied] = [false, true].map((ignores) => found.filter(([row]) => row.ignores_power === ignores));
+  const caption = [
+    all.length && "Cost against each case's best mode, among runs of the same code.",
+    all.some(([row]) => !["seconds", "estimate"].includes(row.ranked[0])) && "A count does not depend on the clock.",
+    unapplied.length && `No mode was applied on a CPU, so there is nothing to compare for ` +
+      unapplied.slice(0, MOST_LINES).map(([row]) => `${row.title} on ${row.run.target}`).join("; ") +
+      (unapplied.length > MOST_LINES ? " and others." : "."),
+  ].filter(Boolean).join(" ");
+  openPanel("#power", all.length || Math.min(1, unapplied.length), caption, MOST_LINES, "the first");
+  find("#power .chart").hidden = all.length === 0;
+  if (!all.length) return;
   const groups = all.slice(0, MOST_LINES);
   const points = groups.flatMap((group, position) =>
     group.map((row) => ({ row, position, best: Math.min(...group.map((other) => other.ranked[1])) })));
   const traces = groupBy(points, ({ row }) => row.run.power.requested).map((mode) => bars(
     mode.map(({ row, best }) => row.ranked[1] / best),
     mode.map(({ row }) => formatCost(...row.ranked) + (row.run.power.applied === false ? ", not applied" : "")),
-    mode.map(({ row }) => hover(row, formatCost(...row.ranked))),
+    mode.map(({ row }) => hover(row, formatCost(...row.ranked), report.steps[row.step])),
     { y: mode.map(({ position }) => position), name: plain(mode[0].row.run.power.requested) },
   ));
-  const names = shortNames(groups.map(([row]) => row), { power: false });
+  const names = shortNames(groups.map(([row]) => row), { power: false })
+    .map((name, index) => name + (groups[index][0].older_code ? " (older code)" : ""));
   const layout = named("#power", names, { ticksuffix: "×" }, 10 + 18 * traces.length);
   plot("#power", traces, { ...layout, height: layout.height + 40, showlegend: true });
-}
-
-function drawHistory(rows) {
-  const measured = rows.filter((row) => row.value).sort((a, b) => a.order - b.order);
-  const step = (row) => shortCommit(row.run.commit) || shortTime(row.run.started) || `run ${row.order + 1}`;
-  const drift = (runs) => Math.abs(Math.log(runs.at(-1).value / runs[0].value));
-  const all = groupBy(measured, (row) => `${row.case} ${row.unit}`)
-    .filter((runs) => runs.length > 1)
-    .sort((a, b) => drift(b) - drift(a));
-  const caption = "Cost at each commit, against the case's first run.";
-  if (!openPanel("#history", all.length, caption, MOST_LINES, "the most changed")) return;
-  const shown = all.slice(0, MOST_LINES);
-  const steps = [...new Set(shown.flat().sort((a, b) => a.order - b.order).map(step))];
-  const names = shortNames(shown.map(([row]) => row));
-  const traces = shown.map((runs, index) => ({
-    type: "scatter",
-    mode: runs.length > 100 ? "lines" : "lines+markers",
-    name: shorten(names[index], MOST_LETTERS),
-    x: runs.map((row) => plain(step(row))),
-    y: runs.map((row) => row.value / runs[0].value),
-    hovertext: runs.map((row) => hover(row, formatCost(...row.cost), `${step(row)} ${shortTime(row.run.started)}`)),
-    hoverinfo: "text",
-  }));
-  const xaxis = { type: "category", categoryarray: steps.map(plain), nticks: 10 };
-  plot("#history", traces, { xaxis, yaxis: { ticksuffix: "×" }, showlegend: true, height: 280 + 16 * shown.length });
 }
 
 function drawCosts(id, given, caption, most = Infinity) {

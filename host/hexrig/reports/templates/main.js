@@ -1,32 +1,36 @@
-// The head of the page, and the filter that drives the rest.
+// The head of the page, and the controls that drive the rest.
 
 const newest = report.rows.filter((row) => row.newest);
 
 function drawGlance() {
-  const tile = (figure, words, tone) =>
-    element("div", { className: "tile" }, element("strong", { className: tone }, figure), words);
-  const counted = (test, words, tone) => {
-    const count = newest.filter(test).length;
-    return tile(formatCount(count), words, count ? tone : "muted");
+  const figure = (text, tone) => element("strong", { className: tone }, text);
+  const counted = (show, words, tone) => {
+    const count = newest.filter((row) => isShown(row, show)).length;
+    const onclick = () => narrow({ show: view.show === show ? "" : show, filter: "", case: "" });
+    return element("button", { className: "tile", value: show, onclick }, figure(formatCount(count), count ? tone : "muted"), words);
   };
   const means = Object.entries(report.geometric_means);
+  const judged = [counted("regressed", `worse than the ${report.baseline}`, "bad"), counted("faster", "faster", "good")];
   find("#glance").replaceChildren(
-    counted((row) => row.run.status === "passed", "passed", "good"),
-    counted((row) => row.run.status === "failed", "with wrong output", "bad"),
-    counted((row) => row.run.status === "error", "with errors", "bad"),
-    counted((row) => row.run.status === "unchecked", "unchecked", "warn"),
-    ...(means.length ? [counted((row) => row.verdict === "slower", `slower than the ${report.baseline}`, "bad")] : []),
-    ...means.map(([unit, mean]) => tile(`${mean.toFixed(3)}×`, `${unit}, geometric mean`, "")),
+    counted("passed", "passed", "good"),
+    counted("failed", "with wrong output", "bad"),
+    counted("error", "with errors", "bad"),
+    ...(newest.some((row) => row.run.status === "unchecked") ? [counted("unchecked", "unchecked", "warn")] : []),
+    ...(newest.some((row) => row.verdict) ? judged : []),
+    ...means.map(([unit, mean]) =>
+      element("div", { className: "tile" }, figure(`${mean.toFixed(3)}×`, ""), `${unit}, geometric mean`)),
   );
 }
 
 function drawProvenance() {
-  const last = report.rows.at(-1).run;
+  const last = report.rows.findLast((row) => row.newest);
+  const versions = report.baseline_versions;
   const parts = [
     `${plural(newest.length, "case")}, ${plural(report.rows.length, "run")}`,
-    last.started && `last run ${shortTime(last.started)} UTC`,
-    last.commit && `commit ${shortCommit(last.commit)}`,
-    ...Object.entries(last.tools).map(([name, version]) => `${name} ${version}`),
+    last.run.started && `last run ${shortTime(last.run.started)} UTC`,
+    last.run.commit && `commit ${report.steps[last.step]}`,
+    versions.length && `baseline ${versions.length > 3 ? `of ${versions.length} commits` : versions.join(", ")}`,
+    toolsText(last),
   ];
   find("#provenance").textContent = [parts.filter(Boolean).join(" · "), ...report.notes].join("\n");
 }
@@ -39,34 +43,59 @@ function drawMissing() {
   }
 }
 
-function applyFilter() {
-  const words = find("#search").value.split(/\s+/).map(asWords);
-  const status = find("#status").value;
-  const matching = report.rows.filter(
-    (row) => (!status || row.run.status === status) && words.every((word) => row.words.includes(word)));
+function drawControls() {
+  find("#search").value = view.filter;
+  find("#status").value = view.show;
+  find("#older").checked = Boolean(view.older);
+  find("#one-case").hidden = !view.case;
+  for (const tile of document.querySelectorAll("button.tile")) tile.ariaPressed = tile.value === view.show;
+}
+
+function draw() {
+  drawControls();
+  const matching = matchingRows();
   const current = matching.filter((row) => row.newest);
-  showRows([...(find("#older").checked ? matching : current)]);
-  [drawLimit, drawBaseline, drawSamples, drawPower, drawFailures].forEach((draw) => draw(current));
-  drawHistory(matching);
-  drawProfiles(matching);
+  showRows(view.older ? matching : current);
+  [drawFailures, drawLimit, drawBaseline, drawSamples, drawCycles, drawRoofline].forEach((each) => each(current));
+  // These show all the runs of a case that is listed.
+  const cases = new Set((view.older ? matching : current).map((row) => row.case));
+  const runs = report.rows.filter((row) => cases.has(row.case));
+  [drawPower, drawHistory, drawProfiles].forEach((each) => each(runs));
   // A panel that opened later may have narrowed one that was already drawn.
   for (const chart of document.querySelectorAll(".js-plotly-plot")) {
     if (chart.offsetParent) Plotly.Plots.resize(chart);
   }
 }
 
-let typing;
-find("#search").oninput = () => {
-  clearTimeout(typing);
-  typing = setTimeout(applyFilter, 150);
-};
-find("#status").onchange = find("#older").onchange = applyFilter;
-find("#previous").onclick = () => showPage(view.page - 1);
-find("#next").onclick = () => showPage(view.page + 1);
-find("#older-label").hidden = newest.length === report.rows.length;
-matchMedia("(prefers-color-scheme: dark)").onchange = applyFilter;
+function narrow(changes) {
+  remember({ ...changes, page: "" });
+  draw();
+}
 
+let typing;
+find("#search").oninput = ({ target }) => {
+  view.filter = target.value;
+  clearTimeout(typing);
+  typing = setTimeout(narrow, 150);
+};
+find("#status").onchange = ({ target }) => narrow({ show: target.value });
+find("#older").onchange = ({ target }) => narrow({ older: target.checked ? "yes" : "" });
+find("#one-case").onclick = () => narrow({ case: "" });
+find("#history select").onchange = ({ target }) => {
+  remember({ measure: target.value });
+  draw();
+};
+find("#history select").append(...Object.entries(report.headings).map(([value, words]) => element("option", { value }, words)));
+find("#history select").hidden = Object.keys(report.headings).length < 2;
+find("#older-label").hidden = newest.length === report.rows.length;
+matchMedia("(prefers-color-scheme: dark)").onchange = draw;
+onhashchange = () => {
+  readAddress();
+  draw();
+};
+
+readAddress();
 drawProvenance();
 drawGlance();
 drawMissing();
-applyFilter();
+draw();

@@ -67,6 +67,7 @@ def _beyond_l2(machine: Record, thread: Record, line: int, asked: float, is_writ
     cache, figures = machine.system_cache, machine.figures
     start, latency = max(machine.bus_free, thread.now), figures.system_cache_latency
     machine.bus_free = start + figures.bus
+    machine.bus_lines += 1
     place = find(cache, line)
     if place < 0:
         place = oldest(cache, line)
