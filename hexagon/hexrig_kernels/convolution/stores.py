@@ -7,7 +7,8 @@ import halide as hl
 import numpy as np
 
 import hexrig
-from hexrig_kernels.convolution.tiling import Tiling, start_of
+from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.hvx.funcs import start_of
 from hexrig_kernels.machine import HVX_BYTES, ceil_div, round_up
 
 

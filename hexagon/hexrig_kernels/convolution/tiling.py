@@ -13,6 +13,7 @@ import numpy as np
 import hexrig
 from hexrig_kernels.blocked import SLAB
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.hvx.funcs import start_of
 from hexrig_kernels.machine import HVX_BYTES, L1_SHARE_BYTES, WEIGHT_BYTES, WORD, ceil_div, round_up
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
@@ -288,8 +289,3 @@ class Tiling:
         shape = self.output
         start = start_of(image // self.sections * self.rows + row, shape.row, self.conv.output.pixels * shape.channels)
         return start + self.section_start(image) * self.column_bytes
-
-
-def start_of(index: hl.Expr, length: int, total: int) -> hl.Expr:
-    """Where part `index` starts, if parts of `length` cover `total`. The last moves back to end with it."""
-    return index * length if total % length == 0 else hl.min(index * length, total - length)

@@ -18,6 +18,16 @@ def choose(index: int | hl.Expr | hl.RVar, values: Sequence[hl.Expr | int]) -> h
     return hl.mux(index, [*values, values[-1]])
 
 
+def start_of(index: hl.Expr | hl.Var | hl.RVar, length: int, total: int) -> hl.Expr:
+    """Where part `index` starts, if parts of `length` cover `total`. The last moves back to end with it."""
+    return index * length if total % length == 0 else hl.min(index * length, total - length)
+
+
+def type_of(value: hl.Expr) -> hl.Type:
+    """The type of an Expr, or of a call of a Func, which has no `type` in Python."""
+    return hl.likely(value).type()
+
+
 def table(values: hexrig.Array) -> hl.Buffer:
     """Constants that are compiled into the pipeline. They are copied, so the array need not outlive the call."""
     return hl.Buffer(values).copy()

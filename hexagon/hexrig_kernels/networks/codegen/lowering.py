@@ -1,7 +1,7 @@
 """What an operator's lowering works with: where each tensor is stored, and ways to call a kernel on it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,15 +10,17 @@ import numpy as np
 from hexrig import Array, Target, UsageError
 from hexrig_kernels.blocked import SLAB, slabs
 from hexrig_kernels.machine import HVX_BYTES, ceil_div
-from hexrig_kernels.networks.codegen.kernels import moves
 from hexrig_kernels.networks.codegen.kernels.base import Kernel
 from hexrig_kernels.networks.codegen.plan import Block, Buffer, Plan
+from hexrig_kernels.networks.codegen.reordering import reorder
 from hexrig_kernels.networks.graph.graph import CHANNELS_LAST, Graph, Layer, Shape
 
 # A tensor's axes as they are stored, from the outermost to the innermost.
 Order = tuple[int, ...]
 # Stands for the blocked layout. A tensor that has it is stored in no other way.
 BLOCKED: Order = (-1,)
+# Copying a run takes two packets. Shorter ones are cheaper to transpose, if that makes them this long.
+_SHORTEST_RUN, _FEWEST_TURNED = 8, 64
 
 
 @dataclass
@@ -74,14 +76,32 @@ class Lowering:
         if buffer.block.content is not None:
             content = buffer.block.content.reshape(buffer.shape).transpose([have.index(axis) for axis in order])
             return self.keep(tensor, order, self.plan.constant(content))
-        runs = _runs(axes, wanted)
-        reordered = sorted(runs, key=lambda run: wanted.index(run[0]))
-        source, output = (
-            whole.reshape(*(math.prod(shape[axis] for axis in run) for run in part))
-            for whole, part in ((buffer, runs), (self.write(tensor, order), reordered))
-        )
-        self.call(f"{tensor}.transpose", moves.Permute(tuple(map(reordered[::-1].index, runs[::-1]))), source, output)
-        return self.stored[tensor][order]
+        return self.keep(tensor, order, self.reordered(f"{tensor}.transpose", buffer, shape, axes, wanted))
+
+    def reordered(self, name: str, buffer: Buffer, shape: Shape, have: Sequence[int], wanted: Sequence[int]) -> Buffer:
+        """Copy a buffer that holds the axes of `shape` in one order into a new one, with the wanted order."""
+        dtype, (have, wanted) = buffer.dtype, ([axis for axis in order if shape[axis] > 1] for order in (have, wanted))
+        steps = reorder(shape, have, wanted, dtype.itemsize, hvx=self.uses_hvx(dtype)) if have != wanted else []
+        for step in steps:
+            moved = dtype if step.itemsize == dtype.itemsize else f"uint{8 * step.itemsize}"
+            source, buffer = buffer.view(moved, *step.source), self.plan.allocate(step.result, moved)
+            self.call(name, step.kernel, source, buffer)
+        return buffer.view(dtype, *(shape[axis] for axis in wanted))
+
+    def uses_hvx(self, dtype: np.dtype[Any]) -> bool:
+        """Whether values of this type are handled by HVX, which has no floats."""
+        return self.target.hvx and dtype.kind != "f"
+
+    def order_for_runs(self, tensor: str, cut: Collection[int], length: Callable[[Order], int]) -> Order:
+        """The order in which to slice, pad or join the tensor along the axes `cut`.
+
+        `length` says how many values then stay adjacent. Where that is a few, a transposition pays.
+        """
+        order, shape = self.natural(tensor), self.graph.shape(tensor)
+        if order == BLOCKED or not self.uses_hvx(self.dtype(tensor)) or length(order) >= _SHORTEST_RUN:
+            return order
+        turned = tuple(sorted(order, key=lambda axis: axis not in cut))
+        return turned if math.prod(shape[axis] for axis in order if axis not in cut) >= _FEWEST_TURNED else order
 
     def call(self, name: str, kernel: Kernel, *arguments: Buffer | Array) -> None:
         """Call a kernel with its inputs and then its output. Arrays among them are stored with the weights."""
@@ -100,9 +120,8 @@ class Lowering:
             *operands, output = _lengthen_rows([*operands, output])
         self.call(layer.name, kernel, *operands, *whole, output)
 
-    def along_axis(self, layer: Layer, axis: int) -> tuple[Buffer, Buffer]:
-        """Return the layer's input and output as (outer, axis, inner)."""
-        order = self.natural(layer.inputs[0])
+    def along_axis(self, layer: Layer, axis: int, order: Order) -> tuple[Buffer, Buffer]:
+        """Return the layer's input and output in this order, as (outer, axis, inner)."""
         shape, place = self.stored_shape(layer.output, order), order.index(axis)
         split = math.prod(shape[:place]), shape[place], math.prod(shape[place + 1 :])
         return self.read(layer.inputs[0], order).reshape(*split), self.write(layer.output, order).reshape(*split)
@@ -128,17 +147,6 @@ class Lowering:
                     f"`{lower.__name__}` of the operator {type(layer.op).__name__} leaves '{layer.output}' unwritten. "
                     "It must call a kernel whose last argument is `lowering.write(layer.output, order)`."
                 )
-
-
-def _runs(have: Sequence[int], wanted: Sequence[int]) -> list[list[int]]:
-    """The axes of `have`, in groups that are neighbours in `wanted` too."""
-    runs: list[list[int]] = []
-    for axis in have:
-        if runs and wanted.index(axis) == wanted.index(runs[-1][-1]) + 1:
-            runs[-1].append(axis)
-        else:
-            runs.append([axis])
-    return runs
 
 
 def _lengthen_rows(buffers: Sequence[Buffer]) -> Sequence[Buffer]:

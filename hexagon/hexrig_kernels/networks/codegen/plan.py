@@ -39,6 +39,10 @@ class Buffer:
         assert math.prod(shape) * self.dtype.itemsize <= self.block.size
         return replace(self, shape=shape)
 
+    def view(self, dtype: Any, *shape: int) -> "Buffer":
+        """See the same bytes with another type and shape."""
+        return replace(self, dtype=np.dtype(dtype)).reshape(*shape)
+
 
 @dataclass(frozen=True)
 class Call:

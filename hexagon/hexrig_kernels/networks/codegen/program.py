@@ -15,6 +15,7 @@ import numpy as np
 
 import hexrig
 from hexrig import Array, Part, Target
+from hexrig_kernels.hvx.floats import can_scale
 from hexrig_kernels.machine import ALIGNMENT
 from hexrig_kernels.networks.codegen.entry import Network
 from hexrig_kernels.networks.codegen.kernels import moves
@@ -84,8 +85,13 @@ def _write_to_output(lowering: Lowering, tensor: str, index: int) -> None:
             lowering.call(f"{tensor}.copy", moves.Permute((0,)), source, result)
         else:
             quantization = lowering.graph.quantization(tensor)
-            table = quantization.dequantize(quantization.integers)
-            lowering.call(f"{tensor}.dequantize", moves.Lookup(), source, table, result)
+            scale = np.array([quantization.scale], np.float32)
+            if lowering.uses_hvx(source.dtype) and can_scale(scale):
+                numbers = np.array([quantization.zero, *scale.view(np.uint32)], np.uint32)
+                lowering.call(f"{tensor}.dequantize", moves.Dequantize(), source, numbers, result.view(np.uint32, size))
+            else:
+                table = quantization.dequantize(quantization.integers)
+                lowering.call(f"{tensor}.dequantize", moves.Lookup(), source, table, result)
         source = result
     source.block.space, source.block.index = "output", index
 

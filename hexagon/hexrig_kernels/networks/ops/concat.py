@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import halide as hl
 import numpy as np
 
 from hexrig import Array
 from hexrig_kernels.blocked import SLAB
 from hexrig_kernels.convolution.problem import DotProduct
-from hexrig_kernels.hvx.gather_plan import Runs, copying_cost
-from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div
-from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, lanes_for
-from hexrig_kernels.networks.codegen.lowering import BLOCKED, Lowering
+from hexrig_kernels.convolution.views import Flat
+from hexrig_kernels.machine import Machine
+from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand
+from hexrig_kernels.networks.codegen.kernels.copying import Run, copying_cost, write_runs
+from hexrig_kernels.networks.codegen.lowering import BLOCKED, Lowering, Order
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Move
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
@@ -34,7 +34,13 @@ class Concat(Move):
     def lower(self, lowering: Lowering, layer: Layer) -> None:
         if joined_in_place(lowering.graph, layer.inputs[0]):
             return
-        order = lowering.natural(layer.inputs[0])
+        shapes = list(map(lowering.graph.shape, layer.inputs))
+
+        def length(order: Order) -> int:
+            return max(math.prod(shape[axis] for axis in order[order.index(self.axis) :]) for shape in shapes)
+
+        largest = max(layer.inputs, key=lambda name: lowering.graph.tensors[name].size)
+        order = lowering.order_for_runs(largest, [self.axis], length)
         rows = (
             1 if order == BLOCKED else math.prod(lowering.stored_shape(layer.output, order)[: order.index(self.axis)])
         )
@@ -54,9 +60,9 @@ class Concat(Move):
         if layer.output in graph.blocked or not self.gains_by_blocking(graph, layer):
             return 0
         channels = graph.shape(layer.output)[1]
-        pixels, lengths = graph.tensors[layer.output].size // channels, [graph.shape(name)[1] for name in layer.inputs]
-        runs = (Runs(pixels, 1, length, channels, aligned=channels % HVX_BYTES == 0) for length in lengths)
-        return sum(copying_cost(each, dot.machine.lanes_within(each.length)) for each in runs)
+        return copying_cost(
+            [graph.shape(name)[1] for name in layer.inputs], graph.tensors[layer.output].size // channels
+        )
 
 
 def joined_in_place(graph: Graph, tensor: str) -> Layer | None:
@@ -69,23 +75,11 @@ class Join(Kernel, frozen=True):
     """The kernel of a Concat. Every buffer is a list of rows, and the output's rows are the inputs', end to end."""
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
-        column, row = output.variables()
-        output.func[column, row] = hl.undef(inputs[0].func.type())
-        start = 0
-        for index, source in enumerate(inputs):
-            length = source.extents[0]
-            lanes = lanes_for(source, length, machine, only_copies=True)
-            vectors = hl.RDom([(0, lanes), (0, ceil_div(length, lanes))])
-            # The last vector of a row overlaps the one before it.
-            place = hl.min(vectors.y * lanes, length - lanes) + vectors.x
-            output.func[start + place, row] = source.func[place, row]
-            stage = output.func.update(index)
-            if lanes > 1:
-                stage.allow_race_conditions().vectorize(vectors.x)
-            else:
-                stage.unscheduled()
-            machine.place(stage)
-            start += length
+        def run(source: Operand) -> Run:
+            length, values = source.extents[0], Flat(source.func, source.extents)
+            return Run(length, lambda within, row: values[row[0] * length + within])
+
+        write_runs(output, inputs[0].func.type(), list(map(run, inputs)), output.extents[1:], machine)
 
 
 def _read(node: Node) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hexrig import Array
-from hexrig_kernels.networks.codegen.lowering import Lowering
+from hexrig_kernels.networks.codegen.lowering import Lowering, Order
+from hexrig_kernels.networks.codegen.reordering import runs_of
 from hexrig_kernels.networks.graph.builder import Builder
-from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.graph import Graph, Layer, Shape
 from hexrig_kernels.networks.graph.operator import Move
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, UnsupportedError, reader
 
@@ -23,15 +24,25 @@ class Reshape(Move):
 
     def lower(self, lowering: Lowering, layer: Layer) -> None:
         source, output = layer.inputs[0], layer.output
-        before, after = ({a: n for a, n in enumerate(lowering.graph.shape(name)) if n > 1} for name in (source, output))
-        if list(before.values()) != list(after.values()):
-            lowering.keep(output, lowering.plain(output), lowering.read(source, lowering.plain(source)))
-            return
-        # Only axes of extent 1 come or go, so any order serves.
-        renamed, order = dict(zip(before, after, strict=True)), lowering.natural(source)
-        units = [axis for axis in lowering.plain(output) if axis not in after]
-        kept = [renamed[axis] for axis in order if axis in before]
-        lowering.keep(output, (*units, *kept), lowering.read(source, order))
+        before, after = map(lowering.graph.shape, (source, output))
+        for order in *lowering.stored[source], lowering.plain(source):
+            if (kept := _same_order(before, order, after)) is not None:
+                lowering.keep(output, kept, lowering.read(source, order))
+                return
+
+
+def _same_order(before: Shape, order: Order, after: Shape) -> Order | None:
+    """The order of the new axes in which the values lie already, if no new axis spans two that are stored apart."""
+    axes = [axis for axis in order if before[axis] > 1]
+    kept = [axis for axis, extent in enumerate(after) if extent == 1]
+    for run in runs_of(axes, sorted(axes)):
+        # An axis is known by the number of values that the axes before it make.
+        first, end = math.prod(before[: run[0]]), math.prod(before[: run[-1] + 1])
+        own = [axis for axis, extent in enumerate(after) if extent > 1 and first <= math.prod(after[:axis]) < end]
+        if not own or (math.prod(after[: own[0]]), math.prod(after[: own[-1] + 1])) != (first, end):
+            return None
+        kept += own
+    return tuple(kept)
 
 
 def reshape(builder: Builder, name: str, source: str, shape: Iterable[int]) -> str:

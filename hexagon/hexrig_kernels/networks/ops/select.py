@@ -1,5 +1,6 @@
 """Slice and Pad."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -8,10 +9,13 @@ import halide as hl
 import numpy as np
 
 from hexrig import Array
+from hexrig_kernels.convolution.views import Flat
 from hexrig_kernels.machine import Machine
-from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, sweep
-from hexrig_kernels.networks.codegen.lowering import Lowering
 from hexrig_kernels.networks.graph.builder import Builder
+from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand
+from hexrig_kernels.networks.codegen.kernels.copying import Run, write_runs
+from hexrig_kernels.networks.codegen.lowering import Lowering, Order
+from hexrig_kernels.networks.codegen.plan import Buffer
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Move
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, UnsupportedError, reader
@@ -46,11 +50,38 @@ class Select(Move):
         return self.fill != 0
 
     def lower(self, lowering: Lowering, layer: Layer) -> None:
-        order = lowering.natural(layer.inputs[0])
-        starts, strides = (tuple(values[axis] for axis in order[::-1]) for values in (self.starts, self.strides))
-        stored = replace(self, starts=starts, strides=strides, fill=self._stored_fill(lowering.graph, layer))
+        before, after = map(lowering.graph.shape, (layer.inputs[0], layer.output))
+
+        def length(order: Order) -> int:
+            """The values that stay adjacent."""
+            extents = ([shape[axis] for axis in order[::-1]] for shape in (before, after))
+            return self._stored(order).row(*extents)[2]
+
+        cut = [axis for axis in range(len(before)) if not self.keeps(axis, before, after)]
+        order = lowering.order_for_runs(layer.inputs[0], cut, length)
+        stored = replace(self._stored(order), fill=self._stored_fill(lowering.graph, layer))
         source, output = lowering.read(layer.inputs[0], order), lowering.write(layer.output, order)
         lowering.call(layer.name, Pick(stored), source, output)
+
+    def keeps(self, axis: int, before: Sequence[int], after: Sequence[int]) -> bool:
+        """Whether it leaves an axis as it is, given the extents of the input and of the output."""
+        return (self.starts[axis], self.strides[axis], before[axis]) == (0, 1, after[axis])
+
+    def row(self, before: Sequence[int], after: Sequence[int]) -> tuple[int, int, int]:
+        """How many of the first axes make up a row, and the padding and the adjacent values that it starts with."""
+        axes = next((axis for axis in range(len(before)) if not self.keeps(axis, before, after)), len(before))
+        unit = math.prod(before[:axes])
+        if axes < len(before) and self.strides[axes] == 1:
+            start, count = self.starts[axes], after[axes]
+            padding = min(max(-start, 0), count)
+            copied = max(min(before[axes] - start, count) - padding, 0)
+            if copied == count or self.outside == "constant":
+                return axes + 1, padding * unit, copied * unit
+        return axes, 0, unit
+
+    def _stored(self, order: Order) -> "Select":
+        starts, strides = (tuple(values[axis] for axis in order[::-1]) for values in (self.starts, self.strides))
+        return replace(self, starts=starts, strides=strides)
 
     def _stored_fill(self, graph: Graph, layer: Layer) -> float:
         return (
@@ -64,22 +95,34 @@ class Pick(Kernel, frozen=True):
     select: Select
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
-        at, source, select = output.variables(), inputs[0], self.select
-        coordinates, inside = [], hl.Expr(True)
-        for variable, start, stride, count, extent in zip(
-            at, select.starts, select.strides, output.extents, source.extents, strict=True
-        ):
-            wanted = start + stride * variable
-            if not (0 <= start < extent and 0 <= start + stride * (count - 1) < extent):
-                inside &= (wanted >= 0) & (wanted < extent)
-                wanted = self._bring_inside(wanted, extent)
-            coordinates.append(wanted)
-        value = source.func[coordinates]
-        if select.outside == "constant":
-            value = hl.select(inside, value, hl.f32(select.fill) if source.is_float else hl.u8(int(select.fill)))
-        output.func[at] = value
-        is_run = select.strides[0] == 1 and 0 <= select.starts[0] <= source.extents[0] - output.extents[0]
-        sweep(output, at, machine, along=0 if is_run else None, only_copies=True)
+        source, select, kind = Flat(inputs[0].func, inputs[0].extents), self.select, inputs[0].func.type()
+        before, after = source.extents, output.extents
+        axes, padding, copied = select.row(before, after)
+        fill = hl.f32(select.fill) if output.is_float else hl.cast(kind, int(select.fill))
+
+        # Neighbouring axes that stay as they are make one loop.
+        loops: list[list[int]] = []
+        for axis in range(axes, len(after)):
+            if loops and all(select.keeps(each, before, after) for each in (axis - 1, axis)):
+                loops[-1].append(axis)
+            else:
+                loops.append([axis])
+
+        def value(within: hl.Expr, row: Sequence[hl.Expr]) -> hl.Expr:
+            offset = within + sum(max(select.starts[axis], 0) * math.prod(before[:axis]) for axis in range(axes))
+            inside = hl.Expr(True)
+            for index, (axis, *_) in zip(row, loops, strict=False):
+                start, stride, extent = select.starts[axis], select.strides[axis], before[axis]
+                wanted = start + stride * index
+                if not (0 <= start < extent and 0 <= start + stride * (after[axis] - 1) < extent):
+                    inside &= (wanted >= 0) & (wanted < extent)
+                    wanted = self._bring_inside(wanted, extent)
+                offset += wanted * math.prod(before[:axis])
+            return hl.select(inside, source[offset], fill) if select.outside == "constant" else source[offset]
+
+        rest = math.prod(after[:axes]) - padding - copied
+        runs = [Run(padding, lambda *_: fill), Run(copied, value), Run(rest, lambda *_: fill)]
+        write_runs(output, kind, runs, [math.prod(after[axis] for axis in loop) for loop in loops], machine)
 
     def _bring_inside(self, wanted: hl.Expr, extent: int) -> hl.Expr:
         if self.select.outside == "wrap":
@@ -97,6 +140,15 @@ def slice_along(builder: Builder, name: str, source: str, axis: int, start: int,
     starts, strides, extents = [0] * len(shape), [1] * len(shape), list(shape)
     starts[axis], strides[axis], extents[axis] = start, stride, count
     return builder.add(name, Select(tuple(starts), tuple(strides)), [source], extents)
+
+
+def resized(lowering: Lowering, name: str, source: Buffer, shape: tuple[int, ...]) -> Buffer:
+    """Give a buffer this shape, by cutting its axes short or by padding them with zeros at their ends."""
+    if source.shape == shape:
+        return source
+    result = lowering.plan.allocate(shape, source.dtype)
+    lowering.call(name, Pick(Select((0,) * len(shape), (1,) * len(shape))), source, result)
+    return result
 
 
 def _read_slice(node: Node) -> str:

@@ -20,6 +20,7 @@ TYPES = {
     "int8": hl.Int(8),
     "uint16": hl.UInt(16),
     "int16": hl.Int(16),
+    "uint32": hl.UInt(32),
     "int32": hl.Int(32),
 }
 # Below this many operations, waking other threads costs more than it saves.
@@ -106,9 +107,14 @@ class LayerKernel:
 
 def lanes_for(operand: Operand, extent: int, machine: Machine, *, only_copies: bool) -> int:
     """The widest vector that this many values fill. HVX has no floats, and Halide can only copy part vectors."""
+    size = operand.func.type().bytes()
     if machine.hvx and (operand.is_float or extent < (16 if only_copies else machine.vector_bytes)):
         return 1
-    return max(1, machine.lanes_within(extent * 4) // 4) if operand.is_float else machine.lanes_within(extent)
+    return (
+        max(1, machine.lanes_within(extent * size) // size)
+        if only_copies or operand.is_float
+        else machine.lanes_within(extent)
+    )
 
 
 def clamp_float(value: hl.Expr, low: float, high: float) -> hl.Expr:

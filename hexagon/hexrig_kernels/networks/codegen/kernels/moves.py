@@ -1,14 +1,20 @@
 """The kernels with which the lowering itself reorders and converts tensors."""
 
+import math
 from collections.abc import Sequence
 
 import halide as hl
 
+from hexrig_kernels.convolution.views import Flat
+from hexrig_kernels.hvx.floats import scaled_bits
 from hexrig_kernels.machine import Machine
 from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, sweep
+from hexrig_kernels.networks.codegen.kernels.copying import Run, write_runs
 
 # Halide turns this many unrolled vector stores into shuffles.
 _MOST_INTERLEAVED = 4
+# A float costs as much to make as this many bytes do to copy.
+_FLOAT_WORK = 16
 
 
 class Permute(Kernel, frozen=True):
@@ -17,13 +23,21 @@ class Permute(Kernel, frozen=True):
     places: tuple[int, ...]
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
-        at = output.variables()
-        output.func[at] = inputs[0].func[[at[place] for place in self.places]]
-        if self.places[0] == 1 and output.extents[0] <= _MOST_INTERLEAVED:
+        source, at = inputs[0], output.variables()
+        if self.places[0] == 0:
+
+            def value(within: hl.Expr, row: Sequence[hl.Expr]) -> hl.Expr:
+                starts = (row[place - 1] * math.prod(source.extents[:d]) for d, place in enumerate(self.places) if d)
+                return Flat(source.func, source.extents)[sum(starts, within)]
+
+            write_runs(output, source.func.type(), [Run(source.extents[0], value)], output.extents[1:], machine)
+            return
+        output.func[at] = source.func[[at[place] for place in self.places]]
+        if self.places[0] == 1 and output.extents[0] <= _MOST_INTERLEAVED and not machine.hvx:
             output.func.bound(at[0], 0, output.extents[0]).unroll(at[0])
             sweep(output, at, machine, along=1)
         else:
-            sweep(output, at, machine, along=0 if self.places[0] == 0 else None, only_copies=True)
+            sweep(output, at, machine, along=None)
 
 
 class Lookup(Kernel, frozen=True):
@@ -33,4 +47,13 @@ class Lookup(Kernel, frozen=True):
         at = output.variables()
         source, table = inputs
         output.func[at] = table.func[hl.i32(source.func[at])]
-        sweep(output, at, machine)
+        sweep(output, at, machine, work=4)
+
+
+class Dequantize(Kernel, frozen=True):
+    """Takes integers, and then their zero point and the bits of their scale. Gives the bits of floats."""
+
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        at, (source, numbers) = output.variables(), inputs
+        output.func[at] = scaled_bits(source.func[at], numbers.func[0], numbers.func[1])
+        sweep(output, at, machine, work=_FLOAT_WORK)
