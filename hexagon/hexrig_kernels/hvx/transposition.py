@@ -8,6 +8,7 @@ the two extents must be a power of two, and the other may be anything. A pass do
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import halide as hl
 
@@ -96,7 +97,7 @@ class Transposition:
         together, held = width * parts, [hl.Func(f"{func.name()}_held") for _ in range(1 - steps)]
         held[0][position, turn, *where] = read(start_of(turn, width, length) * parts + position)
         held[0].vectorize(position)
-        for before, dealt in zip(held, held[1:], strict=False):
+        for before, dealt in pairwise(held):
             half = hl.RDom([(0, together // 2), (0, 2)], "half")
             dealt[position, turn, *where] = hl.undef(before.type())
             # Halide takes the even and the odd values from one load only if their address is no constant.

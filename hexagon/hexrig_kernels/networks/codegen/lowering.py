@@ -90,7 +90,7 @@ class Lowering:
 
     def uses_hvx(self, dtype: np.dtype[Any]) -> bool:
         """Whether values of this type are handled by HVX, which has no floats."""
-        return self.target.hvx and dtype.kind != "f"
+        return bool(self.target.hvx) and dtype.kind != "f"
 
     def order_for_runs(self, tensor: str, cut: Collection[int], length: Callable[[Order], int]) -> Order:
         """The order in which to slice, pad or join the tensor along the axes `cut`.

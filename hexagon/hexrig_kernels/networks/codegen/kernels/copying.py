@@ -1,4 +1,4 @@
-"""Fills a dense output from runs of adjacent values. Every kernel that slices, pads or joins tensors is made of this."""
+"""Fills a dense output from runs of adjacent values. Slices, pads and joins are made of this."""
 
 import math
 from collections.abc import Callable, Sequence
