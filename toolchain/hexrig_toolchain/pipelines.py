@@ -43,7 +43,7 @@ class Pipeline:
     target: Target
     objects: Sequence[Path]  # the main one first; without Halide's runtime
     source_hash: str  # names the user's source files, wherever they are kept, and the pipelines that they made
-    warnings: Sequence[str] = ()  # Halide's
+    notes: Sequence[str] = ()  # Halide's warnings, and the faults of the compiler that were avoided
     function: str = FUNCTION
     source_files: Sequence[str] = ()  # the user's
 
@@ -64,8 +64,8 @@ def compile_pipeline(sources: Sources, target: Target, emit: Sequence[str] = ("o
     c_paths = [os.path.abspath(path) for path in [*map(str, sources.c_files), *included]]
     files.update(filter(python_files.belongs_to_user, c_paths))
     source_hash = digest(sorted(map(fingerprint, files)), [each.identity.pipeline for each in generated])
-    warnings = dict.fromkeys(warning for each in generated for warning in each.warnings)
-    return Pipeline(target, objects + c_objects, source_hash, list(warnings), function, sorted(files))
+    notes = dict.fromkeys(note for each in generated for note in each.notes)
+    return Pipeline(target, objects + c_objects, source_hash, list(notes), function, sorted(files))
 
 
 def compile_c_files(sources: Sources, target: Target) -> list[Path]:

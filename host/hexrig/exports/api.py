@@ -88,8 +88,9 @@ def build(
     else:
         checked = check_export(case, pipeline, {"timeout": timeout, "tolerance": tolerance}, app)
         pipeline, exported.check, exported.summary = checked
-    warnings = [f"Halide warns: {text}" for text in pipeline.warnings]
-    exported.notes = tuple(dict.fromkeys([*parsed.notes, *warnings, *(exported.check.notes if exported.check else ())]))
+    exported.notes = tuple(
+        dict.fromkeys([*parsed.notes, *pipeline.notes, *(exported.check.notes if exported.check else ())])
+    )
 
     files = files or exported_files(pipeline, hooks)
     if case.workload.tensors:

@@ -72,8 +72,7 @@ class Prepared:
     @property
     def notes(self) -> list[str]:
         """What the compiler warned of, and what hexrig chose for the user."""
-        warnings = [f"Halide warns: {text}" for text in self.runner.pipeline.warnings]
-        return [*self.runner.target.notes, *warnings, *self.bound.notes]
+        return [*self.runner.target.notes, *self.runner.pipeline.notes, *self.bound.notes]
 
     @cached_property
     def _provenance(self) -> provenance.Provenance:

@@ -18,16 +18,12 @@ from pathlib import Path
 from hexrig_toolchain import cache, tools
 from hexrig_toolchain.errors import UsageError, suggest
 from hexrig_toolchain.fingerprints import digest, file_digest, fingerprint
-from hexrig_toolchain.generators import cpp, messages, plans, python
+from hexrig_toolchain.generators import aborts, cpp, mending, messages, plans, python
 from hexrig_toolchain.generators.generator import Description, Generated, Generator, Identity
 from hexrig_toolchain.processes import Completed
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 from hexrig_toolchain.zig import HVX_LLVM_OPTIONS
-
-# Two of LLVM's passes lead to an abort on some valid HVX loops. Without them the code is only slower.
-_NO_PIPELINER, _NO_BIT_SIMPLIFIER = "-enable-pipeliner=false", "-hexagon-bit=false"
-_WAYS_ROUND_AN_ABORT = ((), (_NO_PIPELINER,), (_NO_BIT_SIMPLIFIER,), (_NO_PIPELINER, _NO_BIT_SIMPLIFIER))
 
 
 class _PipelineChangedError(Exception):
@@ -50,10 +46,10 @@ def generate(generator: Generator, target: Target, function: str, emit: Sequence
     """Compile the generator's pipeline, unless the cache has it. Halide's outputs are named after `function`."""
 
     def make(expected: str | None, folder: Path) -> None:
-        done = _run(generator, target, function, emit, folder)
+        notes = _run(generator, target, function, emit, folder)
         if expected not in (_take_identity(folder).pipeline, None):
             raise _PipelineChangedError
-        (folder / "warnings").write_text(json.dumps(messages.warnings_in(done.output)))
+        (folder / "notes").write_text(json.dumps(notes))
 
     identity = identify(generator, target)
     # An autoscheduler changes the pipeline afterwards, and may be given a file of weights.
@@ -62,12 +58,13 @@ def generate(generator: Generator, target: Target, function: str, emit: Sequence
         for name, value in generator.params.items()
         if name.split(".")[0] == "autoscheduler"
     }
-    key = (identity.pipeline, scheduling, function, emit, str(target), halide_key(target))
+    compiler = (halide_key(target), mending.key(generator), generator.llvm_options)
+    key = (identity.pipeline, scheduling, function, emit, str(target), compiler)
     try:
         folder = cache.cached("pipeline", key, partial(make, identity.pipeline))
     except _PipelineChangedError:
         folder = cache.cached("pipeline", uuid.uuid4(), partial(make, None))
-    return Generated(folder, identity, json.loads((folder / "warnings").read_text()))
+    return Generated(folder, identity, json.loads((folder / "notes").read_text()))
 
 
 def halide_key(target: Target | None) -> object:
@@ -84,20 +81,37 @@ def _take_identity(folder: Path) -> Identity:
     return Identity(pipeline, json.loads((folder / plans.SOURCES).read_text()))
 
 
-def _run(generator: Generator, target: Target, function: str, emit: Sequence[str], folder: Path) -> Completed:
+def _run(generator: Generator, target: Target, function: str, emit: Sequence[str], folder: Path) -> list[str]:
+    """Run the generator, and return the notes on its build."""
     arguments = ["-f", function, "-n", function, "-e", ",".join(emit), "-o", str(folder), f"target={target}"]
     if generator.is_autoscheduled:
         arguments += ["-p", str(_autoscheduler(generator.params["autoscheduler"]))]
     (folder / plans.PLAN).write_text("\n".join([*generator.plan, *([] if target.hvx else ["cpu"])]))
     run = python.run if generator.is_python else cpp.run
+    environment, notes = {}, []
+    if mending.is_wanted(generator) and cpp.compiler():
+        environment[mending.LIBRARY] = str(mending.library())
+    elif mending.is_wanted(generator) and target.hvx:
+        notes.append(mending.NO_COMPILER)
+
+    def attempt(options: Sequence[str], unvectorised: Sequence[str]) -> Completed:
+        flags = " ".join([*_llvm_flags(target), *generator.llvm_options, *options])
+        settings = {**environment, "HL_LLVM_ARGS": flags, "HEXRIG_UNVECTORISED": " ".join(unvectorised)}
+        return run(generator, arguments, folder, settings)
+
     with progress(f"Building {generator.name or generator.path.name} for {target.name}"):
-        for fewer_passes in _WAYS_ROUND_AN_ABORT:
-            done = run(generator, arguments, folder, {"HL_LLVM_ARGS": " ".join([*_llvm_flags(target), *fewer_passes])})
-            if not done.status or "Couldn't find the register class" not in done.output:
-                break
+        if "stop" in generator.plan:
+            done = attempt((), ())
+        else:
+            done, ways = aborts.compile_round_aborts(attempt, f"{generator.path.name} for {target.name}", target)
+            notes += ways
     if done.status or not (folder / plans.SOURCES).exists():
         raise messages.failure(generator, target, done)
-    return done
+    return [
+        *(f"Halide warns: {text}" for text in messages.warnings_in(done.output)),
+        *mending.notes(done.output),
+        *notes,
+    ]
 
 
 def _autoscheduler(name: str) -> Path:

@@ -39,8 +39,8 @@ def describe(generator: Generator, candidates: Collection[str]) -> Description:
 
     def probe(candidate: str, folder: Path) -> None:
         # "~" sorts last and is never a parameter, so nothing is generated.
-        command = [str(program), "-g", name, "-o", str(folder), "target=host", f"{candidate}=1", "~=1"]
-        if f"no GeneratorParam named: {candidate}\n" not in tools.run_compiler(command).output + "\n":
+        words = [str(program), "-g", name, "-o", str(folder), "target=host", f"{candidate}=1", "~=1"]
+        if f"no GeneratorParam named: {candidate}\n" not in tools.run_compiler(words).output + "\n":
             (folder / "known").touch()
 
     def is_known(candidate: str) -> bool:
@@ -57,8 +57,8 @@ def run(generator: Generator, arguments: Sequence[str], folder: Path, environmen
             raise UsageError(f"Halide cannot give a C++ generator's '{key}' a value that is empty or holds '='.")
     program, name, sources = _built(generator)
     (folder / plans.SOURCES).write_text(json.dumps(sources))
-    command = [str(program), "-g", name, *arguments, *(f"{key}={value}" for key, value in generator.params.items())]
-    return tools.run_compiler(command, timeout=generator.timeout, cwd=generator.path.parent, environment=environment)
+    words = [str(program), "-g", name, *arguments, *(f"{key}={value}" for key, value in generator.params.items())]
+    return tools.run_compiler(words, timeout=generator.timeout, cwd=generator.path.parent, environment=environment)
 
 
 def _built(generator: Generator) -> tuple[Path, str, list[str]]:
@@ -72,9 +72,8 @@ def _built(generator: Generator) -> tuple[Path, str, list[str]]:
     codes = [code for code, _ in objects]
 
     def make(folder: Path) -> None:
-        libraries = tools.halide_library_folder()
-        linked = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lHalide_GenGen", "-lHalide", "-lpthread", "-ldl"]
-        done = tools.run_compiler([*_command(), *codes, f"-Wl,--wrap={_ENTRY}", "-o", "generator", *linked], cwd=folder)
+        linked = ["-lHalide_GenGen", *halide_libraries()]
+        done = tools.run_compiler([*command(), *codes, f"-Wl,--wrap={_ENTRY}", "-o", "generator", *linked], cwd=folder)
         if missing := dict.fromkeys(_UNDEFINED.findall(done.output)):
             raise BuildError(
                 f"{generator.path.name} has an undefined reference to {', '.join(list(missing)[:5])}. Name the C++ "
@@ -104,7 +103,7 @@ def _object(generator: Generator, source: Path) -> tuple[Path, list[str]]:
             raise _EditedError
 
     try:
-        key = (text, [fingerprint(path) for path in paths], generator.project.flags, _tools_key())
+        key = (text, [fingerprint(path) for path in paths], generator.project.flags, tools_key())
         return cache.cached("cpp", key, partial(make, True)) / "code.o", paths
     except _EditedError:
         return cache.cached("cpp", uuid.uuid4(), partial(make, False)) / "code.o", paths
@@ -119,11 +118,11 @@ def _preprocessed(generator: Generator, source: Path) -> tuple[str, list[str]]:
 
     def macros(folder: Path) -> None:
         (folder / "halide.cpp").write_text("#include <Halide.h>\n")
-        done = tools.run_compiler([*_command(), "-E", "-dM", "halide.cpp"], cwd=folder)
+        done = tools.run_compiler([*command(), "-E", "-dM", "halide.cpp"], cwd=folder)
         own = re.findall(r"^#define (?:HALIDE_|halide_|WITH_).*\n", done.stdout, re.MULTILINE)
         (folder / "macros.h").write_text("".join(own))
 
-    known = cache.cached("macros", _tools_key(), macros) / "macros.h"
+    known = cache.cached("macros", tools_key(), macros) / "macros.h"
     with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
         folder = Path(scratch)
         _compile(generator, source, ["-E", "-w", "-include", known, "-MD", "-MF", "depends", "-o", "text"], folder)
@@ -135,27 +134,38 @@ def _hook() -> Path:
     def make(folder: Path) -> None:
         _compile(Generator(_HOOK), _HOOK, ["-c", f"-DENTRY=__wrap_{_ENTRY}", "-o", "plans.o"], folder)
 
-    return cache.cached("hook", _tools_key(), make) / "plans.o"
+    return cache.cached("hook", tools_key(), make) / "plans.o"
 
 
 def _compile(generator: Generator, source: Path, arguments: Sequence[str | Path], folder: Path) -> None:
-    command = [*_command(), *generator.project.flags, source, *arguments]
-    if (done := tools.run_compiler(command, cwd=folder, timeout=generator.timeout)).status:
+    words = [*command(), *generator.project.flags, source, *arguments]
+    if (done := tools.run_compiler(words, cwd=folder, timeout=generator.timeout)).status:
         raise compile_error(f"{source.name} does not compile", done)
 
 
-def _command() -> list[str]:
+def compiler() -> str | None:
+    """Find the system's C++ compiler. The wheel's library uses libstdc++, which zig does not have."""
+    names = (os.environ.get("CXX"), "g++", "c++", "clang++")
+    return next((found for name in names if name and (found := shutil.which(name))), None)
+
+
+def command() -> list[str]:
+    """The start of a command that compiles against Halide."""
+    if not (found := compiler()):
+        raise BuildError("A C++ generator needs the system's C++ compiler. Install it with: sudo apt-get install g++")
     halide = tools.package_folder("halide")
-    # The wheel's library uses libstdc++, which zig does not have.
-    for name in (os.environ.get("CXX"), "g++", "c++", "clang++"):
-        if name and (found := shutil.which(name)):
-            return [found, "-std=c++17", "-O0", f"-I{halide / 'include'}", f"-I{halide / 'share' / 'tools'}"]
-    raise BuildError("A C++ generator needs the system's C++ compiler. Install it with: sudo apt-get install g++")
+    return [found, "-std=c++17", "-O0", f"-I{halide / 'include'}", f"-I{halide / 'share' / 'tools'}"]
 
 
-def _tools_key() -> object:
-    command = _command()
-    return command, fingerprint(os.path.realpath(command[0])), tools.halide_key(), file_digest(_HOOK)
+def halide_libraries() -> list[str]:
+    """The end of a command that links with Halide."""
+    folder = tools.halide_library_folder()
+    return [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lHalide", "-lpthread", "-ldl"]
+
+
+def tools_key() -> object:
+    """A part of a cache key that changes when the compiler, Halide or the hook does."""
+    return command(), fingerprint(os.path.realpath(command()[0])), tools.halide_key(), file_digest(_HOOK)
 
 
 def _choose(names: list[str], generator: Generator) -> str:

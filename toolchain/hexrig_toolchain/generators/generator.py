@@ -22,6 +22,7 @@ class Generator:
     plan: Sequence[str] = ()  # changes to its pipeline, as plans.py describes them
     variables: bytes = field(default=b"", repr=False)  # from variables.py
     project: Project = field(default_factory=Project)  # for C++
+    llvm_options: Sequence[str] = ()  # for HVX, beyond the usual ones
 
     @property
     def is_python(self) -> bool:
@@ -61,4 +62,4 @@ class Generated:
 
     folder: Path  # in the cache, with Halide's outputs
     identity: Identity
-    warnings: Sequence[str]  # Halide's
+    notes: Sequence[str]  # Halide's warnings, and the faults of the compiler that were avoided

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from hexrig_toolchain import tools
 from hexrig_toolchain.errors import BuildError, HexrigError, UsageError, suggest
+from hexrig_toolchain.generators import mending
 from hexrig_toolchain.generators.generator import Generator
 from hexrig_toolchain.processes import Completed
 from hexrig_toolchain.targets import Target
 
-_NO_FLOATS = re.compile(r"Unsupported HVX type.*float|Unhandled HVX multiply.*float", re.DOTALL)
 _NO_SUCH_PARAMETER = re.compile(r"has no GeneratorParam(?:\(s\))? named: (.+)")
 # Halide's own, whose text may start on the next line, and those of Python's `warnings` module.
 _WARNING = re.compile(r"^(?:Warning(?: at .*?)?:|.*: (?:User|Runtime)Warning:)\s*(.+)", re.MULTILINE)
@@ -52,12 +52,9 @@ def failure(generator: Generator, target: Target | None, done: Completed) -> Hex
         check_features(target, done)
     if unknown := _NO_SUCH_PARAMETER.search(done.output):
         return UsageError(f"{generator.path.name} has no generator parameter {unknown[1].strip('[]')}.")
-    said = _without_our_frames(done.output).replace("Unhandled exception: ", "")
+    said = _without_our_frames(mending.without_its_lines(done.output)).replace("Unhandled exception: ", "")
     said = said if len(said) < 4000 else f"{said[:2000]}\n...\n{said[-2000:]}"
-    if target and target.hvx and target.hvx < 68 and _NO_FLOATS.search(done.output):
-        return BuildError(
-            f"Building {subject} failed: HVX has no floats before v68, and this is v{target.hvx}. Use fixed point, "
-            f"or leave the float Funcs unvectorised, or use `-t hexagon-hvx_v68` on a device that has it.\n{said}"
-        )
+    if places := mending.told(done.output, "aborted"):
+        said = f"Halide failed a check of its own, at {places[-1]}.\n{said.removesuffix('Error:')}"
     how = f"the compiler died of {signal.Signals(done.status - 128).name}" if 128 < done.status < 160 else "failed"
     return BuildError(f"Building {subject}{' ' if how == 'failed' else ': '}{how}:\n{said}".strip())

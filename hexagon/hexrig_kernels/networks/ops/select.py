@@ -11,11 +11,11 @@ import numpy as np
 from hexrig import Array
 from hexrig_kernels.convolution.views import Flat
 from hexrig_kernels.machine import Machine
-from hexrig_kernels.networks.graph.builder import Builder
 from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand
 from hexrig_kernels.networks.codegen.kernels.copying import Run, write_runs
 from hexrig_kernels.networks.codegen.lowering import Lowering, Order
 from hexrig_kernels.networks.codegen.plan import Buffer
+from hexrig_kernels.networks.graph.builder import Builder
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Move
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, UnsupportedError, reader

@@ -1,0 +1,75 @@
+// Mends faults of Halide 21 as it compiles. Loaded into a generator's process, it steps in round some of Halide's
+// passes. No mend changes a value. generators/mending.py builds it, and reads what it prints.
+#include <cstring>
+#include <iostream>
+
+#include "Halide.h"
+
+using namespace Halide;
+using namespace Halide::Internal;
+
+// One translation unit, since each would take as long again to read Halide.h.
+#include "redirect.h"
+
+#include "common.h"
+
+#include "arithmetic.h"
+#include "dealt_lanes.h"
+#include "short_vectors.h"
+#include "strided_stores.h"
+#include "unvectorising.h"
+
+namespace {
+// Halide's passes for HVX are private classes, each of which is started through IRMutator::mutate.
+using Start = Stmt(IRMutator *, const Stmt &);
+Start *const start = (Start *)dlsym(RTLD_DEFAULT, "_ZN6Halide8Internal9IRMutator6mutateERKNS0_4StmtE");
+thread_local bool in_pass = false, for_hvx = false;
+
+Stmt start_mended(IRMutator *pass, const Stmt &s) {
+    auto is = [&](const char *name) { return for_hvx && !in_pass && strstr(typeid(*pass).name(), name); };
+    if (is("VectorReducePatterns")) {
+        ScopedValue<bool> inside(in_pass, true);
+        return ChooseDotProducts(*pass).mutate(s);
+    }
+    if (is("EliminateInterleaves")) {
+        ScopedValue<bool> inside(in_pass, true);
+        return eliminate_interleaves(*pass, FillPairs().mutate(SplitLongShifts().mutate(s)));
+    }
+    return start(pass, s);
+}
+
+Stmt choose_instructions(Stmt s, const Target &target) {
+    ScopedValue<bool> inside(for_hvx, true);
+    s = optimize_hexagon_instructions(s, target);
+    return FillGuardedStores().mutate(SplitWordTables().mutate(FillProducts().mutate(s)));
+}
+
+Expr lower_for_hvx(const Call *op) {
+    bool is_high_product = op->is_intrinsic(Call::mul_shift_right) && is_const(op->args[2], 32);
+    if (!(for_hvx && is_high_product && op->type.is_vector() && op->type.element_of() == UInt(32))) {
+        return lower_intrinsic(op);
+    }
+    tell("mended division", "");
+    return unsigned_high_product(op->args[0], op->args[1]);
+}
+
+// Halide aborts on the bounds of some vectors that hold a `select`. Having none only rules out an optimisation.
+Interval bounds_if_any(const Expr &e, const Scope<Interval> &scope, const FuncValueBounds &funcs, bool constant) {
+    if (e.type().is_scalar()) return bounds_of_expr_in_scope(e, scope, funcs, constant);
+    Interval bounds = Interval::everything();
+    if (!succeeds([&] { bounds = bounds_of_expr_in_scope(e, scope, funcs, constant); })) tell("mended bounds", "");
+    return bounds;
+}
+
+[[maybe_unused]] const bool installed = [] {
+    redirect(start, start_mended);
+    redirect(optimize_hexagon_instructions, choose_instructions);
+    redirect(lower_intrinsic, lower_for_hvx);
+    redirect(bounds_of_expr_in_scope, bounds_if_any);
+    redirect(rewrite_interleavings, merge_strided_stores);
+    redirect(vectorize_loops, vectorise_the_rest);
+    redirect(debug_is_active_impl, note_place);
+    redirect<void(const InternalError &)>(throw_error, throw_with_place);
+    return true;
+}();
+}  // namespace
