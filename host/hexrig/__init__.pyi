@@ -51,6 +51,7 @@ from .reports.comparison import compare as compare
 from .reports.writing import write_report as write_report
 from .runs.api import attempt as attempt
 from .runs.api import run as run
+from .runs.debugging import debug as debug
 from .runs.prepared import Run as Run
 from .runs.saving import save_outputs as save_outputs
 from .runs.sweeps import Sweep as Sweep

@@ -82,7 +82,10 @@ def test_stray_writes_fail(external, target, mode, size, message):
 
 @pytest.mark.parametrize("target", ["hexagon", "arm", "host"])
 def test_a_crash_names_its_function(external, target):
-    with pytest.raises(hexrig.DeviceError, match=r"(?s)SIGSEGV in misbehave, at address 0x8.*so far so good"):
+    with pytest.raises(
+        hexrig.DeviceError,
+        match=r"(?s)SIGSEGV in misbehave, which computes .* 'output', at address 0x8.*null.*so far so good",
+    ):
         external(CRASH, target=target)
 
 

@@ -40,7 +40,10 @@ def test_maths_and_division_are_linked_into_the_skel():
 
 
 def test_a_crash_names_the_address_and_the_function():
-    with pytest.raises(hexrig.DeviceError, match=r"(?s)crashed.*0x8000040d.*in hexrig_pipeline.*bad memory access"):
+    with pytest.raises(
+        hexrig.DeviceError,
+        match=r"(?s)crashed.*0x8000040d.*the Func 'output'.*nearest buffer.*in hexrig_pipeline.*bad memory access",
+    ):
         hexrig.run(*CRASH, device="sim-board")
 
 

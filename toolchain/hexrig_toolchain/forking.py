@@ -20,7 +20,9 @@ from time import monotonic
 from typing import Any
 
 from hexrig_toolchain.errors import BuildError
+from hexrig_toolchain.phases import ANNOUNCING
 from hexrig_toolchain.processes import CANCEL_POLL_SECONDS, Completed, check_cancelled, shell_status, tail
+from hexrig_toolchain.progress import follow
 
 CHILD_MARK = "HEXRIG_IN_GENERATOR"
 _SERVER = "from hexrig_toolchain.generators import python_child as c; c.forking.serve(c.main)"
@@ -44,7 +46,7 @@ def start() -> socket.socket:
             with theirs:
                 server = subprocess.Popen(
                     [sys.executable, "-P", "-c", _SERVER],
-                    env=os.environ | _SETTINGS,
+                    env={**ANNOUNCING, **os.environ, **_SETTINGS},
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
@@ -67,8 +69,9 @@ def call(request: tuple[Any, ...], *, timeout: float, cwd: Path, environment: Ma
     check_cancelled()
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as output:
-        pickle.dump((request, cwd, {**os.environ, **_SETTINGS, **environment}), arguments)
+        pickle.dump((request, cwd, {**ANNOUNCING, **os.environ, **_SETTINGS, **environment}), arguments)
         arguments.seek(0)
+        follow(output)
         status, deadline = None, monotonic() + timeout
         with theirs, suppress(ConnectionError):
             socket.send_fds(start(), [b"."], [theirs.fileno(), arguments.fileno(), output.fileno()])

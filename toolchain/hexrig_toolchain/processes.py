@@ -14,6 +14,9 @@ from pathlib import Path
 from time import monotonic
 from typing import IO, TypeVar
 
+from hexrig_toolchain.phases import without_phases
+from hexrig_toolchain.progress import follow
+
 T = TypeVar("T")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -72,6 +75,7 @@ def run(
             stderr=stderr,
             process_group=0,
         )
+        follow(stderr)
         # A thread waits, because Popen.wait with a timeout polls and so adds up to 50 ms.
         waiter = threading.Thread(target=child.wait, daemon=True)
         try:
@@ -106,7 +110,7 @@ def shell_status(code: int) -> int:
 def tail(file: IO[bytes]) -> str:
     """The end of what a process printed to this file."""
     file.seek(max(0, file.seek(0, os.SEEK_END) - KEPT_OUTPUT_BYTES))
-    return file.read().decode(errors="replace")
+    return without_phases(file.read().decode(errors="replace"))
 
 
 def gather(calls: Iterable[Callable[[], T]], *, workers: int | None = None) -> list[T]:

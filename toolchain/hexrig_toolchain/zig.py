@@ -66,6 +66,8 @@ def compile_c(source: str | Path, target: Target, flags: Sequence[str] = ()) -> 
     """Compile C or assembly, and return the object file. A relative name is one of hexrig's own sources."""
     path = tools.C_FOLDER / source
     command = [*_compiler(target), "-O2", "-fPIC", "-fno-stack-protector", "-ffunction-sections", *flags]
+    # To zig, -g0 means to strip, whatever follows it.
+    command = [word for word in command if word != "-g0" or "-g" not in flags]
     includes = [f"-I{tools.C_FOLDER}", f"-I{tools.package_folder('halide') / 'include'}"]
     # __FILE__ would put the user's folders into an exported library.
     folders = [path.parent, *(flag[2:] for flag in flags if flag.startswith("-I"))]
@@ -138,10 +140,10 @@ class UndefinedSymbolsError(BuildError):
     """A link failed because nothing defines the functions in `names`."""
 
     def __init__(self, names: Sequence[str], where: str) -> None:
-        super().__init__(
-            f"The pipeline calls {', '.join(names)}, which {where} does not have. "
-            "Define it in a C file and name that with --source or in the workload's c_sources, or do without it."
-        )
+        advice = "Define it in a C file and name that with --source or in the workload's c_sources, or do without it."
+        if list(names) == ["halide_trace_helper"]:
+            advice = "Take the tracing out of the schedule and the target. `hexrig trace` needs neither."
+        super().__init__(f"The pipeline calls {', '.join(names)}, which {where} does not have. {advice}")
         self.names = names
 
 

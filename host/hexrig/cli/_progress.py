@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,7 @@ from hexrig_toolchain.progress import under_way
 # A quick command is over before this, and so never pays for importing rich.
 _QUIET_SECONDS = 1.0
 _REFRESH_SECONDS = 0.2
+_FIRST_LINES, _LATER_SECONDS = (1.5, 10, 30), 60
 
 
 @contextmanager
@@ -26,26 +28,46 @@ def showing_progress() -> Iterator[None]:
         thread.join()
 
 
+def _looks(finished: threading.Event, every: float) -> Iterator[dict[str, tuple[str, float]]]:
+    """Yield, now and then, each activity with its phase and the seconds for which it has been seen."""
+    since: dict[str, float] = {}
+    while not finished.wait(every):
+        now, phases = time.monotonic(), under_way()
+        since = {activity: since.get(activity, now) for activity in phases}
+        yield {activity: (phase, now - since[activity]) for activity, phase in phases.items()}
+
+
+def _spell(activity: str, phase: str, seconds: float) -> str:
+    return f"{activity} ({', '.join(filter(None, [phase, f'{seconds:.0f} s so far']))})"
+
+
 def _spin(finished: threading.Event) -> None:
-    started = time.monotonic()
-    if finished.wait(_QUIET_SECONDS):
+    started, looks = time.monotonic(), _looks(finished, _REFRESH_SECONDS)
+    if not any(time.monotonic() - started >= _QUIET_SECONDS for _ in looks):
         return
     from rich.console import Console
     from rich.text import Text
 
     with Console(stderr=True).status("") as status:
-        while True:
-            activities = "; ".join(dict.fromkeys(under_way())) or "Working"
-            status.update(Text(f"{activities} ({time.monotonic() - started:.0f} s)"))
-            if finished.wait(_REFRESH_SECONDS):
-                return
+        for look in looks:
+            activities = "; ".join(_spell(activity, *state) for activity, state in look.items())
+            status.update(Text(activities or _spell("Working", "", time.monotonic() - started)))
 
 
 def _list_activities(finished: threading.Event) -> None:
-    """A log gets one line for each piece of work that is still under way at two looks in a row."""
-    shown, before = set[str](), set[str]()
-    while not finished.wait(_QUIET_SECONDS):
-        now = set(under_way())
-        for activity in sorted((now & before) - shown):
-            print(f"{activity}...", file=sys.stderr, flush=True)
-        shown, before = shown | (now & before), now
+    """A log gets a line for each piece of work that lasts, and then more at longer and longer intervals."""
+    lines: Counter[str] = Counter()
+    for look in _looks(finished, _REFRESH_SECONDS):
+        for activity, (phase, seconds) in look.items():
+            if seconds >= _due(lines[activity]):
+                print(
+                    f"{_spell(activity, phase, seconds) if lines[activity] else activity}...",
+                    file=sys.stderr,
+                    flush=True,
+                )
+                lines[activity] += 1
+
+
+def _due(lines: int) -> float:
+    """When an activity that has had this many lines gets the next."""
+    return _FIRST_LINES[lines] if lines < len(_FIRST_LINES) else _LATER_SECONDS * (lines + 1 - len(_FIRST_LINES))

@@ -32,6 +32,7 @@ from hexrig_toolchain.targets import Target
 # Halide's codes for a `bound` that is too small, an access outside a buffer, a constraint, and `specialize_fail`.
 _SIZES_REJECTED = (-2, -4, -8, -31)
 _FOR_FIRMWARE, _FROM_FIRMWARE = "hexrig.trial", "hexrig.found"  # see c/qemu/board_trial.c
+_TRACED = "The pipeline has tracing built in, and its cost includes that. `hexrig trace` records the events."
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Runner:
             with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
                 finished, report = self._launch(action, call, Settings(timeout=self.timeout), {}, [], Path(scratch))
                 if action == Action.DESCRIBE or not (report.is_whole and report.last("status")):
-                    self._raise_for(finished, report, self.timeout)
+                    self._raise_for(finished, report, call, Settings(timeout=self.timeout))
                 (folder / "report").write_bytes((Path(scratch) / "report").read_bytes())
 
         key = (self.pipeline.objects, self.program.executable, job_file.encode(action, call, Settings()).hex())
@@ -115,9 +116,7 @@ class Runner:
         outputs = {file: argument.name for file, argument in named.items() if argument.kind == Kind.OUTPUT}
         with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
             folder = Path(scratch)
-            inputs = {file: folder / file for file, argument in named.items() if argument.kind == Kind.INPUT}
-            for file, path in inputs.items():
-                _write_input(call.values[named[file].name], call.layouts[named[file].name], settings.conditions, path)
+            inputs = _write_inputs(call, settings.conditions, folder)
             with progress(f"Running on {self.device.name} ({self.target.name})"):
                 finished, report = self._launch(Action.RUN, call, settings, inputs, [*outputs, *(keep or {})], folder)
             for file, path in (keep or {}).items():
@@ -126,23 +125,31 @@ class Runner:
             if report.last("status") in _SIZES_REJECTED:
                 sizes = ", ".join(f"'{name}' is {spell(layout.region)}" for name, layout in call.layouts.items())
                 raise UsageError("\n".join([f"The pipeline refuses these buffers: {sizes}.", *report.texts("error")]))
-            self._raise_for(finished, report, settings.timeout)
+            self._raise_for(finished, report, call, settings)
             execution = Execution({}, report, finished, _stray_writes(report, call.signature))
             for file, name in outputs.items():
                 self._read_output(folder / file, name, call.layouts[name], settings, execution)
         return execution
+
+    def lay_out(self, call: Call, settings: Settings, folder: Path) -> None:
+        """Fill a folder on this computer, so that the program's command would run the call there."""
+        _write_inputs(call, settings.conditions, folder)
+        (folder / "job").write_bytes(job_file.encode(Action.RUN, call, settings))
+        for name, path in self.program.files.items():
+            (folder / name).symlink_to(path)
 
     def measure(self, execution: Execution, settings: Settings) -> Measurement:
         """The platform's own measurement, with what the runner and the site report on every platform."""
         finished, report = execution.finished, execution.report
         cost, before, after = self.platform.measure(finished, report), finished.celsius_before, finished.celsius_after
         requested = str(settings.power) if settings.power else None
+        is_traced = not settings.trace_bytes and b"halide_trace_helper" in self.pipeline.objects[0].read_bytes()
         return structs.replace(
             cost,
             power=structs.replace(cost.power, requested=requested, celsius_before=before, celsius_after=after),
             heap_bytes=report.last("heap"),
             stack_bytes=report.last("stack"),
-            notes=cost.notes + timing_warnings(cost.seconds or [], before, after),
+            notes=cost.notes + timing_warnings(cost.seconds or [], before, after) + [_TRACED] * is_traced,
         )
 
     def _launch(
@@ -167,10 +174,25 @@ class Runner:
         added = "".join(read(folder / name) for name, read in addenda.items()).encode()
         return finished, Report(added + ((folder / "report").read_bytes() if (folder / "report").exists() else b""))
 
-    def _raise_for(self, finished: Finished, report: Report, timeout: float) -> None:
-        explained = self.platform.explain(finished, report)
-        if failure := explained or describe_failure(finished, report, self.program.executable, timeout):
+    def _raise_for(self, finished: Finished, report: Report, call: Call, settings: Settings) -> None:
+        failure = self.platform.explain(finished, report)
+        if failure or (report.rows("crash") and not finished.timed_out):
+            failure = self._with_crash(failure, report, job_file.buffer_places(call, settings))
+        if failure := failure or describe_failure(finished, report, settings.timeout):
             raise RunError(with_what_was_printed(failure, report), report.texts("power_call"))
+
+    def _with_crash(self, explained: str | None, report: Report, buffers: Mapping[str, range]) -> str:
+        """Describe the runner's own crash, or add to a platform's account of a failure if that was a DSP's crash."""
+        from hexrig.platforms.fastrpc.logs import crash_addresses
+        from hexrig.protocol.crashes import Crash
+
+        program = self.program.executable, self.sources, self.target
+        if not explained:
+            return "\n".join([Crash.reported(report, *program).describe(report, buffers), *report.texts("error")])
+        if not (addresses := crash_addresses(explained)):
+            return explained
+        crash, (first, _, rest) = Crash(*program, *addresses), explained.partition("\n")
+        return "\n".join([first, f"It was running {crash.place}.", *crash.hints(report, buffers), rest])
 
     def _read_output(self, path: Path, name: str, layout: Layout, settings: Settings, execution: Execution) -> None:
         if not path.exists() or path.stat().st_size != layout.bytes:
@@ -181,13 +203,19 @@ class Runner:
         execution.outputs[name] = layout.view(memory)
 
 
-def _write_input(array: Array, layout: Layout, conditions: Conditions, path: Path) -> None:
-    if layout.spare_cells:
-        memory = conditions.surrounding_bytes(layout.bytes)
-        layout.view(memory)[...] = array
-        memory.tofile(path)
-    else:
-        layout.write(array, path)
+def _write_inputs(call: Call, conditions: Conditions, folder: Path) -> dict[str, Path]:
+    files = {}
+    for index, argument in enumerate(call.signature):
+        if argument.kind == Kind.INPUT:
+            array, layout = call.values[argument.name], call.layouts[argument.name]
+            path = files[job_file.buffer_file(index)] = folder / job_file.buffer_file(index)
+            if layout.spare_cells:
+                memory = conditions.surrounding_bytes(layout.bytes)
+                layout.view(memory)[...] = array
+                memory.tofile(path)
+            else:
+                layout.write(array, path)
+    return files
 
 
 def _firmware_lines(path: Path) -> str:

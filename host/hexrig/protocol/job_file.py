@@ -84,9 +84,18 @@ def buffer_file(index: int) -> str:
     return f"b{index:04}"
 
 
+def buffer_places(call: Call, settings: Settings) -> dict[str, range]:
+    """The bytes of each buffer in the runner's arena. Each has a fence before it, and one after its last page."""
+    places, end, fence = {}, REPORT_BYTES, _fence_bytes(call, settings)
+    for name in (argument.name for argument in call.signature if argument.kind != Kind.SCALAR):
+        places[name] = range(end + fence, end + fence + call.layouts[name].bytes)
+        end = round_up(places[name].stop, _PAGE_BYTES) + fence
+    return places
+
+
 def encode(action: Action, call: Call, settings: Settings) -> bytes:
     """Make the contents of the job file that asks the runner for this action."""
-    records, end, fence = [], REPORT_BYTES, _fence_bytes(call, settings)
+    records, fence, places = [], _fence_bytes(call, settings), buffer_places(call, settings)
     for argument in call.signature:
         fields = [argument.kind, argument.type_code, argument.type_bits, argument.dimensions]
         dimensions = np.zeros((MAX_DIMENSIONS, 4), "<i4")
@@ -97,10 +106,10 @@ def encode(action: Action, call: Call, settings: Settings) -> bytes:
             layout = call.layouts[argument.name]
             for row, side, stride in zip(dimensions, layout.region, layout.strides, strict=False):
                 row[:3] = side.start, len(side), stride
-            fields += [0, end + fence, layout.bytes, layout.item_bytes if layout.items else 0]
-            end += fence + round_up(layout.bytes, _PAGE_BYTES) + fence
+            fields += [0, places[argument.name].start, layout.bytes, layout.item_bytes if layout.items else 0]
         records.append(struct.pack("<8q", *fields) + dimensions.tobytes())
-    end += settings.trace_bytes
+    ends = (round_up(place.stop, _PAGE_BYTES) + fence for place in places.values())
+    end = max(ends, default=REPORT_BYTES) + settings.trace_bytes
     header = [action, end if action == Action.RUN else REPORT_BYTES, len(records), call.items or 1]
     conditions = settings.conditions
     guards = [repeated(conditions.output_byte), conditions.surroundings, struct.pack("<q", fence)]

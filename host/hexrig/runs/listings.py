@@ -22,10 +22,12 @@ def write_listings(case: Case, target: Target, forms: Sequence[str]) -> list[Pat
             raise UsageError(f"Cannot emit '{form}'. {suggest(form, FORMS)}")
     stem = re.sub(r"[^\w-]+", "_", Path(case.name).stem)
     stems = [stem, *(f"{stem}.{part}" for part in case.sources.parts)]
-    objects = compile_pipeline(case.sources, target, [FORMS[form][0] for form in forms]).objects
     written = []
-    for name, code in zip(stems, objects, strict=False):
-        for suffix in (FORMS[form][1] for form in forms):
-            written.append(Path(name + suffix))
-            _LISTING.write(written[-1], code.with_suffix(suffix).read_bytes())
+    # The statement comes first and by itself, since it needs no LLVM and is wanted most when that fails.
+    for group in filter(None, [[form for form in forms if (form == "stmt") == first] for first in (True, False)]):
+        objects = compile_pipeline(case.sources, target, [FORMS[form][0] for form in group]).objects
+        for name, code in zip(stems, objects, strict=False):
+            for suffix in (FORMS[form][1] for form in group):
+                written.append(Path(name + suffix))
+                _LISTING.write(written[-1], code.with_suffix(suffix).read_bytes())
     return written

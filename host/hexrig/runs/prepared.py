@@ -183,6 +183,7 @@ def prepare_case(
     by_host, standard = not (case.workload.reference or options.get("no_check")), standard or case
     if by_host and calls_c_function(case.workload):
         raise UsageError("A C function cannot be its own check. Give it a reference, or pass --no-check.")
+    listings = write_listings(case, target, forms) if (forms := options.get("emit")) else []
     runner, host = gather(
         [
             lambda: Runner(sources, built_for, device),
@@ -190,7 +191,6 @@ def prepare_case(
         ]
     )
     assert isinstance(runner, Runner)
-    listings = write_listings(case, target, forms) if (forms := options.get("emit")) else []
     bound = bind(case, runner, pad=bool(options.get("pad")), like=like)
     if listings:
         bound = replace(bound, notes=[*bound.notes, f"The code is in {', '.join(map(str, listings))}."])

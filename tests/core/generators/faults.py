@@ -49,3 +49,21 @@ class External:
     def generate(g):
         arguments = [hl.ExternFuncArgument(g.input), hl.ExternFuncArgument(hl.Expr(g.mode))]
         g.output.define_extern(g.function, arguments, hl.UInt(8), [x])
+
+
+@hl.generator(name="wild")
+class Wild:
+    """Its second stage looks far beyond a table, and its last is traced."""
+
+    reach = hl.InputScalar(hl.Int(32))
+    input = hl.InputBuffer(hl.UInt(8), 2)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        table, tone = hl.funcs("table tone")
+        table[x] = hl.u8(x)
+        tone[x, y] = table[hl.unsafe_promise_clamped(hl.i32(g.input[x, y]) * g.reach, 0, 255)]
+        g.output[x, y] = tone[x, y]
+        table.compute_root().bound(x, 0, 256)
+        tone.compute_root()
+        g.output.vectorize(x, 128).trace_stores()

@@ -16,6 +16,7 @@ from hexrig_toolchain.errors import BuildError, UsageError, suggest
 from hexrig_toolchain.fingerprints import file_digest, fingerprint, is_installed
 from hexrig_toolchain.generators import plans
 from hexrig_toolchain.generators.generator import Description, Generator
+from hexrig_toolchain.phases import ANNOUNCING
 from hexrig_toolchain.processes import Completed, gather
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.zig import compile_error, read_depfile
@@ -58,6 +59,7 @@ def run(generator: Generator, arguments: Sequence[str], folder: Path, environmen
     program, name, sources = _built(generator)
     (folder / plans.SOURCES).write_text(json.dumps(sources))
     words = [str(program), "-g", name, *arguments, *(f"{key}={value}" for key, value in generator.params.items())]
+    environment = {**ANNOUNCING, **os.environ, **environment}
     return tools.run_compiler(words, timeout=generator.timeout, cwd=generator.path.parent, environment=environment)
 
 

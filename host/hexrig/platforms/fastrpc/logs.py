@@ -49,6 +49,13 @@ def interpreted(failure: str, skel: Path | None = None) -> str:
     return failure
 
 
+def crash_addresses(failure: str) -> tuple[int, int | None] | None:
+    """From an `interpreted` failure: where in the skel the crash was, and the address of a bad access."""
+    offset = re.search(rf"^The crash was in .*{re.escape(skels.JOB_SKEL)}\+(0x\w+)\)\.$", failure, re.MULTILINE)
+    accessed = re.search(r"(?:bad memory access to|Bad VA *:) *(0x[0-9a-fA-F]+)", _CRASH.split(failure)[-1])
+    return (int(offset[1], 16), int(accessed[1], 16) if accessed else None) if offset else None
+
+
 def _crash_place(account: str, skel: Path | None) -> str | None:
     """The log gives the library's address and the fault's on separate lines, and names only exported functions."""
     loaded = re.search(rf'Crashed Shared Object "?\S*{re.escape(skels.JOB_SKEL)}"? load address *: *(0x\w+)', account)

@@ -12,6 +12,7 @@ void port_begin(const job *work) {
     mallopt(TRIM_THRESHOLD, INT32_MAX);
     mallopt(MOST_MAPPINGS, 0);
 #endif
+    report_heap_start();
 }
 
 void port_end(const job *work) {}

@@ -9,6 +9,7 @@ const size_t port_stack_bytes = 1 << 20;
 
 void port_begin(const job *work) {
     counters_begin();
+    report_heap_start();
     // Threads would make the count depend on who waits for whom.
     if (work->threads) return;
     halide_set_custom_do_par_for(serial_par_for);

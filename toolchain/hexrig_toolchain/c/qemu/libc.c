@@ -11,13 +11,15 @@ typedef struct block {
 } block;
 
 enum { HEAP_BYTES = 1 << 30, MIN_ALIGNMENT = 16 };
+// Where QEMU 7.2 would put it. 10.0 would put it straight after the stack and the buffers, and hide wild accesses.
+static const uintptr_t HEAP_START = 0xbfff0000;
 static block *first;
 static qurt_mutex heap_mutex;
 
 void *memalign(size_t alignment, size_t size) {
     void *found = NULL;
     qurt_mutex_lock(&heap_mutex);
-    if (!first && (first = system_pages(HEAP_BYTES))) first->end = (uintptr_t)(first + 1);
+    if (!first && (first = linux_pages_near(HEAP_START, HEAP_BYTES))) first->end = (uintptr_t)(first + 1);
     for (block *before = first; before && size < HEAP_BYTES; before = before->next) {
         uintptr_t start = (before->end + sizeof(block) + alignment - 1) & -alignment;
         uintptr_t limit = before->next ? (uintptr_t)before->next : (uintptr_t)first + HEAP_BYTES;

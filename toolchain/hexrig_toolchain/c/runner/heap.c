@@ -13,6 +13,12 @@ size_t heap_peak(void) {
     return heap.peak;
 }
 
+void report_heap_start(void) {
+    void *first = port_allocate(HEADER_BYTES);
+    REPORT("heap_start", (uintptr_t)first);
+    if (first) port_release(first);
+}
+
 static uint64_t *tail_of(uint64_t *block, size_t size) {
     return block + (size + 7) / 8;
 }

@@ -135,6 +135,9 @@ static int run(state *s) {
     if (trial.order) poison_heap();
     stack_floor = (uint8_t *)__builtin_frame_address(0) - port_stack_bytes;
 
+    // So that the address of a crash can be set against them.
+    REPORT("arena", (uintptr_t)s->arena);
+    REPORT("stack_top", (uintptr_t)__builtin_frame_address(0), port_stack_bytes);
     port_begin(work);
     if (!trial.order) paint_stack();
     current_trace = job_trace(work, s->arena);

@@ -10,6 +10,7 @@ void describe_pipeline(void);
 
 // heap.c
 size_t heap_peak(void);
+void report_heap_start(void);
 void poison_heap(void);  // for a trial
 
 // messages.c

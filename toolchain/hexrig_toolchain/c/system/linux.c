@@ -29,10 +29,14 @@ bool system_write_file(const char *name, const void *from, size_t size) {
     return syscall(SYS_CLOSE, file) == 0 && size == 0;
 }
 
-void *system_pages(size_t size) {
+void *linux_pages_near(uintptr_t wanted, size_t size) {
     const long read_write = 3, private_anonymous_unreserved = 0x4022;
-    long address = syscall(SYS_MMAP, 0L, size, read_write, private_anonymous_unreserved, -1L, 0L);
+    long address = syscall(SYS_MMAP, wanted, size, read_write, private_anonymous_unreserved, -1L, 0L);
     return address == -1 ? NULL : (void *)address;
+}
+
+void *system_pages(size_t size) {
+    return linux_pages_near(0, size);
 }
 
 #if defined(__x86_64__)
@@ -70,10 +74,14 @@ uintptr_t linux_signal_pc(const void *context) {
 #endif
 }
 
+// Only where the pipeline runs in this process.
+__attribute__((weak)) size_t heap_peak(void);
+
 static void report_crash(int number, void *information, void *context) {
     uintptr_t address = ((uintptr_t *)information)[sizeof(long) == 8 ? 2 : 3];
     // The address of one known function lets the reader undo the load address.
     REPORT("crash", number, linux_signal_pc(context), address, (uintptr_t)system_watch);
+    if (heap_peak) REPORT("heap", heap_peak());
     save_report();
     syscall(SYS_EXIT_GROUP, 128L + number);
 }

@@ -22,4 +22,5 @@ enum { TIMER_REAL, TIMER_VIRTUAL };
 typedef void (*signal_handler)(int number, void *information, void *context);
 void linux_handle_signal(int number, signal_handler handler);
 void linux_start_timer(int timer, long microseconds);  // it repeats; 0 stops it
+void *linux_pages_near(uintptr_t wanted, size_t size);
 uintptr_t linux_signal_pc(const void *context);
