@@ -46,6 +46,11 @@ def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
 
 
+def largest_factor(value: int, most: int) -> int:
+    """The largest factor of `value` up to `most`, or 1."""
+    return max(factor for factor in range(1, max(most, 1) + 1) if value % factor == 0)
+
+
 @dataclass(frozen=True)
 class Machine:
     """The processor that runs the kernels: the DSP wherever the target has HVX."""

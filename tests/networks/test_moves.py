@@ -8,6 +8,7 @@ from hexrig_kernels.networks.codegen.kernels.moves import Dequantize
 from hexrig_kernels.networks.codegen.reordering import reorder
 from hexrig_kernels.networks.frontends.onnx.model import onnx_model
 from support.onnx_models import imported, model, normal, save
+from support.operators import kernel_output
 
 MOVES = """(float[2, 131, 12] x) => (float[] turned, float[] joined, float[] odd) {
     turned = Transpose <perm = [2, 0, 1]> (x)
@@ -53,12 +54,8 @@ def test_the_planned_calls_give_the_wanted_order(seed):
 @pytest.mark.parametrize(("dtype", "zero"), [(np.uint8, 77), (np.uint16, 40_001)])
 def test_every_integer_becomes_the_float_that_a_cpu_makes_of_it(dtype, zero):
     values = np.arange(np.iinfo(dtype).max + 1, dtype=dtype)
-    part = Dequantize().part([(values.dtype.name, values.shape), ("uint32", (2,)), ("uint32", values.shape)])
     # The second has ties to round, and the third a carry into the exponent.
     for scale in np.array([0.0123457, 1 + 2**-23, 2 / 3 - 2**-24], np.float32):
         expected = ((values.astype(np.float32) - zero) * scale).view(np.uint32)
-        inputs = {"input0": values, "input1": np.array([zero, scale.view(np.uint32)], np.uint32)}
-        workload = hexrig.Workload(
-            part.generator, params=part.params, inputs=inputs, outputs={"output": values.shape}, reference=expected.copy
-        )
-        assert np.array_equal(hexrig.run(workload).outputs["output"], expected)
+        numbers = np.array([zero, scale.view(np.uint32)], np.uint32)
+        assert np.array_equal(kernel_output(Dequantize(), [values, numbers], expected), expected)

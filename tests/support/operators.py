@@ -63,3 +63,16 @@ def output_of(workload, target="hexagon", **inputs):
 
 def steps_off(actual, real, low=0, high=255):
     return np.abs(actual - np.clip(real, low, high)).max()
+
+
+def kernel_output(kernel, inputs, expected, target="hexagon"):
+    """Run one of the networks' own kernels by itself."""
+    part = kernel.part([(array.dtype.name, array.shape) for array in (*inputs, expected)])
+    workload = hexrig.Workload(
+        part.generator,
+        params=part.params,
+        inputs={f"input{index}": array for index, array in enumerate(inputs)},
+        outputs={"output": expected.shape[::-1]},
+        reference=lambda: expected,
+    )
+    return hexrig.run(workload, target=target, iterations=1).outputs["output"]

@@ -12,7 +12,7 @@ from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div
 
 # In HVX packets: to start a task, and the least work that repays four threads, and tasks that suit six too.
 _TASK_COST = 200
-_FOR_FOUR, _FOR_SIX = 1_500, 24_000
+_FOR_FOUR, _FOR_SIX = 3_000, 24_000
 
 
 def threads_for_packets(packets: float) -> Threads:

@@ -13,7 +13,7 @@ from itertools import pairwise
 import halide as hl
 
 from hexrig_kernels.hvx.funcs import start_of, type_of
-from hexrig_kernels.hvx.opaque import not_carried
+from hexrig_kernels.hvx.opaque import not_carried, unseen_zero
 from hexrig_kernels.machine import HVX_BYTES, WORD, ceil_div
 from hexrig_kernels.shape import position
 
@@ -101,7 +101,7 @@ class Transposition:
             half = hl.RDom([(0, together // 2), (0, 2)], "half")
             dealt[position, turn, *where] = hl.undef(before.type())
             # Halide takes the even and the odd values from one load only if their address is no constant.
-            at = 2 * half.x + half.y + not_carried(turn & 1)
+            at = 2 * half.x + half.y + not_carried(hl.i32(unseen_zero()) & 1)
             dealt[half.x + half.y * (together // 2), turn, *where] = before[at, turn, *where]
             dealt.update().allow_race_conditions().vectorize(half.x).unroll(half.y)
 

@@ -1,1 +1,1 @@
-"""Softmax from uint8 logits to uint8 probabilities, in 256ths."""
+"""Softmax of quantised logits. The workload gives bytes in 256ths, and a network asks for the encoding that it needs."""

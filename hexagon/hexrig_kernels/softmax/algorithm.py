@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import halide as hl
 
+from hexrig_kernels.hvx.floats import float_bits
+from hexrig_kernels.hvx.funcs import type_of
 from hexrig_kernels.machine import ceil_div
 from hexrig_kernels.softmax.arithmetic import (
     BITS,
@@ -12,7 +14,7 @@ from hexrig_kernels.softmax.arithmetic import (
     LAST_EXPONENT,
     ONE,
     POWER_OF_HALF,
-    RECIPROCAL_FRACTION,
+    Encoding,
     Logits,
 )
 
@@ -31,23 +33,50 @@ def polynomial(coefficients: tuple[int, ...], f: hl.Expr) -> hl.Expr:
 
 def exponential(distance: hl.Expr, logits: Logits) -> list[hl.Expr]:
     """The exponential of a logit that is `distance` below its row's largest: its high 15 bits, and the next 15."""
-    farthest, gain, multiplier = logits.exponent
-    exponent = hl.rounding_mul_shift_right(hl.i16(hl.min(distance, hl.u8(farthest))) * gain, hl.i16(multiplier), BITS)
+    kind = type_of(distance)
+    farthest, dropped, gain, multiplier = logits.exponent(kind.bits())
+    near = hl.i16(hl.min(distance, hl.cast(kind, farthest)) >> dropped)
+    exponent = hl.rounding_mul_shift_right(near * gain, hl.i16(multiplier), BITS)
     whole, fraction = exponent >> EXPONENT_FRACTION, exponent << BITS - EXPONENT_FRACTION & ONE
     power = polynomial(POWER_OF_HALF, fraction)
     return [power >> hl.u16(hl.min(whole, hl.i16(BITS))), power >> hl.min(whole, hl.i16(LAST_EXPONENT)) - BITS & ONE]
 
 
-def reciprocal_of(total: hl.Expr) -> hl.Expr:
-    """Divide 2 ** 30 by a total of at least 2 ** 15."""
-    excess = 31 - BITS - hl.count_leading_zeros(total)
-    return polynomial(INVERSE, hl.i16(total >> excess) & ONE) >> hl.min(hl.u16(excess), hl.u16(BITS))
+def reciprocal_of(total: hl.Expr, encoding: Encoding) -> list[hl.Expr]:
+    """Divide the gain by a total of at least 2 ** 15. Gives a Q15 number, and if `is_fine` a power of two too."""
+    excess, (gain, power) = 31 - BITS - hl.count_leading_zeros(total), encoding.scaling
+    fraction = hl.i16(total >> excess) & ONE
+    inverse = polynomial(INVERSE, fraction)
+    if encoding.is_fine:
+        # A step of Newton's method.
+        error = (hl.i32(ONE - inverse) + 1 << BITS) - hl.widening_mul(fraction, inverse) >> BITS
+        inverse = hl.saturating_add(inverse, hl.rounding_mul_shift_right(inverse, hl.i16(error), BITS))
+    if encoding.is_float:
+        return [inverse, -2 * BITS - hl.i16(excess)]
+    if gain <= ONE:
+        inverse = hl.rounding_mul_shift_right(inverse, hl.i16(gain), BITS)
+    if encoding.is_fine:
+        return [inverse, hl.clamp(2 * BITS + hl.i16(excess) - power, 1, 31)]
+    return [inverse >> hl.min(hl.u16(excess), hl.u16(BITS))]
+
+
+def probability(high: hl.Expr, low: hl.Expr, reciprocal: hl.FuncRef, encoding: Encoding) -> hl.Expr:
+    """An exponential times its row's reciprocal, as `encoding` stores it."""
+    if not encoding.is_fine:
+        scaled = hl.rounding_mul_shift_right(high, reciprocal, BITS)
+        return hl.u8_sat(hl.rounding_shift_right(scaled, BITS - encoding.scaling[1]) + encoding.zero)
+    inverse, power = reciprocal[0], reciprocal[1]
+    scaled = hl.widening_mul(high, inverse) + hl.rounding_mul_shift_right(low, inverse, BITS)
+    if encoding.is_float:
+        return hl.select(scaled == 0, hl.u32(0), float_bits(hl.u32(scaled), power))
+    rounded = ((scaled >> hl.u32(power - 1)) + 1 >> 1) + encoding.zero
+    return hl.cast(hl.UInt(encoding.output_bits), hl.min(rounded, 2**encoding.output_bits - 1))
 
 
 class Probabilities:
     """Defines `result[class, row, block]` from `logit(class)`. A row is reduced in `lanes` parts, then across them."""
 
-    def __init__(self, logit: Callable[[hl.Expr], hl.Expr], logits: Logits, lanes: int) -> None:
+    def __init__(self, logit: Callable[[hl.Expr], hl.Expr], logits: Logits, encoding: Encoding, lanes: int) -> None:
         lane_largest, largest, terms, lane_sums, sums = hl.funcs("lane_largest largest terms lane_sums sums")
         reciprocal, result = hl.funcs("reciprocal probability")
         # Neighbouring lanes are added as they widen, which is one instruction on every target.
@@ -58,10 +87,10 @@ class Probabilities:
         def padded(at: hl.Expr, value: hl.Expr) -> hl.Expr:
             return hl.select(at < classes, hl.likely(value), 0)
 
-        lane_largest[lane, row, block] = hl.u8(0)
+        lane_largest[lane, row, block] = hl.cast(hl.UInt(encoding.input_bits), 0)
         at = along.x * lanes + lane
         lane_largest[lane, row, block] = hl.max(lane_largest[lane, row, block], padded(at, logit(at)))
-        largest[row, block] = hl.u8(0)
+        largest[row, block] = hl.cast(hl.UInt(encoding.input_bits), 0)
         largest[row, block] = hl.max(largest[row, block], lane_largest[across.x, row, block])
 
         terms[index, row, half, block] = hl.mux(half, exponential(largest[row, block] - logit(hl.Expr(index)), logits))
@@ -71,10 +100,10 @@ class Probabilities:
         sums[row, half, block] = hl.u32(0)
         sums[row, half, block] += hl.u32(lane_sums[across_pairs.x, row, half, block])
 
-        dropped = sums[row, 1, block] >> BITS if logits.sums_low_bits else logits.mean_dropped
-        reciprocal[row, block] = reciprocal_of(sums[row, 0, block] + dropped + 1)
-        scaled = hl.rounding_mul_shift_right(terms[index, row, 0, block], reciprocal[row, block], BITS)
-        result[index, row, block] = hl.u8_sat(hl.rounding_shift_right(scaled, RECIPROCAL_FRACTION))
+        dropped = sums[row, 1, block] >> BITS if logits.sums_low_bits(encoding) else logits.mean_dropped
+        reciprocal[row, block] = tuple(reciprocal_of(sums[row, 0, block] + dropped + 1, encoding))
+        high, low = (terms[index, row, each, block] for each in range(2))
+        result[index, row, block] = probability(high, low, reciprocal[row, block], encoding)
 
         self.reductions = (lane_largest, largest, across.x), (lane_sums, sums, across_pairs.x)
         self.along, self.lane_sums, self.pairs, self.sums = along, lane_sums, pairs, sums

@@ -2,25 +2,24 @@
 
 import halide as hl
 
+from hexrig_kernels.hvx.funcs import start_of
 from hexrig_kernels.hvx.generating import read_params, with_params
 from hexrig_kernels.hvx.opaque import unseen_zero
+from hexrig_kernels.hvx.sharing import Sharing
 from hexrig_kernels.hvx.strips import prefetch, scratch_memory, share, task
 from hexrig_kernels.hvx.tasks import (
     task_count,
     task_size,
     threads_for,
 )
+from hexrig_kernels.hvx.transposition import FEWEST_VECTORS, Transposition
 from hexrig_kernels.machine import SCRATCH_BYTES, Machine, ceil_div, require_dense, round_up
-from hexrig_kernels.shape import Tensor
+from hexrig_kernels.shape import Tensor, position
 from hexrig_kernels.softmax.algorithm import Probabilities, block, half, index, lane, row
-from hexrig_kernels.softmax.arithmetic import Logits
-from hexrig_kernels.softmax.transpose import Transposition, store, two_sided
+from hexrig_kernels.softmax.arithmetic import IN_256THS, Encoding, Logits
 
-# In HVX packets: a vector of logits as it lies and transposed, and what each row or block adds.
-VECTOR_COST, ROW_COST = 30, 110
-TRANSPOSED_COST, BLOCK_COST = 65, 200
-# A transposed block is held four times: on both sides of both buffers.
-BLOCK_COPIES = 4
+# In HVX packets: a vector of logits, and what each row or transposed block adds.
+VECTOR_COST, ROW_COST, BLOCK_COST = 30, 110, 200
 # Each logit of a row has both halves of its exponential, and its probability.
 ROW_COPIES = 5
 MOST_ROWS = 16
@@ -28,18 +27,25 @@ MOST_ROWS = 16
 
 def softmax(source: Tensor, output: hl.Func, logits: Logits, machine: Machine) -> None:
     """Define and schedule `output`, indexed (class, row), as the softmax of each row of `source`."""
-    turning, width = Transposition(logits.classes, machine), machine.vector_bytes
-    by_row = logits.rows * (ceil_div(logits.classes, width) * VECTOR_COST + ROW_COST)
-    by_block = ceil_div(logits.rows, turning.rows) * (turning.size // width * TRANSPOSED_COST + BLOCK_COST)
-    work = min(by_row, by_block) * width
-    if by_block < by_row and BLOCK_COPIES * turning.size <= SCRATCH_BYTES:
-        _rows_in_lanes(source, output, logits, turning, work)
-    else:
-        _classes_in_lanes(source, output, logits, machine, work)
+    classes, width = logits.classes, machine.vector_bytes
+    rows = width * max(1 + classes % 2, ceil_div(FEWEST_VECTORS, classes))
+    there, back = Transposition(rows, classes, width), Transposition(classes, rows, width)
+    if _held(there, back) <= SCRATCH_BYTES:
+        block_cost = there.cost + back.cost + there.size // width * VECTOR_COST + BLOCK_COST
+        if (packets := ceil_div(logits.rows, rows) * block_cost) < cost_by_row(logits, machine):
+            _through_transposes(source, output, logits, (there, back), machine, int(packets) * width)
+            return
+    classes_in_lanes(source, output, logits, IN_256THS, machine)
 
 
-def _classes_in_lanes(source: Tensor, output: hl.Func, logits: Logits, machine: Machine, work: int) -> None:
-    """The tensor is one block. Each stage takes a few rows at a time, so that HVX has long loops."""
+def cost_by_row(logits: Logits, machine: Machine) -> int:
+    """Estimate the packets of `classes_in_lanes`."""
+    return logits.rows * (ceil_div(logits.classes, machine.vector_bytes) * VECTOR_COST + ROW_COST)
+
+
+def classes_in_lanes(source: Tensor, output: hl.Func, logits: Logits, encoding: Encoding, machine: Machine) -> None:
+    """Define and schedule `output`, indexed (class, row). Each stage takes a few rows at a time, for long loops."""
+    work = cost_by_row(logits, machine) * machine.vector_bytes
     classes, stored = logits.classes, machine.lanes_within(logits.classes)
     lanes = machine.vector_bytes if machine.hvx else stored
 
@@ -48,11 +54,11 @@ def _classes_in_lanes(source: Tensor, output: hl.Func, logits: Logits, machine: 
             return source[hl.unsafe_promise_clamped(at, 0, classes - 1), row]
         return source[hl.min(hl.likely(at), classes - 1), row]
 
-    zero = unseen_zero()
-    parts, group = Probabilities(logit, logits, lanes), hl.Var("group")
+    zero = hl.cast(hl.UInt(encoding.output_bits), unseen_zero())
+    parts, group = Probabilities(logit, logits, encoding, lanes), hl.Var("group")
     output[index, row] = parts.result[index, row, 0] ^ zero
 
-    held = ROW_COPIES * round_up(classes, lanes)
+    held = (ROW_COPIES + encoding.output_bits // 8 - 1) * round_up(classes, lanes)
     output.vectorize(index, stored, hl.TailStrategy.ShiftInwards)
     if held > SCRATCH_BYTES:
         _share_each_row(source, output, parts, classes, machine, work // logits.rows)
@@ -112,50 +118,97 @@ def _share_each_row(
     machine.place(output.unroll(index, 2, hl.TailStrategy.ShiftInwards))
 
 
-def _rows_in_lanes(source: Tensor, output: hl.Func, logits: Logits, turning: Transposition, work: int) -> None:
-    machine, classes, rows = turning.machine, logits.classes, min(turning.rows, logits.rows)
-    width, blocks, size = machine.vector_bytes, ceil_div(logits.rows, rows), rows * classes
-    incoming, outgoing, zero = two_sided("incoming"), two_sided("outgoing"), unseen_zero()
+def rows_in_lanes(
+    source: Tensor, output: hl.Func, logits: Logits, encoding: Encoding, machine: Machine, matrices: int
+) -> None:
+    """Define and schedule `output`, indexed (row, class, matrix). On HVX, the rows must fill a vector."""
+    lanes = machine.lanes_within(logits.rows)
+    vectors = ceil_div(logits.rows, lanes)
+
+    def place(which: hl.Expr, own_row: hl.Expr, own_class: hl.Expr) -> list[hl.Expr]:
+        return [start_of(which % vectors, lanes, logits.rows) + own_row, own_class, which / vectors]
+
+    parts = Probabilities(lambda at: source[place(block, row, at)], logits, encoding, 1)
+    sharing = Sharing(vectors * matrices, vectors * matrices * (logits.classes * VECTOR_COST + ROW_COST), machine)
+    r = hl.RDom([(0, lanes), (0, logits.classes), *sharing.extents], "out")
+    output[row, index, block] = hl.undef(hl.UInt(encoding.output_bits))
+    output[place(sharing.turn(r), r.x, r.y)] = parts.result[r.y, r.x, sharing.turn(r)]
+    sharing.schedule(output.update().allow_race_conditions().vectorize(r.x), r)
+    terms = _terms_bytes(logits, encoding, lanes)
+    sharing.keep(_across_lanes(parts, output, r.z, keep_terms=terms <= SCRATCH_BYTES), output, r, terms)
+
+
+def _terms_bytes(logits: Logits, encoding: Encoding, lanes: int) -> int:
+    return lanes * logits.classes * (4 if logits.sums_low_bits(encoding) else 2)
+
+
+def _across_lanes(parts: Probabilities, consumer: hl.Func, loop: hl.RVar, *, keep_terms: bool) -> list[hl.Func]:
+    """Compute a vector of rows in each turn of `loop`. Exponentials that are not kept are computed twice."""
+    for each in (func for stages in parts.reductions for func in stages[:2]):
+        each.compute_at(consumer, loop).vectorize(row).update().vectorize(row)
+    for each in parts.lane_sums, parts.sums:
+        each.unroll(half).update().unroll(half)
+    parts.reciprocal.compute_at(consumer, loop).vectorize(row)
+    if not keep_terms:
+        return []
+    parts.terms.reorder_storage(row, index).reorder(row, half, index).vectorize(row).unroll(half)
+    return [parts.terms.compute_at(consumer, loop)]
+
+
+def _held(there: Transposition, back: Transposition) -> int:
+    """The scratch for a block on its way through both, which is also stored before each."""
+    return (len(there.passes) + len(back.passes) + 2) * there.size
+
+
+def _through_transposes(
+    source: Tensor,
+    output: hl.Func,
+    logits: Logits,
+    ways: tuple[Transposition, Transposition],
+    machine: Machine,
+    work: int,
+) -> None:
+    (there, back), classes, width, zero = ways, logits.classes, machine.vector_bytes, unseen_zero()
+    rows = min(there.rows, logits.rows)
+    blocks, size, moved = ceil_div(logits.rows, rows), rows * classes, machine.lanes_within(rows * classes)
+    vectors = [(0, moved), (0, ceil_div(size, moved))]
 
     def flat(r: hl.RDom, which: hl.Var | hl.RVar) -> tuple[hl.Expr, list[hl.Expr]]:
         """A position in a block, and its class and row. The last vector and the last block move back to fit."""
-        at = hl.min(r.y * moved, size - moved) + r.x
+        at = start_of(r.y, moved, size) + r.x
         whole = hl.likely(at)  # see `Shape.locate`
-        return at, [whole % classes, hl.min(which * rows, logits.rows - rows) + whole / classes]
+        return at, [whole % classes, start_of(which, rows, logits.rows) + whole / classes]
 
-    moved = machine.lanes_within(size)
-    vectors = [(0, moved), (0, ceil_div(size, moved))]
+    def filled(name: str, r: hl.RDom, at: hl.Expr, value: hl.Expr) -> hl.Func:
+        func = hl.Func(name)
+        func[position, block] = hl.undef(hl.UInt(8))
+        func[at, block] = value
+        func.bound(position, 0, there.size).update().allow_race_conditions().vectorize(r.x)
+        return func
+
     r = hl.RDom(vectors, "reading")
     at, logit = flat(r, block)
-    store(incoming, at, 0, source[*logit] ^ zero).vectorize(r.x)
-    turning.to_columns(incoming)
+    incoming = filled("incoming", r, at, source[*logit] ^ zero)
+    turned = there.define("turned", lambda at: incoming[at, block], [block])
 
-    parts = Probabilities(lambda at: turning.result(incoming, at * turning.rows + row), logits, 1)
-    r = hl.RDom([(0, width), (0, classes), (0, turning.rows // width)], "columns")
+    parts = Probabilities(lambda at: turned[-1][at * there.rows + row, block], logits, IN_256THS, 1)
+    r = hl.RDom([(0, width), (0, classes), (0, there.rows // width)], "columns")
     own_row, per_vector = r.z * width + r.x, r.z
-    store(outgoing, r.y * turning.rows + own_row, 0, parts.result[r.y, own_row, block]).vectorize(r.x)
-    turning.to_rows(outgoing)
+    outgoing = filled("outgoing", r, r.y * there.rows + own_row, parts.result[r.y, own_row, block])
+    returned = back.define("returned", lambda at: outgoing[at, block], [block])
 
     r = hl.RDom([*vectors, (0, blocks)], "writing")
     at, logit = flat(r, r.z)
     output[index, row] = hl.undef(hl.UInt(8))
-    output[*logit] = turning.result(outgoing, at, r.z) ^ zero
-    stage = output.update().allow_race_conditions().vectorize(r.x)
-    outermost = share(stage, r.z, blocks, size, [source], machine, work)
+    output[*logit] = returned[-1][at, r.z] ^ zero
+    outermost = share(
+        output.update().allow_race_conditions().vectorize(r.x), r.z, blocks, size, [source], machine, work
+    )
 
-    for each in (func for stages in parts.reductions for func in stages[:2]):
-        each.compute_at(outgoing, per_vector).vectorize(row).update().vectorize(row)
-    for each in parts.lane_sums, parts.sums:
-        each.unroll(half).update().unroll(half)
-    parts.reciprocal.compute_at(outgoing, per_vector).vectorize(row)
-    scratch = [each.compute_at(output, r.z) for each in (incoming, outgoing)]
-    held, terms = BLOCK_COPIES * turning.size, width * classes * (4 if logits.sums_low_bits else 2)
-    # Where the exponentials do not fit, they are computed twice.
-    if held + terms <= SCRATCH_BYTES:
-        parts.terms.reorder_storage(row, index).reorder(row, half, index).vectorize(row).unroll(half)
-        scratch.append(parts.terms.compute_at(outgoing, per_vector))
-    for each in scratch:
-        each.hoist_storage(output, outermost).store_in(scratch_memory(held + terms, machine))
+    held = _held(there, back) + _terms_bytes(logits, IN_256THS, width)
+    scratch = [each.compute_at(output, r.z) for each in (incoming, *turned, outgoing, *returned)]
+    for each in scratch + _across_lanes(parts, outgoing, per_vector, keep_terms=held <= SCRATCH_BYTES):
+        each.hoist_storage(output, outermost).store_in(scratch_memory(held, machine))
 
 
 @hl.generator(name="softmax")

@@ -81,9 +81,9 @@ class Lowering:
     def reordered(self, name: str, buffer: Buffer, shape: Shape, have: Sequence[int], wanted: Sequence[int]) -> Buffer:
         """Copy a buffer that holds the axes of `shape` in one order into a new one, with the wanted order."""
         dtype, (have, wanted) = buffer.dtype, ([axis for axis in order if shape[axis] > 1] for order in (have, wanted))
-        steps = reorder(shape, have, wanted, dtype.itemsize, hvx=self.uses_hvx(dtype)) if have != wanted else []
-        for step in steps:
-            moved = dtype if step.itemsize == dtype.itemsize else f"uint{8 * step.itemsize}"
+        hvx = bool(self.target.hvx) and self.graph.quantized
+        for step in reorder(shape, have, wanted, dtype.itemsize, hvx=hvx) if have != wanted else []:
+            moved = np.dtype(f"uint{8 * step.itemsize}") if hvx else dtype
             source, buffer = buffer.view(moved, *step.source), self.plan.allocate(step.result, moved)
             self.call(name, step.kernel, source, buffer)
         return buffer.view(dtype, *(shape[axis] for axis in wanted))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from hexrig_kernels.machine import HVX_BYTES, WORD
@@ -55,19 +56,23 @@ def _turning_plans(extents: Sequence[int], wanted: Sequence[int], itemsize: int)
     """For each axis: make it the innermost, reorder the others as whole rows, and put it in its new place."""
     have = sorted(wanted)
 
-    def turn(order: Sequence[int], axis: int, *, back: bool) -> Iterator[Step]:
-        place = order.index(axis)
-        matrices, inner = (math.prod(extents[each] for each in part) for part in (order[:place], order[place + 1 :]))
-        rows, columns = (inner, extents[axis]) if back else (extents[axis], inner)
-        if inner > 1:
+    def turns(order: Sequence[int], axis: int, *, back: bool) -> Iterator[tuple[list[int], list[Step]]]:
+        """The orders that end with the axis and are one transposition away. The axes before it may go with it."""
+        end = order.index(axis) + 1
+        for start in {end - 1, 0}:
+            outer, own, inner = order[:start], order[start:end], order[end:]
+            matrices, rows, columns = (math.prod(extents[each] for each in part) for part in (outer, own, inner))
+            rows, columns = (columns, rows) if back else (rows, columns)
             turning = Turning(rows, columns, HVX_BYTES // itemsize)
-            cost = matrices * turning.cost if turning.is_possible else math.inf
-            yield Step(Turn(), (matrices, rows, columns), (matrices, columns, rows), itemsize, cost)
+            if not inner:
+                yield list(order), []
+            elif turning.is_possible:
+                shapes = (matrices, rows, columns), (matrices, columns, rows)
+                yield [*outer, *inner, *own], [Step(Turn(), *shapes, itemsize, matrices * turning.cost)]
 
     for axis in have:
-        before, after = ([*(each for each in order if each != axis), axis] for order in (have, wanted))
-        middle = [_permute(extents, before, after, itemsize)] * (before != after)
-        yield [*turn(have, axis, back=False), *middle, *turn(wanted, axis, back=True)]
+        for (before, first), (after, last) in product(turns(have, axis, back=False), turns(wanted, axis, back=True)):
+            yield [*first, *[_permute(extents, before, after, itemsize)] * (before != after), *last]
 
 
 def _permute(extents: Sequence[int], have: Sequence[int], wanted: Sequence[int], itemsize: int) -> Step:

@@ -90,6 +90,10 @@ class Operator:
         """Return one layer that does the work of both, if there is one. Nothing but `layer` reads `source`."""
         return None
 
+    def scaled(self, factor: float) -> "Operator | None":
+        """Return the operator whose results are this one's times a positive number, if that costs nothing."""
+        return None
+
     def takes_residual(self, layer: Layer) -> bool:
         """Whether the layer can take one more input, which it adds to its result before the clamp."""
         return False

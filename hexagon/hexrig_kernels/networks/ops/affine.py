@@ -44,6 +44,9 @@ class Affine(Arithmetic):
         if isinstance(source.op, Affine):
             bias = source.bias * layer.weights + layer.bias
             return replace(source, weights=source.weights * layer.weights, bias=bias)
+        is_factor = layer.weights.size == 1 and layer.weights.item() > 0 and not layer.bias.any()
+        if is_factor and (scaled := source.op.scaled(layer.weights.item())):
+            return replace(source, op=scaled)
         axis = source.op.channel_axis
         if axis is None or len(source.inputs) > 1 or layer.weights.size != layer.weights.shape[axis]:
             return None

@@ -11,13 +11,13 @@ from hexrig_kernels.hvx.funcs import start_of
 from hexrig_kernels.hvx.opaque import unseen_zero
 from hexrig_kernels.hvx.sharing import Sharing
 from hexrig_kernels.hvx.transposition import FEWEST_VECTORS, Transposition
-from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div
+from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div, largest_factor
 from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand
 from hexrig_kernels.shape import position
 
 # In HVX packets: to move a vector into a block or out of it, and to start a block.
 _MOVE_COST, _BLOCK_COST = 1.5, 30
-_MOST_VECTORS = 128
+_MOST_VECTORS = 256
 _UNROLLED_VECTORS = 4
 
 
@@ -99,4 +99,4 @@ class Turn(Kernel, frozen=True):
 def _unroll(stage: hl.Stage, r: hl.RDom, vectors: int, runs: int) -> None:
     """A loop that copies one vector cannot overlap its store with the next load."""
     for loop, extent, most in (r.y, vectors, 2 * _UNROLLED_VECTORS), (r.z, runs, _UNROLLED_VECTORS // vectors):
-        stage.unroll(loop, max(factor for factor in range(1, max(most, 1) + 1) if extent % factor == 0))
+        stage.unroll(loop, largest_factor(extent, most))
