@@ -23,7 +23,7 @@ _MOST_STEPS = 4
 # In HVX packets: to start a pass, and a turn of its loop.
 _PASS_COST, _TURN_COST = 12, 2
 
-Read = Callable[[hl.Expr], hl.Expr]  # position in the block -> value
+Read = Callable[[hl.Expr, hl.Expr], hl.Expr]  # (where a vector starts in the block, its lane) -> value
 
 lane, part, turn = hl.vars("lane part turn")
 
@@ -76,17 +76,17 @@ class Transposition:
         """Define a Func for each pass, indexed by a position and `where`. The last holds the transpose of `read`."""
         funcs = [hl.Func(name) for _ in self.passes]
         for func, steps in zip(funcs, self.passes, strict=True):
-            func[position, *where] = hl.undef(type_of(read(hl.Expr(0))))
+            func[position, *where] = hl.undef(type_of(read(hl.Expr(0), hl.Expr(0))))
             (self._deal if steps < 0 else self._interleave)(func, read, steps, where)
             func.bound(position, 0, self.size).update().allow_race_conditions().never_partition_all()
-            read = _reader(func, where)
+            read = reading(func, where)
         return funcs
 
     def _interleave(self, func: hl.Func, read: Read, steps: int, where: Sequence[hl.Var]) -> None:
         lanes, parts, length = self.lanes, 1 << steps, self.size >> steps
         # Halide merges the strided stores only if they take their values from registers.
         loaded = hl.Func(f"{func.name()}_loaded")
-        loaded[lane, part, turn, *where] = read(start_of(turn, lanes, length) + lane + part * length)
+        loaded[lane, part, turn, *where] = read(start_of(turn, lanes, length) + part * length, lane)
         r = hl.RDom([(0, parts), (0, lanes), (0, ceil_div(length, lanes))], "interleaving")
         func[(start_of(r.z, lanes, length) + r.y) * parts + r.x, *where] = loaded[r.y, r.x, r.z, *where]
         func.update().allow_race_conditions().unroll(r.x).vectorize(r.y)
@@ -95,8 +95,11 @@ class Transposition:
     def _deal(self, func: hl.Func, read: Read, steps: int, where: Sequence[hl.Var]) -> None:
         width, parts, length = self._width(steps), 1 << -steps, self.size >> -steps
         together, held = width * parts, [hl.Func(f"{func.name()}_held") for _ in range(1 - steps)]
-        held[0][position, turn, *where] = read(start_of(turn, width, length) * parts + position)
-        held[0].vectorize(position)
+        v = hl.RDom([(0, self.lanes), (0, together // self.lanes)], "loading")
+        held[0][position, turn, *where] = hl.undef(func.type())
+        first = start_of(turn, width, length) * parts
+        held[0][v.y * self.lanes + v.x, turn, *where] = read(first + v.y * self.lanes, v.x)
+        held[0].update().allow_race_conditions().vectorize(v.x).unroll(v.y)
         for before, dealt in pairwise(held):
             half = hl.RDom([(0, together // 2), (0, 2)], "half")
             dealt[position, turn, *where] = hl.undef(before.type())
@@ -112,5 +115,6 @@ class Transposition:
             each.bound(position, 0, together).compute_at(func, r.z).store_in(hl.MemoryType.Register)
 
 
-def _reader(func: hl.Func, where: Sequence[hl.Var]) -> Read:
-    return lambda at: func[at, *where]
+def reading(func: hl.Func, where: Sequence[hl.Var]) -> Read:
+    """Read a block that a Func holds."""
+    return lambda start, lane: func[start + lane, *where]

@@ -1,1 +1,1 @@
-"""Softmax of quantised logits. The workload gives bytes in 256ths, and a network asks for the encoding that it needs."""
+"""Softmax of quantised logits. The workload gives bytes in 256ths, and a network chooses its own encoding."""

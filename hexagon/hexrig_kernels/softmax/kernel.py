@@ -12,7 +12,7 @@ from hexrig_kernels.hvx.tasks import (
     task_size,
     threads_for,
 )
-from hexrig_kernels.hvx.transposition import FEWEST_VECTORS, Transposition
+from hexrig_kernels.hvx.transposition import FEWEST_VECTORS, Transposition, reading
 from hexrig_kernels.machine import SCRATCH_BYTES, Machine, ceil_div, require_dense, round_up
 from hexrig_kernels.shape import Tensor, position
 from hexrig_kernels.softmax.algorithm import Probabilities, block, half, index, lane, row
@@ -189,13 +189,13 @@ def _through_transposes(
     r = hl.RDom(vectors, "reading")
     at, logit = flat(r, block)
     incoming = filled("incoming", r, at, source[*logit] ^ zero)
-    turned = there.define("turned", lambda at: incoming[at, block], [block])
+    turned = there.define("turned", reading(incoming, [block]), [block])
 
     parts = Probabilities(lambda at: turned[-1][at * there.rows + row, block], logits, IN_256THS, 1)
     r = hl.RDom([(0, width), (0, classes), (0, there.rows // width)], "columns")
     own_row, per_vector = r.z * width + r.x, r.z
     outgoing = filled("outgoing", r, r.y * there.rows + own_row, parts.result[r.y, own_row, block])
-    returned = back.define("returned", lambda at: outgoing[at, block], [block])
+    returned = back.define("returned", reading(outgoing, [block]), [block])
 
     r = hl.RDom([*vectors, (0, blocks)], "writing")
     at, logit = flat(r, r.z)

@@ -13,9 +13,8 @@ from hexrig_kernels.hvx.sharing import Sharing
 from hexrig_kernels.hvx.transposition import FEWEST_VECTORS, Transposition
 from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div, largest_factor
 from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand
-from hexrig_kernels.shape import position
 
-# In HVX packets: to move a vector into a block or out of it, and to start a block.
+# In HVX packets: to move a vector out of a block or to load one that is not aligned, and to start a block.
 _MOVE_COST, _BLOCK_COST = 1.5, 30
 _MOST_VECTORS = 256
 _UNROLLED_VECTORS = 4
@@ -53,7 +52,8 @@ class Turning:
 
     def _cost(self, block: Transposition) -> float:
         blocks = ceil_div(self.rows, block.rows) * ceil_div(self.columns, block.columns)
-        return blocks * (block.cost + 2 * _MOVE_COST * block.size / self.lanes + _BLOCK_COST)
+        unaligned = block.columns != self.columns and self.columns % self.lanes > 0
+        return blocks * (block.cost + _MOVE_COST * (1 + unaligned) * block.size / self.lanes + _BLOCK_COST)
 
 
 class Turn(Kernel, frozen=True):
@@ -73,15 +73,13 @@ class Turn(Kernel, frozen=True):
             return column, row, index / (across * down) * rows * columns
 
         column, row, start = corner(hl.Expr(which))
-        if shape.columns == columns:
-            scratch = shape.define("turned", lambda at: source[start + row * columns + at], [which])
-        else:
-            gathered, r = hl.Func("gathered"), hl.RDom([(0, lanes), (0, ceil_div(width, lanes)), (0, shape.rows)])
-            gathered[position, which] = hl.undef(kind)
-            value = source[start + (row + r.z) * columns + column + r.y * lanes + r.x]
-            gathered[r.z * shape.columns + r.y * lanes + r.x, which] = value ^ zero
-            _unroll(gathered.update().allow_race_conditions().vectorize(r.x), r, ceil_div(width, lanes), shape.rows)
-            scratch = [gathered, *shape.define("turned", lambda at: gathered[at, which], [which])]
+
+        def read(first: hl.Expr, lane: hl.Expr) -> hl.Expr:
+            if shape.columns != columns:
+                first = first / shape.columns * columns + hl.min(first % shape.columns, width - 1)
+            return source[start + row * columns + column + first + lane]
+
+        scratch = shape.define("turned", read, [which])
 
         # Whole columns are adjacent in the output.
         length, runs = (width * rows, 1) if shape.rows == rows else (shape.rows, width)
