@@ -82,7 +82,10 @@ def witnesses(sources: Sources, target: Target, host: Target, names: Collection[
             "compiler can show.",
         ),
     ]
-    return [(_with_helper(sources.changed(partial(Generator.with_plan, plan=plan)), host), note) for plan, note in ways]
+    return [
+        (_with_helper(sources.changed(partial(Generator.with_plan, plan=plan)), host, batched="plain" in plan), note)
+        for plan, note in ways
+    ]
 
 
 def _inventory(generator: Generator, target: Target) -> tuple[set[str], set[str]]:
@@ -105,6 +108,6 @@ def _instructions(verb: str, names: Iterable[str]) -> list[str]:
     return [f"{verb} {name}" for name in sorted(names)]
 
 
-def _with_helper(sources: Sources, target: Target) -> Sources:
-    files = ["trace/trace.c", *(["offload/trace.c"] if target.kind == "offload" else [])]
+def _with_helper(sources: Sources, target: Target, *, batched: bool = False) -> Sources:
+    files = ["trace/trace.c", *["offload/trace.c"] * (target.kind == "offload"), *["trace/batches.c"] * batched]
     return replace(sources, c_files=[*sources.c_files, *(tools.C_FOLDER / file for file in files)])

@@ -47,7 +47,7 @@ class NeededOnly(TraceFile):
             yield chunk
 
     def _clip(self, chunk: Chunk, packets: Array, track: Track, lanes: int, regions: Array) -> None:
-        """A lane outside becomes a copy of one inside, and a packet with none inside becomes no store at all."""
+        """A lane outside becomes a copy of the last inside, and a packet with none inside becomes no store at all."""
         starts = chunk.offsets[packets] + self.layout.header_words
         coordinates = sliding_window_view(chunk.words.view(np.int32), track.dimensions * lanes, writeable=True)
         within = coordinates[starts].reshape(-1, track.dimensions, lanes) - regions[:, 0::2, None]
@@ -56,7 +56,7 @@ class NeededOnly(TraceFile):
         chunk.kinds[packets[~some]] = next(n for n, kind in enumerate(self.kinds) if kind.event == Event.PRODUCE)
 
         starts, inside = starts[some & ~every], inside[some & ~every]
-        source = np.where(inside, np.arange(lanes), inside.argmax(axis=1)[:, None])
+        source = np.where(inside, np.arange(lanes), lanes - 1 - inside[:, ::-1].argmax(axis=1)[:, None])
         by_lane = coordinates[starts].reshape(-1, track.dimensions, lanes)
         coordinates[starts] = np.take_along_axis(by_lane, source[:, None, :], 2).reshape(-1, coordinates.shape[1])
         values = sliding_window_view(chunk.words.view(np.uint8), lanes * track.value_bytes, writeable=True)
