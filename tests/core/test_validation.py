@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from hexrig.checking.validation import compare, tolerance_for, weakness
+from hexrig.checking.rounding import tolerance_for
+from hexrig.checking.validation import compare, weakness
 from hexrig.model.layouts import Layout, region_of
 from hexrig.model.workload import Tolerance
 
@@ -42,7 +43,7 @@ def test_the_first_mismatch_is_found_beyond_the_first_chunk():
 )
 def test_default_tolerances(actual, expected, right):
     actual, expected = np.array([actual]), np.array([expected])
-    mismatch = compare("out", actual, expected, tolerance_for(None, actual.dtype, expected), region_of([1]))
+    mismatch = compare("out", actual, expected, tolerance_for(None, actual, expected, None, "out"), region_of([1]))
     assert (mismatch is None) == right
 
 

@@ -61,12 +61,9 @@ def test_an_inlined_func_is_stored_so_that_it_can_be_traced(tmp_path):
 
 @pytest.mark.parametrize("target", ["host", "hexagon"])
 def test_awkward_vectors(tmp_path, target):
-    run = hexrig.capture_trace(str(WORKLOADS / "vectors.py"), {"result": "256x3"}, tmp_path / "t", target=target)
+    hexrig.capture_trace(str(WORKLOADS / "vectors.py"), {"result": "256x3"}, tmp_path / "t", target=target)
     trace, (y, x) = hexrig.read_trace(tmp_path / "t"), np.indices((3, 256))
     expected = {"thirds": x - 5 * y, "large": (x + y + 3) % 256, "pair[0]": x, "pair[1]": -y, "flags": (x + y) % 4 == 0}
-    if target == "hexagon":
-        assert "Not traced, since Halide cannot compile that: flags." in run.result.notes
-        del expected["flags"]
     for name, values in expected.items():
         np.testing.assert_array_equal(trace.funcs[name].values.squeeze(), values)
     assert not trace.warnings
@@ -130,6 +127,29 @@ def test_inline_reductions_and_wrappers_are_compared_whole():
 def test_of_stacked_calls_the_one_that_went_wrong_is_compared():
     diagnosis = hexrig.find_fault(f"{SPECIAL}:stacked")
     assert (diagnosis.item, diagnosis.first.name, diagnosis.first.mismatch.first) == (1, "middle", [2])
+    # It is off by 1, with no float to blame.
+    assert (diagnosis.suspects, diagnosis.first.is_slight, diagnosis.may_be_rounding) == ([], True, False)
+
+
+def test_no_func_is_blamed_while_an_earlier_one_could_not_be_traced(tmp_path, monkeypatch):
+    monkeypatch.setenv("HEXRIG_NO_MENDS", "1")
+    done = cli.hexrig("trace", f"{SPECIAL}:columns", "source=random:128x2", "--diff", cwd=tmp_path)
+    assert "Not traced, since Halide cannot compile that: sums." in done.stdout
+    assert "It shows in result, but may come from what could not be compared: sums." in done.stdout
+    assert "first Func" not in done.stdout
+
+
+def test_floats_are_judged_as_a_run_judges_them():
+    source = np.random.default_rng(0).uniform(1, 1.001, (4, 64)).astype(np.float32)
+    diagnosis = hexrig.find_fault(f"{SPECIAL}:floating", {"source": source, "fault": 0.005})
+    assert (diagnosis.first.name, diagnosis.first.mismatch.count, diagnosis.may_be_rounding) == ("faint", 64, True)
+    assert [func.name for func in diagnosis.funcs if not func.mismatch] == ["rest"]
+
+
+def test_widened_and_strided_vectors_are_traced_as_they_are():
+    diagnosis = hexrig.find_fault(f"{SPECIAL}:dealt", {"source": "random:129", "result": "128"})
+    assert [(func.compared, func.mismatch) for func in diagnosis.funcs] == [(128, None)] * 3
+    assert not any("unvectorised" in note for note in diagnosis.run.result.notes)
 
 
 def test_data_packed_for_the_target_is_still_compared():

@@ -37,16 +37,11 @@ class Nudges:
     @classmethod
     def of(cls, bound: Bound, expect: Callable[[Bound], Arrays], runner: Runner) -> "Nudges":
         """Set up the nudges for a bound call. `expect` gives the right outputs of any call."""
-        call = bound.call
-
-        def changed(inputs: Arrays) -> Bound:
-            return replace(bound, call=replace(call, values={**call.values, **inputs}), referenced=None)
 
         def run(inputs: Arrays) -> Arrays:
-            return bound.cropped(runner.run(changed(inputs).call, Settings(timeout=runner.timeout)).outputs)
+            return bound.cropped(runner.run(with_inputs(bound, inputs).call, Settings(timeout=runner.timeout)).outputs)
 
-        numbers = {name: array for name, array in call.values.items() if name in call.layouts and array.dtype != bool}
-        return cls(numbers, lambda inputs: expect(changed(inputs)), run)
+        return cls(nudgeable(bound), lambda inputs: expect(with_inputs(bound, inputs)), run)
 
     def pairs(self, compute: Compute, name: str) -> Iterator[tuple[Array, Array]]:
         """Yield one output for randomly nudged inputs, paired with that for the opposite nudge.
@@ -61,6 +56,17 @@ class Nudges:
     def _nudged(self, seed: int, sign: int) -> Arrays:
         random = np.random.default_rng(seed)
         return {name: _nudged(array, random, sign) for name, array in self.inputs.items()}
+
+
+def nudgeable(bound: Bound) -> Arrays:
+    """The inputs of a call that are buffers of numbers."""
+    call = bound.call
+    return {name: array for name, array in call.values.items() if name in call.layouts and array.dtype != bool}
+
+
+def with_inputs(bound: Bound, inputs: Arrays) -> Bound:
+    """The same call with other values for some of its inputs."""
+    return replace(bound, call=replace(bound.call, values={**bound.call.values, **inputs}), referenced=None)
 
 
 def _nudged(array: Array, random: np.random.Generator, sign: int) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 
 from hexrig.checking import nudges
 from hexrig.checking.nudges import Nudges
-from hexrig.checking.validation import CHUNK_CELLS, chunks, relative_rounding
+from hexrig.checking.validation import CHUNK_CELLS, chunks, relative_rounding, valid_tolerance
 from hexrig.model.workload import Array, Tolerance
 
 # Values that fall near zero by chance are rare: at most this share is a suspect, and a tenth for each further digit.
@@ -41,6 +41,15 @@ class _Suspects:
 
     def only(self, kept: Array) -> "_Suspects":
         return _Suspects(self.places[kept], self.errors[kept], self.sizes[kept])
+
+
+def tolerance_for(
+    asked: float | Tolerance | None, actual: Array, expected: Array, nudging: Nudges | None, name: str
+) -> Tolerance:
+    """The tolerance that was asked for. Where none was, integers are exact, and floats get the default."""
+    if asked is not None:
+        return valid_tolerance(asked, expected)
+    return Tolerance() if actual.dtype.kind in "biu" else default_tolerance(actual, expected, nudging, name)
 
 
 def default_tolerance(actual: Array, expected: Array, nudging: Nudges | None = None, name: str = "") -> Tolerance:

@@ -30,26 +30,15 @@ def relative_rounding(dtype: np.dtype[Any]) -> float:
     return _FLOAT_ROUNDING[dtype.itemsize * 8]
 
 
-def tolerance_for(asked: float | Tolerance | None, dtype: np.dtype[Any], expected: Array) -> Tolerance:
-    """The tolerance that was asked for, once it is found valid.
-
-    Where none was, integers are exact, and floats get one bound for all cells. That suits the search for the Func
-    to blame, but it can hide small values, so a verdict uses `rounding.default_tolerance`.
-    """
-    if asked is None:
-        if dtype.kind in "biu":
-            return Tolerance()
-        magnitudes = np.abs(_sample(expected).astype(np.float64))
-        magnitudes = magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)]
-        relative = relative_rounding(dtype)
-        return Tolerance(relative / 10 * float(np.median(magnitudes)) if magnitudes.size else 0.0, relative)
+def valid_tolerance(asked: float | Tolerance, expected: Array) -> Tolerance:
+    """The tolerance that was asked for, once it is found valid."""
     absolute, relative = (asked.absolute, asked.relative) if isinstance(asked, Tolerance) else (asked, 0.0)
     if isinstance(absolute, np.ndarray) and absolute.dtype.kind in "iuf" and (absolute >= 0).all():
         try:
             cells = np.broadcast_to(absolute, expected.shape)
         except ValueError:
             raise UsageError(f"A tolerance of shape {absolute.shape} does not fit one of {expected.shape}.") from None
-        return Tolerance(cells, tolerance_for(Tolerance(0.0, relative), dtype, expected).relative)
+        return Tolerance(cells, valid_tolerance(Tolerance(0.0, relative), expected).relative)
     if not all(isinstance(part, int | float | np.number) and part >= 0 for part in (absolute, relative)):
         raise UsageError(f"A tolerance must be a number that is not negative, unlike {asked!r}.")
     return Tolerance(float(absolute), float(relative))

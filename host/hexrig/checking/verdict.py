@@ -74,10 +74,7 @@ class Check:
         self, name: str, actual: Array, asked: float | Tolerance | None, unwritten: Array | None, verdict: Verdict
     ) -> None:
         record, expected = verdict.validation, self.expected.get(name, actual)
-        if asked is None and actual.dtype.kind not in "biu":
-            tolerance = rounding.default_tolerance(actual, expected, self.nudges, name)
-        else:
-            tolerance = validation.tolerance_for(asked, actual.dtype, expected)
+        tolerance = rounding.tolerance_for(asked, actual, expected, self.nudges, name)
         record.absolute = max(record.absolute, float(np.max(tolerance.absolute)))
         record.relative = max(record.relative, tolerance.relative)
         if mismatch := validation.compare(name, actual, expected, tolerance, self.regions[name], unwritten):

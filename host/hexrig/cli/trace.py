@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from hexrig.traces.faults import Diagnosis
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
+_MOST_SUSPECTS = 8
 
 
 @click.command()
@@ -90,9 +92,14 @@ def _show_diagnosis(diagnosis: "Diagnosis", picture: Path) -> None:
     passed, first = diagnosis.run.result.status == "passed", diagnosis.first
     if first and first.mismatch:
         place = f"{first.name}({', '.join(map(str, first.mismatch.first))})"
-        click.secho(f"\nThe first Func that differs is {first.name}.", bold=not passed)
+        click.secho(f"\n{_blame(first.name, diagnosis.suspects)}", bold=not passed)
         click.echo(f"{place} is {first.mismatch.actual} on the target and {first.mismatch.expected} on the host.")
         click.echo(f"{picture} shows the cells that differ in red.")
+        if diagnosis.may_be_rounding:
+            click.echo(
+                "The difference is slight, and may be the rounding of floats. Add -strict_float to the target to rule "
+                "that out, or allow for it with --tolerance."
+            )
         if passed:
             click.echo(
                 "The output passed all the same. The difference does not reach it, or is within tolerance, or the "
@@ -107,6 +114,14 @@ def _show_diagnosis(diagnosis: "Diagnosis", picture: Path) -> None:
             "\nNo Func differs, yet the output is wrong. The fault is in the algorithm or the reference, which the "
             "host shares; in a Func that was not compared; or in memory, after the values were computed."
         )
+
+
+def _blame(name: str, suspects: Sequence[str]) -> str:
+    if not suspects:
+        return f"The first Func that differs is {name}."
+    more = f" and {len(suspects) - _MOST_SUSPECTS} more" if len(suspects) > _MOST_SUSPECTS else ""
+    listed = ", ".join(suspects[-_MOST_SUSPECTS:]) + more
+    return f"The fault cannot be placed. It shows in {name}, but may come from what could not be compared: {listed}."
 
 
 def _verdict(func: "FuncComparison") -> str:

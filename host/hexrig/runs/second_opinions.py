@@ -14,6 +14,7 @@ from hexrig.loading.cases import Case
 from hexrig.model.workload import Array, Tolerance
 from hexrig.protocol.job_file import Settings
 from hexrig.protocol.signature import Kind
+from hexrig.runs.statements import has_floats
 from hexrig_toolchain.errors import HexrigError, UsageError
 
 if TYPE_CHECKING:
@@ -67,6 +68,8 @@ def allowing_for_rounding(prepared: "Prepared", run: "Run", settings: Settings) 
     if not (wrong and by_one and is_default and run.result.validation.against == "host") or strict:
         return run
     try:
+        if not has_floats(prepared.runner):
+            return run
         if prepared.variant(prepared.case, {}, ("strict_float",)).run(replace(settings, iterations=1)).result.error:
             return run
     except HexrigError:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from hexrig.binding.bind import Bound
+from hexrig.checking.validation import chunks
 from hexrig.checking.verdict import Observation
 from hexrig.devices.runner import Execution, RunError, Runner
 from hexrig.model.workload import Array
@@ -101,6 +102,19 @@ def observe(runner: Runner, bound: Bound, settings: Settings, execution: Executi
         again = runner.run(bound.call, replace(settings, conditions=other, timed=False))
         unwritten = _in_both(bound, marks, _holding(again.outputs, other.output_byte))
     return Trial(execution, Observation(bound.cropped(execution.outputs), unwritten, execution.stray_writes))
+
+
+def with_rarest_poison(settings: Settings, expected: Mapping[str, Array]) -> Settings:
+    """Fill the outputs with a byte that no right cell consists of, if there is one, which spares `observe` its run."""
+    counts = np.zeros(256, np.intp)
+    for array in expected.values():
+        ones = int.from_bytes(b"\1" * array.itemsize)
+        for (cells,) in chunks(bits(array)):
+            repeated = cells[cells % ones == 0] if ones > 1 else cells
+            counts += np.bincount(repeated.astype(np.uint8), minlength=256)
+    if not counts[settings.conditions.output_byte] or counts.all():
+        return settings
+    return replace(settings, conditions=replace(settings.conditions, output_byte=int(counts.argmin())))
 
 
 def _holding(outputs: Mapping[str, Array], byte: int) -> dict[str, Array]:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
@@ -15,9 +16,9 @@ from hexrig.model.measurement import Measurement
 from hexrig.protocol.job_file import Call, Settings
 from hexrig.runs.options import Options, settings_for, using_device
 from hexrig.runs.prepared import Prepared, Run, prepare
-from hexrig.runs.trials import observe
+from hexrig.runs.trials import observe, with_rarest_poison
 from hexrig.traces.instruments import Tracer
-from hexrig_toolchain.errors import BuildError, UsageError
+from hexrig_toolchain.errors import BuildError, HexrigError, UsageError
 from hexrig_toolchain.files import FileKind
 
 MEGABYTE = 1 << 20
@@ -48,8 +49,12 @@ class Session:
     def run(self, path: Path, *, whole: bool = True) -> Run:
         """Run the traced build, leave its trace in `path`, and judge its outputs."""
         runner, bound = self.prepared.runner, self.prepared.bound
-        execution = record(runner, bound.call, self.settings, path, whole=whole)
-        trial = observe(runner, bound, replace(self.settings, trace_bytes=0), execution)
+        settings = self.settings
+        # A check that cannot be made fails again below, once the trace is safe.
+        with suppress(HexrigError):
+            settings = with_rarest_poison(settings, self.prepared.check.expected)
+        execution = record(runner, bound.call, settings, path, whole=whole)
+        trial = observe(runner, bound, replace(settings, trace_bytes=0), execution)
         # The cost would be that of tracing.
         run = self.prepared.conclude(trial, Measurement(power=runner.measure(execution, self.settings).power))
         run.result.limit = None

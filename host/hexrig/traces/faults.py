@@ -2,30 +2,37 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
+import numpy as np
+
 from hexrig.binding.bind import Bound, rebind
 from hexrig.checking.host import host_counterpart
+from hexrig.checking.nudges import Arrays, nudgeable, with_inputs
+from hexrig.checking.verdict import Check
 from hexrig.devices.device import open_device
 from hexrig.devices.runner import Runner
 from hexrig.loading.arguments import Arguments
 from hexrig.loading.catalog import WorkloadSource
 from hexrig.model.results import Result
+from hexrig.model.workload import Tolerance
 from hexrig.protocol.job_file import Settings
 from hexrig.runs.options import Options, using_device
 from hexrig.runs.prepared import Run
-from hexrig.traces.capturing import LOCAL_LIMIT, MEGABYTE, Session, TraceTooLargeError, record, start, writable
-from hexrig.traces.differences import FuncComparison, compare_funcs, stored_funcs
+from hexrig.runs.statements import has_floats
+from hexrig.traces.capturing import LOCAL_LIMIT, MEGABYTE, TraceTooLargeError, record, start, writable
+from hexrig.traces.differences import FuncComparison, Stored, Tolerances, compare_funcs, stored_funcs
 from hexrig.traces.instruments import Tracer, witnesses
+from hexrig.traces.suspects import suspects_before
 from hexrig_toolchain.errors import HexrigError
 from hexrig_toolchain.pipelines import Sources
 from hexrig_toolchain.progress import progress
 
-# The host's trace is of scalars, at 40 bytes or more a value where a vector's takes about 10.
+# The host's trace may be of scalars, at 40 bytes or more a value where a vector's takes about 10.
 _HOST_GROWTH = 4
 _Compare = Callable[[Sources], list[FuncComparison]]
 
@@ -37,10 +44,12 @@ class Diagnosis:
     run: Run  # of the traced target, validated
     funcs: Sequence[FuncComparison]  # producers first
     item: int | None = None  # of a stacked workload, the call that was compared
+    suspects: Sequence[str] = ()  # come before `first` and were not compared, so the fault may be in one of them
+    may_be_rounding: bool = False  # `first` differs slightly, and the pipeline has floats
 
     @property
     def first(self) -> FuncComparison | None:
-        """The first Func that differs."""
+        """The first Func that is seen to differ. The fault is in it only if there are no `suspects`."""
         return next((func for func in self.funcs if func.mismatch), None)
 
 
@@ -57,26 +66,50 @@ def find_fault(
     kept = writable(path) if path else None
     with using_device(options) as device, tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
         session = start(workload, arguments or {}, device, Tracer(funcs), limit, options)
-        target_path, host_path = kept or Path(scratch, "target.trace"), Path(scratch, "host.trace")
-        bound, item = session.prepared.bound, None
+        target_path, other_path = kept or Path(scratch, "target.trace"), Path(scratch, "other.trace")
+        runner, bound, item = session.prepared.runner, session.prepared.bound, None
         run = session.run(target_path, whole=not bound.call.items)
         if bound.call.items:
             # The calls would overwrite each other's cells, so the first that went wrong is made again, alone.
             item = min((mismatch.first[-1] for mismatch in run.result.validation.mismatches), default=0)
             bound = _one_item(bound, item)
-            record(session.prepared.runner, bound.call, session.settings, target_path)
+            record(runner, bound.call, session.settings, target_path)
         with progress("Reading the target's trace"):
             target = stored_funcs(target_path)
-        ran = session.prepared.runner.target
+        ran = runner.target
         names = {stored.func.name for stored in target.values()}
         ways = witnesses(session.prepared.case.sources, ran, host_counterpart(ran), names)
 
         def compare(sources: Sources) -> list[FuncComparison]:
-            _trace_host(session, bound, sources, host_path)
-            with progress("Comparing the traces"):
-                return compare_funcs(target, stored_funcs(host_path), options.get("tolerance"))
+            host = Runner(sources, host_counterpart(ran), open_device())
+            room = max(session.settings.trace_bytes, LOCAL_LIMIT * MEGABYTE) * _HOST_GROWTH
+            settings = Settings(timeout=session.settings.timeout, trace_bytes=room)
 
-        return Diagnosis(run, _compare_with_best(ways, compare, run.result), item)
+            def on_host(inputs: Arrays) -> dict[str, Stored]:
+                return _stored_by(host, rebind(with_inputs(bound, inputs), host), settings, other_path)
+
+            def on_target(inputs: Arrays) -> dict[str, Stored]:
+                return _stored_by(runner, with_inputs(bound, inputs), session.settings, other_path)
+
+            tolerances = Tolerances(partial(_asked, session.prepared.check), nudgeable(bound), on_host, on_target)
+            expected = on_host({})
+            with progress("Comparing the traces"):
+                return compare_funcs(target, expected, tolerances)
+
+        found = Diagnosis(run, _compare_with_best(ways, compare, run.result), item)
+        if not (first := found.first):
+            return found
+        suspects = suspects_before(first, found.funcs, runner)
+        return replace(found, suspects=suspects, may_be_rounding=first.is_slight and has_floats(runner))
+
+
+def _asked(check: Check, name: str) -> float | Tolerance | None:
+    """The user's tolerance is for every Func. The workload's is for its outputs, unless it goes by their cells."""
+    if check.tolerance is not None or name not in check.regions:
+        return check.tolerance
+    own = check.workload.tolerance
+    own = own.get(name) if isinstance(own, Mapping) else own
+    return None if callable(own) or (isinstance(own, Tolerance) and isinstance(own.absolute, np.ndarray)) else own
 
 
 def _compare_with_best(ways: list[tuple[Sources, str]], compare: _Compare, result: Result) -> list[FuncComparison]:
@@ -126,7 +159,8 @@ def _one_item(bound: Bound, item: int) -> Bound:
     return replace(bound, call=replace(bound.call, layouts=layouts, values=values))
 
 
-def _trace_host(session: Session, bound: Bound, sources: Sources, path: Path) -> None:
-    room = max(session.settings.trace_bytes, LOCAL_LIMIT * MEGABYTE) * _HOST_GROWTH
-    runner = Runner(sources, host_counterpart(session.prepared.runner.target), open_device())
-    record(runner, rebind(bound, runner).call, Settings(timeout=session.settings.timeout, trace_bytes=room), path)
+def _stored_by(runner: Runner, bound: Bound, settings: Settings, path: Path) -> dict[str, Stored]:
+    path.unlink(missing_ok=True)  # a file that is replaced would be written through to the disk
+    record(runner, bound.call, settings, path)
+    with progress(f"Reading the trace of {runner.target.name}"):
+        return stored_funcs(path)

@@ -1,10 +1,10 @@
 """Turns a pipeline's sources into those of its traced build."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from hexrig.runs.statements import statement, stored_in
 from hexrig.traces.names import choose
 from hexrig_toolchain import generators, tools
 from hexrig_toolchain.errors import BuildError
@@ -26,7 +26,9 @@ class Tracer:
     def __call__(self, sources: Sources, target: Target) -> tuple[Sources, Target]:
         if not self.patterns and not self.cautious:
             features = ["trace_stores", *(["trace_loads"] if self.loads else [])]
-            return _with_helper(sources, target), target.with_features(*features)
+            return _with_helper(sources.changed(lambda each: each.with_plan(["ramps"])), target), target.with_features(
+                *features
+            )
         distinct = {repr(generator): generator for generator in [sources.main, *sources.parts.values()]}
         listed = gather(partial(_inventory, generator.with_plan(["list"]), target) for generator in distinct.values())
         candidates = {name for names, stored in listed for name in (names if self.patterns else stored)}
@@ -51,7 +53,12 @@ class Tracer:
 
         def tracing(funcs: Collection[str]) -> Generator:
             return generator.with_plan(
-                [*schedule, *_instructions("stores", funcs), *_instructions("loads", funcs if self.loads else ())]
+                [
+                    "ramps",
+                    *schedule,
+                    *_instructions("stores", funcs),
+                    *_instructions("loads", funcs if self.loads else ()),
+                ]
             )
 
         if self.cautious and not _builds(tracing(names), target):
@@ -91,9 +98,7 @@ def witnesses(sources: Sources, target: Target, host: Target, names: Collection[
 def _inventory(generator: Generator, target: Target) -> tuple[set[str], set[str]]:
     """All the Funcs, and those that the schedule stores."""
     folder = generators.generate(generator, target, FUNCTION, ["conceptual_stmt"]).folder
-    statement = (folder / f"{FUNCTION}.conceptual.stmt").read_text()
-    stored = set(re.findall(r"^ *produce (.+) \{$", statement, re.MULTILINE))
-    return set((folder / plans.FUNCS).read_text().splitlines()), stored
+    return set((folder / plans.FUNCS).read_text().splitlines()), set(stored_in(statement(generator, target)))
 
 
 def _builds(generator: Generator, target: Target) -> bool:

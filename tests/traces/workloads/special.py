@@ -95,3 +95,56 @@ class LaidOut:
         sums.compute_root()
         if self.fault and on_dsp:
             sums.update().allow_race_conditions().vectorize(step, 128)
+
+
+@hl.generator(name="floating")
+class Floating:
+    """`rest` is what is left of large terms, and the DSP scales them first. `faint` is small in row 0."""
+
+    fault = hl.GeneratorParam(0.0)
+    source = hl.InputBuffer(hl.Float(32), 2)
+    result = hl.OutputBuffer(hl.Float(32), 2)
+
+    def generate(self):
+        on_dsp, y = self.target().has_feature(hl.TargetFeature.HVX), hl.Var("y")
+        rest, faint, value = hl.Func("rest"), hl.Func("faint"), self.source[x, y]
+        first, second = self.source[x, 0], self.source[x, 1]
+        rest[x, y] = hl.strict_float(first * 1000 - second * 1000 if on_dsp else (first - second) * 1000)
+        faint[x, y] = hl.select(y == 0, value / 2**24 * (1 + self.fault * on_dsp), value)
+        self.result[x, y] = faint[x, y] * (1 + rest[x, y] / 1024)
+        rest.compute_root()
+        faint.compute_root()
+
+
+@hl.generator(name="dealt")
+class Dealt:
+    """Halide keeps the widened lanes of `total` dealt out, and `strided` has a ramp of step 2."""
+
+    source = hl.InputBuffer(hl.UInt(8), 1)
+    result = hl.OutputBuffer(hl.UInt(16), 1)
+
+    def generate(self):
+        total, strided = hl.Func("total"), hl.Func("strided")
+        total[x] = hl.u16(self.source[x]) + self.source[x + 1]
+        strided[x] = hl.u16(0)
+        step = hl.RDom([hl.Range(0, 64)]).x
+        strided[2 * step] = hl.u16(7)
+        self.result[x] = total[x] + strided[x]
+        total.compute_root().vectorize(x, 128)
+        strided.compute_root().update().vectorize(step, 64)
+
+
+@hl.generator(name="columns")
+class Columns:
+    """Halide alone compiles `sums` wrongly for HVX, and cannot compile it with tracing."""
+
+    source = hl.InputBuffer(hl.UInt(8), 2)
+    result = hl.OutputBuffer(hl.UInt(16), 1)
+
+    def generate(self):
+        sums, row = hl.Func("sums"), hl.RDom([(0, self.source.height())]).x
+        sums[x] = hl.u16(0)
+        sums[x] += hl.u16(self.source[x, row])
+        self.result[x] = sums[x]
+        self.result.bound(x, 0, 128)
+        sums.compute_root().vectorize(x, 128).update().vectorize(x, 128)

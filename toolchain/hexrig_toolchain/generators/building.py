@@ -91,6 +91,7 @@ def _run(generator: Generator, target: Target, function: str, emit: Sequence[str
     environment, notes = {}, []
     if mending.is_wanted(generator) and cpp.compiler():
         environment[mending.LIBRARY] = str(mending.library())
+        environment["HEXRIG_TRACE_RAMPS"] = "1" if "ramps" in generator.plan else ""
     elif mending.is_wanted(generator) and target.hvx:
         notes.append(mending.NO_COMPILER)
 

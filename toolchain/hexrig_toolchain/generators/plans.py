@@ -6,6 +6,7 @@
     root NAME      compute that Func at the root, so that it is stored at all; `root *` is every Func
     stores NAME    trace its stores and realizations
     loads NAME     trace its loads
+    ramps          on HVX, trace a vector's coordinates in the short form of c/mends/trace_ramps.h
     as TARGET      tell the generator that this is its target
     cpu            ignore `.hexagon()`
     list           only list the Funcs, as any of the above does

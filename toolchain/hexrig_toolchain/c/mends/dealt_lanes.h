@@ -58,7 +58,7 @@ class Hide : public IRMutator {
     }
 
     Expr visit(const Call *op) override {
-        bool hide = op->type.is_vector() && !starts_with(op->name, HVX) &&
+        bool hide = (op->type.is_vector() || op->is_intrinsic(Call::make_struct)) && !starts_with(op->name, HVX) &&
                     std::any_of(op->args.begin(), op->args.end(), [&](const Expr &argument) {
                         Type type = argument.type();
                         bool is_uniform = type.is_scalar() || argument.as<Broadcast>();

@@ -17,6 +17,7 @@ using namespace Halide::Internal;
 #include "dealt_lanes.h"
 #include "short_vectors.h"
 #include "strided_stores.h"
+#include "trace_ramps.h"
 #include "unvectorising.h"
 
 namespace {
@@ -40,7 +41,7 @@ Stmt start_mended(IRMutator *pass, const Stmt &s) {
 
 Stmt choose_instructions(Stmt s, const Target &target) {
     ScopedValue<bool> inside(for_hvx, true);
-    s = optimize_hexagon_instructions(s, target);
+    s = optimize_hexagon_instructions(with_traced_ramps(s), target);
     return FillGuardedStores().mutate(SplitWordTables().mutate(FillProducts().mutate(s)));
 }
 

@@ -8,6 +8,7 @@ typedef struct {
 } trace_event;
 
 // Writes a load or a store. Each dimension's coordinates lie `stride` after the last's, which is a power of two.
+// With a negative count of them, each dimension has only a start and a step, as mends/trace_ramps.h gives them.
 void trace_write_access(trace_log *log, trace_event *event, const uint8_t *values, const int32_t *coordinates,
                         int stride);
 
