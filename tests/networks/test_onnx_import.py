@@ -12,6 +12,7 @@ from support.onnx_models import agrees, bound, evaluate, model, normal
 
 # ONNX Runtime and PyTorch leave the part of a window that only ceil mode adds out of the average, and so do we.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+INTEGERS = "test_argm|maxpool_2d_uint8"
 UNSUPPORTED = "training(?!_dropout_zero_ratio)|cubic|empty_set|convtranspose_3d|pow_types_float32_uint"
 
 
@@ -24,14 +25,18 @@ def refusal(proto, **inputs):
 def test_onnxs_node_tests_pass_unless_they_are_known_to_be_refused():
     passed = 0
     for case in onnx_cases.cases():
-        plain = all(getattr(array, "dtype", None) == np.float32 and array.size for array in case.expected)
+        plain = (
+            case.operator.startswith("Arg")
+            or case.name == "test_maxpool_2d_uint8"
+            or all(getattr(array, "dtype", None) == np.float32 and array.size for array in case.expected)
+        )
         if not plain or re.search(UNSUPPORTED, case.name):
-            with pytest.raises(hexrig.UsageError, match="cannot run"):
+            with pytest.raises(hexrig.UsageError, match=r"cannot run|lead from"):
                 case.bind()
         elif case.name != DISPUTED:
             case.check(evaluate(case.bind()).values())
             passed += 1
-    assert passed > 300
+    assert passed > 350
 
 
 def test_batch_norm_biases_activations_and_residuals_are_fused():

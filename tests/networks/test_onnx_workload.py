@@ -184,7 +184,7 @@ def test_a_folder_of_images_is_read_in_the_order_of_its_names(tmp_path, shape):
         Image.fromarray(image).save(tmp_path / name, "png")
     path = save(model(f"(float[{shape}] x) => (float[] y) {{ y = Relu (x) }}"), tmp_path)
     expected = pixels if shape.endswith("3") else pixels.transpose(0, 3, 1, 2)
-    np.testing.assert_allclose(onnx_model(path, HOST, x=str(tmp_path)).inputs["x"], expected / 255, 1e-6)
+    np.testing.assert_allclose(onnx_model(path, HOST, x=str(tmp_path)).reference()["y"], expected / 255, 1e-6)
 
 
 def test_the_model_zoos_mnist_network_on_hvx(shared):

@@ -4,7 +4,8 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 import hexrig
-from hexrig_kernels.networks.data import photographs
+from hexrig_kernels.networks.data.inputs import Input, load_input
+from hexrig_kernels.networks.data.preprocessing import Preprocessing
 from hexrig_kernels.networks.frontends.resnet50 import weight_files
 from hexrig_kernels.networks.frontends.resnet50.weight_files import open_weights
 from hexrig_kernels.networks.frontends.resnet50.workload import DEFAULT_WEIGHTS, resnet50, seeded_input
@@ -92,7 +93,7 @@ def test_a_safetensors_file_that_does_not_fit_is_named(tmp_path):
 
 
 def load(path):
-    return photographs.load_images([path], 224, 224, 3, normalize="imagenet")[0]
+    return load_input(Input("x", (224, 224, 3)), path, how=Preprocessing("imagenet"))[0]
 
 
 def test_a_photograph_is_cropped_to_its_middle_however_it_was_saved(tmp_path):

@@ -10,6 +10,7 @@ from hexrig_kernels.networks.feeding import input_names
 from hexrig_kernels.networks.frontends.onnx.files import upgrade
 from hexrig_kernels.networks.frontends.onnx.model import as_model
 from hexrig_kernels.networks.graph import evaluation
+from hexrig_kernels.networks.graph.encoding import Encoding
 
 
 def model(text, opset=18, **weights):
@@ -51,7 +52,8 @@ def onnx_runtime(proto, **inputs):
 
 
 def evaluate(binding):
-    return {name: calls[0] for name, calls in evaluation.evaluate(binding.graph, binding.inputs).items()}
+    found = evaluation.evaluate(binding.graph, binding.inputs)
+    return {name: binding.encodings.get(name, Encoding()).encode(calls[0]) for name, calls in found.items()}
 
 
 def agrees(proto, **inputs):

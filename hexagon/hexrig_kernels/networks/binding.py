@@ -1,13 +1,14 @@
 """A model of any format and the values of its inputs, as a graph and its calls."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hexrig import Array, UsageError
 from hexrig_kernels.networks.codegen.entry import buffer_names
 from hexrig_kernels.networks.data.inputs import Input
+from hexrig_kernels.networks.graph.encoding import Encoding
 from hexrig_kernels.networks.graph.evaluation import Arrays, evaluate
 from hexrig_kernels.networks.graph.graph import Graph, Shape
 from hexrig_kernels.networks.passes.chains import join_chains
@@ -31,6 +32,8 @@ class Model:
     """Raises `UsageError` for what can be refused before the shapes are known."""
     always_stacked: bool = False
     """Whether the buffers lack the batch's axis even if there is only one call."""
+    output_types: Mapping[str, str] = field(default_factory=dict)
+    """The outputs that are integers. One of up to 16 bits stands for its tensor as the graph's quantisation says."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Binding:
 
     graph: Graph
     inputs: dict[str, Array]
+    encodings: Mapping[str, Encoding] = field(default_factory=dict)  # of the buffers that have integers of their own
+    pixels: Mapping[str, str] = field(default_factory=dict)  # the order of the channels, where an input is an image
 
     @property
     def calls(self) -> int:
@@ -62,7 +67,7 @@ def bind(model: Model, values: Arrays, names: Mapping[str, str]) -> Binding:
             calls = 1
     graph = graph or _graph_for(model, values)
     if values and not graph.inputs:
-        raise UsageError(f"No output of {model.name} depends on a float32 input, so there is nothing to run.")
+        raise UsageError(f"No output of {model.name} depends on the values of an input, so there is nothing to run.")
     outputs = buffer_names(graph.outputs, "output", names.values())
     renamed = replace(
         graph,
@@ -70,7 +75,15 @@ def bind(model: Model, values: Arrays, names: Mapping[str, str]) -> Binding:
         outputs={outputs[name]: tensor for name, tensor in graph.outputs.items()},
     )
     inputs = {names[name]: np.broadcast_to(values[name], (calls, *values[name].shape[1:])) for name in graph.inputs}
-    return Binding(renamed, inputs)
+    encodings = {
+        names[each.name]: each.encoding for each in model.inputs if each.encoding and each.name in graph.inputs
+    }
+    for name, dtype in model.output_types.items():
+        whole = Encoding(dtype)
+        encodings[outputs[name]] = (
+            Encoding.of(graph.quantization(graph.outputs[name]), dtype) if whole.is_short else whole
+        )
+    return Binding(renamed, inputs, encodings)
 
 
 def _one_batch(calls: Array) -> Array:

@@ -1,16 +1,17 @@
 """Settles what a run feeds a model, and what calibrates it, from the user's parameters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Literal
 
 from hexrig import UsageError
 from hexrig_kernels.networks.binding import Binding, Model, bind
 from hexrig_kernels.networks.codegen.entry import buffer_names
-from hexrig_kernels.networks.data.inputs import Input, Source, is_noise, load_input
-from hexrig_kernels.networks.data.photographs import Normalization
+from hexrig_kernels.networks.data.inputs import Source, is_images, is_noise, load_input
+from hexrig_kernels.networks.data.preprocessing import Preprocessing
 from hexrig_kernels.networks.graph.evaluation import Arrays, count_calls
+from hexrig_kernels.networks.images import as_bytes
 from hexrig_kernels.networks.passes.layouts import LayoutChoice
 from hexrig_kernels.window import require_at_least
 
@@ -31,10 +32,10 @@ class Options:
     precision: Precision | None = None
     calibration: Path | None = None
     layout: LayoutChoice = "auto"
-    normalize: Normalization = "unit"
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
 
 
-OPTIONS = [field.name for field in fields(Options)]
+OPTIONS = [each.name for kind in (Options, Preprocessing) for each in fields(kind) if each.name != "preprocessing"]
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def feed(model: Model, sources: Mapping[str, Source], options: Options) -> Feed:
     count, names = options.count, input_names(model)
     require_at_least(1, count=1 if count is None else count)
     missing = [wanted for wanted in model.inputs if wanted.name not in sources]
-    if any(not wanted.is_float or not wanted.is_settled for wanted in missing):
+    if any(not wanted.is_activation or not wanted.is_settled for wanted in missing):
         model.require_supported()
     if options.labels is not None and missing:
         raise UsageError(f"labels needs the inputs that it labels. Add images=FILE or {missing[0].name}=FILE.")
@@ -72,7 +73,7 @@ def feed(model: Model, sources: Mapping[str, Source], options: Options) -> Feed:
     sources = {wanted.name: examples.get(wanted.name, "random") for wanted in missing} | dict(sources)
     values = {
         wanted.name: load_input(
-            wanted, sources[wanted.name], 1 if wanted.name in borrowed else count, options.normalize
+            wanted, sources[wanted.name], 1 if wanted.name in borrowed else count, options.preprocessing
         )
         for wanted in model.inputs
     }
@@ -80,15 +81,19 @@ def feed(model: Model, sources: Mapping[str, Source], options: Options) -> Feed:
     drops_batch = binding.calls > 1 or model.always_stacked
     noise = [names[name] for name, source in sources.items() if is_noise(source)]
     used = [name for name in names if names[name] in binding.inputs]
+    inputs = {wanted.name: wanted for wanted in model.inputs}
+    images = {names[name]: inputs[name] for name in used if is_images(sources[name])}
 
     if options.calibration:
         calibration = {}
         for name in used:
-            wanted = Input(name, binding.inputs[names[name]].shape[1:])
+            wanted = replace(inputs[name], declared=binding.inputs[names[name]].shape[1:])
             # Of several inputs, one that has no file in the folder is reported as that file.
             source = examples.get(name, options.calibration / f"{names[name]}.npy")
             source = options.calibration if len(used) == 1 and name not in examples else source
-            calibration[names[name]] = load_input(wanted, source, None, options.normalize)
+            calibration[names[name]] = load_input(wanted, source, None, options.preprocessing)
+            if not is_images(source):
+                images.pop(names[name], None)
         origin, on_noise = (
             f"{count_calls(calibration)} input(s) from {options.calibration}",
             is_noise(options.calibration),
@@ -108,16 +113,23 @@ def feed(model: Model, sources: Mapping[str, Source], options: Options) -> Feed:
         raise UsageError(f"count is {count}, but there are only {samples} inputs.")
     notes = [
         f"'{wanted.name}' was not given, so it is "
-        + ("taken from the calibration inputs." if wanted.name in borrowed else "random, from 0 to 1.")
+        + (
+            "taken from the calibration inputs."
+            if wanted.name in borrowed
+            else "random."
+            if wanted.encoding
+            else "random, from 0 to 1."
+        )
         for wanted in missing
     ]
-    return Feed(binding, calibration, origin, notes, noise, on_noise, drops_batch)
+    binding, examples_used, more = as_bytes(binding, calibration, images, options.preprocessing)
+    return Feed(binding, examples_used, origin, notes + more, noise, on_noise, drops_batch)
 
 
 def _calibration_files(path: Path | None, model: Model, names: Mapping[str, str]) -> dict[str, Path]:
     """One input takes what it takes in a run. For several, `path` is a folder with NAME.npy for each."""
     if path is None:
         return {}
-    files = {wanted.name: path / f"{names[wanted.name]}.npy" for wanted in model.inputs if wanted.is_float}
+    files = {wanted.name: path / f"{names[wanted.name]}.npy" for wanted in model.inputs if wanted.is_activation}
     found = {name: file for name, file in files.items() if file.is_file()}
     return found if found or len(files) > 1 else dict.fromkeys(files, path)

@@ -2,28 +2,33 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 import hexrig
 from hexrig import Array, Review, Target, Tolerance, UsageError
 from hexrig_kernels.networks.binding import Binding, Model
+from hexrig_kernels.networks.checking.classes import judge_outputs
 from hexrig_kernels.networks.checking.rounding import rounding_tolerances
-from hexrig_kernels.networks.checking.verdict import judge, with_examples
 from hexrig_kernels.networks.codegen import program
 from hexrig_kernels.networks.data.inputs import Source, is_images
 from hexrig_kernels.networks.data.labels import load_labels, review_labels
-from hexrig_kernels.networks.data.photographs import Normalization
+from hexrig_kernels.networks.data.preprocessing import ChannelOrder, Fit, Normalization, Passing, Preprocessing
 from hexrig_kernels.networks.feeding import OPTIONS, Feed, Options, Precision, feed, input_names
+from hexrig_kernels.networks.graph.encoding import Encoding
 from hexrig_kernels.networks.graph.evaluation import Arrays, evaluate
 from hexrig_kernels.networks.graph.graph import Graph, Shape
 from hexrig_kernels.networks.graph.table import describe
 from hexrig_kernels.networks.ops.softmax import softmax
 from hexrig_kernels.networks.passes.calibration import calibrate
+from hexrig_kernels.networks.passes.integer_outputs import with_rounded_outputs
 from hexrig_kernels.networks.passes.layouts import LayoutChoice, choose_layouts
 from hexrig_kernels.networks.passes.quantizing import quantize
 from hexrig_kernels.networks.passes.trimming import trim_unread
-from hexrig_kernels.networks.tensor_info import tensor_info
+from hexrig_kernels.networks.tensor_info import encodings_of, tensor_info
 
 _MULTIPLY_ADDS_A_PACKET = 256
 
@@ -42,17 +47,23 @@ def model_format(read: Callable[[Path], Model]) -> Callable[..., hexrig.Workload
         calibration: Path | None = None,
         layout: LayoutChoice = "auto",
         normalize: Normalization = "unit",
+        image_mean: str | None = None,
+        image_std: str | None = None,
+        channel_order: ChannelOrder = "rgb",
+        fit: Fit = "crop",
+        crop_share: float | None = None,
+        letterbox_fill: int = 0,
+        passed_as: Passing = "rgb",
         **inputs: Source,
     ) -> hexrig.Workload:
         """Run a model on IDX files, images or .npy files."""
         model = file if isinstance(file, Model) else read(file)
         sources = _sources(model, images, inputs)
         given = sources.values() or filter(None, [calibration])
-        if normalize != "unit" and not any(map(is_images, given)):
-            raise UsageError(f"normalize={normalize} is for image files, and no input is given as such.")
-        return network_workload(
-            model, target, sources, Options(labels, count, precision, calibration, layout, normalize)
-        )
+        how = Preprocessing(normalize, image_mean, image_std, channel_order, fit, crop_share, letterbox_fill, passed_as)
+        if how.changed and not any(map(is_images, given)):
+            raise UsageError(f"{how.changed[0]} is for image files, and no input is given as such.")
+        return network_workload(model, target, sources, Options(labels, count, precision, calibration, layout, how))
 
     return workload
 
@@ -66,7 +77,7 @@ def _sources(model: Model, images: Path | None, typed: Mapping[str, Source]) -> 
         raise UsageError(f"The model has no input or parameter '{unknown}'. {advice}")
     sources = {known[name]: source for name, source in typed.items()}
     if images is not None:
-        free = [wanted.name for wanted in model.inputs if wanted.is_float and wanted.name not in sources]
+        free = [wanted.name for wanted in model.inputs if wanted.is_activation and wanted.name not in sources]
         if "images" not in free and len(free) != 1:
             listed = ", ".join(names.values())
             raise UsageError(f"images is for a model with one input left to fill. Give these by name: {listed}.")
@@ -91,22 +102,43 @@ def network_workload(
         # The references are spared these two passes, and so they check them.
         scheduled = trim_unread(choose_layouts(built, target, options.layout))
     else:
+        graph = with_rounded_outputs(graph, fed.binding.encodings)
         built, scheduled, notes, on_noise, given = graph, graph, [], False, inputs
+    encodings = encodings_of(built, fed.binding.encodings)
+    notes += [
+        f"'{name}' is passed as {each.dtype}, with scale {each.scale:.9g} and zero point {each.zero}."
+        for name, each in encodings.items()
+        if not each.is_float and name not in fed.binding.pixels
+    ]
     expected = cache(lambda: evaluate(built, given))
     stacked = fed.drops_batch or fed.binding.calls > 1
     buffers = {**graph.inputs, **graph.outputs}
     shapes = {name: _shown(graph.shape(tensor), fed.drops_batch) for name, tensor in buffers.items()}
     with hexrig.progress("Packing the weights"):
-        lowered = program.lower(scheduled, target, shapes)
+        lowered = program.lower(scheduled, target, shapes, encodings)
 
     def shaped(arrays: Arrays) -> dict[str, Array]:
-        return {name: array.reshape(array.shape[:stacked] + shapes[name]) for name, array in arrays.items()}
+        """Turn real values into the cells of the buffers. Photographs arrive transposed, so views will not do."""
+        return {
+            name: np.require(encodings[name].encode(array), requirements="C").reshape(
+                array.shape[:stacked] + shapes[name]
+            )
+            for name, array in arrays.items()
+        }
+
+    def real(cells: Arrays) -> dict[str, Array]:
+        return {name: encodings[name].decode(array) for name, array in cells.items()}
+
+    def tolerances(cells: Arrays) -> dict[str, Tolerance]:
+        found = rounding_tolerances(graph, inputs, expected(), real(cells))
+        return {name: replace(each, absolute=each.absolute / encodings[name].scale) for name, each in found.items()}
 
     def reference() -> dict[str, Array]:
         with hexrig.progress("Computing the reference"):
             return shaped(expected())
 
-    def review(outputs: Arrays) -> Review:
+    def review(cells: Arrays) -> Review:
+        outputs = real(cells)
         reviews = [Review(notes=[*notes, *fed.notes]), show(built, outputs)]
         if labels is not None:
             name, tensor = next(iter(graph.outputs.items()))
@@ -114,22 +146,20 @@ def network_workload(
             reviews.append(review_labels(labels, scores if graph.is_probabilities(tensor) else softmax(scores, 1)))
         if built.quantized:
             with hexrig.progress("Comparing with float32"):
-                verdict = judge(graph, built, inputs, outputs, on_noise=inputs.keys() <= set(fed.noise))
-                examples = {} if fed.calibrates_on_noise else fed.calibration
-                reviews.append(with_examples(verdict, graph, built, outputs, examples))
+                examples, all_noise = (
+                    {} if fed.calibrates_on_noise else fed.calibration,
+                    inputs.keys() <= set(fed.noise),
+                )
+                reviews.append(judge_outputs(graph, built, inputs, outputs, examples, on_noise=all_noise))
         return _joined([*reviews, Review({"arena_bytes": lowered.arena_bytes})])
 
-    # Photographs arrive transposed, and a view would keep its strides.
-    contiguous = {name: array.copy() for name, array in given.items() if not array.flags.c_contiguous}
     return hexrig.Workload(
         lowered.entry.generator,
         params=lowered.entry.params,
-        inputs={**shaped(given | contiguous), "weights": lowered.weights},
+        inputs={**shaped(inputs), "weights": lowered.weights},
         outputs={name: shapes[name][::-1] for name in graph.outputs},
         reference=reference,
-        tolerance=Tolerance()
-        if built.quantized
-        else lambda found: rounding_tolerances(graph, inputs, expected(), found),
+        tolerance=Tolerance() if built.quantized else tolerances,
         stacked=list(graph.inputs) if stacked else (),
         review=review,
         limit=graph.multiply_adds // _MULTIPLY_ADDS_A_PACKET if built.quantized else None,
@@ -137,8 +167,8 @@ def network_workload(
         layers=lowered.layers,
         layer_info=lowered.layer_info,
         c_sources=[lowered.driver],
-        assets=_assets(built, lowered.weights),
-        tensors=tensor_info(built, shapes),
+        assets=_assets(built, lowered.weights, encodings, fed.binding.pixels),
+        tensors=tensor_info(built, shapes, encodings),
         constants=["weights"],
         cannot_export=_why_not_to_export(fed, on_noise),
     )
@@ -176,9 +206,6 @@ def _quantized(fed: Feed) -> tuple[Graph, list[str], bool]:
         notes = [
             "The scales are the model's own." + f" Those it leaves open were calibrated on {fed.origin}." * calibrated
         ]
-    for name, tensor in graph.inputs.items():
-        used = built.quantization(tensor)
-        notes.append(f"'{name}' is passed as uint8, with scale {used.scale:.9g} and zero point {used.zero}.")
     return built, notes, calibrated and fed.calibrates_on_noise
 
 
@@ -202,10 +229,16 @@ def _joined(reviews: list[Review]) -> Review:
     )
 
 
-def _assets(graph: Graph, weights: Array) -> dict[str, bytes | memoryview]:
+def _assets(
+    graph: Graph, weights: Array, encodings: Mapping[str, Encoding], pixels: Mapping[str, str]
+) -> dict[str, bytes | memoryview]:
     """An app passes the weights as they are, and must quantise its inputs as the calibration did."""
     if not graph.quantized:
         return {"weights": weights.data}
-    used = {name: graph.quantization(tensor) for name, tensor in graph.inputs.items()}
-    inputs = {name: {"scale": each.scale, "zero": each.zero} for name, each in used.items()}
+    inputs = {
+        name: {"pixels": pixels[name]}
+        if name in pixels
+        else {"scale": encodings[name].scale, "zero": encodings[name].zero}
+        for name in graph.inputs
+    }
     return {"weights": weights.data, "inputs.json": json.dumps(inputs, indent=2).encode()}

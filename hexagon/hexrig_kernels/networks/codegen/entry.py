@@ -9,24 +9,26 @@ from typing import Any
 import halide as hl
 
 from hexrig_kernels.machine import require_dense
+from hexrig_kernels.networks.codegen.kernels.base import TYPES
 
+_TYPES = {**TYPES, "int64": hl.Int(64)}
 # Halide gives these names to its own values, and makes way for an output but not for an input.
 _TEMPORARY = re.compile(r"t\d+")
 
 
 @hl.generator(name="network")
 class Network:
-    """`signature` has the driver's name, and each buffer's NumPy shape."""
+    """`signature` has the driver's name, and each buffer's NumPy shape and type."""
 
     signature = hl.GeneratorParam("{}")
 
     def configure(self: Any) -> None:
         signature = json.loads(self.signature)
         for name, shape in signature["inputs"].items():
-            self.add_input(name, hl.InputBuffer(hl.UInt(8) if signature["quantized"] else hl.Float(32), len(shape)))
+            self.add_input(name, hl.InputBuffer(_TYPES[signature["types"][name]], len(shape)))
         self.add_input("weights", hl.InputBuffer(hl.UInt(8), 1))
         for name, shape in signature["outputs"].items():
-            self.add_output(name, hl.OutputBuffer(hl.Float(32), len(shape)))
+            self.add_output(name, hl.OutputBuffer(_TYPES[signature["types"][name]], len(shape)))
 
     def generate(self: Any) -> None:
         signature = json.loads(self.signature)
@@ -36,10 +38,11 @@ class Network:
         outputs = [(getattr(self, name), shape[::-1]) for name, shape in signature["outputs"].items()]
         # An extern stage has one output, so the driver is handed the others as arguments, and Halide leaves them alone.
         *others, (last, extents) = outputs
-        for func, shape in others:
-            func[[hl.Var() for _ in shape]] = hl.undef(hl.Float(32))
+        types = [_TYPES[signature["types"][name]] for name in signature["outputs"]]
+        for (func, shape), kind in zip(others, types, strict=False):
+            func[[hl.Var() for _ in shape]] = hl.undef(kind)
         arguments = [*(getattr(self, name) for name in inputs), *(func.output_buffer() for func, _ in others)]
-        last.define_extern(signature["function"], arguments, hl.Float(32), len(extents))
+        last.define_extern(signature["function"], arguments, types[-1], len(extents))
         for func, extents in outputs:
             require_dense(func.output_buffer(), extents)
 

@@ -1,7 +1,7 @@
 """What an operator's lowering works with: where each tensor is stored, and ways to call a kernel on it."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,9 +10,11 @@ import numpy as np
 from hexrig import Array, Target, UsageError
 from hexrig_kernels.blocked import SLAB, slabs
 from hexrig_kernels.machine import HVX_BYTES, ceil_div
+from hexrig_kernels.networks.codegen.boundary import read_input
 from hexrig_kernels.networks.codegen.kernels.base import Kernel
-from hexrig_kernels.networks.codegen.plan import Block, Buffer, Plan
+from hexrig_kernels.networks.codegen.plan import Buffer, Plan
 from hexrig_kernels.networks.codegen.reordering import reorder
+from hexrig_kernels.networks.graph.encoding import Encoding
 from hexrig_kernels.networks.graph.graph import CHANNELS_LAST, Graph, Layer, Shape
 
 # A tensor's axes as they are stored, from the outermost to the innermost.
@@ -31,6 +33,7 @@ class Lowering:
     target: Target
     plan: Plan = field(default_factory=Plan)
     stored: dict[str, dict[Order, Buffer]] = field(default_factory=dict)
+    encodings: Mapping[str, Encoding] = field(default_factory=dict)  # by buffer
 
     def dtype(self, tensor: str) -> np.dtype[Any]:
         """The type in which the tensor is stored."""
@@ -133,10 +136,8 @@ class Lowering:
 
     def run(self) -> None:
         """Lower every layer, in order."""
-        for index, tensor in enumerate(self.graph.inputs.values()):
-            dtype, size = self.dtype(tensor), self.graph.tensors[tensor].size
-            block = Block("input", size * dtype.itemsize, index=index)
-            self.keep(tensor, self.plain(tensor), Buffer(block, (size,), dtype))
+        for index, (name, tensor) in enumerate(self.graph.inputs.items()):
+            self.keep(tensor, self.plain(tensor), read_input(self, tensor, index, self.encodings.get(name)))
         for layer in self.graph.layers:
             lower = layer.op.lower_integer if self.graph.quantized else layer.op.lower_float
             lower(self, layer)

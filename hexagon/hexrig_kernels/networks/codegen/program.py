@@ -17,11 +17,13 @@ import hexrig
 from hexrig import Array, Part, Target
 from hexrig_kernels.hvx.floats import can_scale
 from hexrig_kernels.machine import ALIGNMENT
+from hexrig_kernels.networks.codegen import boundary
 from hexrig_kernels.networks.codegen.entry import Network
 from hexrig_kernels.networks.codegen.kernels import moves
 from hexrig_kernels.networks.codegen.layer_info import describe_layers
 from hexrig_kernels.networks.codegen.lowering import Lowering
 from hexrig_kernels.networks.codegen.plan import Buffer
+from hexrig_kernels.networks.graph.encoding import Encoding
 from hexrig_kernels.networks.graph.graph import Graph, Shape
 from hexrig_kernels.window import require_addressable
 
@@ -42,14 +44,15 @@ class Program:
     layer_info: Mapping[str, hexrig.LayerInfo]
 
 
-def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape]) -> Program:
-    """Lower a graph. `shapes` has the shape that each input and output buffer shows, which has the tensor's size."""
+def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape], encodings: Mapping[str, Encoding]) -> Program:
+    """Lower a graph. `shapes` and `encodings` have what each buffer shows. A shape has its tensor's size."""
     if "user_context" in target.features:
         raise hexrig.UsageError("A network's layers take no user context. Leave user_context out of the target.")
-    lowering = Lowering(graph, target)
+    lowering = Lowering(graph, target, encodings=encodings)
     lowering.run()
-    for index, tensor in enumerate(graph.outputs.values()):
-        _write_to_output(lowering, tensor, index)
+    for index, (name, tensor) in enumerate(graph.outputs.items()):
+        block = _output_cells(lowering, tensor, encodings[name]).block
+        block.space, block.index = "output", index
     plan = lowering.plan
     plan.drop_unread()
     weights, arena_bytes = plan.pack_weights(), plan.place_in_arena()
@@ -67,7 +70,7 @@ def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape]) -> Program:
     driver = _write_driver(function=function, parts=parts, previous=previous, alignment=ALIGNMENT, **counts, **table)
     signature = {
         "function": function,
-        "quantized": graph.quantized,
+        "types": {name: encodings[name].dtype for name in shapes},
         "inputs": {name: shapes[name] for name in graph.inputs},
         "outputs": {name: shapes[name] for name in graph.outputs},
         "weight_bytes": weights.size,
@@ -76,7 +79,13 @@ def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape]) -> Program:
     return Program(entry, parts, layers, driver, weights, arena_bytes, describe_layers(lowering))
 
 
-def _write_to_output(lowering: Lowering, tensor: str, index: int) -> None:
+def _output_cells(lowering: Lowering, tensor: str, encoding: Encoding) -> Buffer:
+    if not encoding.is_float and (cells := boundary.integer_output(lowering, tensor, encoding)):
+        return cells
+    return boundary.rounded_output(lowering, tensor, _output_floats(lowering, tensor), encoding)
+
+
+def _output_floats(lowering: Lowering, tensor: str) -> Buffer:
     size = lowering.graph.tensors[tensor].size
     source = lowering.read(tensor, lowering.plain(tensor)).reshape(size)
     if source.dtype != np.float32 or source.block.space != "arena":
@@ -93,7 +102,7 @@ def _write_to_output(lowering: Lowering, tensor: str, index: int) -> None:
                 table = quantization.dequantize(quantization.integers)
                 lowering.call(f"{tensor}.dequantize", moves.Lookup(), source, table, result)
         source = result
-    source.block.space, source.block.index = "output", index
+    return source
 
 
 def _describe(argument: Buffer | np.generic) -> dict[str, Any]:

@@ -12,10 +12,14 @@ import hexrig
 from hexrig import Array, UsageError
 from hexrig_kernels.networks.data import photographs
 from hexrig_kernels.networks.data.idx import read_idx
-from hexrig_kernels.networks.data.photographs import Normalization
+from hexrig_kernels.networks.data.preprocessing import Preprocessing
+from hexrig_kernels.networks.graph.encoding import Encoding
+from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.window import require_addressable
 
 ARRAY_SUFFIXES = (".npy", ".mat", ".tmp")
+# A quantised input's own range cuts off a few real values. If it cuts off more, they are on some other scale.
+_RARELY = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,10 @@ class Input:
 
     name: str
     declared: Sequence[int | None] | None  # None for what the model leaves open
-    is_float: bool = True
+    is_activation: bool = True  # or else it is a setting, such as a shape
+    encoding: Encoding | None = None  # if the model takes integers
+    # How the int8 network stores them. Of int32 and int64 it holds only this range.
+    stored: Quantization | None = None
 
     @property
     def has_open_batch(self) -> bool:
@@ -68,7 +75,7 @@ def is_images(source: Source) -> bool:
     return isinstance(source, str | Path) and photographs.holds_images(Path(source).expanduser())
 
 
-def load_input(wanted: Input, source: Source, count: int | None = None, normalize: Normalization = "unit") -> Array:
+def load_input(wanted: Input, source: Source, count: int | None = None, how: Preprocessing | None = None) -> Array:
     """Return an input's values, with a first axis for separate calls. Only the first `count` calls are read."""
     if not isinstance(source, str | Path):
         return _as_calls(wanted, source.values if isinstance(source, Noise) else np.asarray(source), "the array")[
@@ -78,7 +85,7 @@ def load_input(wanted: Input, source: Source, count: int | None = None, normaliz
     if random := hexrig.parse_random(str(source)):
         array = _random(wanted, random, count or 1)
     elif photographs.holds_images(path):
-        array = _images(wanted, photographs.image_files(path)[:count], normalize)
+        array = _images(wanted, photographs.image_files(path)[:count], how or Preprocessing())
     elif path.suffix.lower() in ARRAY_SUFFIXES:
         array = hexrig.load_array(path)
     else:
@@ -94,40 +101,73 @@ def _random(wanted: Input, asked: hexrig.RandomSpec, count: int) -> Array:
     )
     require_addressable(input=4 * math.prod(shape))
     shares = np.random.default_rng([zlib.crc32(wanted.name.encode()), asked.seed]).random(shape, np.float32)
-    return np.interp(shares, (0, 1), asked.limits).astype(np.float32) if asked.limits else shares
+    if asked.limits or not wanted.stored:
+        return np.interp(shares, (0, 1), asked.limits).astype(np.float32) if asked.limits else shares
+    # Nothing says what suits an input of int32 or int64, so it gets 0 and 1.
+    return (
+        np.asarray(np.interp(shares, (0, 1), wanted.stored.limits))
+        if wanted.encoding and wanted.encoding.is_short
+        else shares
+    )
 
 
-def _images(wanted: Input, files: Sequence[Path], normalize: Normalization) -> Array:
+def channel_axis(wanted: Input) -> int:
+    """Which axis of an input has an image's channels, counted from the end."""
     shape = wanted.one
-    channels_first = len(shape) in (3, 4) and shape[-3] in (1, 3)
-    if not channels_first and (len(shape) not in (3, 4) or shape[-1] not in (1, 3)):
-        raise UsageError(f"An image has 1 or 3 channels, a height and a width, unlike {wanted}.")
-    channels, height, width = shape[-3:] if channels_first else (shape[-1], *shape[-3:-1])
-    if normalize == "imagenet" and channels != 3:
-        raise UsageError(f"normalize=imagenet needs 3 channels, unlike {wanted}.")
+    for axis in (-3, -1):
+        if len(shape) in (3, 4) and shape[axis] in (1, 3):
+            return axis
+    raise UsageError(f"An image has 1 or 3 channels, a height and a width, unlike {wanted}.")
+
+
+def _images(wanted: Input, files: Sequence[Path], how: Preprocessing) -> Array:
+    shape, axis = wanted.one, channel_axis(wanted)
+    channels, (height, width) = shape[axis] or 1, shape[-2:] if axis == -3 else shape[-3:-1]
+    mean, deviation = (each.astype(np.float32) for each in how.levels(channels, wanted.encoding))
     if not height or not width:
         height, width = hexrig.load_array(files[0]).shape[:2]
-    images = photographs.load_images(files, height, width, channels or 1, normalize)
-    return images.transpose(0, 3, 1, 2) if channels_first else images
+    images = (photographs.load_images(files, height, width, channels, how) - mean) / deviation
+    return np.moveaxis(images, -1, axis)
+
+
+def _storable(wanted: Input, array: Array, is_cells: bool, source: object) -> Array:
+    """For an input of integers, integers are the model's own, and floats are the real values that those stand for."""
+    if not wanted.encoding or not wanted.stored:
+        return array
+    values = wanted.encoding.decode(array) if is_cells else array
+    (low, high), half = wanted.stored.limits, wanted.stored.scale / 2
+    outside = (values < low - half) | (values > high + half)
+    if outside.mean() > (0 if is_cells or wanted.stored.scale == 1 else _RARELY):
+        ends = wanted.encoding.encode(np.array([low, high])).tolist() if is_cells else (low, high)
+        raise UsageError(
+            f"{source} runs from {array.min():g} to {array.max():g}, but {wanted} holds "
+            f"{'integers' if is_cells else 'real values'} from {ends[0]:g} to {ends[1]:g}."
+        )
+    return wanted.stored.dequantize(wanted.stored.quantize(values))
 
 
 def _pixels(wanted: Input, images: Array, path: Path) -> Array:
     if images.ndim == 1:
         raise UsageError(f"{path} holds labels, not images.")
-    values = images / np.float32(255) if images.dtype == np.uint8 else images
+    values = images
+    if images.dtype == np.uint8:
+        (mean,), (deviation,) = Preprocessing().levels(1, wanted.encoding)
+        values = (images - np.float32(mean)) / np.float32(deviation)
     if wanted.is_settled and [extent for extent in wanted.one[1:] if extent != 1] == [values[0].size]:
         return values.reshape(len(values), -1)
     return values
 
 
 def _as_calls(wanted: Input, array: Array, source: object) -> Array:
-    if not array.size and wanted.is_float:
+    if not array.size and wanted.is_activation:
         raise UsageError(f"{source} is empty.")
-    if wanted.is_float:
+    if wanted.is_activation:
+        is_cells = array.dtype.kind in "iu"
         with np.errstate(over="ignore"):
             array = array.astype(np.float32, copy=False)
         if not np.isfinite(array).all():
             raise UsageError(f"{source} holds values that are infinite or NaN as float32.")
+        array = _storable(wanted, array, is_cells, source)
     if wanted.declared is None or not array.size:
         return array[None]
     # The array may have the model's rank, or lack its axes of extent 1, and it may have one more axis in front.

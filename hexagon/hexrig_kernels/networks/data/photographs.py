@@ -2,21 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 import hexrig
 from hexrig import Array, UsageError
+from hexrig_kernels.networks.data.preprocessing import WHITE, Preprocessing
 from hexrig_kernels.window import require_addressable
 
-# How an image becomes an input's values: from 0 to 1, or with ImageNet's crop, mean and deviation.
-Normalization = Literal["unit", "imagenet"]
-
-# As ImageNet's networks were trained: the middle 7/8 of the shorter side, less each channel's mean, over its deviation.
-_CROP = 224 / 256
-_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 # ITU-R 601's shares of red, green and blue in grey, which Pillow uses too.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # Filters overshoot black and white a little. Values further out are on some other scale.
@@ -38,16 +31,15 @@ def image_files(path: Path) -> list[Path]:
     return files
 
 
-def load_images(files: Sequence[Path], height: int, width: int, channels: int, normalize: Normalization) -> Array:
-    """Scale and crop images to one size, and return them as (image, y, x, channel)."""
+def load_images(files: Sequence[Path], height: int, width: int, channels: int, how: Preprocessing) -> Array:
+    """Bring images to one size, and return them as (image, y, x, channel), with white at 255."""
     require_addressable(images=4 * len(files) * height * width * channels)
-    share = _CROP if normalize == "imagenet" else 1
     with hexrig.progress("Reading the images"):
-        values = np.stack([_load(file, (width, height), channels, share) for file in files])
-    return (values - _MEAN) / _DEVIATION if normalize == "imagenet" else values
+        values = np.stack([_load(file, (width, height), channels, how) for file in files])
+    return values[..., ::-1] if how.channel_order == "bgr" else values
 
 
-def _load(path: Path, size: tuple[int, int], channels: int, share: float) -> Array:
+def _load(path: Path, size: tuple[int, int], channels: int, how: Preprocessing) -> Array:
     from PIL import Image
 
     picture = hexrig.load_image(path)
@@ -63,11 +55,19 @@ def _load(path: Path, size: tuple[int, int], channels: int, share: float) -> Arr
     if channels == 1 and pixels.shape[2] == 3:
         pixels = np.atleast_3d(np.asarray(Image.fromarray(pixels).convert("L")) if is_bytes else pixels @ _LUMA)
     height, width, _ = pixels.shape
-    zoom = min(width / size[0], height / size[1]) * share
-    left, top = (round(have - want * zoom) // 2 for have, want in zip((width, height), size, strict=True))
-    box = (left, top, min(left + size[0] * zoom, width), min(top + size[1] * zoom, height))
+    box, inner = (0.0, 0.0, float(width), float(height)), size
+    if how.fit == "crop":
+        zoom = min(width / size[0], height / size[1]) * how.share
+        left, top = (round(have - want * zoom) // 2 for have, want in zip((width, height), size, strict=True))
+        box = (left, top, min(left + size[0] * zoom, width), min(top + size[1] * zoom, height))
+    elif how.fit == "letterbox":
+        zoom = max(width / size[0], height / size[1])
+        inner = max(round(width / zoom), 1), max(round(height / zoom), 1)
     planes = [
-        Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR, box) for plane in pixels.transpose(2, 0, 1)
+        Image.fromarray(plane).resize(inner, Image.Resampling.BILINEAR, box) for plane in pixels.transpose(2, 0, 1)
     ]
-    values = np.dstack([np.asarray(plane, np.float32) for plane in planes]) / np.float32(255 if is_bytes else 1)
-    return np.broadcast_to(values, (*size[::-1], channels))
+    values = np.full((*size[::-1], channels), how.letterbox_fill, np.float32)
+    left, top = ((whole - part) // 2 for whole, part in zip(size, inner, strict=True))
+    picture_area = values[top : top + inner[1], left : left + inner[0]]
+    picture_area[...] = np.dstack([np.asarray(plane, np.float32) for plane in planes]) * (1 if is_bytes else WHITE)
+    return values

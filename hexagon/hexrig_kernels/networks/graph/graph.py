@@ -29,6 +29,7 @@ class Tensor:
 
     shape: Shape
     quantization: Quantization | None = None
+    is_exact: bool = field(default=False, kw_only=True)  # its quantisation loses nothing, as for pixels or indices
 
     @property
     def size(self) -> int:
@@ -117,7 +118,7 @@ class Graph:
     @property
     def prescribes_quantization(self) -> bool:
         """Whether this float graph comes from a model that says how its tensors are quantised."""
-        return any(tensor.quantization for tensor in self.tensors.values())
+        return any(tensor.quantization and not tensor.is_exact for tensor in self.tensors.values())
 
     @property
     def multiply_adds(self) -> int:

@@ -1,4 +1,4 @@
-"""Gather with constant indices, and Expand, which repeats index 0."""
+"""Gather, and Expand and Tile, which repeat indices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from hexrig_kernels.networks.codegen.lowering import Lowering
 from hexrig_kernels.networks.graph.builder import Builder
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Move
+from hexrig_kernels.networks.ops.embedding import Embedding
 from hexrig_kernels.networks.ops.reshape import reshape, with_rank
 from hexrig_kernels.networks.ops.select import slice_along
 from hexrig_kernels.networks.ops.shared.across import with_long_rows
@@ -55,7 +56,20 @@ def gather(builder: Builder, name: str, source: str, axis: int, indices: Array) 
     return builder.add(name, op, [source], (*shape[:axis], len(indices), *shape[axis + 1 :]))
 
 
+def _read_embedding(node: Node) -> str:
+    table, stored = node.constant(0), node.values.integers[node.inputs[1]]
+    if node.attributes.get("axis", 0) % table.ndim or table.dtype.kind != "f" or (stored.scale, stored.zero) != (1, 0):
+        raise UnsupportedError("indices that vary can only pick rows of floats")
+    rows = table.reshape(len(table), -1)
+    result = node.builder.add(
+        node.name, Embedding(), [node.tensor(1)], (*node.input_shape(1), rows.shape[1]), weights=rows
+    )
+    return reshape(node.builder, node.name, result, node.shape)
+
+
 def _read(node: Node) -> str:
+    if node.inputs[1] in node.values.integers:
+        return _read_embedding(node)
     axis, indices = node.attributes.get("axis", 0) % len(node.input_shape()), node.constant(1).ravel()
     extent = node.input_shape()[axis]
     if (outside := indices[(indices < -extent) | (indices >= extent)]).size:

@@ -171,7 +171,9 @@ def _read_pad(node: Node) -> str:
     if cut.any():
         source = node.builder.add(node.name, Select(tuple(cut[0].tolist()), ones), [source], shape - cut.sum(0))
     starts = tuple(np.minimum(-pads[0], 0).tolist())
-    return node.add(Select(starts, ones, node.attributes.get("mode", "constant"), node.constant(2, 0.0).item()), source)
+    fill, stored = node.constant(2, 0.0), node.values.integers.get(node.inputs[0])
+    fill = stored.decode(fill) if stored else fill
+    return node.add(Select(starts, ones, node.attributes.get("mode", "constant"), fill.item()), source)
 
 
 ONNX = {"Slice": reader(_read_slice), "Pad": reader(_read_pad, mode=["constant", "edge", "reflect", "wrap"])}

@@ -1,6 +1,7 @@
 """Reads an ONNX file and brings it to the opset that the operators' readers know."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import onnx
@@ -8,11 +9,14 @@ from google.protobuf.message import DecodeError
 from onnx import inliner
 
 from hexrig import UsageError
+from hexrig_kernels.networks.data.inputs import Input
+from hexrig_kernels.networks.frontends.onnx.interface import describe_input
+from hexrig_kernels.networks.frontends.onnx.protos import ONNX_DOMAINS
+from hexrig_kernels.networks.frontends.onnx.quantized import as_qdq
 
 OLDEST_OPSET = 7
 # Later opsets only add types and attributes to the supported operators.
 CONVERTED_OPSET = 22
-ONNX_DOMAINS = ("", "ai.onnx")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,11 @@ class OnnxFile:
         """The inputs that a caller gives. Old models list their weights among them too."""
         weights = {tensor.name for tensor in self.proto.graph.initializer}
         return {value.name: value.type for value in self.proto.graph.input if value.name not in weights}
+
+    @cached_property
+    def described_inputs(self) -> dict[str, Input]:
+        """The same inputs, with what the model does with those of integers."""
+        return {name: describe_input(self.proto.graph, name, kind) for name, kind in self.inputs.items()}
 
 
 def read_file(path: Path) -> OnnxFile:
@@ -51,7 +60,7 @@ def upgrade(name: str, proto: onnx.ModelProto) -> OnnxFile:
     if proto.functions:
         proto = inliner.inline_local_functions(proto)
     if opset >= CONVERTED_OPSET:
-        return OnnxFile(name, proto, opset)
+        return OnnxFile(name, as_qdq(proto), opset)
     # From IR version 4 on, the weights that the converter adds need not be inputs.
     proto.ir_version = max(proto.ir_version, 4)
     # Before opset 22, a ceil-mode pool was declared with one window more than runtimes give it.
@@ -59,13 +68,6 @@ def upgrade(name: str, proto: onnx.ModelProto) -> OnnxFile:
     for output in proto.graph.output:
         output.type.tensor_type.ClearField("shape")
     try:
-        return OnnxFile(name, onnx.version_converter.convert_version(proto, CONVERTED_OPSET), CONVERTED_OPSET)
+        return OnnxFile(name, as_qdq(onnx.version_converter.convert_version(proto, CONVERTED_OPSET)), CONVERTED_OPSET)
     except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
         return OnnxFile(name, proto, opset, f"onnx cannot convert it from opset {opset}: {error}")
-
-
-def declared_shape(kind: onnx.TypeProto) -> list[int | None] | None:
-    """Return a shape with None for each symbolic extent, or None where even the rank is open."""
-    if not kind.tensor_type.HasField("shape"):
-        return None
-    return [extent.dim_value if extent.dim_value > 0 else None for extent in kind.tensor_type.shape.dim]

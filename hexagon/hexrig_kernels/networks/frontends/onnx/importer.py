@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import onnx
@@ -13,13 +12,16 @@ from onnx import TensorProto, helper, numpy_helper
 
 from hexrig import Array, UsageError
 from hexrig_kernels.networks import ops
-from hexrig_kernels.networks.frontends.onnx.files import ONNX_DOMAINS, OnnxFile, declared_shape
-from hexrig_kernels.networks.graph.graph import Graph, Shape
+from hexrig_kernels.networks.frontends.onnx.files import OnnxFile
+from hexrig_kernels.networks.frontends.onnx.protos import MOVES, ONNX_DOMAINS, attributes_of, declared_shape
+from hexrig_kernels.networks.graph.graph import Graph, Shape, Tensor
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, Reader, UnsupportedError, Values
 
 _NEVER_CONSTANT = ("Random", "Bernoulli", "Multinomial", "If", "Loop", "Scan")
 # Shape inference reads the values of inputs such as axes and pads, which are never longer than this.
 _SHAPE_VALUES = 64
+# The types of the inputs that may serve as shapes, axes and switches.
+_SETTINGS = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
 _INFERENCE_ERRORS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
 
 
@@ -34,6 +36,12 @@ def import_graph(model: OnnxFile, shapes: Mapping[str, Shape], fixed: Mapping[st
 def require_supported(model: OnnxFile) -> None:
     """Refuse what can be refused before the inputs' shapes are known."""
     _Importer(model, {}, {}).run()
+
+
+def refusal(model: str, problems: Mapping[str, list[str]], *more: str) -> UsageError:
+    """Make the error that lists each problem with the nodes that have it."""
+    lines = [f"{problem} ({_some(nodes)})" for problem, nodes in problems.items()]
+    return UsageError("\n  ".join([f"{model} has what hexrig cannot run:", *lines, *more]))
 
 
 class _Importer:
@@ -52,23 +60,29 @@ class _Importer:
         self.values.constants.update({tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer})
         for name, kind in model.inputs.items():
             element = kind.tensor_type.elem_type
-            if name in fixed and element in (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL):
+            wanted = model.described_inputs[name]
+            if not wanted.is_activation and name in fixed and element in _SETTINGS:
                 self.values.constants[name] = fixed[name]
-            elif element != TensorProto.FLOAT:
+            elif not wanted.is_activation:
                 type_name = TensorProto.DataType.Name(element).lower() if element else "not a tensor"
                 self.problems[f"an input that is {type_name}, not float32"].append(name)
             elif name in shapes and not model.conversion_failure:
                 self.inputs[name] = self.values.tensors[name] = self.values.builder.tensor(name, shapes[name])
+                if wanted.encoding:
+                    self.element_types[name], self.values.integers[name] = element, wanted.encoding
+                    is_exact = (wanted.encoding.scale, wanted.encoding.zero) == (1, 0)
+                    self.values.builder.tensors[name] = Tensor(shapes[name], wanted.stored, is_exact=is_exact)
+                    self.values.fixed_inputs.pop(name, None)
 
     def run(self) -> "_Importer":
         for node in self.model.proto.graph.node:
             self._add(node)
         for name in filter(self._is_known, self.outputs):
-            if self._element(name) != TensorProto.FLOAT or not math.prod(self.values.shape(name)):
-                self.problems["an output that is empty or not float32"].append(name)
-        lines = [f"{problem} ({_some(nodes)})" for problem, nodes in self.problems.items()]
-        if lines := lines + list(filter(None, [self.model.conversion_failure])):
-            raise UsageError("\n  ".join([f"{self.model.name} has what hexrig cannot run:", *lines]))
+            is_computed = self._element(name) == TensorProto.FLOAT or name in self.values.integers
+            if not is_computed or not math.prod(self.values.shape(name)):
+                self.problems["an output that is empty, or is neither float32 nor integers that vary"].append(name)
+        if self.problems or self.model.conversion_failure:
+            raise refusal(self.model.name, self.problems, *filter(None, [self.model.conversion_failure]))
         return self
 
     def _add(self, node: onnx.NodeProto) -> None:
@@ -113,7 +127,7 @@ class _Importer:
     def _note_scales(self, node: onnx.NodeProto, integers: Array, scales: Array, *_: Array) -> None:
         if scales.ndim <= 1 <= integers.ndim:
             shape = [1] * integers.ndim
-            shape[_attributes(node).get("axis", 1) if scales.size > 1 else 0] = scales.size
+            shape[attributes_of(node).get("axis", 1) if scales.size > 1 else 0] = scales.size
             self.values.scales[node.output[0]] = scales.reshape(shape)
 
     def _convert(self, node: onnx.NodeProto, label: str) -> None:
@@ -122,7 +136,7 @@ class _Importer:
             self.problems[f"the operator {node.domain}{'.' if node.domain else ''}{node.op_type}"].append(label)
             self._stand_in_for(node)
             return
-        attributes = _attributes(node)
+        attributes = attributes_of(node)
         used = [index for index, name in enumerate(node.output) if not index or (name and name in self.read)]
         faults = [f"its output {index}" for index in used[1:] if not reader.reads_every_output]
         for name, value in attributes.items():
@@ -141,7 +155,7 @@ class _Importer:
             if (result := reader.read(view)) not in self.values.builder.tensors:
                 raise UnsupportedError("its reader does not return the name of its result")
             self.values.tensors[output] = result
-        if node.input[0] in self.values.integers and node.op_type != "DequantizeLinear":
+        if not reader.takes_integers:
             self._keep_integers(node)
 
     def _is_older_form(self, node: onnx.NodeProto, attribute: str) -> bool:
@@ -150,9 +164,13 @@ class _Importer:
         return failed and attribute in onnx.defs.get_schema(node.op_type, self.model.opset).attributes
 
     def _keep_integers(self, node: onnx.NodeProto) -> None:
-        if node.op_type not in ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "MaxPool"):
-            raise UnsupportedError("it computes on integers, with no DequantizeLinear before it")
-        self.values.integers[node.output[0]] = self.values.integers[node.input[0]]
+        sources = node.input[: len(node.input) if node.op_type == "Concat" or node.op_type not in MOVES else 1]
+        stored = {self.values.integers.get(name) for name in sources}
+        if not any(stored):
+            return
+        if node.op_type not in MOVES or len(stored) > 1:
+            raise UnsupportedError("it computes on integers, with no DequantizeLinear or Cast before it")
+        self.values.integers.update(dict.fromkeys(node.output, self.values.integers[node.input[0]]))
 
     def _stand_in_for(self, node: onnx.NodeProto) -> None:
         """Where the shape of a node's result can be told, the nodes after it are checked in full even if it fails."""
@@ -188,14 +206,14 @@ class _Importer:
             )
         graph = self.values.builder.finish(self.inputs, {name: self.values.tensor(name) for name in self.outputs})
         used = {*graph.outputs.values(), *(name for layer in graph.layers for name in layer.inputs)}
-        return replace(graph, inputs={name: tensor for name, tensor in self.inputs.items() if tensor in used})
-
-
-def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
-    values = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-    return {
-        name: value.decode(errors="replace") if isinstance(value, bytes) else value for name, value in values.items()
-    }
+        tensors = dict(graph.tensors)
+        for name, tensor in graph.outputs.items():
+            if (stored := self.values.integers.get(name)) and stored.is_short and not tensors[tensor].quantization:
+                is_exact = not graph.prescribes_quantization
+                tensors[tensor] = Tensor(tensors[tensor].shape, stored.quantization, is_exact=is_exact)
+        return replace(
+            graph, tensors=tensors, inputs={name: tensor for name, tensor in self.inputs.items() if tensor in used}
+        )
 
 
 def _some(names: list[str]) -> str:

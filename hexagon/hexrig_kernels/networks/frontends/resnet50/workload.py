@@ -10,6 +10,7 @@ from hexrig import Array, Review, UsageError
 from hexrig_kernels.networks.binding import Model
 from hexrig_kernels.networks.data import photographs
 from hexrig_kernels.networks.data.inputs import Input, Noise, Source
+from hexrig_kernels.networks.data.preprocessing import Passing, Preprocessing
 from hexrig_kernels.networks.feeding import Options, Precision
 from hexrig_kernels.networks.frontends.resnet50 import weight_files
 from hexrig_kernels.networks.frontends.resnet50.architecture import SIDE, resnet50_graph
@@ -34,6 +35,7 @@ def resnet50(
     calibration: Path | None = None,
     layout: LayoutChoice = "auto",
     raw_output: Path | None = None,
+    passed_as: Passing = "rgb",
 ) -> hexrig.Workload:
     """ResNet-50 v1.5, from a 224x224 image to the probabilities of ImageNet's 1,000 classes."""
     if images and seed is not None:
@@ -62,7 +64,7 @@ def resnet50(
         lambda *_: resnet50_graph(weight_files.open_weights(weights)),
         always_stacked=True,
     )
-    options = Options(labels, count, precision, calibration, layout, "imagenet")
+    options = Options(labels, count, precision, calibration, layout, Preprocessing("imagenet", passed_as=passed_as))
     return network_workload(model, target, sources, options, review)
 
 

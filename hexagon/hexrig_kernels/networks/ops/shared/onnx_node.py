@@ -8,9 +8,9 @@ import numpy as np
 
 from hexrig import Array
 from hexrig_kernels.networks.graph.builder import Builder
+from hexrig_kernels.networks.graph.encoding import Encoding
 from hexrig_kernels.networks.graph.graph import Shape
 from hexrig_kernels.networks.graph.operator import Operator
-from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.constant import constant
 
 
@@ -27,8 +27,8 @@ class Values:
     tensors: dict[str, str] = field(default_factory=dict)
     # Inputs that are the same in every call, so that they can serve as weights or shapes.
     fixed_inputs: dict[str, Array] = field(default_factory=dict)
-    # The results of QuantizeLinear. Their tensors hold the real values that the integers stand for.
-    integers: dict[str, Quantization] = field(default_factory=dict)
+    # The values of integer types. Their tensors hold the real values that the integers stand for.
+    integers: dict[str, Encoding] = field(default_factory=dict)
     # The scales of the constants that DequantizeLinear made from int8, in a shape that broadcasts.
     scales: dict[str, Array] = field(default_factory=dict)
 
@@ -87,7 +87,7 @@ class Node:
         name = self.inputs[index]
         if (value := self.values.constants.get(name, self.values.fixed_inputs.get(name))) is None:
             raise UnsupportedError(f"its input '{name}' must be a constant")
-        return value
+        return value.astype(np.float32) if value.dtype in (np.float16, np.float64) else value
 
     def weight_scales(self, index: int, channel_axis: int) -> Array | None:
         """The scale of each output channel, where a QDQ model prescribes one."""
@@ -104,6 +104,11 @@ class Reader:
     read: Callable[[Node], str]
     attributes: dict[str, Collection[Any] | None]
     reads_every_output: bool = False
+    takes_integers: bool = False
+
+    def on_integers(self) -> "Reader":
+        """Let the node read integers. `read` then says in `values.integers` what any that it gives stand for."""
+        return replace(self, takes_integers=True)
 
     def for_each_output(self) -> "Reader":
         """Have `read` called for each output that the model uses. Otherwise only the first may be used."""

@@ -1,0 +1,1 @@
+"""TensorFlow Lite files. They are translated to ONNX, whose importer does the rest."""
