@@ -13,6 +13,7 @@ using namespace Halide::Internal;
 
 #include "common.h"
 
+#include "allocations.h"
 #include "arithmetic.h"
 #include "dealt_lanes.h"
 #include "short_vectors.h"
@@ -39,10 +40,31 @@ Stmt start_mended(IRMutator *pass, const Stmt &s) {
     return start(pass, s);
 }
 
+// For each function, Halide aligns loads, simplifies, chooses instructions and simplifies again.
+thread_local enum { LOWERING, ALIGNED, CHOSEN } progress = LOWERING;
+
+Stmt align(const Stmt &s, int alignment, int fewest_bytes) {
+    progress = ALIGNED;
+    return align_loads(s, alignment, fewest_bytes);
+}
+
 Stmt choose_instructions(Stmt s, const Target &target) {
     ScopedValue<bool> inside(for_hvx, true);
+    progress = LOWERING;
     s = optimize_hexagon_instructions(with_traced_ramps(s), target);
-    return FillGuardedStores().mutate(SplitWordTables().mutate(FillProducts().mutate(s)));
+    progress = CHOSEN;
+    return s;
+}
+
+Stmt simplify_mended(const Stmt &s, bool drop_dead_code, const Scope<Interval> &bounds,
+                     const Scope<ModulusRemainder> &alignments, const std::vector<Expr> &facts) {
+    if (progress == LOWERING) return simplify(s, drop_dead_code, bounds, alignments, facts);
+    Stmt result = simplify_keeping_loads(s);
+    if (progress == ALIGNED) return result;
+    // These come last, so that the simplifier cannot undo them.
+    progress = LOWERING;
+    result = FillShuffles().mutate(SplitWordTables().mutate(FillProducts().mutate(result)));
+    return FixStackSizes().mutate(FillGuardedStores().mutate(result));
 }
 
 Expr lower_for_hvx(const Call *op) {
@@ -64,6 +86,9 @@ Interval bounds_if_any(const Expr &e, const Scope<Interval> &scope, const FuncVa
 
 [[maybe_unused]] const bool installed = [] {
     redirect(start, start_mended);
+    redirect(align_loads, align);
+    redirect(simplify, simplify_mended);
+    redirect(unreachable, count_unreachable);
     redirect(optimize_hexagon_instructions, choose_instructions);
     redirect(lower_intrinsic, lower_for_hvx);
     redirect(bounds_of_expr_in_scope, bounds_if_any);
