@@ -7,7 +7,7 @@ from typing import Unpack
 
 from hexrig.devices.device import open_device
 from hexrig.devices.runner import Runner
-from hexrig.exports.checking import check_export
+from hexrig.exports.checking import RebuiltError, check_export
 from hexrig.exports.dsp import DspExport
 from hexrig.exports.names import check_name, usual_name
 from hexrig.exports.rendering import identifier, render
@@ -18,11 +18,12 @@ from hexrig.loading.projects import ProjectOptions
 from hexrig.model.results import Result
 from hexrig.model.workload import Tolerance
 from hexrig.platforms.fastrpc.dsps import hooks_of
+from hexrig.runs.options import Options
 from hexrig_toolchain.errors import UsageError, suggest
 from hexrig_toolchain.files import FileKind
 from hexrig_toolchain.linking.exports import exported_files
 from hexrig_toolchain.linking.skels import Hooks
-from hexrig_toolchain.pipelines import compile_pipeline
+from hexrig_toolchain.pipelines import Pipeline, compile_pipeline
 from hexrig_toolchain.targets import DEFAULT_HVX, Target, split_app_target
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
@@ -79,15 +80,11 @@ def build(
 
     # A skel keeps its function to itself, so its pipeline is the very one that `run` compiles.
     case = case if cpu else replace(case, sources=replace(case.sources, exported_as=function))
-    app = _app(function, case, parsed, hooks) if cpu else None
-    pipeline = app.pipeline if app else compile_pipeline(case.sources, parsed)
-    files = app.files(Target.parse(cpu)) if app and cpu else {}
-    exported = Exported()
-    if no_check:
-        exported.summary = "Not checked, as --no-check asks."
-    else:
-        checked = check_export(case, pipeline, {"timeout": timeout, "tolerance": tolerance}, app)
-        pipeline, exported.check, exported.summary = checked
+    checking: Options | None = None if no_check else {"timeout": timeout, "tolerance": tolerance}
+    try:
+        pipeline, files, exported = _checked(function, case, parsed, cpu, hooks, checking)
+    except RebuiltError as other:
+        pipeline, files, exported = _checked(function, other.case, parsed, cpu, hooks, checking)
     exported.notes = tuple(
         dict.fromkeys([*parsed.notes, *pipeline.notes, *(exported.check.notes if exported.check else ())])
     )
@@ -95,10 +92,25 @@ def build(
     files = files or exported_files(pipeline, hooks)
     if case.workload.tensors:
         files[f"{function}.h"] += render("tensors.h", name=function, tensors=case.workload.tensors).encode()
-    built_in = case.workload.constants if app else ()
+    built_in = case.workload.constants if cpu else ()
     assets = {f"{stem}.{key}": contents for key, contents in case.workload.assets.items() if key not in built_in}
     exported += _write(Path(output), {**files, **assets})
     return exported
+
+
+def _checked(
+    function: str, case: Case, target: Target, cpu: str | None, hooks: Hooks, checking: Options | None
+) -> tuple[Pipeline, dict[str, bytes], Exported]:
+    """The pipeline to export, an app's files if there is a `cpu`, and how they were checked."""
+    app = _app(function, case, target, hooks) if cpu else None
+    pipeline = app.pipeline if app else compile_pipeline(case.sources, target)
+    files = app.files(Target.parse(cpu)) if app and cpu else {}
+    exported = Exported()
+    if checking is None:
+        exported.summary = "Not checked, as --no-check asks."
+    else:
+        pipeline, exported.check, exported.summary = check_export(case, pipeline, checking, app)
+    return pipeline, files, exported
 
 
 def _require_exportable(case: Case, no_check: bool) -> None:

@@ -25,6 +25,13 @@ from hexrig_toolchain.targets import HOST_ARCH, Target
 _REFUSAL = "Nothing was exported. NAME=VALUE gives the check other data, and --no-check exports without one."
 
 
+class RebuiltError(Exception):
+    """The check passed only for another build of the case, which is then the one to export."""
+
+    def __init__(self, case: Case) -> None:
+        self.case = case
+
+
 def check_export(
     case: Case, pipeline: Pipeline, options: Options, app: DspExport | None = None
 ) -> tuple[Pipeline, Result | None, str]:
@@ -36,7 +43,10 @@ def check_export(
         with open_device() as device:
             prepared = prepare_case(case, runnable, device, options)
             settings = replace(settings_for(device, options), iterations=1)
-            result = prepared.run(settings).result
+            run = prepared.run(settings)
+            if run.rebuilt:
+                raise RebuiltError(run.rebuilt.case)
+            result = run.result
             if app and result.status == "passed":
                 what = "the exported skel, called through its library for Linux on the simulated device,"
                 shipped = _run_as_an_app(prepared, app, settings)

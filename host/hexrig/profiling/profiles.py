@@ -49,7 +49,7 @@ def profile(
         listed = _with_listings if is_simulated and not is_network else None
         prepared = prepare_case(case, target, device, {**options, "estimate": "auto"}, instrument=listed)
         run = replace(prepared, core=None).run(replace(settings, threads=None) if prepared.core else settings)
-        result = run.result
+        result, prepared = run.result, replace(run.rebuilt or prepared, core=prepared.core)
         if device is not asked:
             result.notes.append(f"Packets are followed under QEMU on this computer, not on '{asked.name}'.")
         if result.seconds:

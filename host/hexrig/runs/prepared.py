@@ -29,7 +29,7 @@ from hexrig.runs import provenance
 from hexrig.runs.estimating import core_for
 from hexrig.runs.listings import write_listings
 from hexrig.runs.options import Options, settings_for
-from hexrig.runs.second_opinions import allowing_for_rounding, with_other_scalars
+from hexrig.runs.second_opinions import allowing_for_rounding, with_other_scalars, without_the_pipeliner
 from hexrig.runs.trials import Trial, trials
 from hexrig_toolchain import tools
 from hexrig_toolchain.errors import HexrigError, UsageError
@@ -55,6 +55,7 @@ class Run:
     inputs: dict[str, Array] = field(default_factory=dict)
     text: str = ""  # what the pipeline printed, and the workload's review
     error: HexrigError | None = None  # only from `attempt`
+    rebuilt: "Prepared | None" = field(default=None, repr=False)  # what ran, if LLVM had broken the first build
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Prepared:
             run = self.conclude(trial, self.runner.measure(trial.execution, settings))
             if run.result.status == "failed":
                 run.result.error = "\n".join(filter(None, [run.result.error, trial.if_wrong()]))
-                return allowing_for_rounding(self, run, settings)
+                return without_the_pipeliner(self, allowing_for_rounding(self, run, settings), settings)
             passed_too += filter(None, [trial.if_right])
         run.result.notes += passed_too
         if self.check.expectation:

@@ -1,4 +1,4 @@
-"""Two verdicts that one more build can overturn: a pass that proves nothing, and a failure that is only rounding."""
+"""Verdicts that one more build can overturn: a pass that proves nothing, and a failure by rounding or by LLVM."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +9,7 @@ import numpy as np
 from hexrig.binding.bind import Bound
 from hexrig.binding.references import members_of
 from hexrig.checking.validation import weakness
+from hexrig.devices.runner import Runner
 from hexrig.loading.arguments import spell_values
 from hexrig.loading.cases import Case
 from hexrig.model.workload import Array, Tolerance
@@ -16,6 +17,9 @@ from hexrig.protocol.job_file import Settings
 from hexrig.protocol.signature import Kind
 from hexrig.runs.statements import has_floats
 from hexrig_toolchain.errors import HexrigError, UsageError
+from hexrig_toolchain.fingerprints import file_digest
+from hexrig_toolchain.generators import Generator
+from hexrig_toolchain.generators.aborts import NO_PIPELINER
 
 if TYPE_CHECKING:
     from hexrig.runs.prepared import Prepared, Run
@@ -79,6 +83,28 @@ def allowing_for_rounding(prepared: "Prepared", run: "Run", settings: Settings) 
     moved = sum(each.count for each in wrong)
     again.result.notes.append(f"Float rounding moves {moved:,} values by 1. With strict_float, all of them agree.")
     return again
+
+
+def without_the_pipeliner(prepared: "Prepared", run: "Run", settings: Settings) -> "Run":
+    """LLVM's software pipeliner breaks some HVX loops, and nothing in the code shows which. So try without it."""
+    runner = prepared.runner
+    is_wrong = run.result.status == "failed" and run.result.validation.mismatches
+    if not (is_wrong and runner.target.hvx) or NO_PIPELINER in runner.sources.main.llvm_options:
+        return run
+
+    def unpipelined(generator: Generator) -> Generator:
+        return replace(generator, llvm_options=(*generator.llvm_options, NO_PIPELINER))
+
+    try:
+        other = Runner(runner.sources.changed(unpipelined), runner.target, runner.device)
+        if list(map(file_digest, other.pipeline.objects)) == list(map(file_digest, runner.pipeline.objects)):
+            return run
+        case = replace(prepared.case, sources=prepared.case.sources.changed(unpipelined))
+        rebuilt = replace(prepared, case=case, runner=other)
+        again = rebuilt.run(settings)
+    except HexrigError:
+        return run
+    return replace(again, rebuilt=rebuilt) if again.result.status == "passed" else run
 
 
 def _other_values(case: Case, bound: Bound) -> dict[str, object]:

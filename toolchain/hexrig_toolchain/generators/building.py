@@ -9,7 +9,7 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache as memoize
 from functools import partial
@@ -25,6 +25,12 @@ from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 from hexrig_toolchain.zig import HVX_LLVM_OPTIONS
 
+_UNKNOWN = "unknown-"
+_CHANGES = (
+    "The generator makes another pipeline each time it runs, as it would with random constants that have no seed. So "
+    "no other build of it, such as the one that checks it, computes the same. Give its random numbers a seed."
+)
+
 
 class _PipelineChangedError(Exception):
     """The generator made another pipeline on its second run."""
@@ -38,25 +44,32 @@ def describe(generator: Generator, candidates: Collection[str] = ()) -> Descript
 def identify(generator: Generator, target: Target) -> Identity:
     """Run the generator as far as its pipeline, and compile nothing."""
     with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
-        _run(replace(generator, plan=(*generator.plan, "stop")), target, "pipeline", ["object"], Path(scratch))
+        stopping = replace(generator, plan=(*generator.plan, "stop"))
+        _run(stopping, target, "pipeline", ["object"], Path(scratch), generator.params)
         return _take_identity(Path(scratch))
 
 
 def generate(generator: Generator, target: Target, function: str, emit: Sequence[str] = ("object",)) -> Generated:
     """Compile the generator's pipeline, unless the cache has it. Halide's outputs are named after `function`."""
 
+    identity = identify(generator, target)
+    if identity.autoscheduler and tuple(generator.plan) == ("plain",) and not generator.is_autoscheduled:
+        # An alias names an autoscheduler, so its own schedule may store nothing.
+        generator = generator.with_plan(["plain", "root *"])
+        identity = identify(generator, target)
+
     def make(expected: str | None, folder: Path) -> None:
-        notes = _run(generator, target, function, emit, folder)
-        if expected not in (_take_identity(folder).pipeline, None):
+        notes = _run(generator, target, function, emit, folder, identity.autoscheduler)
+        made = _take_identity(folder).pipeline
+        if expected not in (made, None):
             raise _PipelineChangedError
+        if made != identity.pipeline and not made.startswith(_UNKNOWN):
+            notes.append(_CHANGES)
         (folder / "notes").write_text(json.dumps(notes))
 
-    identity = identify(generator, target)
     # An autoscheduler changes the pipeline afterwards, and may be given a file of weights.
     scheduling = {
-        name: (value, fingerprint(generator.path.parent / value))
-        for name, value in generator.params.items()
-        if name.split(".")[0] == "autoscheduler"
+        name: (value, fingerprint(generator.path.parent / value)) for name, value in identity.autoscheduler.items()
     }
     compiler = (halide_key(target), mending.key(generator), generator.llvm_options)
     key = (identity.pipeline, scheduling, function, emit, str(target), compiler)
@@ -76,16 +89,27 @@ def halide_key(target: Target | None) -> object:
 def _take_identity(folder: Path) -> Identity:
     serialised = folder / plans.PIPELINE
     # Halide cannot serialise every pipeline, and such a one is never taken for another.
-    pipeline = file_digest(serialised) if serialised.exists() else uuid.uuid4().hex
+    pipeline = file_digest(serialised) if serialised.exists() else f"{_UNKNOWN}{uuid.uuid4().hex}"
+    if "-" in (zeros := (folder / plans.ZEROS).read_text()):
+        pipeline += digest(zeros)
     serialised.unlink(missing_ok=True)
-    return Identity(pipeline, json.loads((folder / plans.SOURCES).read_text()))
+    settings = (line.partition("=") for line in (folder / plans.AUTOSCHEDULER).read_text().splitlines())
+    autoscheduler = {name: value for name, _, value in settings}
+    return Identity(pipeline, json.loads((folder / plans.SOURCES).read_text()), autoscheduler)
 
 
-def _run(generator: Generator, target: Target, function: str, emit: Sequence[str], folder: Path) -> list[str]:
-    """Run the generator, and return the notes on its build."""
+def _run(
+    generator: Generator,
+    target: Target,
+    function: str,
+    emit: Sequence[str],
+    folder: Path,
+    scheduling: Mapping[str, str],
+) -> list[str]:
+    """Run the generator with the autoscheduler that `scheduling` names, if any, and return the notes on its build."""
     arguments = ["-f", function, "-n", function, "-e", ",".join(emit), "-o", str(folder), f"target={target}"]
-    if generator.is_autoscheduled:
-        arguments += ["-p", str(_autoscheduler(generator.params["autoscheduler"]))]
+    if "autoscheduler" in scheduling:
+        arguments += ["-p", str(_autoscheduler(scheduling["autoscheduler"]))]
     (folder / plans.PLAN).write_text("\n".join([*generator.plan, *([] if target.hvx else ["cpu"])]))
     run = python.run if generator.is_python else cpp.run
     environment, notes = {}, []
@@ -94,6 +118,10 @@ def _run(generator: Generator, target: Target, function: str, emit: Sequence[str
         environment["HEXRIG_TRACE_RAMPS"] = "1" if "ramps" in generator.plan else ""
     elif mending.is_wanted(generator) and target.hvx:
         notes.append(mending.NO_COMPILER)
+    if aborts.NO_PIPELINER in generator.llvm_options:
+        notes.append(
+            f"The values were wrong with LLVM's software pipeliner, so hexrig built it with {aborts.NO_PIPELINER}."
+        )
 
     def attempt(options: Sequence[str], unvectorised: Sequence[str]) -> Completed:
         flags = " ".join([*_llvm_flags(target), *generator.llvm_options, *options])

@@ -54,6 +54,7 @@ class Identity:
 
     pipeline: str  # a digest of the algorithm, the schedule, the constants and the arguments
     sources: Sequence[str]  # the user's modules or headers that it consists of
+    autoscheduler: Mapping[str, str]  # its name and its settings, as generator parameters, whoever set them
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def names_reusable() -> Iterator[None]:
 
 
 def register(name: str, generator: Any, values: Mapping[str, Any], on_built: Callable[[Any, list[Any]], None]) -> None:
-    """Give `hl.main` the generator with these parameters. `on_built` gets its pipeline and its inputs' parameters."""
+    """Give `hl.main` the generator with just these parameters. `on_built` gets its pipeline and its inputs."""
 
     def build_pipeline(self: Any) -> Any:
         pipeline = generator._build_pipeline(self)
@@ -49,7 +49,7 @@ def register(name: str, generator: Any, values: Mapping[str, Any], on_built: Cal
     # An alias carries the values, because Halide's command line cannot hold an empty one or one with "=".
     members = {
         "_halide_registered_name": name,
-        "_halide_alias_generator_params": {**(alias_parameters(generator) or {}), **values},
+        "_halide_alias_generator_params": values,
         "_build_pipeline": build_pipeline,
     }
     _helpers()._python_generators[name] = type(name, (generator,), members)

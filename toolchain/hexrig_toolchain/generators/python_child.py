@@ -15,7 +15,7 @@ import numpy  # noqa: F401 - the server imports it once, for the many generators
 from hexrig_toolchain import forking
 from hexrig_toolchain.booleans import BOOLEANS
 from hexrig_toolchain.errors import UsageError, suggest
-from hexrig_toolchain.generators import halide_private, python_plans, variables
+from hexrig_toolchain.generators import halide_private, plans, python_plans, variables
 from hexrig_toolchain.generators.halide_private import alias_parameters, registered_name
 from hexrig_toolchain.generators.python_files import defining_module, load_file, without_stale_bytecode
 
@@ -34,7 +34,8 @@ def main(
             defaults = _declared_parameters(generator)
             if arguments:
                 typed = {key: _typed(key, text, defaults.get(key)) for key, text in params.items()}
-                halide_private.register("chosen", generator, typed, python_plans.follow(folder))
+                chosen = _settle_autoscheduler((alias_parameters(generator) or {}) | typed, folder)
+                halide_private.register("chosen", generator, chosen, python_plans.follow(folder))
                 if mends := os.environ.get("HEXRIG_MENDS"):
                     ctypes.CDLL(mends)
                 sys.argv = ["generator", "-g", "chosen", *arguments]
@@ -49,6 +50,14 @@ def main(
     reply["uses_hexrig"] = "hexrig" in sys.modules
     (folder / "reply.json").write_text(json.dumps(reply))
     return 0
+
+
+def _settle_autoscheduler(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Record the autoscheduler's parameters, which an alias may have set. A plain schedule does without them."""
+    scheduling = {name: str(value) for name, value in values.items() if name.split(".")[0] == "autoscheduler"}
+    (folder / plans.AUTOSCHEDULER).write_text("".join(f"{name}={value}\n" for name, value in scheduling.items()))
+    others = {name: value for name, value in values.items() if name not in scheduling}
+    return others if "plain" in (folder / plans.PLAN).read_text().split("\n") else others | scheduling
 
 
 def _find_generator(source: Path, name: str | None) -> type:

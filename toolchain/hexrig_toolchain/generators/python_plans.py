@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -61,6 +62,7 @@ def follow(folder: Path) -> Callable[[Any, list[Any]], None]:
                     usual["trace_loads"](func)
         with suppress(hl.HalideError):
             (folder / plans.PIPELINE).write_bytes(hl.serialize_pipeline(pipeline) + _arguments(pipeline, inputs))
+        (folder / plans.ZEROS).write_text(_signs_of_zeros(_funcs_of(pipeline)))
         (folder / plans.SOURCES).write_text(json.dumps(users_files()))
         if "stop" in plan:
             os._exit(0)
@@ -89,6 +91,13 @@ def _funcs_of(pipeline: Any) -> list[Any]:
             funcs.append(pipeline.get_func(len(funcs)))
         except hl.HalideError:  # the only way to learn how many there are
             return funcs
+
+
+def _signs_of_zeros(funcs: list[Any]) -> str:
+    values = [func.values() for func in funcs if func.defined() and not func.is_extern()]
+    for func in funcs:
+        values += [(*func.update_args(i), *func.update_values(i)) for i in range(func.num_update_definitions())]
+    return "".join(sign or "+" for sign in re.findall(r"(-?)\b0\.0+(?!\d)", repr(values)))
 
 
 def _arguments(pipeline: Any, inputs: list[Any]) -> bytes:

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <fstream>
 #include <set>
 
@@ -130,6 +131,22 @@ void write_pipeline(Pipeline pipeline, AbstractGenerator &generator) {
     std::ofstream(folder + "/pipeline", std::ios::binary).write((const char *)whole.data(), whole.size());
 }
 
+void write_zeros(const std::map<std::string, Function> &functions) {
+    struct : IRGraphVisitor {
+        std::string signs;
+        using IRGraphVisitor::visit;
+        void visit(const FloatImm *op) override { signs += op->value != 0 ? "" : std::signbit(op->value) ? "-" : "+"; }
+    } zeros;
+    for (const auto &[_, function] : functions) function.accept(&zeros);
+    std::ofstream(folder + "/zeros") << zeros.signs;
+}
+
+void write_autoscheduler(const AutoschedulerParams &params) {
+    std::ofstream lines(folder + "/autoscheduler");
+    if (!params.name.empty()) lines << "autoscheduler=" << params.name << "\n";
+    for (const auto &[name, value] : params.extra) lines << "autoscheduler." << name << "=" << value << "\n";
+}
+
 class Planned : public AbstractGenerator {
     GeneratorContext real;
     AbstractGeneratorPtr inner;
@@ -149,6 +166,8 @@ public:
             listing << name << std::endl;
             follow_plan(name, function);
         }
+        write_zeros(build_environment(outputs));
+        write_autoscheduler(inner->context().autoscheduler_params());
         write_pipeline(pipeline, *inner);
         if (plan.count("stop")) _exit(0);
         return pipeline;
@@ -156,7 +175,10 @@ public:
 
     using Name = const std::string &;
     std::string name() override { return inner->name(); }
-    GeneratorContext context() const override { return pretended_target.empty() ? inner->context() : real; }
+    GeneratorContext context() const override {
+        // A plain schedule does without the autoscheduler that an alias may have set.
+        return pretended_target.empty() && !plan.count("plain") ? inner->context() : real;
+    }
     std::vector<ArgInfo> arginfos() override { return inner->arginfos(); }
     void set_generatorparam_value(Name key, Name to) override { inner->set_generatorparam_value(key, to); }
     void set_generatorparam_value(Name key, const LoopLevel &to) override { inner->set_generatorparam_value(key, to); }
