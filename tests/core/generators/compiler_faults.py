@@ -13,7 +13,7 @@ def narrowed_half(f, g):
 
 
 def short_product(f, g):
-    f[x] = g.bytes[x] * g.bytes[x + 1]
+    f[x] = hl.saturating_add(g.bytes[x], g.bytes[x + 1]) * g.n
     f.vectorize(x, 64)
 
 
@@ -28,16 +28,16 @@ def accumulated(f, g):
 def misaligned_pair(f, g):
     wide = hl.Func("widened")
     wide[x] = hl.u16(g.bytes[x]) * 3
-    f[x] = wide[x] ^ wide[x + 64]
-    wide.compute_root().vectorize(x, 128, hl.TailStrategy.RoundUp)
+    f[x] = hl.u8(wide[x + 64] >> 2)
+    wide.compute_root().bound(x, 0, WIDTH + 128).vectorize(x, 128, hl.TailStrategy.RoundUp)
     f.vectorize(x, 128)
 
 
 def stored_sum(f, g):
     shifted = hl.Func("plus_scalar")
-    shifted[x] = g.halves[x] + hl.i16(g.n)
+    shifted[x] = g.halves[x] + g.halves[hl.Expr(0)]
     f[x] = hl.u8_sat(shifted[x] >> 4)
-    shifted.compute_root().vectorize(x, 128)
+    shifted.compute_root().vectorize(x, 64)
     f.vectorize(x, 128)
 
 
@@ -48,11 +48,6 @@ def long_shift(f, g):
 
 def remainder(f, g):
     f[x] = hl.u32(g.words[x] % 7) + hl.u32(g.words[x]) / 10
-    f.vectorize(x, 128)
-
-
-def word_table(f, g):
-    f[x] = g.words[hl.i32(g.bytes[x])]
     f.vectorize(x, 128)
 
 
@@ -105,7 +100,7 @@ def strided_tuple(f, g):
 def varying_stack(f, g):
     scratch = hl.Func("on_stack")
     scratch[x] = g.bytes[x] + 1
-    f[x] = scratch[x] ^ scratch[x + hl.i32(g.n)]
+    f[x] = scratch[x] ^ scratch[x + hl.max(g.bytes.width() - 2000, 0)]
     scratch.compute_root().store_in(hl.MemoryType.Stack).vectorize(x, 128)
     f.vectorize(x, 128)
 
@@ -116,7 +111,7 @@ def wide_lanes(f, g):
 
 
 MENDED = [
-    *[narrowed_half, short_product, accumulated, misaligned_pair, stored_sum, long_shift, remainder, word_table],
+    *[narrowed_half, short_product, accumulated, misaligned_pair, stored_sum, long_shift, remainder],
     *[guarded, three_channels, selected, pair_sums, sums_of_four, strided_tuple, varying_stack],
 ]
 

@@ -26,7 +26,6 @@ _FAULTS = {
     "aligned loads": "it drops the code whose aligned loads reach past a scratch buffer",
     "long shifts": "a shift that narrows loses the high bits of its distance",
     "division": "it has no high product of 32-bit lanes, which a division by a constant needs",
-    "tables": "a lookup in a table of 32-bit values loses some entries",
     "dot products": "it picks a dot product that HVX lacks, or that does not fit the vector",
     "bounds": "it aborts on the bounds of a vector `select`",
     "strided stores": "it merges strided stores, and gives them the wrong values",

@@ -35,26 +35,6 @@ Expr unsigned_high_product(const Expr &a, const Expr &b) {
     return common_subexpression_elimination(high + simplify(extra));
 }
 
-// Its lookup in a table of words loses the 256th half-word of each run of 256. So each half has a table of its own.
-class SplitWordTables : public Mend {
-    using Mend::visit;
-
-    Expr visit(const Call *op) override {
-        if (!op->is_intrinsic(Call::dynamic_shuffle) || op->type.bits() != 32 || *as_const_int(op->args[3]) < 128) {
-            return Mend::visit(op);
-        }
-        int entries = op->args[0].type().lanes();
-        Expr table = reinterpret(UInt(16, 2 * entries), mutate(op->args[0])), index = mutate(op->args[1]);
-        std::vector<Expr> halves;
-        for (int half : {0, 1}) {
-            std::vector<Expr> arguments{Shuffle::make_slice(table, half, 2, entries), index, op->args[2], op->args[3]};
-            halves.push_back(Call::make(UInt(16, op->type.lanes()), op->name, arguments, op->call_type));
-        }
-        mended("tables");
-        return reinterpret(op->type, Shuffle::make_interleave(halves));
-    }
-};
-
 // A sum across lanes becomes a dot product. Halide names some that HVX lacks, and joins the two halves of a sliding one
 // rightly only where each is one vector. Those sums are left to its general code.
 class ChooseDotProducts : public Mend {

@@ -63,7 +63,7 @@ Stmt simplify_mended(const Stmt &s, bool drop_dead_code, const Scope<Interval> &
     if (progress == ALIGNED) return result;
     // These come last, so that the simplifier cannot undo them.
     progress = LOWERING;
-    result = FillShuffles().mutate(SplitWordTables().mutate(FillProducts().mutate(result)));
+    result = FillShuffles().mutate(FillProducts().mutate(result));
     return FixStackSizes().mutate(FillGuardedStores().mutate(result));
 }
 
