@@ -1,6 +1,7 @@
 """Resize and ConvTranspose have more combinations of attributes than ONNX's node tests try."""
 
 import numpy as np
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -29,3 +30,13 @@ def test_conv_transpose_agrees_with_onnx_runtime(filters, strides, dilations, be
     attributes = f"strides = {strides}, dilations = {dilations}, pads = {before + after}, output_padding = {extra}"
     text = f"(float[2, 4, 5, 6] x) => (float[] y) {{ y = ConvTranspose <{attributes}, group = {groups}> (x, w, b) }}"
     agrees(model(text, w=(4, 3, *filters), b=(3 * groups,)), x=normal(2, 4, 5, 6))
+
+
+@pytest.mark.parametrize(("kind", "opset"), [("Upsample", 9), ("Resize", 10), ("Resize", 11)])
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_older_opsets_keep_their_own_coordinates(kind, opset, mode):
+    operands = "x, roi, scales" if opset > 10 else "x, scales"
+    text = f'(float[1, 2, 4, 6] x) => (float[] y) {{ y = {kind} <mode = "{mode}"> ({operands}) }}'
+    # Only enlargements: opset 10 does not say how a reduction rounds, and runtimes differ.
+    scales = np.float32([1, 1, 3, 1.5])
+    agrees(model(text, opset, scales=scales, roi=np.float32([])), x=normal(1, 2, 4, 6))

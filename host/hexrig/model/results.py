@@ -56,6 +56,7 @@ class Cost(Struct):
     operator: str | None = None
     shape: list[int] | None = None
     limit: int | None = None
+    hvx_packets: int | None = None  # those of its packets that have an HVX instruction
 
 
 class Loop(Struct):

@@ -60,7 +60,8 @@ def _added_up(names: Iterable[str], rows: Array) -> list[Cost]:
     sums = np.zeros((len(numbers), len(Column)))
     np.add.at(sums, owners, rows)
     costs = (
-        Cost(name, round(row[Column.PACKETS]), estimate=split_of(row)) for name, row in zip(numbers, sums, strict=True)
+        Cost(name, round(row[Column.PACKETS]), estimate=split_of(row), hvx_packets=round(row[Column.HVX_PACKETS]))
+        for name, row in zip(numbers, sums, strict=True)
     )
     return [cost for cost in costs if cost.packets]
 

@@ -38,6 +38,7 @@ class Column(IntEnum):
     IDLE = 10  # of the other threads meanwhile
     PACKETS = 11
     DDR_BYTES = 12
+    HVX_PACKETS = 13
 
 
 COLUMNS = len(Column)

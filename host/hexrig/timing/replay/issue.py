@@ -3,6 +3,7 @@
 from hexrig.timing import tables
 from hexrig.timing.replay import accesses
 from hexrig.timing.replay.basics import (
+    HVX_PACKETS,
     ISSUE,
     OPERANDS,
     PACKETS,
@@ -60,6 +61,7 @@ def run_packet(machine: Record, thread: Record, packet: Record, operands: Record
     thread.time += cost
     reach(thread, max(thread.time, thread.vector_time), ISSUE)
     thread.spent[PACKETS] += 1
+    thread.spent[HVX_PACKETS] += is_vector != 0
     machine.unstalled += cost
 
 
