@@ -22,9 +22,8 @@ from hexrig_toolchain.targets import Target
 _POISONED_REGISTER, _LARGEST_FRAME = 0x3DEAD000, 1 << 20
 _NULL_PAGE_BYTES = 4096
 _R16 = (
-    "It used a callee-saved register before setting it. Halide 21 miscompiles some large functions that"
-    " way (r16), and on hardware the result would depend on the caller. Unroll less, so that fewer vectors"
-    " spill, or split the function with compute_root or parallel."
+    "It used a callee-saved register before setting it, and on hardware the result would depend on the caller. LLVM"
+    " miscompiles functions that way (r16) where a stack buffer's size varies. Bound that size, or use the heap."
 )
 
 
