@@ -4,6 +4,8 @@
     output = clamp(((narrow * multiplier + 2**14) >> 15) + zero, low, high)
 
 `half`, `shift` and `multiplier` belong to a channel. docs/convolution.md derives the error bounds.
+
+A wide output is uint16: twice the scaled value, saturated, plus 2**15. Any other zero point is part of the bias.
 """
 
 from dataclasses import dataclass, field
@@ -23,6 +25,7 @@ SUM_FRACTION_BITS = 4
 MAX_RESIDUAL_RATIO = 3.0
 # A byte shifted this far fills a positive int16.
 RESIDUAL_SHIFT = 7
+_VALUES_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -82,12 +85,14 @@ class Rescale:
     multiplier: hexrig.Array  # int16
 
     @classmethod
-    def of(cls, real: hexrig.Array, *, with_residual: bool = False) -> "Rescale":
+    def of(cls, real: hexrig.Array, *, with_residual: bool = False, wide: bool = False) -> "Rescale":
         """Split each channel's `real` multiplier, which is input scale * weight scale / output scale."""
         real = np.asarray(real, np.float64)
         if not np.all(np.isfinite(real) & (real >= 0)):
             raise hexrig.UsageError("Scales must be finite and not negative.")
         narrow_bits, result_bits = (SUM_FRACTION_BITS,) * 2 if with_residual else (NARROW_FRACTION_BITS, 0)
+        if wide:
+            real, narrow_bits = real / 2, 0
         shift = np.minimum(-np.frexp(real)[1] - narrow_bits, 30)
         multiplier = np.minimum(np.rint(np.ldexp(real, shift + 15 + result_bits)), 2**15 - 1)
         return cls(shift.astype(np.int32), multiplier.astype(np.int16))
@@ -139,25 +144,66 @@ def to_byte(
     return hl.min(result, hl.u8(output.high + nothing)) if output.high < 255 else result
 
 
+def to_wide(scaled: hl.Expr, output: OutputRange, *, nothing: hl.Expr | int = 0) -> hl.Expr:
+    """Turn a scaled int16 into a wide output. The clamp applies to its upper byte, and the zero point is not used."""
+    doubled = hl.saturating_add(scaled, scaled)
+    low, high = _wide_clamp(output)
+    if output.low > 0:
+        doubled = hl.max(doubled, hl.i16(low + nothing))
+    if output.high < 255:
+        doubled = hl.min(doubled, hl.i16(high + nothing))
+    return hl.u16(doubled) ^ hl.u16(2**15 + nothing)
+
+
+def _wide_clamp(output: OutputRange) -> tuple[int, int]:
+    return 256 * output.low - 2**15, 256 * output.high + 255 - 2**15
+
+
 def requantize_reference(
     accumulator: hexrig.Array,
     rescale: Rescale,
     output: OutputRange,
     residual: tuple[Residual, hexrig.Array] | None = None,
+    *,
+    wide: bool = False,
 ) -> hexrig.Array:
-    """Requantise in NumPy, bit for bit. `accumulator` has channels last and holds the bias, but not `Rescale.half`."""
-    rounded = accumulator.astype(np.int64) + rescale.half
-    shifted = rounded << np.maximum(-rescale.shift, 0) >> np.maximum(rescale.shift, 0)
-    scaled = _multiply_q15(np.clip(shifted, -(2**15), 2**15 - 1), rescale.multiplier)
-    if residual:
-        term, values = residual
-        added = _multiply_q15(values.astype(np.int64) << RESIDUAL_SHIFT, term.multiplier)
-        scaled = _multiply_q15(scaled + added + term.offset(output), 2 ** (15 - SUM_FRACTION_BITS))
-    else:
-        scaled += output.zero
-    result: hexrig.Array = np.clip(scaled, output.low, output.high).astype(np.uint8)
-    return result
+    """Requantise in NumPy, bit for bit. `accumulator` has channels last and holds the bias, but not `Rescale.half`.
+
+    It must be one that `Rescale.require_fits` allows.
+    """
+    channels = len(rescale.shift)
+    # A few whole pixels at a time stay in the cache, and NumPy is far faster along one long axis than two short ones.
+    pixels = min(max(_VALUES_AT_ONCE // channels, 1), accumulator.size // channels)
+    half, left, right, multiplier = (
+        np.tile(each.astype(np.int32), pixels)
+        for each in (rescale.half, np.maximum(-rescale.shift, 0), np.maximum(rescale.shift, 0), rescale.multiplier)
+    )
+    sums, result = accumulator.reshape(-1), np.empty(accumulator.size, np.uint16 if wide else np.uint8)
+    added = np.broadcast_to(residual[1], accumulator.shape).reshape(-1) if residual else sums
+    for start in range(0, len(sums), len(half)):
+        part = slice(start, start + len(half))
+        own = slice(len(sums[part]))
+        values = np.add(sums[part], half[own], dtype=np.int32, casting="unsafe")
+        if rescale.shift.min() < 0:
+            values <<= left[own]
+        values >>= right[own]
+        values = multiply_q15(values.clip(-(2**15), 2**15 - 1, out=values), multiplier[own])
+        if wide:
+            result[part] = (2 * values).clip(*_wide_clamp(output)) + 2**15
+            continue
+        if residual:
+            values += multiply_q15(added[part].astype(np.int32) << RESIDUAL_SHIFT, residual[0].multiplier)
+            values += residual[0].offset(output) + (1 << SUM_FRACTION_BITS - 1)
+            values >>= SUM_FRACTION_BITS
+        elif output.zero:
+            values += output.zero
+        result[part] = values.clip(output.low, output.high, out=values)
+    return result.reshape(accumulator.shape)
 
 
-def _multiply_q15(values: hexrig.Array, multiplier: Any) -> Any:
-    return (values * multiplier + 2**14) >> 15
+def multiply_q15(values: hexrig.Array, multiplier: Any) -> Any:
+    """Do what `scale` does, in NumPy."""
+    product = values * multiplier
+    product += 2**14
+    product >>= 15
+    return product

@@ -32,14 +32,15 @@ def pointwise(weights, bias, then="Identity"):
 @pytest.mark.parametrize("then", ["Identity", "Relu"])
 def test_a_small_channel_beside_large_ones_is_not_lost_unnoticed(count, then):
     proto = pointwise([90, 90, 90, 90, 0.05, 90], [200, 0, 0, 50, 0.4, 0], then)
-    found = review(proto, x=normal(count, 12, 5, 6))
+    assert review(proto, x=normal(count, 12, 5, 6)).failure is None
+    found = review(proto, x=normal(count, 12, 5, 6), narrow="*")
     assert found.metrics["float_distance"] < 0.05
     assert "at [:, 4, :, :]" in found.failure
 
 
 @pytest.mark.parametrize("count", [1, 3, 12])
 def test_offsets_do_not_hide_that_the_variation_is_lost(count):
-    found = review(pointwise([0.1] * 6, [-900, -400, 100, 300, 700, 1000]), x=normal(count, 12, 5, 6))
+    found = review(pointwise([0.1] * 6, [-900, -400, 100, 300, 700, 1000]), x=normal(count, 12, 5, 6), narrow="*")
     assert found.metrics["float_distance"] < 0.05
     assert "from input to input" in found.failure
 
@@ -65,7 +66,8 @@ def test_an_image_must_keep_its_detail(count, detour, passes):
     """The hidden layer carries the picture on top of an offset, which leaves it few of the 256 values."""
     text = "(float[N, 1, 48, 48] x) => (float[] y) { a = Conv (x, one, up)  y = Conv (a, one, down) }"
     proto = model(text, one=np.ones((1, 1, 1, 1), np.float32), up=np.float32([detour]), down=np.float32([-detour]))
-    found = review(proto, x=pictures(count, 48))
+    assert review(proto, x=pictures(count, 48)).failure is None
+    found = review(proto, x=pictures(count, 48), narrow="*")
     assert found.metrics["float_distance"] < 0.3
     assert found.failure is None if passes else "between neighbours" in found.failure
 
@@ -73,8 +75,9 @@ def test_an_image_must_keep_its_detail(count, detour, passes):
 def test_large_values_of_a_joined_output_do_not_hide_the_loss_of_small_ones():
     text = """(float[16, 4] x, float[16, 20] s) => (float[] y) {
         boxes = Relu (x)  scores = Sigmoid (s)  joined = Concat <axis = 1> (boxes, scores)  y = Transpose (joined) }"""
-    assert review(model(text), x=normal(16, 4), s=normal(16, 20, seed=1)).failure is None
-    assert "ruined" in review(model(text), x=normal(16, 4) * 640, s=normal(16, 20, seed=1)).failure
+    assert review(model(text), x=normal(16, 4), s=normal(16, 20, seed=1), narrow="*").failure is None
+    assert "ruined" in review(model(text), x=normal(16, 4) * 640, s=normal(16, 20, seed=1), narrow="*").failure
+    assert review(model(text), x=normal(16, 4) * 640, s=normal(16, 20, seed=1)).failure is None
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ def conv_params(conv: Convolution, output: OutputRange, overrides: Overrides = B
     return params_of(conv, output, overrides)
 
 
-def _declare(g: hl.Generator, dimensions: int, with_residual: bool) -> None:
+def _declare(g: hl.Generator, dimensions: int, with_residual: bool, wide: bool = False) -> None:
     g.add_input("input", hl.InputBuffer(hl.UInt(8), dimensions))
     g.add_input("packed_weights", hl.InputBuffer(hl.UInt(8), 2))
     g.add_input("packed_offsets", hl.InputBuffer(hl.Int(32), 3))
@@ -30,7 +30,7 @@ def _declare(g: hl.Generator, dimensions: int, with_residual: bool) -> None:
         g.add_input("residual", hl.InputBuffer(hl.UInt(8), dimensions))
         g.add_input("residual_multiplier", hl.InputScalar(hl.Int(16)))
         g.add_input("residual_offset", hl.InputScalar(hl.Int(16)))
-    g.add_output("output", hl.OutputBuffer(hl.UInt(8), dimensions))
+    g.add_output("output", hl.OutputBuffer(hl.UInt(16 if wide else 8), dimensions))
 
 
 def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs: Sequence[int], result: Flat) -> None:
@@ -48,6 +48,7 @@ def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs
         read_params(g, OutputRange),
         residual,
         traced=g.target().has_feature(hl.TargetFeature.TraceStores),
+        wide=g.output.type().bits() > 8,
     )
     require_dense(g.input, inputs)
     constants.require_layout(tiling)
@@ -61,10 +62,10 @@ class Conv:
 
     # Images of the output's buffer that are left as they are. Blocked, they are the other channels of a wider tensor.
     images_before, images_after = hl.GeneratorParam(0), hl.GeneratorParam(0)
-    with_residual = hl.GeneratorParam(False)
+    with_residual, wide = hl.GeneratorParam(False), hl.GeneratorParam(False)
 
     def configure(g: hl.Generator) -> None:
-        _declare(g, 4, g.with_residual)
+        _declare(g, 4, g.with_residual, g.wide)
 
     def generate(g: hl.Generator) -> None:
         conv = read_params(g, Convolution)

@@ -16,7 +16,7 @@ from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import Flat, row
 from hexrig_kernels.convolution.window_sums import WindowSums
 from hexrig_kernels.machine import HVX_BYTES, HVX_THREADS, STACK_BYTES, ceil_div
-from hexrig_kernels.requantize import OutputRange, ResidualTerm, to_byte
+from hexrig_kernels.requantize import OutputRange, ResidualTerm, to_byte, to_wide
 
 part = hl.Var("part")
 
@@ -39,10 +39,12 @@ def convolve(
     residual: ResidualInput | None = None,
     *,
     traced: bool = False,
+    wide: bool = False,
 ) -> None:
     """Define and schedule `result`'s Func as the convolution of `source`.
 
     When `traced`, each value is stored by its true coordinates, which a trace needs and which is slower.
+    A `wide` result has 16 bits, and takes no residual.
     """
     output, name, tasks, stores = result.tensor, result.tensor.name(), Tasks.of(tiling), Stores(tiling)
 
@@ -63,8 +65,10 @@ def convolve(
     nothing = constants.nothing(loops["tile"] + loops.row + loops["block"])
     scaled = results[_past_registers(loops["run"] * stores.scaled_length + within, nothing, residual, tiling), *where]
     term = ResidualTerm(residual.values[offset], residual.multiplier, residual.offset) if residual else None
-    value = to_byte(scaled, output_range, term, nothing=nothing)
-    output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(hl.UInt(8))
+    value = (
+        to_wide(scaled, output_range, nothing=nothing) if wide else to_byte(scaled, output_range, term, nothing=nothing)
+    )
+    output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(value.type())
     output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
 
     # The schedule: a tile is summed in registers and stored at once.

@@ -10,7 +10,7 @@ from hexrig_kernels.depthwise.tiling import Tiling
 from hexrig_kernels.depthwise.words import first_input, first_output, lane, tile
 from hexrig_kernels.hvx.opaque import not_carried
 from hexrig_kernels.machine import WORD
-from hexrig_kernels.requantize import OutputRange, scale, to_byte
+from hexrig_kernels.requantize import OutputRange, scale, to_byte, to_wide
 from hexrig_kernels.shape import Tensor, batch
 
 # `part` is a quarter of a vector where values have 32 bits, and a half where they have 16. `row` is within a band.
@@ -42,7 +42,9 @@ class Filtering:
     that live for one turn of the last loop, and `kept_registers` for one turn of those before it.
     """
 
-    def __init__(self, tiling: Tiling, words: hl.Func, weights: Tensor, scales: Tensor, clamp: OutputRange) -> None:
+    def __init__(
+        self, tiling: Tiling, words: hl.Func, weights: Tensor, scales: Tensor, clamp: OutputRange, wide: bool
+    ) -> None:
         self._tiling, self._layout = tiling, tiling.layout
         self._words, self._weights, self._scales = words, weights, scales
         self._table = batch / self._layout.input.batch * tiling.columns + column
@@ -54,7 +56,8 @@ class Filtering:
 
         self._zero = hl.i16(clamp.zero + nothing) if clamp.zero else None
         scaled, half = self._in_registers("scaled", self._halves()), self._layout.lanes // 2
-        self.result[lane, *AT] = to_byte(scaled[lane % half, lane / half, *AT], replace(clamp, zero=0), nothing=nothing)
+        finish = to_wide if wide else to_byte
+        self.result[lane, *AT] = finish(scaled[lane % half, lane / half, *AT], replace(clamp, zero=0), nothing=nothing)
 
     def _halves(self) -> hl.Expr:
         """The 16-bit results at `HERE`."""

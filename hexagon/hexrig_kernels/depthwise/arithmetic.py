@@ -22,19 +22,27 @@ class Filters:
     bias: hexrig.Array
     rescale: Rescale
     output: OutputRange
+    wide: bool = False
 
     @classmethod
     def of(
-        cls, weights: hexrig.Array, bias: hexrig.Array, multipliers: hexrig.Array, input_zero: int, output: OutputRange
+        cls,
+        weights: hexrig.Array,
+        bias: hexrig.Array,
+        multipliers: hexrig.Array,
+        input_zero: int,
+        output: OutputRange,
+        *,
+        wide: bool = False,
     ) -> "Filters":
         """Take int8 `weights` (channel, filter y, filter x), and `multipliers` of input * weight / output scale."""
         require_bytes(input_zero=input_zero)
         if weights.dtype != np.int8:
             raise hexrig.UsageError(f"The weights must be int8, not {weights.dtype}.")
-        flat, rescale = weights.reshape(len(weights), -1).astype(np.int64), Rescale.of(multipliers)
+        flat, rescale = weights.reshape(len(weights), -1).astype(np.int64), Rescale.of(multipliers, wide=wide)
         start = bias.astype(np.int64) - input_zero * flat.sum(axis=1)
         rescale.require_fits(MIDDLE * np.abs(flat).sum(axis=1) + np.abs(start + MIDDLE * flat.sum(axis=1)))
-        return cls(np.moveaxis(weights, 0, -1), start, rescale, output)
+        return cls(np.moveaxis(weights, 0, -1), start, rescale, output, wide)
 
     @property
     def params(self) -> dict[str, int]:
@@ -53,5 +61,7 @@ class Filters:
     def reference(self, taps: Sequence[hexrig.Array]) -> hexrig.Array:
         """Compute the output in NumPy, from what each tap reads in every window, with channels last."""
         weights = self.weights.reshape(len(taps), -1)
-        products = (tap.astype(np.int32) * weight for tap, weight in zip(taps, weights, strict=True))
-        return requantize_reference(sum(products, self.bias), self.rescale, self.output)
+        total = np.broadcast_to(self.bias, taps[0].shape).astype(np.int32, order="C")
+        for tap, weight in zip(taps, weights.astype(np.int16), strict=True):
+            total += tap * weight
+        return requantize_reference(total, self.rescale, self.output, wide=self.wide)

@@ -13,7 +13,7 @@ from hexrig_kernels.depthwise.words import lane, make_words
 from hexrig_kernels.hvx.funcs import last_update
 from hexrig_kernels.hvx.gather_plan import Runs
 from hexrig_kernels.hvx.generating import Strip, read_params, with_params
-from hexrig_kernels.hvx.rows import write_rows
+from hexrig_kernels.hvx.rows import keep_in_order, write_rows
 from hexrig_kernels.hvx.strips import prefetch, scratch_memory, share
 from hexrig_kernels.machine import WORD, Machine, ceil_div, require_dense
 from hexrig_kernels.requantize import OutputRange
@@ -45,13 +45,17 @@ def depthwise(
     clamp: OutputRange,
     *,
     rows: int = 0,
+    wide: bool = False,
 ) -> None:
-    """Define and schedule `output`, from the tables of `Packed`. `rows` overrides the height of a strip."""
+    """Define and schedule `output`, from the tables of `Packed`. `rows` overrides the height of a strip.
+
+    A `wide` output has 16 bits.
+    """
     tiling, machine = choose_tiling(layout), layout.machine
     if rows:
         tiling = replace(tiling, strip=min(ceil_div(rows, layout.band), layout.bands))
     words = make_words(source, input_zero, tiling)
-    filtering = Filtering(tiling, words, weights, scales, clamp)
+    filtering = Filtering(tiling, words, weights, scales, clamp, wide)
     stores, strips = (_store_directly if layout.direct else _store_through_scratch)(filtering.result, output, tiling)
 
     reads = layout.window.y.reach(tiling.strip * layout.band) * layout.source.row
@@ -63,7 +67,7 @@ def depthwise(
 
     keep(words, stores.func, stores.tile, y, layout.word_rows(tiling.strip), tiling.pitch * WORD)
     if not layout.direct:
-        keep(stores.func, output, strips, y, tiling.strip, layout.band * tiling.computed_pitch)
+        keep(stores.func, output, strips, y, tiling.strip, layout.band * tiling.computed_pitch << wide)
     if tiling.kept_bytes:
         keep(filtering.kept, stores.func, stores.column, band, tiling.strip, tiling.kept_bytes)
         _schedule_passes(filtering, tiling)
@@ -93,7 +97,7 @@ def _store_directly(filtered: hl.Func, output: hl.Func, tiling: Tiling) -> tuple
     if result.height % layout.band:
         down = hl.min(down, result.height - 1)
     along = first_pixel(tiling, which_period, tiles) * layout.pixel + first_lane(tiling, columns) + lanes
-    output[channel, x, y, batch] = hl.undef(hl.UInt(8))
+    output[channel, x, y, batch] = hl.undef(filtered.type())
     output[*result.locate(along), down, images] = filtered[
         lanes, which_row, which_period, which_band, columns, tiles, images
     ]
@@ -120,7 +124,8 @@ def _store_through_scratch(filtered: hl.Func, output: hl.Func, tiling: Tiling) -
     lanes, rows, periods, turn, columns, tiles = (r[index] for index in range(r.dimensions()))
     which_period = turn * tiling.unrolled + periods
     along = first_pixel(tiling, which_period, tiles) * layout.pixel + first_lane(tiling, columns) + lanes
-    computed[position, row, y, batch] = hl.undef(hl.UInt(8))
+    computed[position, row, y, batch] = hl.undef(filtered.type())
+    keep_in_order(computed, layout.machine)
     computed[layout.lanes + along, rows, y, batch] = filtered[lanes, rows, which_period, y, columns, tiles, batch]
     computed.bound(position, 0, tiling.computed_pitch).bound(row, 0, layout.band)
     loops = (turn, y) if tiling.along_rows else (y, turn)
@@ -167,12 +172,15 @@ class Depthwise:
     packed_weights = hl.InputBuffer(hl.Int(8), 3)
     packed_scales = hl.InputBuffer(hl.Int(32), 3)
     input_zero = hl.InputScalar(hl.UInt(8))
-    output = hl.OutputBuffer(hl.UInt(8), 4)
+    wide = hl.GeneratorParam(False)
+
+    def configure(g: hl.Generator) -> None:
+        g.add_output("output", hl.OutputBuffer(hl.UInt(16 if g.wide else 8), 4))
 
     def generate(g: hl.Generator) -> None:
         layout = Layout(read_params(g, Shape), read_params(g, Window), Machine.of(g.target()), g.blocked)
         inputs = g.input, g.packed_weights, g.packed_scales, hl.Expr(g.input_zero)
-        depthwise(*inputs, g.output, layout, read_params(g, OutputRange), rows=g.strip)
+        depthwise(*inputs, g.output, layout, read_params(g, OutputRange), rows=g.strip, wide=g.wide)
         require_dense(g.input, layout.source.extents)
         for table, extents in zip((g.packed_weights, g.packed_scales), packed_extents(layout), strict=True):
             require_dense(table, extents)

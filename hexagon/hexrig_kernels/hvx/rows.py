@@ -62,7 +62,7 @@ def write_sections(
 
 def _store_in_row(output: hl.Func, shape: Shape, along_row: hl.Expr, value: hl.Expr) -> hl.Stage:
     if not output.defined():
-        output[channel, x, y, batch] = hl.undef(hl.UInt(8))
+        output[channel, x, y, batch] = hl.undef((value + 0).type())  # a bare load has no `type`
     output[*shape.locate(along_row), y, batch] = value
     return last_update(output)
 

@@ -33,6 +33,8 @@ class Options:
     calibration: Path | None = None
     layout: LayoutChoice = "auto"
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    wide: str | None = None
+    narrow: str | None = None
 
 
 OPTIONS = [each.name for kind in (Options, Preprocessing) for each in fields(kind) if each.name != "preprocessing"]

@@ -12,6 +12,7 @@ import hexrig
 from hexrig import Array, Review, Target, Tolerance, UsageError
 from hexrig_kernels.networks.binding import Binding, Model
 from hexrig_kernels.networks.checking.classes import judge_outputs
+from hexrig_kernels.networks.checking.layer_errors import layer_errors
 from hexrig_kernels.networks.checking.rounding import rounding_tolerances
 from hexrig_kernels.networks.codegen import program
 from hexrig_kernels.networks.data.inputs import Source, is_images
@@ -19,14 +20,13 @@ from hexrig_kernels.networks.data.labels import load_labels, review_labels
 from hexrig_kernels.networks.data.preprocessing import ChannelOrder, Fit, Normalization, Passing, Preprocessing
 from hexrig_kernels.networks.feeding import OPTIONS, Feed, Options, Precision, feed, input_names
 from hexrig_kernels.networks.graph.encoding import Encoding
-from hexrig_kernels.networks.graph.evaluation import Arrays, evaluate
+from hexrig_kernels.networks.graph.evaluation import Arrays, evaluate, quantized_inputs
 from hexrig_kernels.networks.graph.graph import Graph, Shape
 from hexrig_kernels.networks.graph.table import describe
 from hexrig_kernels.networks.ops.softmax import softmax
-from hexrig_kernels.networks.passes.calibration import calibrate
 from hexrig_kernels.networks.passes.integer_outputs import with_rounded_outputs
 from hexrig_kernels.networks.passes.layouts import LayoutChoice, choose_layouts
-from hexrig_kernels.networks.passes.quantizing import quantize
+from hexrig_kernels.networks.passes.precision import choose_precision
 from hexrig_kernels.networks.passes.trimming import trim_unread
 from hexrig_kernels.networks.tensor_info import encodings_of, tensor_info
 
@@ -54,6 +54,8 @@ def model_format(read: Callable[[Path], Model]) -> Callable[..., hexrig.Workload
         crop_share: float | None = None,
         letterbox_fill: int = 0,
         passed_as: Passing = "rgb",
+        wide: str | None = None,
+        narrow: str | None = None,
         **inputs: Source,
     ) -> hexrig.Workload:
         """Run a model on IDX files, images or .npy files."""
@@ -63,7 +65,9 @@ def model_format(read: Callable[[Path], Model]) -> Callable[..., hexrig.Workload
         how = Preprocessing(normalize, image_mean, image_std, channel_order, fit, crop_share, letterbox_fill, passed_as)
         if how.changed and not any(map(is_images, given)):
             raise UsageError(f"{how.changed[0]} is for image files, and no input is given as such.")
-        return network_workload(model, target, sources, Options(labels, count, precision, calibration, layout, how))
+        return network_workload(
+            model, target, sources, Options(labels, count, precision, calibration, layout, how, wide, narrow)
+        )
 
     return workload
 
@@ -90,15 +94,15 @@ def network_workload(
     target: Target,
     sources: Mapping[str, Source],
     options: Options,
-    show: Callable[[Graph, Arrays], Review] = lambda graph, _: Review(text=describe(graph)),
+    show: Callable[[Arrays], Review] | None = None,
 ) -> hexrig.Workload:
-    """Make the workload that runs a model on these inputs. `show` gets the graph as it ran, and the outputs."""
+    """Make the workload that runs a model on these inputs. `show` says more about the outputs."""
     fed = feed(model, sources, options)
     graph, inputs = fed.binding.graph, fed.binding.inputs
     labels = _labels(fed.binding, options)
     if _precision(graph, target, options) == "int8":
-        built, notes, on_noise = _quantized(fed)
-        given = {name: built.quantization(tensor).quantize(inputs[name]) for name, tensor in graph.inputs.items()}
+        built, notes, on_noise = _quantized(fed, options)
+        given = quantized_inputs(built, inputs)
         # The references are spared these two passes, and so they check them.
         scheduled = trim_unread(choose_layouts(built, target, options.layout))
     else:
@@ -139,7 +143,13 @@ def network_workload(
 
     def review(cells: Arrays) -> Review:
         outputs = real(cells)
-        reviews = [Review(notes=[*notes, *fed.notes]), show(built, outputs)]
+        reviews = [Review(notes=[*notes, *fed.notes])]
+        if built.quantized or not show:
+            reviews.append(
+                Review(text=describe(built, layer_errors(graph, built, inputs) if built.quantized else None))
+            )
+        if show:
+            reviews.append(show(outputs))
         if labels is not None:
             name, tensor = next(iter(graph.outputs.items()))
             scores = outputs[name].reshape(len(labels), -1)
@@ -176,8 +186,9 @@ def network_workload(
 
 def _precision(graph: Graph, target: Target, options: Options) -> Precision:
     precision = options.precision or ("int8" if graph.prescribes_quantization or target.hvx else "float32")
-    if precision == "float32" and (options.calibration or options.layout == "blocked"):
-        culprit = "calibration" if options.calibration else "layout=blocked"
+    given = {name: getattr(options, name) for name in ("calibration", "wide", "narrow")}
+    given["layout=blocked"] = options.layout == "blocked"
+    if precision == "float32" and (culprit := next(filter(given.get, given), None)):
         raise UsageError(f"{culprit} is for precision=int8, and this run is float32.")
     return precision
 
@@ -195,18 +206,16 @@ def _shown(shape: Shape, drops_batch: bool) -> Shape:
     return shape[1:] if drops_batch and shape[:1] == (1,) else shape
 
 
-def _quantized(fed: Feed) -> tuple[Graph, list[str], bool]:
+def _quantized(fed: Feed, options: Options) -> tuple[Graph, list[str], bool]:
     """The int8 graph, notes on it, and whether noise settled any of its scales."""
     graph = fed.binding.graph
-    statistics = cache(lambda: calibrate(graph, fed.calibration))
-    built = quantize(graph, lambda tensor: statistics()[tensor])
-    calibrated = statistics.cache_info().currsize > 0
+    built, calibrated, remarks = choose_precision(graph, fed.calibration, options.wide, options.narrow)
     notes = [f"Calibrated on {fed.origin}."]
     if graph.prescribes_quantization:
         notes = [
             "The scales are the model's own." + f" Those it leaves open were calibrated on {fed.origin}." * calibrated
         ]
-    return built, notes, calibrated and fed.calibrates_on_noise
+    return built, [*notes, *remarks], calibrated and fed.calibrates_on_noise
 
 
 def _why_not_to_export(fed: Feed, calibrated_on_noise: bool) -> str | None:

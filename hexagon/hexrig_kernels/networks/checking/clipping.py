@@ -1,33 +1,28 @@
 """Measures how much of each tensor lies outside the range that its quantisation can hold."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from hexrig import Array
-from hexrig_kernels.networks.graph.graph import Graph
+from hexrig_kernels.networks.graph import evaluation
+from hexrig_kernels.networks.graph.evaluation import Arrays
+from hexrig_kernels.networks.graph.graph import Graph, Tensor
 
 
 class Clipping:
-    """Watches the float32 reference's tensors. A loss is the RMS of what is cut off, over the tensor's deviation."""
+    """Runs the float32 reference and watches its tensors.
 
-    def __init__(self, graph: Graph, quantized: Graph) -> None:
-        self._limits = {
-            tensor: quantized.quantization(tensor).limits
-            for tensor in graph.tensors
-            if not quantized.is_float(tensor) and _measured_at(graph, quantized, tensor) == tensor
-        }
+    A loss is the RMS of what is cut off, over the tensor's deviation.
+    """
+
+    def __init__(self, graph: Graph, quantized: Graph, inputs: Arrays) -> None:
+        watched = [x for x in graph.tensors if not quantized.is_float(x) and _measured_at(graph, quantized, x) == x]
+        self._limits = {tensor: quantized.quantization(tensor).limits for tensor in watched}
         self._inputs = {name: _measured_at(graph, quantized, tensor) for name, tensor in graph.inputs.items()}
-        # For each call: the mean of the values, of their squares, and of the squares of what is cut off.
-        self._means: dict[str, list[Array]] = defaultdict(list)
-
-    def watch(self, tensor: str, values: Array) -> None:
-        """Take in one tensor's values for some calls."""
-        if tensor in self._limits:
-            axes = tuple(range(1, values.ndim))
-            cut = values - np.clip(values, *self._limits[tensor])
-            means = [each.mean(axes, np.float64) for each in (values, np.square(values), np.square(cut))]
-            self._means[tensor].append(np.array(means))
+        self.outputs, self._means = evaluation.evaluate_and_watch(
+            graph, inputs, lambda name, values: _means(quantized.tensors[name], values) if name in self._limits else []
+        )
 
     def of_tensors(self) -> dict[str, float]:
         """Return each tensor's loss over the whole run."""
@@ -38,12 +33,31 @@ class Clipping:
         return {name: self._losses(tensor) for name, tensor in self._inputs.items() if tensor in self._limits}
 
     def _losses(self, tensor: str) -> tuple[float, Array]:
-        means, squares, cuts = np.concatenate(self._means[tensor], 1)
+        means, squares, cuts = np.concatenate(self._means[tensor], 1, dtype=np.float64)
         (low, high), centre = self._limits[tensor], means.mean()
         variances = squares - 2 * centre * means + centre**2
         # The ends of the range are themselves rounded, which must not count against a tensor that hardly varies.
         typical = max(variances.mean(), ((high - low) / 50) ** 2)
         return float(np.sqrt(cuts.mean() / typical)), np.sqrt(cuts / np.maximum(variances, typical))
+
+
+def _means(tensor: Tensor, values: Array) -> Sequence[Array]:
+    """For each call: the mean of the values, of their squares, and of the squares of what is cut off."""
+    assert tensor.quantization is not None
+    gains = tensor.quantization.gains
+    low, high = (
+        np.asarray(limit * (1 if gains is None else gains), np.float32) for limit in tensor.quantization.limits
+    )
+    useful = values if np.isinf(tensor.useful).all() else values.clip(*tensor.useful)
+    cut = useful.clip(low, high)
+    with np.errstate(all="ignore"):
+        cut -= useful
+    # In the order in which they lie in memory, and as dot products, which are several times faster than sums.
+    order = 0, *(1 + np.argsort(values.strides[1:])[::-1])
+    rows, cuts = (each.transpose(order).reshape(len(each), -1) for each in (values, cut))
+    with np.errstate(all="ignore"):
+        totals = np.einsum("ij->i", rows), np.vecdot(rows, rows), np.vecdot(cuts, cuts)
+    return [total / tensor.size for total in totals]
 
 
 def _measured_at(graph: Graph, quantized: Graph, tensor: str) -> str:

@@ -1,5 +1,6 @@
 """Finds the channels, positions and fine detail of an output whose variation is lost in the int8 error."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,6 +75,14 @@ def lost_detail(actual: Array, exact: Array, part: Array, unit: float) -> str | 
 
     `unit` is the output's scale. Detail finer than that is beyond any output of bytes, and is not asked for.
     """
+    for axis, error, detail in details(actual, exact, part):
+        if error > max(RUINED * detail, _DETAIL_UNITS * unit):
+            return f"its error is {error / detail:.2g} times the differences between neighbours along axis {axis}"
+    return None
+
+
+def details(actual: Array, exact: Array, part: Array) -> Iterator[tuple[int, float, float]]:
+    """Yield each long axis, with the size of the error in the differences along it, and that of those differences."""
     for axis, extent in enumerate(part.shape):
         pairs = np.delete(part, 0, axis) & np.delete(part, -1, axis)
         if extent < _SHORTEST_AXIS or pairs.sum() < _SHORTEST_AXIS**2:
@@ -81,6 +90,5 @@ def lost_detail(actual: Array, exact: Array, part: Array, unit: float) -> str | 
         error, detail = (
             np.sqrt(np.mean(np.diff(each, axis=axis + 1)[:, pairs] ** 2)) for each in (actual - exact, exact)
         )
-        if error > max(RUINED * detail, _DETAIL_UNITS * unit) and detail > _ROUNDING * np.abs(exact[:, part]).max():
-            return f"its error is {error / detail:.2g} times the differences between neighbours along axis {axis}"
-    return None
+        if detail > _ROUNDING * np.abs(exact[:, part]).max():
+            yield axis, error, detail

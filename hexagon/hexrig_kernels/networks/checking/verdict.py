@@ -9,10 +9,11 @@ import numpy as np
 from hexrig import Array, Review
 from hexrig_kernels.networks.checking.clipping import Clipping
 from hexrig_kernels.networks.checking.probing import Probed, probe
-from hexrig_kernels.networks.checking.variation import RUINED, Variances, blind_spot, lost_detail
+from hexrig_kernels.networks.checking.variation import RUINED, Variances, blind_spot, details, lost_detail
 from hexrig_kernels.networks.graph import evaluation
 from hexrig_kernels.networks.graph.evaluation import Arrays
 from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.quantization import Quantization
 
 # Outputs that hardly vary are measured against this share of their size instead.
 _LEAST_SPREAD = 0.05
@@ -25,6 +26,8 @@ _MOST_EXAMPLES = 32
 _INPUT_LOSS, _TENSOR_LOSS, _CALL_LOSS = 0.1, 0.25, 0.3
 # Clipping does no harm while the outputs stay this near, as they do where a Sigmoid saturates anyway.
 _HARMLESS, _HARMLESS_IN_ONE_CALL = 0.1, 0.25
+# Rounding a smooth image to bytes already changes the differences between its neighbours.
+_DETAIL_SHARE = 0.5
 
 
 def distance(actual: Array, exact: Array) -> float:
@@ -34,13 +37,24 @@ def distance(actual: Array, exact: Array) -> float:
     return float(error / max(exact.std(), _LEAST_SPREAD * size, np.finfo(np.float32).tiny))
 
 
+def loss(graph: Graph, actual: Arrays, exact: Arrays, parts: Mapping[str, Sequence[Array]]) -> float:
+    """Measure how far outputs are from float32's: by their worst distance, or by the detail that is lost."""
+    found = []
+    for name in exact:
+        pair = [_comparable(graph, name, each[name]) for each in (actual, exact)]
+        found.append(_worst_distance(pair[0], pair[1], parts[name]))
+        for part in parts[name]:
+            found += [_DETAIL_SHARE * error / detail for _, error, detail in details(pair[0], pair[1], part)]
+    return float(np.nan_to_num(np.max(found), nan=np.inf))
+
+
 def judge(graph: Graph, quantized: Graph, inputs: Arrays, outputs: Arrays, *, on_noise: bool = False) -> Review:
     """Hold a quantised network's outputs against the float graph's on the same inputs."""
-    clipping = Clipping(graph, quantized)
+    clipping = Clipping(graph, quantized, inputs)
     with np.errstate(all="ignore"):
-        exact = evaluation.evaluate(graph, inputs, watch=clipping.watch)
+        exact = clipping.outputs
         actual = {name: _comparable(graph, name, outputs[name].reshape(array.shape)) for name, array in exact.items()}
-        exact, parts = {name: _comparable(graph, name, array) for name, array in exact.items()}, _parts(graph)
+        exact, parts = {name: _comparable(graph, name, array) for name, array in exact.items()}, output_parts(graph)
         distances = {name: _worst_distance(actual[name], exact[name], parts[name]) for name in exact}
         worst = float(np.max(list(distances.values())))
         failures = itertools.chain(
@@ -59,7 +73,7 @@ def with_examples(review: Review, graph: Graph, quantized: Graph, outputs: Array
     if review.failure or not few or count < _ENOUGH_INPUTS:
         return review
     inputs = {name: array[:count] for name, array in examples.items()}
-    given = {name: quantized.quantization(tensor).quantize(inputs[name]) for name, tensor in graph.inputs.items()}
+    given = evaluation.quantized_inputs(quantized, inputs)
     failure = judge(graph, quantized, inputs, evaluation.evaluate(quantized, given)).failure
     return replace(review, failure=failure and f"On {count} of the calibration inputs: {failure}")
 
@@ -70,7 +84,7 @@ def _comparable(graph: Graph, name: str, values: Array) -> Array:
     return np.sqrt(values) if graph.is_probabilities(graph.outputs[name]) else values
 
 
-def _parts(graph: Graph) -> dict[str, list[Array]]:
+def output_parts(graph: Graph) -> dict[str, list[Array]]:
     """Each output's values, marked apart by the layer or input that they were moved there from."""
     numbers = {tensor: np.array(number + 1, np.float32) for number, tensor in enumerate(graph.tensors)}
 
@@ -133,10 +147,15 @@ def _lost_variation(
                 if found := blind_spot(error, signal, shares, sizes, part):
                     yield _ruined(name, found)
     for name, tensor in graph.outputs.items():
-        unit = 0 if quantized.is_float(tensor) else quantized.quantization(tensor).scale
+        unit = 0 if quantized.is_float(tensor) else _byte_step(quantized.quantization(tensor))
         for part in [] if graph.is_probabilities(tensor) else parts[name]:
             if found := lost_detail(actual[name], exact[name], part, unit):
                 yield _ruined(name, found)
+
+
+def _byte_step(output: Quantization) -> float:
+    """The step that bytes would have. A wide range is up to four times as large as its values need."""
+    return output.scale * (64 if output.is_wide else 1)
 
 
 def _error_and_signal(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hexrig import Array, Target, UsageError
-from hexrig_kernels.blocked import SLAB, slabs
+from hexrig_kernels.blocked import SLAB, fill_slabs, slabs
 from hexrig_kernels.machine import HVX_BYTES, ceil_div
 from hexrig_kernels.networks.codegen.boundary import read_input
 from hexrig_kernels.networks.codegen.kernels.base import Kernel
@@ -23,6 +23,7 @@ Order = tuple[int, ...]
 BLOCKED: Order = (-1,)
 # Copying a run takes two packets. Shorter ones are cheaper to transpose, if that makes them this long.
 _SHORTEST_RUN, _FEWEST_TURNED = 8, 64
+_LONGEST_ROW = 4096
 
 
 @dataclass
@@ -117,11 +118,26 @@ class Lowering:
         """Call a kernel with the layer's inputs, arrays that broadcast as they do, other arrays, and the output."""
         order = self.natural(max(layer.inputs, key=lambda name: self.graph.tensors[name].size))
         operands = [self.read(name, order) for name in layer.inputs]
-        operands += [self.plan.constant(array.transpose(order)) for array in broadcast]
-        *operands, output = _merge_axes([*operands, self.write(layer.output, order)])
+        operands += [self.plan.constant(self.arranged(array, layer.output, order)) for array in broadcast]
+        self.call_broadcast(layer.name, kernel, operands, whole, self.write(layer.output, order))
+
+    def call_broadcast(
+        self, name: str, kernel: Kernel, operands: Sequence[Buffer], whole: Sequence[Array], output: Buffer
+    ) -> None:
+        """Call a kernel whose operands broadcast against its output, with rows as long as they can be made."""
+        *operands, output = _merge_axes([*operands, output])
         if self.target.hvx and self.graph.quantized:
-            *operands, output = _lengthen_rows([*operands, output])
-        self.call(layer.name, kernel, *operands, *whole, output)
+            *operands, output = _lengthen_rows([*operands, output], self.plan)
+        self.call(name, kernel, *operands, *whole, output)
+
+    def arranged(self, array: Array, tensor: str, order: Order) -> Array:
+        """Lay out an array that broadcasts against a tensor as that is stored. To be blocked, it goes by channel."""
+        if order != BLOCKED:
+            return array.transpose(order)
+        if array.size == 1:
+            return array
+        by_slab = fill_slabs(array.ravel()).reshape(-1, 1, 1, SLAB)
+        return by_slab.repeat(self.graph.shape(tensor)[0], 0)
 
     def along_axis(self, layer: Layer, axis: int, order: Order) -> tuple[Buffer, Buffer]:
         """Return the layer's input and output in this order, as (outer, axis, inner)."""
@@ -150,12 +166,26 @@ class Lowering:
                 )
 
 
-def _lengthen_rows(buffers: Sequence[Buffer]) -> Sequence[Buffer]:
+def _lengthen_rows(buffers: Sequence[Buffer], plan: Plan) -> Sequence[Buffer]:
     """Take several rows as one, to fill an HVX vector. An operand that has only one row is repeated by the kernel."""
     *_, rows, length = 1, *buffers[-1].shape
-    if rows == 1 or any(buffer.shape[-2:] == (rows, 1) for buffer in buffers):
+    columns = {each: each.block.content for each in buffers if each.shape[-2:] == (rows, 1) and length > 1}
+    if rows == 1 or (columns and (length >= HVX_BYTES or any(content is None for content in columns.values()))):
         return buffers
+    spread = {
+        each: plan.constant(np.repeat(np.asarray(x).reshape(each.shape), length, -1)) for each, x in columns.items()
+    }
+    buffers = [spread.get(each, each) for each in buffers]
     joined = next((count for count in range(ceil_div(HVX_BYTES, length), rows) if rows % count == 0), rows)
+    short = {each: each.block.content for each in buffers if each.shape[-2:] == (1, length) and length > 1}
+    if short and all(content is not None for content in short.values()):
+        # Constants are repeated now, so the rows can be long enough to hide the start of their loop, and aligned.
+        counts = [count for count in range(joined, max(_LONGEST_ROW // length, joined) + 1) if rows % count == 0]
+        joined = max(counts, key=lambda count: (count * length % HVX_BYTES == 0, count))
+        repeated = {
+            each: plan.constant(np.tile(np.asarray(x).reshape(each.shape), joined)) for each, x in short.items()
+        }
+        buffers = [repeated.get(each, each) for each in buffers]
     return [
         buffer.reshape(*buffer.shape[:-2], rows // joined, joined * length) if buffer.shape[-2] == rows else buffer
         for buffer in buffers

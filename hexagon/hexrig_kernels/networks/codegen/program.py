@@ -93,14 +93,15 @@ def _output_floats(lowering: Lowering, tensor: str) -> Buffer:
         if source.dtype == np.float32:
             lowering.call(f"{tensor}.copy", moves.Permute((0,)), source, result)
         else:
-            quantization = lowering.graph.quantization(tensor)
-            scale = np.array([quantization.scale], np.float32)
-            if lowering.uses_hvx(source.dtype) and can_scale(scale):
-                numbers = np.array([quantization.zero, *scale.view(np.uint32)], np.uint32)
-                lowering.call(f"{tensor}.dequantize", moves.Dequantize(), source, numbers, result.view(np.uint32, size))
-            else:
-                table = quantization.dequantize(quantization.integers)
-                lowering.call(f"{tensor}.dequantize", moves.Lookup(), source, table, result)
+            quantization, shape = lowering.graph.quantization(tensor), lowering.graph.shape(tensor)
+            scales, floats = np.array(quantization.scales, ndmin=len(shape)), result.reshape(*shape)
+            if lowering.uses_hvx(source.dtype) and can_scale(scales):
+                scales, floats = scales.view(np.uint32), result.view(np.uint32, *shape)
+            operands, zero = (
+                [source.reshape(*shape), lowering.plan.constant(scales)],
+                np.array([quantization.zero], np.uint32),
+            )
+            lowering.call_broadcast(f"{tensor}.dequantize", moves.Dequantize(), operands, [zero], floats)
         source = result
     return source
 

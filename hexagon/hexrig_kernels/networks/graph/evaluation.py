@@ -1,17 +1,23 @@
 """Runs a graph in NumPy, by its operators' references. Every array has one more axis, in front, for separate calls."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
+import threadpoolctl
 
 from hexrig import Array, UsageError
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 
+T = TypeVar("T")
 Arrays = Mapping[str, Array]
 Arithmetic = Callable[[Graph, Layer, Sequence[Array]], Array]
 
 # Calls are evaluated together until the largest tensor has this many values, which keeps the work in the cache.
 _VALUES_AT_ONCE = 1 << 18
+# More threads would mostly wait for Python's lock, and each holds tensors of its own.
+_MOST_THREADS = 8
 
 
 def reference(graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
@@ -31,10 +37,20 @@ def count_calls(inputs: Arrays) -> int:
     return min(map(len, inputs.values()), default=1)
 
 
+def calls_at_once(graph: Graph) -> int:
+    """How many calls are evaluated together."""
+    return max(1, _VALUES_AT_ONCE // max(tensor.size for tensor in graph.tensors.values()))
+
+
+def quantized_inputs(graph: Graph, inputs: Arrays) -> dict[str, Array]:
+    """Turn real inputs into the integers that a quantised graph takes."""
+    return {name: graph.quantization(tensor).quantize(inputs[name]) for name, tensor in graph.inputs.items()}
+
+
 def tensors(graph: Graph, inputs: Arrays, arithmetic: Arithmetic = reference) -> Iterator[tuple[str, Array]]:
     """Yield every tensor's name and values, for a few calls at a time. `inputs` goes by buffer name."""
     calls = count_calls(inputs)
-    at_once = max(1, _VALUES_AT_ONCE // max(tensor.size for tensor in graph.tensors.values()))
+    at_once = calls_at_once(graph)
     last_reader = {name: layer for layer in graph.layers for name in layer.inputs}
     for first in range(0, calls, at_once):
         count = min(at_once, calls - first)
@@ -46,14 +62,15 @@ def tensors(graph: Graph, inputs: Arrays, arithmetic: Arithmetic = reference) ->
         for layer in graph.layers:
             with np.errstate(all="ignore"):
                 result = arithmetic(graph, layer, [values[name] for name in layer.inputs])
-            values[layer.output] = _fitted(layer, result, (count, *graph.shape(layer.output)))
+            values[layer.output] = fitted(layer, result, (count, *graph.shape(layer.output)))
             yield layer.output, values[layer.output]
             for name in set(layer.inputs):
                 if last_reader[name] is layer:
                     del values[name]
 
 
-def _fitted(layer: Layer, result: Array | None, shape: tuple[int, ...]) -> Array:
+def fitted(layer: Layer, result: Array | None, shape: tuple[int, ...]) -> Array:
+    """Give what a reference returned this shape, or say what is wrong with it."""
     who = f"The reference of the operator {type(layer.op).__name__}"
     if result is None:
         raise UsageError(f"{who} returned nothing for '{layer.name}'.")
@@ -63,17 +80,42 @@ def _fitted(layer: Layer, result: Array | None, shape: tuple[int, ...]) -> Array
         raise UsageError(f"{who} gave the shape {result.shape} for '{layer.name}', not {shape}.") from None
 
 
-def evaluate(
-    graph: Graph,
-    inputs: Arrays,
-    arithmetic: Arithmetic = reference,
-    watch: Callable[[str, Array], None] | None = None,
-) -> dict[str, Array]:
-    """Return the outputs, as floats. A quantised graph takes integers. `watch` is shown every tensor on the way."""
-    found: dict[str, list[Array]] = {tensor: [] for tensor in graph.outputs.values()}
-    for tensor, values in tensors(graph, inputs, arithmetic):
-        if watch:
-            watch(tensor, values)
-        if tensor in found:
-            found[tensor].append(values if graph.is_float(tensor) else graph.quantization(tensor).dequantize(values))
-    return {name: np.concatenate(found[tensor]) for name, tensor in graph.outputs.items()}
+def in_groups(graph: Graph, inputs: Arrays, work: Callable[[Arrays], T], *, in_order: bool = False) -> list[T]:
+    """Call `work` with the inputs of a few calls at a time, and return its results in order.
+
+    The threads that the matrix products would have share the groups instead, so that everything else is shared too.
+    """
+    step = calls_at_once(graph)
+    groups = [
+        {name: x[first : first + step] for name, x in inputs.items()} for first in range(0, count_calls(inputs), step)
+    ]
+    if in_order or len(groups) == 1:
+        return list(map(work, groups))
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+    threads = min(max((each["num_threads"] for each in blas.info()), default=1), _MOST_THREADS)
+    with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, groups))
+
+
+def evaluate_and_watch(
+    graph: Graph, inputs: Arrays, watch: Callable[[str, Array], T], arithmetic: Arithmetic = reference
+) -> tuple[dict[str, Array], dict[str, list[T]]]:
+    """Return the outputs, and what `watch` made of each tensor in each group of calls."""
+
+    def work(group: Arrays) -> tuple[dict[str, Array], dict[str, T]]:
+        outputs, seen = {}, {}
+        for tensor, values in tensors(graph, group, arithmetic):
+            seen[tensor] = watch(tensor, values)
+            if tensor in graph.outputs.values():
+                outputs[tensor] = values if graph.is_float(tensor) else graph.quantization(tensor).dequantize(values)
+        return outputs, seen
+
+    # Another arithmetic may draw random numbers, whose order must repeat.
+    found = in_groups(graph, inputs, work, in_order=arithmetic is not reference)
+    outputs = {name: np.concatenate([each[tensor] for each, _ in found]) for name, tensor in graph.outputs.items()}
+    return outputs, {tensor: [seen[tensor] for _, seen in found] for tensor in found[0][1]}
+
+
+def evaluate(graph: Graph, inputs: Arrays, arithmetic: Arithmetic = reference) -> dict[str, Array]:
+    """Return the outputs, as floats. A quantised graph takes integers."""
+    return evaluate_and_watch(graph, inputs, lambda *_: None, arithmetic)[0]

@@ -30,6 +30,7 @@ class Tensor:
     shape: Shape
     quantization: Quantization | None = None
     is_exact: bool = field(default=False, kw_only=True)  # its quantisation loses nothing, as for pixels or indices
+    useful: tuple[float, float] = (-math.inf, math.inf)  # beyond these, its readers tell no values apart
 
     @property
     def size(self) -> int:
@@ -91,8 +92,7 @@ class Graph:
 
     def clamp(self, layer: Layer) -> tuple[int, int]:
         """A quantised layer's clamp, as integers of its output."""
-        output = self.quantization(layer.output)
-        return int(output.quantize(layer.low)), int(output.quantize(layer.high))
+        return self.quantization(layer.output).clamp(layer.low, layer.high)
 
     def maker(self, tensor: str) -> Layer | None:
         """The layer whose result the tensor is, or None for an input."""

@@ -30,6 +30,8 @@ class Operator:
     """Its result may rightly stay flat while its first input, which has the same shape, varies."""
     gives_probabilities: ClassVar[bool] = False
     """It turns scores into probabilities. The scores are never clipped, and may come as floats."""
+    picks_extremes: ClassVar[bool] = False
+    """It says where its input's extreme values lie. That input is kept as precise as an output."""
     channel_axis: ClassVar[int | None] = None
     """For a layer of weights with a row for each output channel: the axis of the channels, in and out."""
 
@@ -74,6 +76,14 @@ class Operator:
 
     def gives_wide(self, graph: Graph, layer: Layer) -> bool:
         """Whether its result may have 16 bits, whatever its inputs have."""
+        return False
+
+    def precise(self, layer: Layer) -> "Operator | None":
+        """Return the operator that takes this one's place where a tensor has 16 bits or gains, if there is one."""
+        return None
+
+    def keeps_gains(self, graph: Graph, layer: Layer, gains: Array) -> bool:
+        """Whether an input may have these gains, which then pass to the result with no change to the arithmetic."""
         return False
 
     def sets_range(self) -> bool:
@@ -145,6 +155,12 @@ class Move(Operator):
     def lower(self, lowering: "Lowering", layer: Layer) -> None:
         """Add the calls of kernels that compute the layer, or only note where its result already lies."""
         raise self.lacks("lowering", "lower")
+
+    def takes_wide(self, graph: Graph, layer: Layer) -> bool:
+        return True
+
+    def keeps_gains(self, graph: Graph, layer: Layer, gains: Array) -> bool:
+        return True
 
     def float_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
         return self.move(graph, layer, operands)

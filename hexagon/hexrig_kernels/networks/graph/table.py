@@ -1,24 +1,35 @@
 """A graph as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hexrig_kernels.networks.graph.graph import Graph, Layer, Shape
 
 
-def describe(graph: Graph) -> str:
-    """Return one line for each layer. %N is the result of line N."""
+def describe(graph: Graph, errors: Mapping[str, float] | None = None) -> str:
+    """Return one line for each layer. %N is the result of line N. `errors` goes by tensor."""
     numbers = {
         name: f"%{number}" for number, name in enumerate([*graph.inputs.values(), *(x.output for x in graph.layers)])
     }
-    rows = [(numbers[tensor], "Input", "", _spell(graph.shape(tensor)), name) for name, tensor in graph.inputs.items()]
+
+    def result(tensor: str) -> list[str]:
+        error = f"{errors[tensor]:.3f}" if errors and tensor in errors else ""
+        return [_spell(graph.shape(tensor)), *([_storage(graph, tensor), error] if errors else [])]
+
+    rows: list[Sequence[str]] = [("", "", "", "", "bits", "error", "")] if errors else []
+    rows += [(numbers[tensor], "Input", "", *result(tensor), name) for name, tensor in graph.inputs.items()]
     for layer in graph.layers:
         sources = " ".join(numbers[name] for name in layer.inputs)
-        rows.append((numbers[layer.output], operation(layer), sources, _spell(graph.shape(layer.output)), layer.name))
-    rows += [
-        ("", "Output", numbers[tensor], _spell(graph.shape(tensor)), name) for name, tensor in graph.outputs.items()
-    ]
+        rows.append((numbers[layer.output], operation(layer), sources, *result(layer.output), layer.name))
+    rows += [("", "Output", numbers[tensor], *result(tensor), name) for name, tensor in graph.outputs.items()]
     precision = "int8" if graph.quantized else "float32"
     return "\n".join([*_aligned(rows), f"{precision}, {graph.multiply_adds:,} multiply-adds a call"])
+
+
+def _storage(graph: Graph, tensor: str) -> str:
+    if graph.is_float(tensor):
+        return "float"
+    used = graph.quantization(tensor)
+    return f"{used.bits}" + (" by channel" * (used.gains is not None))
 
 
 def _spell(shape: Shape) -> str:

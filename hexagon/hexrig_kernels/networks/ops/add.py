@@ -13,10 +13,12 @@ from hexrig import Array, Part
 from hexrig_kernels.add import kernel
 from hexrig_kernels.networks.codegen.lowering import Lowering
 from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.affine import affine
 from hexrig_kernels.networks.ops.shared.elementwise import Arithmetic, binary
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
+from hexrig_kernels.networks.ops.shared.wide import Sum
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,9 @@ class Add(Arithmetic):
         buffers = [*(lowering.read(tensor, order) for tensor in layer.inputs), lowering.write(layer.output, order)]
         part = Part(kernel.Add, {"channels": size, **vars(addition)})
         lowering.plan.call(layer.name, part, *(buffer.reshape(1, 1, 1, size) for buffer in buffers))
+
+    def precise(self, layer: Layer) -> Operator:
+        return Sum((1, self.sign))
 
     def fuse(self, graph: Graph, source: Layer, layer: Layer) -> Layer | None:
         if self.sign < 0 or source.is_clamped or not source.op.takes_residual(source):

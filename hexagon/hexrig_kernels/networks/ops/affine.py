@@ -10,10 +10,12 @@ import numpy as np
 from hexrig import Array
 from hexrig_kernels.networks.graph.builder import Builder
 from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.reshape import with_rank
 from hexrig_kernels.networks.ops.shared.elementwise import Arithmetic
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
+from hexrig_kernels.networks.ops.shared.wide import Sum
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,9 @@ class Affine(Arithmetic):
 
     def total_expression(self, stored: Sequence[hl.Expr], centred: Sequence[hl.Expr], multipliers: Any) -> hl.Expr:
         return hl.i32(centred[0]) * multipliers
+
+    def precise(self, layer: Layer) -> Operator:
+        return Sum()
 
     def fuse(self, graph: Graph, source: Layer, layer: Layer) -> Layer | None:
         if source.is_clamped or graph.shape(layer.output) != graph.shape(source.output):

@@ -30,6 +30,8 @@ class ArgMax(Operator):
     smallest: bool = False
     last: bool = False
 
+    picks_extremes = True
+
     def float_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
         return self._places(operands[0]).astype(np.float32)
 

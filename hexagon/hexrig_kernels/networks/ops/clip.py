@@ -9,8 +9,10 @@ import numpy as np
 from hexrig import Array
 from hexrig_kernels.networks.graph.builder import Builder
 from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.ops.shared.elementwise import Map
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
+from hexrig_kernels.networks.ops.shared.wide import Sum
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class Clip(Map):
 
     def expression(self, x: hl.Expr) -> hl.Expr:
         return x
+
+    def precise(self, layer: Layer) -> Operator:
+        return Sum()
 
     def sets_range(self) -> bool:
         return True

@@ -69,6 +69,11 @@ class Conv(weighted.Weighted):
             sums = np.moveaxis(patches.reshape(groups, -1, filters.shape[-1]) @ filters.transpose(0, 2, 1), 0, 1)
         return np.asarray(sums.reshape(-1, batch, height, width, channels))
 
+    def some_windows(self, source: Array, count: int, random: np.random.Generator) -> Array:
+        views = windows(source, self.window, 0)
+        picked = views[np.unravel_index(random.permutation(views[..., 0, 0, 0].size)[:count], views.shape[:3])]
+        return np.moveaxis(picked, -1, 1).reshape(len(picked), self.groups, -1).swapaxes(0, 1)
+
     def float_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
         result = np.moveaxis(self.products(graph, layer, operands[0], layer.weights) + layer.bias, -1, 2)
         for residual in operands[1:]:
@@ -136,7 +141,10 @@ class Conv(weighted.Weighted):
             "output_min": filters.output.low,
             "output_max": filters.output.high,
         }
-        part = Part(Depthwise, window_params(conv.input, conv.window) | clamp | {"blocked": layout.blocked})
+        part = Part(
+            Depthwise,
+            window_params(conv.input, conv.window) | clamp | {"blocked": layout.blocked, "wide": filters.wide},
+        )
         packed = map(lowering.plan.constant, depthwise_packing.pack(layout, filters))
         lowering.plan.call(layer.name, part, *inputs, *packed, zero, output)
 
@@ -190,7 +198,8 @@ class Conv(weighted.Weighted):
 
 def _depthwise_filters(graph: Graph, layer: Layer) -> Filters:
     zero, output = graph.quantization(layer.inputs[0]).zero, weighted.output_range(graph, layer)
-    return Filters.of(layer.weights[:, 0], layer.bias, weighted.multipliers(graph, layer), zero, output)
+    multipliers, wide = weighted.multipliers(graph, layer), graph.quantization(layer.output).is_wide
+    return Filters.of(layer.weights[:, 0], layer.bias, multipliers, zero, output, wide=wide)
 
 
 def _destination(lowering: Lowering, tensor: str) -> tuple[Buffer, dict[str, int]]:

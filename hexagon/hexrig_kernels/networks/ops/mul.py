@@ -9,10 +9,12 @@ import numpy as np
 
 from hexrig import Array
 from hexrig_kernels.networks.graph.graph import Layer
+from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.affine import affine
 from hexrig_kernels.networks.ops.shared.elementwise import Arithmetic, binary
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
+from hexrig_kernels.networks.ops.shared.wide import Product
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,9 @@ class Mul(Arithmetic):
 
     def expression(self, a: hl.Expr, b: hl.Expr) -> hl.Expr:
         return a * b
+
+    def precise(self, layer: Layer) -> Operator:
+        return Product()
 
     def factors(self, layer: Layer, sources: Sequence[Quantization]) -> tuple[Array, int]:
         return np.array([sources[0].scale * sources[1].scale]), 255 * 255

@@ -54,6 +54,9 @@ class Interpolate(Move):
             total = (total + (1 << bits - 1)) >> bits
         return np.moveaxis(np.asarray(total, source.dtype), -1, self.axis + 1)
 
+    def keeps_gains(self, graph: Graph, layer: Layer, gains: Array) -> bool:
+        return bool(gains.shape[self.axis] == 1)
+
     def lower(self, lowering: Lowering, layer: Layer) -> None:
         source, output = with_long_rows(lowering, layer, self.axis)
         weights = _stored_weights(lowering.graph, layer)

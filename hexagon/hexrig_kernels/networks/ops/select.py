@@ -85,7 +85,9 @@ class Select(Move):
 
     def _stored_fill(self, graph: Graph, layer: Layer) -> float:
         return (
-            self.fill if graph.is_float(layer.output) else float(graph.quantization(layer.output).quantize(self.fill))
+            self.fill
+            if graph.is_float(layer.output)
+            else float(graph.quantization(layer.output).quantize(self.fill).max())
         )
 
 

@@ -51,9 +51,13 @@ class Lookup(Kernel, frozen=True):
 
 
 class Dequantize(Kernel, frozen=True):
-    """Takes integers, and then their zero point and the bits of their scale. Gives the bits of floats."""
+    """Takes integers, their scales, which broadcast, and their zero point. For HVX, floats are given as bits."""
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
-        at, (source, numbers) = output.variables(), inputs
-        output.func[at] = scaled_bits(source.func[at], numbers.func[0], numbers.func[1])
+        at, (source, scales, zero) = output.variables(), inputs
+        value, scale = source.func[at], scales.broadcast(at, output, machine)
+        if output.is_float:
+            output.func[at] = hl.f32(hl.i32(value) - hl.i32(zero.func[0])) * scale
+        else:
+            output.func[at] = scaled_bits(value, zero.func[0], scale)
         sweep(output, at, machine, work=_FLOAT_WORK)

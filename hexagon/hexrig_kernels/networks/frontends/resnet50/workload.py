@@ -15,7 +15,6 @@ from hexrig_kernels.networks.feeding import Options, Precision
 from hexrig_kernels.networks.frontends.resnet50 import weight_files
 from hexrig_kernels.networks.frontends.resnet50.architecture import SIDE, resnet50_graph
 from hexrig_kernels.networks.graph.evaluation import Arrays
-from hexrig_kernels.networks.graph.graph import Graph
 from hexrig_kernels.networks.passes.layouts import LayoutChoice
 from hexrig_kernels.networks.workload import network_workload
 
@@ -36,6 +35,8 @@ def resnet50(
     layout: LayoutChoice = "auto",
     raw_output: Path | None = None,
     passed_as: Passing = "rgb",
+    wide: str | None = None,
+    narrow: str | None = None,
 ) -> hexrig.Workload:
     """ResNet-50 v1.5, from a 224x224 image to the probabilities of ImageNet's 1,000 classes."""
     if images and seed is not None:
@@ -48,7 +49,7 @@ def resnet50(
     if not shown:
         sources["input"] = Noise(seeded_input(seed or 0))
 
-    def review(_: Graph, outputs: Arrays) -> Review:
+    def review(outputs: Arrays) -> Review:
         probabilities = outputs["probabilities"]
         if raw_output:
             raw_output.write_bytes(probabilities.astype("<f4").tobytes())
@@ -64,7 +65,9 @@ def resnet50(
         lambda *_: resnet50_graph(weight_files.open_weights(weights)),
         always_stacked=True,
     )
-    options = Options(labels, count, precision, calibration, layout, Preprocessing("imagenet", passed_as=passed_as))
+    options = Options(
+        labels, count, precision, calibration, layout, Preprocessing("imagenet", passed_as=passed_as), wide, narrow
+    )
     return network_workload(model, target, sources, options, review)
 
 

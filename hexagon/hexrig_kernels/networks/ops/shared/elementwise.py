@@ -18,6 +18,7 @@ from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.reshape import Reshape, with_rank
+from hexrig_kernels.networks.ops.shared.curve import Curve
 
 # One unit of an operand then moves the result across its whole range, so a larger multiplier would change nothing.
 _LARGEST_MULTIPLIER = 2.0**12
@@ -98,9 +99,15 @@ class Map(Elementwise):
     def _table(self, graph: Graph, layer: Layer, output: Quantization) -> Array:
         source = graph.quantization(layer.inputs[0])
         with np.errstate(all="ignore"):
-            # The input's range may reach outside the function's domain, as zero does for a logarithm.
-            results = np.nan_to_num(self.formula(source.dequantize(source.integers)))
-            return output.quantize(np.clip(results, layer.low, layer.high))
+            return output.quantize(np.clip(self.results(source.dequantize(source.integers)), layer.low, layer.high))
+
+    def results(self, x: Array) -> Array:
+        """The function's values, all finite. A range may reach outside its domain, as zero does for a logarithm."""
+        with np.errstate(all="ignore"):
+            return np.asarray(np.nan_to_num(self.formula(x)))
+
+    def precise(self, layer: Layer) -> Operator:
+        return Curve(self)
 
 
 @dataclass(frozen=True)

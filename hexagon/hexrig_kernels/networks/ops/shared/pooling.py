@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import halide as hl
 
-from hexrig import Part
+from hexrig import Array, Part
 from hexrig_kernels.blocked import slabs
 from hexrig_kernels.convolution.problem import DotProduct
 from hexrig_kernels.hvx.generating import window_params
@@ -49,6 +49,9 @@ class Pool(Operator):
         source, output = lowering.read(layer.inputs[0], order), lowering.write(layer.output, order)
         part = Part(generator, {**window_params(Shape(*source.shape[::-1]), self.window), **params})
         lowering.plan.call(layer.name, part, source, output)
+
+    def keeps_gains(self, graph: Graph, layer: Layer, gains: Array) -> bool:
+        return bool(gains.size == gains.shape[1])
 
     def takes_blocked(self, graph: Graph, layer: Layer) -> bool:
         return True

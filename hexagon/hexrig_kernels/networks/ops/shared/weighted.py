@@ -37,11 +37,17 @@ class Weighted(Operator):
         """Return the sums of products, with the channels last."""
         raise self.lacks("reference", "products")
 
+    def some_windows(self, source: Array, count: int, random: np.random.Generator) -> Array:
+        """Pick up to `count` of the sets of values that a row multiplies, as (group, sample, weight of a row)."""
+        raise self.lacks("reference", "some_windows")
+
     def quantize(
         self, graph: Graph, layer: Layer, output: Quantization, means: Array | None
     ) -> tuple[Layer, Quantization]:
         source, *residuals = map(graph.quantization, layer.inputs)
         rows = layer.weights.reshape(len(layer.weights), -1)
+        if output.is_wide:
+            layer = replace(layer, bias=layer.bias + (output.zero - 2**15) * output.scale)
         # In rare cases the kernels' arithmetic could not reach a scale as fine as the one asked for.
         reach = float((255 * source.scale * np.abs(rows).sum(1) + np.abs(layer.bias)).max())
         output = output.at_least(max([reach / _MOST_UNITS, *(r.scale / MAX_RESIDUAL_RATIO * 1.001 for r in residuals)]))
@@ -80,9 +86,19 @@ def _mean_effect(layer: Layer, errors: Array, means: Array) -> Array:
     return (errors.reshape(groups, -1, errors.shape[1]) @ spread).ravel()
 
 
+def input_gains(layer: Layer, gains: Array) -> Array | None:
+    """The gains of the layer's input, shaped to multiply its weights. None unless they go by channel."""
+    if gains.size != gains.shape[layer.op.channel_axis or 0]:
+        return None
+    rows, depth, *window = layer.weights.shape
+    by_group = gains.reshape(-1, depth, *[1] * len(window))
+    return by_group.repeat(rows // len(by_group), 0)
+
+
 def output_range(graph: Graph, layer: Layer) -> OutputRange:
     """The zero point and the clamp of a quantised layer's result."""
-    return OutputRange(graph.quantization(layer.output).zero, *graph.clamp(layer))
+    output, (low, high) = graph.quantization(layer.output), graph.clamp(layer)
+    return OutputRange(0, low >> 8, high >> 8) if output.is_wide else OutputRange(output.zero, low, high)
 
 
 def multipliers(graph: Graph, layer: Layer) -> Array:
@@ -94,13 +110,15 @@ def multipliers(graph: Graph, layer: Layer) -> Array:
 def _requantization(graph: Graph, layer: Layer) -> tuple[Rescale, Residual | None]:
     output = graph.quantization(layer.output)
     residuals = [Residual(term.scale / output.scale, term.zero) for term in map(graph.quantization, layer.inputs[1:])]
-    return Rescale.of(multipliers(graph, layer), with_residual=bool(residuals)), next(iter(residuals), None)
+    rescale = Rescale.of(multipliers(graph, layer), with_residual=bool(residuals), wide=output.is_wide)
+    return rescale, next(iter(residuals), None)
 
 
 def requantized(graph: Graph, layer: Layer, totals: Array, residuals: Sequence[Array] = ()) -> Array:
-    """Turn accumulators into the layer's bytes, in NumPy. All arrays have their channels last."""
+    """Turn accumulators into the layer's integers, in NumPy. All arrays have their channels last."""
     rescale, term = _requantization(graph, layer)
-    return requantize_reference(totals, rescale, output_range(graph, layer), (term, residuals[0]) if term else None)
+    residual, wide = (term, residuals[0]) if term else None, graph.quantization(layer.output).is_wide
+    return requantize_reference(totals, rescale, output_range(graph, layer), residual, wide=wide)
 
 
 def call_convolution(
@@ -115,5 +133,6 @@ def call_convolution(
     arguments: list[Buffer | np.generic] = [*map(lowering.plan.constant, packed), np.uint8(zero)]
     if term:
         arguments += [*residuals, np.int16(term.multiplier), np.int16(term.offset(output))]
-    part = Part(Conv, {**conv_params(conv, output), "with_residual": term is not None, **params})
+    options = {"with_residual": term is not None, "wide": graph.quantization(layer.output).is_wide}
+    part = Part(Conv, {**conv_params(conv, output), **options, **params})
     lowering.plan.call(layer.name, part, source, *arguments, result)

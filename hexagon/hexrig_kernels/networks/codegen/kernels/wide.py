@@ -1,0 +1,107 @@
+"""The kernels that work value by value on 16 bits. Each input and the output may be bytes or wide.
+
+    result = clamp((term * multiplier + ... + offset) >> shift, low, high)
+
+Terms and multipliers are int16. The multipliers and the offsets broadcast, so every channel can have its own scale.
+"""
+
+from collections.abc import Sequence
+
+import halide as hl
+
+from hexrig_kernels.machine import Machine
+from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, sweep
+from hexrig_kernels.requantize import scale
+
+# A byte less its zero point, shifted this far, fills an int16.
+BYTE_SHIFT = 7
+# The zero point with which all of a wide value's bits fit an int16. With any other, the last bit is dropped.
+MIDDLE = 1 << 15
+# A value costs as much as this many bytes do to copy.
+_WORK = 8
+
+
+class Terms(Kernel, frozen=True):
+    """Takes the layer's inputs, each term's multipliers, the offsets, and what else its `terms` need."""
+
+    zeros: tuple[int, ...]
+    shift: int
+    low: int
+    high: int
+    top: int
+
+    def terms(
+        self, centred: Sequence[hl.Expr], constants: Sequence[hl.Expr], tables: Sequence[Operand]
+    ) -> list[hl.Expr]:
+        """Make the terms from the inputs less their zero points. `constants` are those that follow the offsets."""
+        return list(centred)
+
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        at, count = output.variables(), len(self.zeros)
+        spread = len(inputs) - self.tables()
+        values = [hl.cast(operand.func.type(), operand.broadcast(at, output, machine)) for operand in inputs[:spread]]
+        centred = [_centred(value, zero) for value, zero in zip(values, self.zeros, strict=False)]
+        terms = self.terms(centred, values[count + 2 :], inputs[spread:])
+        total = values[count + len(terms)]
+        for term, multiplier in zip(terms, values[count:], strict=False):
+            total += hl.widening_mul(term, multiplier)
+        kind = hl.UInt(self.top.bit_length())
+        result = hl.saturating_cast(kind, total >> self.shift)
+        result = hl.max(result, hl.cast(kind, self.low)) if self.low else result
+        output.func[at] = hl.min(result, hl.cast(kind, self.high)) if self.high < self.top else result
+        sweep(output, at, machine, work=_WORK)
+
+    def tables(self) -> int:
+        """How many of the last inputs do not broadcast."""
+        return 0
+
+
+def _centred(value: hl.Expr, zero: int) -> hl.Expr:
+    if value.type().bits() == 8:
+        return (hl.i16(value) - zero) << BYTE_SHIFT
+    return hl.i16(value ^ MIDDLE) if zero == MIDDLE else hl.i16(value >> 1) - (zero >> 1)
+
+
+class Multiply(Terms, frozen=True):
+    """Its one term is the upper half of the product of two inputs."""
+
+    def terms(
+        self, centred: Sequence[hl.Expr], constants: Sequence[hl.Expr], tables: Sequence[Operand]
+    ) -> list[hl.Expr]:
+        return [scale(*centred)]
+
+
+class Interpolate(Terms, frozen=True):
+    """Its one term is read from a table of straight segments, and if `times_input` is then multiplied by the input.
+
+    After the offsets it takes the factors that turn the input into a place in the table, and each segment's start and
+    rise. A place is an int16, which spans the table.
+    """
+
+    place_offset: int
+    place_shift: int
+    times_input: bool
+
+    def terms(
+        self, centred: Sequence[hl.Expr], constants: Sequence[hl.Expr], tables: Sequence[Operand]
+    ) -> list[hl.Expr]:
+        (value,), (factor,), (starts, rises) = centred, constants, tables
+        bits = starts.extents[0].bit_length() - 1
+        place = hl.u16(hl.i16_sat((self.place_offset + hl.widening_mul(value, factor)) >> self.place_shift)) ^ MIDDLE
+        segment, fraction = hl.i32(place >> 16 - bits), hl.i16(place << bits - 1 & MIDDLE - 1)
+        found = hl.saturating_add(starts.func[segment], scale(rises.func[segment], fraction))
+        return [scale(value, found) if self.times_input else found]
+
+    def tables(self) -> int:
+        return 2
+
+
+class TakeByte(Kernel, frozen=True):
+    """Gives the upper or the lower byte of each wide value."""
+
+    upper: bool
+
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        at = output.variables()
+        output.func[at] = hl.u8(inputs[0].func[at] >> 8 * self.upper)
+        sweep(output, at, machine, work=2)
