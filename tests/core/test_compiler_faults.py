@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import hexrig
+from hexrig_toolchain.generators import Generator, identify
 from support.fault_search import Failure, failure_of, shrunk
 from support.random_pipelines import Program, Read, Stage, Term, random_program, source
 
@@ -57,27 +58,8 @@ def test_another_abort_costs_only_the_guilty_func_its_vectors(generators):
     assert note_with(result, "'long_shift'")
 
 
-def test_a_cpp_generator_is_mended_and_its_alias_finds_the_autoscheduler(tmp_path):
-    file = written(
-        tmp_path / "half.cpp",
-        """
-        #include "Halide.h"
-        using namespace Halide;
-        struct Half : Generator<Half> {
-            Input<Buffer<int16_t, 1>> input{"input"};
-            Output<Buffer<uint8_t, 1>> output{"output"};
-            void generate() {
-                Var x("x");
-                output(x) = saturating_cast<uint8_t>(rounding_shift_right(input(x), 3));
-                input.set_estimates({{0, 256}});
-                output.set_estimates({{0, 256}});
-                if (!using_autoscheduler()) output.vectorize(x, 64);
-            }
-        };
-        HALIDE_REGISTER_GENERATOR(Half, half)
-        HALIDE_REGISTER_GENERATOR_ALIAS(automatic, half, {{"autoscheduler", "Mullapudi2016"}})
-        """,
-    )
+def test_a_cpp_generator_is_mended_and_its_alias_finds_the_autoscheduler(generators):
+    file = generators / "compiler_faults.cpp"
     result = hexrig.run(f"{file}:half").result
     assert result.status == "passed"
     assert "'output'" in note_with(result, "vector pair")
@@ -158,10 +140,12 @@ def test_an_alias_finds_its_autoscheduler(tmp_path, monkeypatch):
     assert "ramp(" in statement.read_text()
 
 
-def test_a_zero_of_the_other_sign_is_built_anew(tmp_path):
+def test_a_zero_of_the_other_sign_is_built_anew(generators, tmp_path):
     for zero in (0.0, -0.0):
         output = run_scaled(tmp_path, f"hl.f32({zero})", no_check=True).outputs["output"]
         assert (np.signbit(output) == np.signbit(zero)).all()
+    in_cpp = [Generator(generators / "compiler_faults.cpp", "zero", {"negative": sign}) for sign in ("true", "false")]
+    assert len({identify(each, hexrig.Target.parse("host")).pipeline for each in in_cpp}) == 2
 
 
 def test_constants_with_no_seed_are_named_as_the_cause(tmp_path):
@@ -170,10 +154,10 @@ def test_constants_with_no_seed_are_named_as_the_cause(tmp_path):
     assert note_with(result, "Give its random numbers a seed")
 
 
-@pytest.mark.parametrize("language", ["py", "cpp"])
-def test_the_plain_schedule_calls_an_extern_stage_once_for_its_whole_region(tmp_path, language):
+@pytest.mark.parametrize("language", ["python", "cpp"])
+def test_the_plain_schedule_calls_an_extern_stage_once_for_its_whole_region(generators, tmp_path, language):
     # The stage writes its region's size, which is 1 if it is called for each point.
-    written(
+    stage = written(
         tmp_path / "size.c",
         """
         #include "HalideRuntime.h"
@@ -183,37 +167,23 @@ def test_the_plain_schedule_calls_an_extern_stage_once_for_its_whole_region(tmp_
         }
         """,
     )
-    texts = {
-        "py": """
-            import halide as hl
+    in_python = written(
+        tmp_path / "staged.py",
+        """
+        import halide as hl
 
-            @hl.generator(name="staged")
-            class Staged:
-                output = hl.OutputBuffer(hl.UInt(8), 1)
+        @hl.generator(name="staged")
+        class Staged:
+            output = hl.OutputBuffer(hl.UInt(8), 1)
 
-                def generate(g):
-                    x, size = hl.Var("x"), hl.Func("size")
-                    size.define_extern("size", [], hl.UInt(8), 1, hl.NameMangling.C)
-                    g.output[x] = size.compute_root()[x] + hl.u8(x)
-                    g.output.vectorize(x, 8)
-            """,
-        "cpp": """
-            #include "Halide.h"
-            using namespace Halide;
-            struct Staged : Generator<Staged> {
-                Output<Buffer<uint8_t, 1>> output{"output"};
-                void generate() {
-                    Var x("x");
-                    Func size("size");
-                    size.define_extern("size", {}, UInt(8), 1, NameMangling::C);
-                    output(x) = size.compute_root()(x) + cast<uint8_t>(x);
-                    output.vectorize(x, 8);
-                }
-            };
-            HALIDE_REGISTER_GENERATOR(Staged, staged)
-            """,
-    }
-    file = written(tmp_path / f"staged.{language}", texts[language])
-    run = hexrig.run(hexrig.Workload(file, c_sources=[tmp_path / "size.c"]), {"output": "24"}, target="host")
+            def generate(g):
+                x, size = hl.Var("x"), hl.Func("size")
+                size.define_extern("size", [], hl.UInt(8), 1, hl.NameMangling.C)
+                g.output[x] = size.compute_root()[x] + hl.u8(x)
+                g.output.vectorize(x, 8)
+        """,
+    )
+    file = in_python if language == "python" else f"{generators}/compiler_faults.cpp:staged"
+    run = hexrig.run(hexrig.Workload(file, c_sources=[stage]), {"output": "24"}, target="host")
     assert (run.result.status, run.result.validation.against) == ("passed", "host")
     assert run.expected["output"].tolist() == list(range(24, 48))

@@ -8,7 +8,8 @@ from pathlib import Path
 import hexrig
 from support.random_pipelines import Program, arguments, simpler, source
 
-_TIMEOUT_SECONDS = 600
+# LLVM takes many minutes over the few programs that load hundreds of lanes one by one.
+_TIMEOUT_SECONDS = 90
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Failure:
         """How it failed, without the names and numbers that belong to this one program."""
         if self.wrong_output:
             return "a stray write" if "wrote" in self.message else "wrong values"
+        if "--timeout" in self.message:
+            return "too slow to build"
         telling = re.search(r"(?:Error: |LLVM ERROR: |Condition failed: )\s*(\S.*)", self.message)
         return re.sub(r"\d+", "N", telling[1] if telling else self.message.splitlines()[0])[:70]
 
