@@ -163,3 +163,8 @@ def test_real_threads_are_validated_and_leave_the_count_alone(generators):
     serial, threaded = (hexrig.run(generators / "blur.py", threads=threads).result for threads in (None, 4))
     assert (threaded.status, threaded.packets) == ("passed", serial.packets)
     assert "A run on 4 threads passed too." in threaded.notes
+
+
+def test_a_generator_whose_arguments_depend_on_its_target_is_checked(generators):
+    result = hexrig.run(f"{generators}/faults.py:packed", {"input": "random:16x2"}).result
+    assert (result.status, result.validation.against) == ("passed", "host")

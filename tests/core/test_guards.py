@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hexrig
+from support.dsp_devices import pretend_hardware
 
 SHARING, ORDER = "two of them change the same memory", "the order of its tasks"
 SCRATCH, SURROUNDINGS = "what its scratch memory held", "what lies round its buffers"
@@ -26,6 +27,9 @@ def hazard(generators):
         ("lost_update", BOARD, SHARING),
         ("lost_update_in_async", OFFLOAD, SHARING),
         ("shared_scratch", HOST, SHARING),
+        ("restored_scratch", HEXAGON, "loop of 'rows', update 0, race"),
+        ("beside_atomic", HEXAGON, "loop of 'pairs', update 0, race"),
+        ("beside_atomic", HOST, "loop of 'pairs', update 0, race"),
         ("reads_another_task", HEXAGON, ORDER),
         ("undef_vtcm", HEXAGON, SCRATCH),
         ("undef_vtcm", BOARD, SCRATCH),
@@ -48,6 +52,19 @@ def test_a_hazard_fails_and_is_named(hazard, case, where, cause):
 )
 def test_right_sharing_passes(hazard, case, where):
     assert hazard(case, where).status == "passed"
+
+
+@pytest.mark.parametrize(("shared", "status"), [(0, "passed"), (1, "failed")])
+def test_a_variable_in_c_that_tasks_put_back_is_a_race(generators, shared, status):
+    project = {"sources": [generators / "shared.c"], "defines": [f"SHARED={shared}"]}
+    result = hexrig.run(generators / "hazards.py", {"case": "rows_in_c"}, **project).result
+    assert (result.status, SHARING in (result.error or "")) == (status, shared)
+
+
+def test_offload_on_hardware_is_also_checked_on_the_simulated_dsp(hazard):
+    result = hazard("lost_update_in_async", OFFLOAD | {"device": pretend_hardware(threads=1)})
+    assert (result.status, result.device) == ("failed", "phone")
+    assert "not on sim-board" in result.error
 
 
 def test_the_host_build_cannot_agree_by_sharing_the_fault(hazard):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 import hexrig
 from support import cli
@@ -105,7 +106,7 @@ def test_a_c_function_with_intrinsics_and_assembly_is_a_workload():
 
 def test_compare_can_set_two_workloads_against_each_other():
     by_hand = hexrig.Result(workload="larger.c", device="sim", target="hexagon", status="passed", packets=100)
-    halide = hexrig.Result(workload="larger.py", device="sim", target="hexagon", status="passed", packets=50)
+    halide = structs.replace(by_hand, workload="larger.py", params={"input": "random:512"}, packets=50)
     assert hexrig.compare([by_hand], [halide], ignore_names=True).changes[0].ratio == 0.5
 
 

@@ -1,11 +1,14 @@
-from itertools import combinations
+from itertools import combinations, pairwise
+from pathlib import Path
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+import hexrig
 from hexrig import Part
 from hexrig_kernels.networks.codegen.plan import Plan
+from support.onnx_models import model, save
 
 PART = Part("kernel.py")
 
@@ -46,3 +49,17 @@ def test_what_no_result_needs_is_neither_run_nor_sent():
     plan.drop_unread()
     assert [call.layer for call in plan.calls] == ["live"]
     assert plan.pack_weights().view(np.int16)[:7].tolist() == [0, 3, 1, 4, 2, 5, 0]
+
+
+def test_a_layer_cannot_pass_on_what_an_earlier_one_left_in_the_arena(tmp_path, monkeypatch):
+    """The layers copy their input, and the third has the room of the first."""
+    pools = " ".join(f"{b} = MaxPool<kernel_shape=[1, 1]>({a})" for a, b in pairwise("xabcdy"))
+    call = Plan.call
+
+    def with_a_lazy_third(plan, layer, part, *arguments):
+        call(plan, layer, Part(Path(__file__).with_name("lazy.py")) if len(plan.calls) == 2 else part, *arguments)
+
+    monkeypatch.setattr(Plan, "call", with_a_lazy_third)
+    path = save(model(f"(float[1,1,8,8] x) => (float[1,1,8,8] y) {{ {pools} }}"), tmp_path)
+    result = hexrig.run(path, target="host", iterations=1).result
+    assert (result.status, "The first run was right" in result.error) == ("failed", True)

@@ -46,3 +46,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.lower(), names, n=1):
         return f"Did you mean '{close[0]}'?"
     return f"Choose from: {', '.join(names)}." if names else "There are none."
+
+
+def listed(names: Iterable[str]) -> str:
+    """Names for a sentence, each of them once: 'a', 'b' and 'c'."""
+    *others, last = [f"'{name}'" for name in dict.fromkeys(names)] or [""]
+    return f"{', '.join(others)} and {last}" if others else last

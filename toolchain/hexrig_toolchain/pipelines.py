@@ -30,7 +30,7 @@ class Sources:
     c_files: Sequence[Path] = ()
     exported_as: str | None = None  # the function's name in an app; it then also gets a header and a listing
     also_emit: Sequence[str] = ()  # more of Halide's outputs, from the compilation that makes each object
-    debug_info: bool = False  # for the C files
+    c_flags: Sequence[str] = ()  # more, for the C files that are not hexrig's own
 
     def changed(self, change: Callable[[Generator], Generator]) -> "Sources":
         """Return a copy in which the same change is made to each generator."""
@@ -71,8 +71,8 @@ def compile_pipeline(sources: Sources, target: Target, emit: Sequence[str] = ("o
 
 def compile_c_files(sources: Sources, target: Target) -> list[Path]:
     """Compile each C or assembly file that is linked with the pipeline, and return the objects."""
-    flags = [*zig.vector_flags(target), *sources.main.project.flags, *["-g"] * sources.debug_info]
-    watched = [*flags, "-include", str(tools.C_FOLDER / "runner" / "watched.h")]
+    flags = [*zig.vector_flags(target), *sources.main.project.flags]
+    watched = [*flags, *sources.c_flags, "-include", str(tools.C_FOLDER / "runner" / "watched.h")]
     return gather(
         partial(
             zig.compile_c,

@@ -146,7 +146,7 @@ def with_scalars_of(standard: Case, bound: Bound) -> Bound:
     call = bound.call
     given = entries(standard, call.signature)
     scalars = {
-        argument.name: inputs.scalar_or_default(argument, given[argument.name].value, [])
+        argument.name: inputs.scalar_or_default(argument, given[argument.name].value)
         for argument in call.signature
         if argument.kind == Kind.SCALAR
     }
@@ -236,7 +236,7 @@ def _is_a_slip(queries: Queries, natural: Regions, name: str, shape: tuple[int, 
     if (lost < 0).any():
         return False
     tied = {link.dimension for link in links(queries, natural) if link.output == name and link.scale}
-    return any(cells and (cells <= _LARGEST_BORDER or side in tied) for side, cells in enumerate(lost))
+    return bool(lost.max() <= _LARGEST_BORDER or any(lost[side] for side in tied))
 
 
 def _stacked(

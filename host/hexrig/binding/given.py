@@ -17,7 +17,7 @@ from hexrig.model.extents import parse_numbers
 from hexrig.model.layouts import Origin, Region, region_of, shape_of, spell
 from hexrig.model.workload import Array
 from hexrig.protocol.signature import Argument, Kind
-from hexrig_toolchain.errors import UsageError, suggest
+from hexrig_toolchain.errors import UsageError, listed, suggest
 
 KEYS = ("stride", "origin", *frames.FILE_KEYS)
 
@@ -93,11 +93,14 @@ def _share_frames(found: Mapping[str, Entry]) -> None:
 def read_given(case: Case, signature: Sequence[Argument], notes: list[str]) -> Given:
     """Load the files and check every value. What a user should know of that is added to `notes`."""
     given, found = Given(), entries(case, signature)
+    unset: dict[str, list[str]] = {}  # by the value that they get
     for argument in signature:
         name, entry = argument.name, found[argument.name]
         _check_keys(argument, entry)
         if argument.kind == Kind.SCALAR:
-            given.scalars[name] = inputs.scalar_or_default(argument, entry.value, notes)
+            given.scalars[name] = inputs.scalar_or_default(argument, entry.value)
+            if entry.value is None and not inputs.has_own_value(argument):
+                unset.setdefault(str(given.scalars[name]), []).append(name)
             continue
         if "stride" in entry.settings:
             given.strides[name] = entry.settings["stride"]
@@ -107,6 +110,13 @@ def read_given(case: Case, signature: Sequence[Argument], notes: list[str]) -> G
             given.regions[name] = inputs.region_for(argument, extents)
         if "origin" in entry.settings:
             given.origins[name] = _origin(argument, entry.settings["origin"], given)
+    for value, names in unset.items():
+        rest = (
+            "were not given and have no estimates, so they are"
+            if names[1:]
+            else "was not given and has no estimate, so it is"
+        )
+        notes.append(f"{listed(names)} {rest} {value}.")
     _check_replacements(case, given.regions)
     return given
 

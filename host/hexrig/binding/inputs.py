@@ -73,7 +73,7 @@ def scalar_value(argument: Argument, given: Any) -> Array:
     return value
 
 
-def scalar_or_default(argument: Argument, given: Any, notes: list[str]) -> Array:
+def scalar_or_default(argument: Argument, given: Any) -> Array:
     """A scalar's value. One that was not given takes its estimate, its default or 0, kept within its range."""
     if argument.is_handle:
         return np.zeros((), argument.dtype)
@@ -81,10 +81,12 @@ def scalar_or_default(argument: Argument, given: Any, notes: list[str]) -> Array
         return scalar_value(argument, given)
     known = argument.scalars
     value = known.get("estimate", known.get("default", 0))
-    chosen = np.array(min(max(value, known.get("min", value)), known.get("max", value)), argument.dtype)
-    if "estimate" not in known and not known.get("default"):
-        notes.append(f"'{argument.name}' was not given and has no estimate, so it is {chosen}.")
-    return chosen
+    return np.array(min(max(value, known.get("min", value)), known.get("max", value)), argument.dtype)
+
+
+def has_own_value(argument: Argument) -> bool:
+    """Whether a scalar that is not given takes a value that its author chose."""
+    return argument.is_handle or "estimate" in argument.scalars or bool(argument.scalars.get("default"))
 
 
 def has_channels_first(argument: Argument) -> bool:

@@ -1,6 +1,7 @@
 """The check for a workload with no reference: its algorithm, built for this computer."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -37,6 +38,8 @@ class HostBuild:
         if sources.main.is_autoscheduled:
             # Its own schedule may store nothing, and inlining a chain of stencils takes exponential time.
             self._plans.insert(0, ["plain", "root *"])
+        # For a generator whose arguments depend on its target, as the layout of packed weights may.
+        self._plans_as_target = [] if target.native else [[f"as {target}", *plan] for plan in self._plans]
         self._runner: Runner | HexrigError = self._build()
 
     def outputs(self, bound: Bound) -> dict[str, Array]:
@@ -46,6 +49,8 @@ class HostBuild:
                 own = rebind(bound, runner)
                 return own.cropped(runner.run(own.call, Settings(timeout=runner.timeout)).outputs)
             except HexrigError as error:
+                if isinstance(error, UsageError) and self._plans_as_target and self._build_as_target(bound):
+                    continue
                 if not (self._plans and _NO_ROOM.search(str(error))):
                     runner = error  # the build may still serve another call
                     break
@@ -55,6 +60,16 @@ class HostBuild:
             "The values cannot be checked. The workload has no reference, and its algorithm does not work on this "
             f"computer. Mend that, give it a reference, or run it with --no-check.\n{runner}"
         )
+
+    def _build_as_target(self, bound: Bound) -> bool:
+        """Tell the generator that it builds for the run's own target, and keep that build if it takes the call."""
+        usual, self._plans, self._plans_as_target = self._plans, self._plans_as_target, []
+        with suppress(HexrigError):
+            if isinstance(runner := self._build(), Runner) and rebind(bound, runner):
+                self._runner = runner
+                return True
+        self._plans = usual
+        return False
 
     def _build(self) -> Runner | HexrigError:
         """The first of the remaining plans that builds. A failure waits, since the target's own would say more."""

@@ -82,7 +82,8 @@ def _hot_loops(replay: Replay, places: Sequence[Place]) -> list[dict[int, Place]
     """
     members: defaultdict[object, dict[int, Place]] = defaultdict(dict)
     for number, place in enumerate(places):
-        if place.packet and (place.packet.block.loop or "_par_for_" in place.function) and not place.calls_a_stage:
+        is_work = place.func != OVERHEAD and not place.calls_a_stage
+        if place.packet and is_work and (place.packet.block.loop or "_par_for_" in place.function):
             members[place.function, place.packet.block.loop, place.func][number] = place
     both, total = replay.own + replay.called, replay.total
     rows = {key: both[list(own)].sum(axis=0) for key, own in members.items()}

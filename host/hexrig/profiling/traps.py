@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from hexrig.profiling.loops import HVX, Body
+from hexrig_toolchain.errors import listed
 from hexrig_toolchain.listings.expressions import Access, Lanes, Store, read_stores
 from hexrig_toolchain.listings.ranges import Ranges, hull
-from hexrig_toolchain.listings.statements import Line, listed
+from hexrig_toolchain.listings.statements import Line
 
 _SCALAR_LOAD, _SCALAR_STORE = r"= memu?[bhw]\((?!r29|r30)", r"\bmem[bhw]\((?!r29|r30)[^)]*\) = "
 _UNALIGNED_LOAD, _UNALIGNED_STORE = r"= vmemu\(", r"vmemu\(.*\) = "

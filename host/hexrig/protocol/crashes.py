@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hexrig.protocol.report import Report
-from hexrig_toolchain.errors import BuildError
+from hexrig_toolchain.errors import BuildError, listed
 from hexrig_toolchain.linking.symbols import Function, Symbols
 from hexrig_toolchain.listings.blocks import Block
 from hexrig_toolchain.listings.expressions import Lanes, read_stores
 from hexrig_toolchain.listings.listing import Listing, generator_of, listing_of
-from hexrig_toolchain.listings.statements import listed
 from hexrig_toolchain.pipelines import FUNCTION, Sources
 from hexrig_toolchain.targets import Target
 

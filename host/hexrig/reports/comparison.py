@@ -105,7 +105,8 @@ def compare(
     if ignore_names:
         if any(len({run.workload for run in runs}) > 1 for runs in (old, new)):
             raise UsageError("To compare workloads of different names, each side must hold just one.")
-        crossed += ["workload", "file"]
+        # A workload's file gives the data that a bare generator takes as parameters.
+        crossed += ["workload", "file", *["params"] * (len(before) == len(after) == 1)]
 
     moved = _moved_files(before, after)
     notes += [f"The file differs: {was} before, {now} now." for (_, was), now in moved.items() if was and now]

@@ -93,7 +93,7 @@ def debug(
 
 
 def _with_debug_info(sources: Sources, target: Target) -> tuple[Sources, Target]:
-    return replace(sources, also_emit=FORMS, debug_info=True), target
+    return replace(sources, also_emit=FORMS, c_flags=["-g"]), target
 
 
 def _link_from_assembly(runner: Runner) -> None:

@@ -29,7 +29,12 @@ from hexrig.runs import provenance
 from hexrig.runs.estimating import core_for
 from hexrig.runs.listings import write_listings
 from hexrig.runs.options import Options, settings_for
-from hexrig.runs.second_opinions import allowing_for_rounding, with_other_scalars, without_the_pipeliner
+from hexrig.runs.second_opinions import (
+    allowing_for_rounding,
+    with_other_scalars,
+    with_simulated_dsp,
+    without_the_pipeliner,
+)
 from hexrig.runs.trials import Trial, trials
 from hexrig_toolchain import tools
 from hexrig_toolchain.errors import HexrigError, UsageError
@@ -105,7 +110,7 @@ class Prepared:
             passed_too += filter(None, [trial.if_right])
         run.result.notes += passed_too
         if self.check.expectation:
-            run = with_other_scalars(self, run, settings)
+            run = with_other_scalars(self, with_simulated_dsp(self, run, settings), settings)
         if self.core and run.result.status != "failed":
             self.add_estimate(run.result, settings, self.core)
         return run

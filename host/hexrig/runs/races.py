@@ -2,22 +2,25 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hexrig.devices.runner import Runner
 from hexrig.protocol.report import Report
-from hexrig.runs.shared_cells import updates_a_shared_cell
+from hexrig_toolchain import tools
 from hexrig_toolchain.generators.python_files import belongs_to_user
 from hexrig_toolchain.linking.symbols import Symbols
+from hexrig_toolchain.listings.statements import Statement
+from hexrig_toolchain.listings.tasks import Task
 from hexrig_toolchain.pipelines import FUNCTION, compile_pipeline
 
 # Tasks may share memory through atomic(), and the runtime locks what it shares between them.
 _SYNCHRONISES = re.compile(r"\batomic [({]|\bhalide_(?:mutex|memoization|profiler|hexagon_run)")
 _SYNCHRONISES_IN_C = re.compile(rb"atomic|mutex|__sync_", re.IGNORECASE)
-_FUNCTION_START = re.compile(r"^(?:\w+ )*func (\S+) ", re.MULTILINE)
-_FUNCTION_USE = re.compile(r"::([\w.$]+)")
+_C_COMMENT = re.compile(rb"//.*|/\*(?s:.*?)\*/")
+_COVERAGE = ("type=3", "trace-pc", "trace-loads", "trace-stores")
 _PARALLEL_UPDATE = re.compile(rb"_par_for_\w+_s[1-9]\d*_")
 _LOOP = re.compile(r".*_par_for_(\w+?)_s(\d+)_(\w+?)(?:_rebased)?")
+_CAPTURED_WORDS = 64  # see c/runner/watch.c
 
 
 @dataclass(frozen=True)
@@ -33,23 +36,20 @@ def sharing_in(reports: Sequence[Report], runner: Runner) -> Sharing:
 
     Only Halide's own account of the code tells whether a loop synchronises, and it is built only if needed.
     """
-    loops: set[str | None] = set()
-    if rows := [row for report in reports for row in report.rows("race")]:
-        symbols = Symbols(runner.program.executable)
-        known = symbols.named("trial_loop")
-        for address, anchor in rows:
-            function = known and symbols.at(address - anchor + known.address)
-            loops.add(function.name if function else None)
-    racing = []
-    if loops and not any(_SYNCHRONISES_IN_C.search(path.read_bytes()) for path in runner.sources.c_files):
-        bodies = _function_bodies(runner)
-        racing = [loop for loop in loops if not _synchronises(loop, bodies)]
-    synchronised = len(racing) < len(loops)
-    if reports and not racing and _may_reduce_in_parallel(runner):
-        bodies = _function_bodies(runner)
-        racing = [
-            name for name, body in bodies.items() if updates_a_shared_cell(body) and not _synchronises(name, bodies)
-        ]
+    racing: list[str | None] = []
+    rows, synchronised = [row for report in reports for row in report.rows("race")], False
+    may_reduce = bool(reports) and _may_reduce_in_parallel(runner)
+    tasks = _tasks(runner) if rows or may_reduce else {}
+    symbols = Symbols(runner.program.executable) if rows else None
+    for address, anchor, *memory in rows:
+        function = symbols and (known := symbols.named("trial_loop")) and symbols.at(address - anchor + known.address)
+        loop = function.name if function else None
+        if _is_synchronised(loop, memory, tasks, runner):
+            synchronised = True
+        else:
+            racing.append(loop)
+    if may_reduce:
+        racing += [name for name, task in tasks.items() if any(task.cells_that_all_change())]
     # Offloaded code is not in that account, so the simulated firmware looks for atomic instructions in it.
     for report in reports:
         if report.rows("offloaded_race"):
@@ -58,29 +58,50 @@ def sharing_in(reports: Sequence[Report], runner: Runner) -> Sharing:
     return Sharing(sorted(set(map(_describe, racing))), synchronised)
 
 
+def glancing_runner(reports: Sequence[Report], runner: Runner) -> Runner | None:
+    """A build with c/runner/glances.c, if there are parallel loops and variables in C that nothing locks."""
+    sources = runner.sources
+    compiled = runner.pipeline.objects[1 + len(sources.parts) :]
+    if not any(report.rows("parallel") for report in reports) or _synchronises_in_c(runner):
+        return None
+    if not any(b"hexrig_users_" in path.read_bytes() for path in compiled):
+        return None
+    flags = [word for option in _COVERAGE for word in ("-Xclang", f"-fsanitize-coverage-{option}")]
+    files = [*sources.c_files, tools.C_FOLDER / "runner/glances.c"]
+    return Runner(replace(sources, c_files=files, c_flags=flags), runner.target, runner.device)
+
+
 def _may_reduce_in_parallel(runner: Runner) -> bool:
     """Whether the user's own generator has an update with a parallel loop. Lowering it again takes time."""
     own = belongs_to_user(str(runner.sources.main.path))
     return own and any(_PARALLEL_UPDATE.search(path.read_bytes()) for path in runner.pipeline.objects)
 
 
-def _function_bodies(runner: Runner) -> dict[str, str]:
-    objects = compile_pipeline(runner.sources, runner.target, emit=("stmt",)).objects
-    text = "\n".join(path.with_suffix(".stmt").read_text() for path in objects[: 1 + len(runner.sources.parts)])
-    _, *parts = _FUNCTION_START.split(text)
-    return {_as_symbol(name): body for name, body in zip(parts[::2], parts[1::2], strict=True)}
+def _tasks(runner: Runner) -> dict[str, Task]:
+    objects = compile_pipeline(runner.sources, runner.target, emit=("stmt",)).objects[: 1 + len(runner.sources.parts)]
+    statements = (Statement(path.with_suffix(".stmt").read_text()) for path in objects)
+    return {name: Task(statement, name) for statement in statements for name in statement.functions}
 
 
-def _as_symbol(name: str) -> str:
-    return re.sub(r"\W", "_", name.replace("$", "__"))
+def _is_synchronised(loop: str | None, memory: Sequence[int], tasks: dict[str, Task], runner: Runner) -> bool:
+    """Whether a loop has a right to what its tasks share. One that cannot be named may be any of them.
+
+    `memory` has the words of its closure, and then each conflict's region and address.
+    """
+    if task := tasks.get(loop or ""):
+        pointers = task.captured(memory[:_CAPTURED_WORDS], runner.target.bits // 8)
+        plain = {line.stored for line in task.plain_stores}
+        for region, address in zip(memory[_CAPTURED_WORDS::2], memory[_CAPTURED_WORDS + 1 :: 2], strict=True):
+            below = [name for name, start in pointers.items() if region <= start <= address]
+            if max(below, key=pointers.__getitem__, default="") in plain:
+                return False
+    lines = (line for each in ([task] if task else tasks.values()) for line in each.lines)
+    return _synchronises_in_c(runner) or any(_SYNCHRONISES.search(line.text) for line in lines)
 
 
-def _synchronises(loop: str | None, bodies: dict[str, str]) -> bool:
-    """Whether the loop does so, or one inside it. A loop that cannot be named may be any of them."""
-    if loop not in bodies:
-        return any(map(_SYNCHRONISES.search, bodies.values()))
-    inner = {_as_symbol(name) for name in _FUNCTION_USE.findall(bodies[loop])} & bodies.keys() - {loop}
-    return bool(_SYNCHRONISES.search(bodies[loop])) or any(_synchronises(name, bodies) for name in inner)
+def _synchronises_in_c(runner: Runner) -> bool:
+    own = (path for path in runner.sources.c_files if tools.C_FOLDER not in path.parents)
+    return any(_SYNCHRONISES_IN_C.search(_C_COMMENT.sub(b"", path.read_bytes())) for path in own)
 
 
 def _describe(loop: str | None) -> str:

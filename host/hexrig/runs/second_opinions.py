@@ -1,5 +1,6 @@
-"""Verdicts that one more build can overturn: a pass that proves nothing, and a failure by rounding or by LLVM."""
+"""Verdicts that one more build can overturn: a pass that proves too little, and a failure by rounding or by LLVM."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -7,8 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hexrig.binding.bind import Bound
+from hexrig.binding.inputs import has_own_value
 from hexrig.binding.references import members_of
 from hexrig.checking.validation import weakness
+from hexrig.config.model import DeviceConfig
+from hexrig.devices.device import device_from
 from hexrig.devices.runner import Runner
 from hexrig.loading.arguments import spell_values
 from hexrig.loading.cases import Case
@@ -16,7 +20,7 @@ from hexrig.model.workload import Array, Tolerance
 from hexrig.protocol.job_file import Settings
 from hexrig.protocol.signature import Kind
 from hexrig.runs.statements import has_floats
-from hexrig_toolchain.errors import HexrigError, UsageError
+from hexrig_toolchain.errors import DeviceError, HexrigError, UsageError
 from hexrig_toolchain.fingerprints import file_digest
 from hexrig_toolchain.generators import Generator
 from hexrig_toolchain.generators.aborts import NO_PIPELINER
@@ -26,6 +30,8 @@ if TYPE_CHECKING:
 
 # Neither neutral, like 1, nor large enough to overflow or to shift everything away.
 _OTHER_VALUE = 3
+# An upper limit of 3 would flatten the output again. This fits every integer type.
+_OTHER_LIMIT, _UPPER_LIMIT = 127, re.compile(r"(?:^|_)(?:max|high|hi|upper|white)(?:$|_)", re.IGNORECASE)
 
 
 def with_other_scalars(prepared: "Prepared", run: "Run", settings: Settings) -> "Run":
@@ -44,7 +50,28 @@ def with_other_scalars(prepared: "Prepared", run: "Run", settings: Settings) -> 
     if other.result.status == "failed":
         other.result.notes.append(f"This is with {spell_values(values)}, since 0 gives a constant output.")
         return other
-    run.result.notes.append(f"So it was also checked with {spell_values(values)}.")
+    as_little = ", which proves as little. Give them real values" if _proves_little(other.outputs) else ""
+    run.result.notes.append(f"So it was also checked with {spell_values(values)}{as_little}.")
+    return run
+
+
+def with_simulated_dsp(prepared: "Prepared", run: "Run", settings: Settings) -> "Run":
+    """Only the simulated firmware can poison the scratch of offloaded stages and watch their tasks."""
+    runner = prepared.runner
+    if not (runner.target.kind == "offload" and runner.platform.timed and run.result.metrics.get("dsp_calls")):
+        return run
+    board = device_from("sim-board", DeviceConfig(simulator="fastrpc", hvx=runner.device.config.hvx))
+    try:
+        simulated = Runner(runner.sources, replace(runner.target, os="linux"), board)
+        other = replace(prepared, runner=simulated, core=None).run(Settings(timeout=settings.timeout))
+    except DeviceError as error:
+        raise DeviceError(
+            f"The values are right on {runner.device.name}, but the check for races and uninitialised scratch, which "
+            f"runs on sim-board, did not end. --no-check runs without any check.\n{error}"
+        ) from None
+    if other.result.status == "failed":
+        run.result.status, run.result.validation = "failed", other.result.validation
+        run.result.error = f"The values were right on {runner.device.name}, but not on sim-board.\n{other.result.error}"
     return run
 
 
@@ -112,12 +139,10 @@ def _other_values(case: Case, bound: Bound) -> dict[str, object]:
     scalars = {each.name: each for each in bound.call.signature if each.kind == Kind.SCALAR and not each.is_handle}
     given = {member for name in (*case.bindings, *case.workload.inputs) for member in members_of(name, scalars)}
     return {
-        name: True
-        if each.dtype.kind == "b"
-        else min(max(_OTHER_VALUE, limits.get("min", 0)), limits.get("max", _OTHER_VALUE))
+        name: True if each.dtype.kind == "b" else min(max(value, limits.get("min", 0)), limits.get("max", value))
         for name, each in scalars.items()
-        for limits in [each.scalars]
-        if name not in given and "estimate" not in limits and not limits.get("default") and not bound.call.values[name]
+        for limits, value in [(each.scalars, _OTHER_LIMIT if _UPPER_LIMIT.search(name) else _OTHER_VALUE)]
+        if name not in given and not has_own_value(each) and not bound.call.values[name]
     }
 
 

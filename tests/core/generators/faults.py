@@ -67,3 +67,16 @@ class Wild:
         table.compute_root().bound(x, 0, 256)
         tone.compute_root()
         g.output.vectorize(x, 128).trace_stores()
+
+
+@hl.generator(name="packed")
+class Packed:
+    """The type of its output depends on the target."""
+
+    input = hl.InputBuffer(hl.UInt(8), 2)
+
+    def configure(g):
+        g.add_output("output", hl.OutputBuffer(hl.UInt(8 if g.target().has_feature(hl.TargetFeature.HVX) else 16), 2))
+
+    def generate(g):
+        g.output[x, y] = hl.cast(g.output.type(), g.input[x, y])

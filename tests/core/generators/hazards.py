@@ -71,6 +71,35 @@ def shared_scratch(g):
     rows.compute_at(g.root).update().allow_race_conditions().parallel(r.z)
 
 
+def restored_scratch(g):
+    """As `shared_scratch`, but each task leaves the spare row as it found it."""
+    r, rows = hl.RDom([(0, WIDTH), (0, 3), (0, HEIGHT)]), hl.Func("rows")
+    rows[x, y] = hl.u8(0)
+    rows[r.x, hl.select(r.y == 1, r.z, HEIGHT)] = hl.mux(r.y, [g.src[r.x, r.z], rows[r.x, HEIGHT], hl.u8(0)])
+    g.dst[x, y] = rows[x, y]
+    rows.compute_at(g.root).update().allow_race_conditions().parallel(r.z)
+
+
+def beside_atomic(g):
+    """Pairs of tasks add to one row without atomic(), and each takes its values from a Func that uses it."""
+    r, one, inner, pairs = hl.RDom([(0, HEIGHT)]), hl.RDom([(0, 2)]), hl.Func("inner"), hl.Func("pairs")
+    inner[x, y] = hl.u8(0)
+    inner[x, y] += g.src[x, y] * hl.u8(one.x)
+    pairs[x, y] = hl.u8(0)
+    pairs[x, r.x / 2] += inner[x, r.x]
+    g.dst[x, y] = pairs[x, y / 2]
+    pairs.compute_at(g.root).update().reorder(x, r.x).allow_race_conditions().parallel(r.x)
+    inner.compute_at(pairs, r.x).update().reorder(x, one.x).atomic().parallel(one.x)
+
+
+def rows_in_c(g):
+    row = hl.Func("row")
+    row.define_extern("copy_row", [hl.ExternFuncArgument(g.src)], hl.UInt(8), [x, y])
+    g.dst[x, y] = row[x, y]
+    g.dst.parallel(y)
+    row.compute_at(g.dst, y)
+
+
 def overlapping_tiles(g):
     staged = copy_of(g)
     g.dst[x, y] = staged[x, y]
@@ -165,6 +194,7 @@ def _looked_up(src):
 
 REFERENCES = {
     **dict.fromkeys([lost_update, lost_update_in_async, atomic, rfactor], _sums),
+    beside_atomic: lambda src: (src[::2] + src[1::2]).repeat(2, 0),
     last_store_wins: lambda src: np.tile(src[-1], (HEIGHT, 1)),
     reads_another_task: lambda src: src.cumsum(0, np.uint8),
     **dict.fromkeys([undef_heap, undef_vtcm, undef_root], lambda src: np.maximum(src, _rows_below(src))),

@@ -102,12 +102,12 @@ def read_stores(lines: Iterable[Line]) -> list[Store]:
     """The stores among these lines. One that cannot be read is left out."""
     stores = []
     for line in lines:
-        if line.stored and isinstance(store := _parsed(line.text), ast.Assign):
+        if line.stored and isinstance(store := parsed(line.text), ast.Assign):
             named, varying = {}, set[str]()
             for name, text in line.definitions().items():
                 if "[" in text or _VECTOR.search(text) or varying.intersection(_NAME.findall(text)):
                     varying.add(name)
-                    if name not in _NAME.findall(text) and isinstance(value := _parsed(text), ast.Expr):
+                    if name not in _NAME.findall(text) and isinstance(value := parsed(text), ast.Expr):
                         named[name] = value.value
             assert isinstance(store.targets[0], ast.Subscript)
             stores.append(Store(store.targets[0], store.value, named))
@@ -125,10 +125,11 @@ def called(node: ast.AST) -> str:
 
 
 @lru_cache(1 << 12)
-def _parsed(text: str) -> ast.stmt | None:
+def parsed(text: str) -> ast.stmt | None:
+    """An expression or a store as Python's syntax tree, if it can be read."""
     for pattern, replacement in _TO_PYTHON:
         text = pattern.sub(replacement, text)
     try:
         return ast.parse(text).body[0]
-    except (SyntaxError, RecursionError, MemoryError):
+    except (SyntaxError, IndexError, RecursionError, MemoryError):
         return None

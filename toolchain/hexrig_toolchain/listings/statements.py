@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -115,9 +115,3 @@ class Statement:
 def as_symbol(name: str) -> str:
     """A function's name in the statement, as the object spells it."""
     return re.sub(r"\W", "_", name.replace("$", "__"))
-
-
-def listed(names: Iterable[str]) -> str:
-    """Names for a sentence, each of them once: 'a', 'b' and 'c'."""
-    *others, last = [f"'{name}'" for name in dict.fromkeys(names)] or [""]
-    return f"{', '.join(others)} and {last}" if others else last

@@ -22,6 +22,11 @@ struct call {
     const struct argument *arguments;
 };
 
+// A block of the arena, with the call that is the last to use it.
+struct life {
+    uint32_t last_call, offset, size;
+};
+
 #include "plan.h"
 
 // Code for each call of a long network would only fill the cache.
@@ -124,6 +129,24 @@ __attribute__((always_inline)) static inline int run_call(const struct call *cal
     return status;
 }
 
+// Only hexrig's runner has this, and sets it only in the runs that poison scratch.
+__attribute__((weak, visibility("hidden"))) extern void (*hexrig_poison)(void *start, size_t size);
+
+// Blocks share the arena, so each is poisoned again after its last use. No layer can then lean on what another left.
+__attribute__((noinline, cold)) static int run_over_poison(uint8_t *const *spaces) {
+    int status = halide_error_code_success;
+    const struct life *life = lives;
+#pragma clang loop unroll(disable)
+    for (size_t i = 0; i < CALLS && !status; i++) {
+        const struct call *volatile call = &calls[i];
+        status = run_call(call, spaces);
+        for (; life->last_call == i; life++) {
+            hexrig_poison(spaces[ARENA] + life->offset, life->size);
+        }
+    }
+    return status;
+}
+
 int NETWORK(PARAMETERS) {
     halide_dimension_t bytes = {0, ARENA_BYTES, 1, 0};
     halide_buffer_t arena = {.type = {halide_type_uint, 8, 1}, .dimensions = 1, .dim = &bytes};
@@ -138,6 +161,14 @@ int NETWORK(PARAMETERS) {
     }
     for (int space = ARENA; space < SPACES && !status; space++) {
         status = open_space(buffers[space], &spaces[space]);
+    }
+    if (__builtin_expect(&hexrig_poison && hexrig_poison, 0)) {
+        // A copy, so that the usual path can keep these in registers.
+        uint8_t *copied[SPACES];
+        __builtin_memcpy(copied, spaces, sizeof spaces);
+        status = status ? status : run_over_poison(copied);
+        close_spaces(buffers);
+        return status;
     }
 #pragma clang loop unroll_count(UNROLLED_CALLS)
     for (size_t i = 0; i < CALLS && !status; i++) {

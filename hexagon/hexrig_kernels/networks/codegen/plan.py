@@ -128,6 +128,11 @@ class Plan:
             placed.append(block)
         return max((round_up(block.offset + block.size, ALIGNMENT) + ALIGNMENT for block in placed), default=0)
 
+    def last_uses(self) -> list[tuple[int, int, int]]:
+        """List, in order, the last call that uses each block of the arena, with the block's offset and its room."""
+        last = {block: time for time, call in enumerate(self.calls) for block in call.blocks if block.space == "arena"}
+        return sorted((time, block.offset, round_up(block.size, ALIGNMENT)) for block, time in last.items())
+
     def name_parts(self) -> tuple[dict[str, Part], list[str]]:
         """Return the distinct parts by function name, and each call's function. Parts are named after layers."""
         names: dict[str, str] = {}

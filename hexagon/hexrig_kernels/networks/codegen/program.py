@@ -64,6 +64,7 @@ def lower(graph: Graph, target: Target, shapes: Mapping[str, Shape], encodings: 
         layers[function].append(call.layer)
         calls.append({"function": function, "arguments": list(map(_describe, call.arguments))})
     table = {"calls": calls, "arena_bytes": max(arena_bytes, ALIGNMENT), "offload": target.kind == "offload"}
+    table["lives"] = plan.last_uses()
     counts = {"inputs": len(graph.inputs), "outputs": len(graph.outputs)}
     function = f"hexrig_network_{hashlib.sha256(json.dumps(table).encode()).hexdigest()[:12]}"
     previous = dict(zip(parts, [functions[0], *parts], strict=False))

@@ -31,7 +31,7 @@ __attribute__((noinline)) int trial_fork(void *context, int count, struct halide
     // Inside async(), a plain parallel loop comes this way too.
     if (count == 1 && !tasks->serial && !tasks->num_semaphores && !tasks->min_threads) {
         stretch one = {tasks, 1, parent};
-        return trial_loop(context, run_stretch, tasks->min, tasks->extent, (uint8_t *)&one, tasks->fn);
+        return trial_loop(context, run_stretch, tasks->min, tasks->extent, (uint8_t *)&one, tasks->fn, tasks->closure);
     }
     static bool reported;
     if (!reported) REPORT("forked", 1);

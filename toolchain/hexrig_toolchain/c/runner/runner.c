@@ -68,10 +68,6 @@ static int call_on_trial(void **arguments) {
     return take_over_and_call(hexrig_pipeline_argv, arguments, stack_floor);
 }
 
-// The variables of the user's own C, where there are any. See watched.h.
-#define SECTION_END __attribute__((weak, visibility("hidden"))) extern uint8_t
-SECTION_END __start_hexrig_users_bss[], __stop_hexrig_users_bss[], __start_hexrig_users_data[], __stop_hexrig_users_data[];
-
 static void watch_section(uint8_t *start, uint8_t *stop, bool on) {
     if (trial.order && stop - start > 0) on ? watch(start, stop - start) : unwatch(start);
 }
@@ -133,6 +129,7 @@ static int run(state *s) {
     if (work->threads) halide_set_num_threads(work->threads);
     trial = work->trial;
     if (trial.order) poison_heap();
+    hexrig_poison = trial.order ? poison : NULL;
     stack_floor = (uint8_t *)__builtin_frame_address(0) - port_stack_bytes;
 
     // So that the address of a crash can be set against them.

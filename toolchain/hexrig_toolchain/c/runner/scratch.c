@@ -17,6 +17,12 @@ void fill(void *start, size_t size, const pattern *p) {
     for (; word < end; word++) *word = pattern_at(p, word);
 }
 
+void (*hexrig_poison)(void *start, size_t size);
+
+void poison(void *start, size_t size) {
+    fill(start, size, &trial.poison);
+}
+
 static bool holds_poison(const volatile uint64_t *word) {
     return *word == pattern_at(&trial.poison, word);
 }

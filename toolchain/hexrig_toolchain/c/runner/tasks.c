@@ -36,23 +36,24 @@ static void tasks_of_group(int group, int groups, int size, int *first, int *ste
 }
 
 __attribute__((noinline)) static int run_loop(void *context, halide_task_t task, int min, int size, uint8_t *closure,
-                                              loop *self) {
+                                              loop *self, void *captured) {
     int groups = size < 3 ? size : 3, status = 0;
     bool watched = size > 1 && trial.order != ORDER_FORWARDS && !self->raced && self->times_watched < TIMES_WATCHED;
     self->times_watched += watched;
-    watcher *w = watched ? watcher_open(size, &groups) : NULL;
+    watcher *w = watched ? watcher_open(size, &groups, captured) : NULL;
     if (watched && !w) report_text("failure", "The device has no room to watch the tasks for races.");
-    for (int group = 0; group < groups && !status; group++) {
+    for (int group = 0, started = 0; group < groups && !status; group++) {
         int index, step, count;
         tasks_of_group(group, groups, size, &index, &step, &count);
         for (; count && !status; count--, index += step) {
             task_stack.top = __builtin_frame_address(0);
+            bool glancing = watched && glances_begin && glances_begin(!started++);
             status = call_on_poison(task, context, min + index, closure, task_stack.floor, &self->stack_depth);
+            if (glancing) glances_end(self->function);
         }
         if (w) watcher_look(w);
     }
-    // The address of one known function lets the reader undo the load address.
-    if (w && (self->raced = watcher_close(w))) REPORT("race", (uintptr_t)self->function, (uintptr_t)trial_loop);
+    if (w) self->raced = watcher_close(w, self->function);
     return status;
 }
 
@@ -65,18 +66,18 @@ void watch_stack_above(uint8_t *frame) {
 }
 
 __attribute__((noinline)) int trial_loop(void *context, halide_task_t task, int min, int size, uint8_t *closure,
-                                         void *function) {
+                                         void *function, void *captured) {
     stack_span outer = task_stack;
     uint8_t *frame = __builtin_frame_address(0);
     watch_stack_above(frame);
-    int status = run_loop(context, task, min, size, closure, loop_of(function));
+    int status = run_loop(context, task, min, size, closure, loop_of(function), captured);
     unwatch(frame);
     task_stack = outer;
     return status;
 }
 
 int trial_par_for(void *context, halide_task_t task, int min, int size, uint8_t *closure) {
-    return trial_loop(context, task, min, size, closure, task);
+    return trial_loop(context, task, min, size, closure, task, closure);
 }
 
 static int call_pipeline(void *pipeline, int unused, uint8_t *arguments) {

@@ -11,9 +11,26 @@ static inline uint64_t pattern_at(const pattern *p, const volatile void *address
     return p->words[(uintptr_t)address / 8 % 4];
 }
 
+// The top bit of each byte that is not zero.
+static inline uint64_t bytes_set(uint64_t word) {
+    const uint64_t low_bits = 0x7f7f7f7f7f7f7f7full;
+    return (((word & low_bits) + low_bits) | word) & ~low_bits;
+}
+
+// The variables of the user's own C, where there are any. See watched.h.
+#define SECTION_END __attribute__((weak, visibility("hidden"))) extern uint8_t
+SECTION_END __start_hexrig_users_bss[], __stop_hexrig_users_bss[], __start_hexrig_users_data[], __stop_hexrig_users_data[];
+
+// glances.c, which only a build for it links. The second is called only if the first gave true.
+__attribute__((weak, visibility("hidden"))) bool glances_begin(bool is_first_task);
+__attribute__((weak, visibility("hidden"))) void glances_end(void *function);
+
 // scratch.c
 enum { POISONED_PAGE_BYTES = 2048 };
 void fill(void *start, size_t size, const pattern *p);  // whole words only
+void poison(void *start, size_t size);
+// That function in a trial, and otherwise NULL. It is for a pipeline's own C that hands out scratch, as a network's does.
+extern __attribute__((visibility("hidden"))) void (*hexrig_poison)(void *start, size_t size);
 void *poisoned_allocate(size_t size);                   // with poison in it and round it
 bool poisoned_release(void *block);                     // false where the pipeline wrote round it
 // For a block, or NULL, from another allocator. The poison goes on to the end of a page. It gives the block.
@@ -27,9 +44,10 @@ typedef struct watcher watcher;
 bool watch(void *start, size_t size);           // false without memory
 size_t unwatch(void *start);                    // gives the size
 void excuse(const void *word);                  // a word that threads change without their turn
-watcher *watcher_open(int tasks, int *groups);  // NULL without memory. It says how many looks it can afford.
-void watcher_look(watcher *w);                  // after each group of tasks
-bool watcher_close(watcher *w);                 // whether two groups changed the same byte
+// NULL without memory. It says how many looks it can afford. The closure tells later which buffer an address is in.
+watcher *watcher_open(int tasks, int *groups, const void *closure);
+void watcher_look(watcher *w);                   // after each group of tasks
+bool watcher_close(watcher *w, void *function);  // reports the loop, and says so, if two groups changed the same byte
 
 // tasks.c
 typedef struct {
@@ -40,8 +58,8 @@ size_t *stack_depth_of(void *function);
 void watch_stack_above(uint8_t *frame);  // until unwatch(frame)
 int trial_call(int (*pipeline)(void **), void **arguments, uint8_t *stack_floor);
 int trial_par_for(void *context, halide_task_t task, int min, int size, uint8_t *closure);
-// `function` is the loop's own code, where `task` only leads to it.
-int trial_loop(void *context, halide_task_t task, int min, int size, uint8_t *closure, void *function);
+// `function` and `captured` are the loop's own code and closure, where `task` and `closure` only lead to them.
+int trial_loop(void *context, halide_task_t task, int min, int size, uint8_t *closure, void *function, void *captured);
 
 // forks.c
 typedef struct {

@@ -9,6 +9,7 @@ enum { FEWEST_GROUPS = 5, MOST_GROUPS = 251 };
 // Every word of a region is watched where the budget allows, and always in a region of up to this many.
 enum { SMALL_WORDS = 2048 };
 enum { EXCUSED_WORDS = 1024 };
+enum { CAPTURED_WORDS = 64, MOST_PLACES = 128 };
 
 typedef struct region {
     struct region *next;
@@ -25,8 +26,15 @@ typedef struct {
     uint64_t value, changed;  // `changed` has the top bit of each byte that a task has changed
 } shadow;
 
+// The first conflict between two neighbours among the addresses that a loop has captured. It stands for the others.
+typedef struct {
+    uintptr_t region, address, from, to;
+} place;
+
 struct watcher {
-    size_t conflicts, roundings, sample_count;
+    size_t conflicts, roundings, sample_count, place_count;
+    uintptr_t captured[CAPTURED_WORDS];
+    place places[MOST_PLACES];
     shadow *shadows;
     sample samples[];
 };
@@ -87,7 +95,7 @@ static sample sample_of(const region *r, size_t step) {
     return (sample){(const uint64_t *)first, (words + step - 1) / step, step};
 }
 
-watcher *watcher_open(int tasks, int *groups) {
+watcher *watcher_open(int tasks, int *groups, const void *closure) {
     static size_t loops;
     size_t budget = FIRST_BUDGET / (LOOPS_TO_HALVE_IT + loops++) * LOOPS_TO_HALVE_IT, words = 1, count = 0, sampled = 0;
     lock();
@@ -97,7 +105,9 @@ watcher *watcher_open(int tasks, int *groups) {
     *groups = looks < (size_t)tasks ? (int)looks : tasks;
     watcher *w = malloc(sizeof *w + count * sizeof(sample));
     if (w) {
-        *w = (watcher){0};
+        memset(w, 0, sizeof *w);
+        // A closure is on the stack of the loop's caller, so there is more stack after a short one.
+        if (closure) memcpy(w->captured, closure, sizeof w->captured);
         for (const region *r = regions; r; r = r->next) {
             sampled += (w->samples[w->sample_count++] = sample_of(r, 1 + words / (1 + budget / *groups))).count;
         }
@@ -117,30 +127,56 @@ static bool are_close_floats(uint32_t a, uint32_t b) {
     return a == b || (a & EXPONENT && a - b + LAST_PLACES <= 2 * LAST_PLACES);
 }
 
+static void note_place(watcher *w, const sample *s, uintptr_t address) {
+    for (const place *p = w->places; p < w->places + w->place_count; p++) {
+        if (p->region == (uintptr_t)s->first && p->from <= address && address < p->to) return;
+    }
+    if (w->place_count == MOST_PLACES) return;
+    place found = {(uintptr_t)s->first, address, 0, UINTPTR_MAX};
+    for (const uintptr_t *word = w->captured; word < w->captured + CAPTURED_WORDS; word++) {
+        if (found.from < *word && *word <= address) found.from = *word;
+        if (address < *word && *word < found.to) found.to = *word;
+    }
+    w->places[w->place_count++] = found;
+}
+
 // Two copies of a loop's body may round the same float differently, where the tasks at an edge overlap.
-__attribute__((noinline)) static void note_conflict(watcher *w, uint64_t a, uint64_t b) {
+__attribute__((noinline)) static void note_conflict(watcher *w, const sample *s, uintptr_t address, uint64_t a, uint64_t b) {
     bool as_floats = are_close_floats(a, b) && are_close_floats(a >> 32, b >> 32);
     *(as_floats ? &w->roundings : &w->conflicts) += 1;
+    if (!as_floats) note_place(w, s, address);
 }
 
 void watcher_look(watcher *w) {
-    const uint64_t low_bits = 0x7f7f7f7f7f7f7f7full;
     shadow *known = w->shadows;
     for (const sample *s = w->samples; s < w->samples + w->sample_count; s++) {
         const uint64_t *word = s->first;
         for (size_t left = s->count, step = s->step; left; left--, word += step, known++) {
             uint64_t now = *word, difference = now ^ known->value;
             if (__builtin_expect(!difference, 1)) continue;
-            uint64_t changed = (((difference & low_bits) + low_bits) | difference) & ~low_bits;
-            if (changed & known->changed && !is_excused(word)) note_conflict(w, known->value, now);
+            uint64_t changed = bytes_set(difference);
+            uint64_t twice = changed & known->changed;
+            if (twice && !is_excused(word)) {
+                note_conflict(w, s, (uintptr_t)word + __builtin_ctzll(twice) / 8, known->value, now);
+            }
             *known = (shadow){now, known->changed | changed};
         }
     }
 }
 
+// hexrig/runs/races.py reads this. The address of one known function lets it undo the load address.
+__attribute__((noinline)) static void report_race(const watcher *w, void *function) {
+    int64_t row[2 + CAPTURED_WORDS + 2 * MOST_PLACES] = {(uintptr_t)function, (uintptr_t)trial_loop};
+    int count = 2;
+    for (int i = 0; i < CAPTURED_WORDS; i++) row[count++] = w->captured[i];
+    for (size_t i = 0; i < w->place_count; i++) row[count++] = w->places[i].region, row[count++] = w->places[i].address;
+    report_numbers("race", count, row);
+}
+
 // Rounding also moves a few results near zero by many places, so the majority decides.
-bool watcher_close(watcher *w) {
+bool watcher_close(watcher *w, void *function) {
     bool raced = w->conflicts && w->conflicts >= w->roundings;
+    if (raced) report_race(w, function);
     free(w->shadows);
     free(w);
     return raced;
