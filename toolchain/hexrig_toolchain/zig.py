@@ -104,7 +104,8 @@ def vector_flags(target: Target) -> list[str]:
     """The compiler flags that let a user's C and assembly use the target's HVX."""
     if target.arch != "hexagon":
         return []
-    passes = [word for option in HVX_LLVM_OPTIONS for word in ("-mllvm", option)]
+    # A `cold` function would otherwise save its registers by helpers that only Qualcomm's libraries have.
+    passes = [word for option in (*HVX_LLVM_OPTIONS, "-spill-func-threshold-Os=64") for word in ("-mllvm", option)]
     hvx = [f"-mcpu=hexagonv{target.hvx}", f"-mhvx=v{target.hvx}", "-mhvx-length=128b"]
     return [*hvx, *passes, "-Wno-unused-command-line-argument"]
 

@@ -7,10 +7,8 @@
 static volatile int cells[16];
 
 int copy_row(halide_buffer_t *from, halide_buffer_t *to) {
-    if (!from->host) {
-        for (int d = 0; d < 2; d++) from->dim[d].min = to->dim[d].min, from->dim[d].extent = to->dim[d].extent;
-        return 0;
-    }
+    for (int d = 0; d < 2 && !from->host; d++) from->dim[d] = to->dim[d];
+    if (!from->host || !to->host) return 0;
     int row = to->dim[1].min;
     assert(row < 16);
     volatile int *cell = &cells[SHARED ? 0 : row];
