@@ -57,6 +57,8 @@ from .runs.saving import save_outputs as save_outputs
 from .runs.sweeps import Sweep as Sweep
 from .runs.sweeps import SweptCase as SweptCase
 from .runs.sweeps import sweep as sweep
+from .scheduling.findings import Scheduling as Scheduling
+from .scheduling.search import schedule as schedule
 from .traces.capturing import capture_trace as capture_trace
 from .traces.dumping import dump_trace as dump_trace
 from .traces.faults import Diagnosis as Diagnosis

@@ -32,6 +32,11 @@ class Sources:
     also_emit: Sequence[str] = ()  # more of Halide's outputs, from the compilation that makes each object
     c_flags: Sequence[str] = ()  # more, for the C files that are not hexrig's own
 
+    @property
+    def as_written(self) -> "Sources":
+        """The user's own generators, where hexrig has replaced one to give it a schedule."""
+        return replace(self, main=self.main.original or self.main)
+
     def changed(self, change: Callable[[Generator], Generator]) -> "Sources":
         """Return a copy in which the same change is made to each generator."""
         return replace(self, main=change(self.main), parts={name: change(part) for name, part in self.parts.items()})

@@ -63,8 +63,6 @@ class Tuning:
         """The status with which `hexrig tune` exits.
 
         Without a winner, it is the mildest failure among the candidates that were to decide it.
-
-        Without a winner, the mildest failure among the candidates that were to decide it.
         """
         deciding = self.confirmed or self.candidates
         return 0 if self.best else min((candidate.outcome.exit_status or 1 for candidate in deciding), default=1)

@@ -21,7 +21,7 @@ def comes_with_the_worker(path: Path) -> bool:
 
 def users_pipelines(sources: Sources, target: Target) -> tuple[str, set[str]]:
     """Return a digest of the pipelines that the user's generators make on this computer, and their source files."""
-    every: list[Generator] = [sources.main, *sources.parts.values()]
+    every: list[Generator] = [sources.as_written.main, *sources.parts.values()]
     # Each computer's own processor would give another schedule.
     fixed = Target.parse("x86-64-linux") if target.native else target
     found = [generators.identify(each, fixed) for each in every if not comes_with_the_worker(each.path)]

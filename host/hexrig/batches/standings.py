@@ -1,6 +1,6 @@
 """A finished search, for a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from textwrap import shorten
 
 from rich.console import Console
@@ -26,7 +26,7 @@ def print_tuning(console: Console, tuning: Tuning) -> None:
                 table.add_row(spell_values(candidate.values), str(cost), ratio)
             console.print(table)
             console.print()
-        _print_losers(console, [candidate for candidate in candidates if not candidate.cost])
+        print_losers(console, [candidate for candidate in candidates if not candidate.cost])
 
     resumed = sum(candidate.outcome.resumed for candidate in tuning.candidates)
     earlier = f", {resumed} of them in an earlier search (--fresh starts again)" if resumed else ""
@@ -43,11 +43,14 @@ def print_tuning(console: Console, tuning: Tuning) -> None:
         console.print(note, style="yellow", soft_wrap=True)
 
 
-def _print_losers(console: Console, losers: Sequence[Candidate]) -> None:
+def print_losers(
+    console: Console, losers: Sequence[Candidate], spell: Callable[[Mapping[str, str]], str] = spell_values
+) -> None:
+    """Print why these candidates cannot win."""
     for candidate in losers[:_BEST_SHOWN]:
         result = candidate.result
         reason = " ".join(failure_text(result).split())
-        line = Text.assemble(styled(result.status), f"  {spell_values(candidate.values)}: {shorten(reason, 400)}")
+        line = Text.assemble(styled(result.status), f"  {spell(candidate.values)}: {shorten(reason, 400)}")
         console.print(line, soft_wrap=True)
     if len(losers) > _BEST_SHOWN:
         console.print(f"{len(losers) - _BEST_SHOWN} more cannot win. --json keeps every reason.")

@@ -38,7 +38,12 @@ def call_reference(
     origins = {
         key: origin_of(region) for name, region in regions.items() if (key := _origin_keyword(name)) in parameters
     }
-    keywords = _keywords(case, origins | _inputs(signature, values), parameters)
+    extents = {
+        key: tuple(map(len, region))
+        for name, region in regions.items()
+        if (key := f"{name.partition('.')[0]}_extents") in parameters
+    }
+    keywords = _keywords(case, origins | extents | _inputs(signature, values), parameters)
     with progress("Computing the reference"), users_code("The reference"):
         returned = reference(**keywords)
     names = [argument.name for argument in signature if argument.kind == Kind.OUTPUT]
@@ -96,7 +101,7 @@ def _keywords(case: Case, inputs: dict[str, Any], parameters: Mapping[str, inspe
         if (members := members_of(name, inputs))
     }
     if missing := named.keys() - available.keys():
-        main = case.sources.main
+        main = case.sources.as_written.main
         declared = generators.describe(main, missing).parameters
         defaults = {name: value for name, value in declared.items() if value is not None}
         chosen = {

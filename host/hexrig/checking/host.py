@@ -30,6 +30,7 @@ class HostBuild:
     """
 
     def __init__(self, sources: Sources, target: Target) -> None:
+        sources = sources.as_written
         self._sources, self._target = replace(sources, exported_as=None), host_counterpart(target)
         # Storing a Func over the whole image may need bounds that Halide lacks, or too much memory; inlining cannot.
         self._plans = [["plain"], ["plain", "inline"]]

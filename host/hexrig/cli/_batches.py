@@ -1,4 +1,4 @@
-"""What `bench` and `tune` share: their options, their progress display, and saving as they go."""
+"""What `bench`, `tune` and `schedule` share: their options, their progress display, and saving as they go."""
 
 import logging
 import time
@@ -15,6 +15,7 @@ from hexrig_toolchain.errors import UsageError
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from hexrig.batches.candidates import Tuning
     from hexrig.batches.dispatch import BatchOptions
     from hexrig.batches.job import Job, Outcome
     from hexrig.model.results import Result
@@ -25,7 +26,7 @@ _SAVING_SHARE = 0.05
 
 
 def batch_options(command: Command) -> Command:
-    """Add the options that `bench` and `tune` share to a command."""
+    """Add the options that every batch takes to a command."""
     options = [
         _options.config,
         _options.json_file,
@@ -39,6 +40,60 @@ def batch_options(command: Command) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def search_options(command: Command) -> Command:
+    """Add the arguments and options that `tune` and `schedule` share to a command."""
+    options = [
+        _options.workload,
+        _options.assignments,
+        _options.project,
+        _options.device,
+        _options.target,
+        click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Start no candidate after this long."),
+        click.option("--power", metavar="MODE", help="[default: turbo]"),
+        click.option("--iterations", type=click.IntRange(1), help="Timed samples of each candidate, on real hardware."),
+        click.option("--threads", type=click.IntRange(1), help="Worker threads."),
+        click.option(
+            "--no-estimate", is_flag=True, help="On a simulator, rank by packets and not by the estimated time."
+        ),
+        _options.core,
+        _options.tolerance,
+        _options.pad,
+        click.option(
+            "--timeout",
+            type=click.FloatRange(0, min_open=True),
+            metavar="SECONDS",
+            help="For each build and each run.  [default: from what the first candidates take]",
+        ),
+        click.option(
+            "--send",
+            "files",
+            multiple=True,
+            type=click.Path(exists=True, path_type=Path),
+            help="A file or folder that the workload's own code opens, for a cluster.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def job_settings(given: dict[str, Any]) -> dict[str, Any]:
+    """Turn those options, as click gives them, into the fields of a Job."""
+    names = "device target power iterations threads timeout tolerance files pad sources include_dirs defines"
+    settings = {name: given[name] for name in names.split()}
+    return settings | ({"estimate": False} if given["no_estimate"] else {"core": given["core"]})
+
+
+def words_to_run(workload: str, saved: Path, found: "Tuning", given: dict[str, Any]) -> list[str]:
+    """The command that runs a search's saved winner as the search did."""
+    _, data = found.best_arguments()
+    words = ["hexrig", "run", workload, f"@{saved}", *(f"{name}={value}" for name, value in data.items())]
+    for name, usual in {"device": "sim", "target": "hexagon", "config": None, "tolerance": None}.items():
+        if given[name] != usual:
+            words += [f"--{name}", str(given[name])]
+    return words + ["--pad"] * given["pad"] + _options.project_words(given)
 
 
 def read_batch_options(given: dict[str, Any]) -> "BatchOptions":
@@ -91,7 +146,12 @@ class Watcher:
             self._console.print(f"{self._done} finished, and are kept. The same command resumes.")
 
     def finished(
-        self, job: "Job", outcome: "Outcome", total: int, results: "Callable[[], Sequence[Result]]", status: str = ""
+        self,
+        job: "Job | str",
+        outcome: "Outcome",
+        total: int,
+        results: "Callable[[], Sequence[Result]]",
+        status: str = "",
     ) -> None:
         """Take note of one more finished job, on the screen and in the results file."""
         from rich.text import Text

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hexrig.cli import _options
-from hexrig.cli._batches import Watcher, batch_options, read_batch_options
+from hexrig.cli._batches import Watcher, batch_options, job_settings, read_batch_options, search_options, words_to_run
 
 if TYPE_CHECKING:
     from hexrig.batches.candidates import Tuning
@@ -15,37 +14,12 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@_options.workload
-@_options.assignments
-@_options.project
-@_options.device
-@_options.target
 @click.option("--budget", type=click.IntRange(1), default=64, show_default=True, help="The most candidates to try.")
-@click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Start no candidate after this long.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For a search within a budget.")
 @click.option("--confirm", metavar="DEVICE", help="Run the best few there too, and let it pick the winner.")
 @click.option("--top", type=click.IntRange(1), default=3, show_default=True, help="How many to confirm.")
 @click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="The winner.  [default: WORKLOAD.tuned]")
-@click.option("--power", metavar="MODE", help="[default: turbo]")
-@click.option("--iterations", type=click.IntRange(1), help="Timed samples of each candidate, on real hardware.")
-@click.option("--threads", type=click.IntRange(1), help="Worker threads.")
-@click.option("--no-estimate", is_flag=True, help="On a simulator, rank by packets and not by the estimated time.")
-@_options.core
-@_options.tolerance
-@_options.pad
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="For each build and each run.  [default: from what the default parameters take]",
-)
-@click.option(
-    "--send",
-    "files",
-    multiple=True,
-    type=click.Path(exists=True, path_type=Path),
-    help="A file or folder that the workload's own code opens, for a cluster.",
-)
+@search_options
 @batch_options
 def command(workload: str, assignments: tuple[str, ...], minutes: float | None, **given: Any) -> None:
     """Search a workload's parameters for the cheapest right answer.
@@ -63,9 +37,6 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
     from hexrig.loading.catalog import split_name
     from hexrig.reports.terminal import plain_console
 
-    def picked(*names: str) -> dict[str, Any]:
-        return {name: given[name] for name in names}
-
     def on_candidate(state: "Tuning", job: "Job", outcome: "Outcome") -> None:
         best = state.best
         total = state.planned if state.confirmed is None else len(state.candidates) + len(state.ranking[: given["top"]])
@@ -73,10 +44,8 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
         watcher.finished(job, outcome, total, lambda: state.results, status)
 
     fixed, space = split_assignments(parse_assignments(assignments))
-    settings = picked("device", "target", "power", "iterations", "threads", "timeout", "tolerance", "files", "pad")
-    settings |= {"estimate": False} if given["no_estimate"] else picked("core")
-    settings |= picked("sources", "include_dirs", "defines")
-    search = picked("budget", "seed", "confirm", "top")
+    settings = job_settings(given)
+    search = {name: given[name] for name in ("budget", "seed", "confirm", "top")}
     search["seconds"] = minutes and 60 * minutes
     saved = given["save"] or Path(f"{split_name(workload)[0].stem}.tuned")
     TUNED_FILE.check(saved)
@@ -91,10 +60,4 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
     if found.best is None:
         raise SystemExit(found.exit_status)
 
-    _, data = found.best_arguments()
-    words = ["hexrig", "run", workload, f"@{saved}", *(f"{name}={value}" for name, value in data.items())]
-    for name, usual in {"device": "sim", "target": "hexagon", "config": None, "tolerance": None}.items():
-        if given[name] != usual:
-            words += [f"--{name}", str(given[name])]
-    words += ["--pad"] * given["pad"] + _options.project_words(given)
-    click.echo(f"Saved in {saved}. To use it: {shlex.join(words)}")
+    click.echo(f"Saved in {saved}. To use it: {shlex.join(words_to_run(workload, saved, found, given))}")

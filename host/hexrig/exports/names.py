@@ -21,7 +21,7 @@ _LIBRARIES = "android c cdsprpc dl log m pthread rpcmem rt session z"
 def usual_name(case: Case) -> str:
     """The generator's name, or that of the shipped workload or the model's file."""
     from_file = Path(case.name.partition(":")[0]).suffix in generators.SUFFIXES
-    return generators.describe(case.sources.main).name if from_file else Path(case.name).stem
+    return generators.describe(case.sources.as_written.main).name if from_file else Path(case.name).stem
 
 
 def check_name(name: str, *, shared: bool) -> None:

@@ -20,6 +20,7 @@ from hexrig_toolchain.generators import Generator, python_files, variables
 from hexrig_toolchain.generators.halide_private import registered_name
 from hexrig_toolchain.pipelines import Sources
 from hexrig_toolchain.projects import Project
+from hexrig_toolchain.scheduling import SCHEDULE_PREFIX
 from hexrig_toolchain.targets import Target
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 
@@ -65,16 +66,22 @@ def load_case(
         if main.is_python and project.generator_sources and not workload.parts:
             raise UsageError(f"{project.generator_sources[0].name} is C++, which a Python generator cannot use.")
         parts = {name: _generator(part, found, timeout, project) for name, part in workload.parts.items()}
-    unplaced = [name for name in rest if name not in workload.inputs and name not in workload.outputs]
+    schedule = {name: as_text(value) for name, value in rest.items() if name.startswith(SCHEDULE_PREFIX)}
+    unplaced = [name for name in rest if name not in {*workload.inputs, *workload.outputs, *schedule}]
     declared = generators.describe(main, unplaced).parameters if unplaced else {}
     chosen = {name: as_text(rest[name]) for name in unplaced if name in declared or _is_implied(name)}
     for name, text in chosen.items():
         if name.endswith(".size") and "x" in text:
             raise UsageError(f"To Halide, {name} is the length of an array. Write {name[:-5]}.extents={text}.")
     typed = {name: _from_users_folder(name, text, main) for name, text in chosen.items()}
-    sources = Sources(replace(main, params={**main.params, **typed}), parts, project.target_sources)
+    main = replace(main, params={**main.params, **typed})
+    if schedule:
+        from hexrig_toolchain.scheduling.applying import scheduled
+
+        main = scheduled(main, schedule, target)
+    sources = Sources(main, parts, project.target_sources)
     params = _for_record(taken | rest | macros_for_record(added.defines))
-    bindings = {name: value for name, value in rest.items() if name not in chosen}
+    bindings = {name: value for name, value in rest.items() if name not in chosen | schedule}
     names, defaults = frozenset([*taken, *declared]), [name for name in params if name in taken.keys() - arguments]
     return Case(found.name, workload, sources, bindings, params, names, found.folder, catalog.file_of(source), defaults)
 

@@ -73,7 +73,7 @@ def glancing_runner(reports: Sequence[Report], runner: Runner) -> Runner | None:
 
 def _may_reduce_in_parallel(runner: Runner) -> bool:
     """Whether the user's own generator has an update with a parallel loop. Lowering it again takes time."""
-    own = belongs_to_user(str(runner.sources.main.path))
+    own = belongs_to_user(str(runner.sources.as_written.main.path))
     return own and any(_PARALLEL_UPDATE.search(path.read_bytes()) for path in runner.pipeline.objects)
 
 

@@ -49,6 +49,20 @@ def identify(generator: Generator, target: Target) -> Identity:
         return _take_identity(Path(scratch))
 
 
+def serialise(generator: Generator, target: Target) -> tuple[bytes, bytes]:
+    """Run the generator as far as its pipeline. Return that as Halide serialises it, and its arguments."""
+    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
+        folder = Path(scratch)
+        _run(
+            replace(generator, plan=(*generator.plan, "stop")), target, "pipeline", ["object"], folder, generator.params
+        )
+        if not (folder / plans.PIPELINE).exists():
+            raise UsageError(
+                f"Halide cannot serialise the pipeline of {generator.path.name}, so hexrig cannot read it."
+            )
+        return (folder / plans.PIPELINE).read_bytes(), (folder / plans.ARGUMENTS).read_bytes()
+
+
 def generate(generator: Generator, target: Target, function: str, emit: Sequence[str] = ("object",)) -> Generated:
     """Compile the generator's pipeline, unless the cache has it. Halide's outputs are named after `function`."""
 
@@ -87,12 +101,13 @@ def halide_key(target: Target | None) -> object:
 
 
 def _take_identity(folder: Path) -> Identity:
-    serialised = folder / plans.PIPELINE
+    serialised = folder / plans.PIPELINE, folder / plans.ARGUMENTS
     # Halide cannot serialise every pipeline, and such a one is never taken for another.
-    pipeline = file_digest(serialised) if serialised.exists() else f"{_UNKNOWN}{uuid.uuid4().hex}"
+    pipeline = digest(*map(file_digest, serialised)) if serialised[0].exists() else f"{_UNKNOWN}{uuid.uuid4().hex}"
     if "-" in (zeros := (folder / plans.ZEROS).read_text()):
         pipeline += digest(zeros)
-    serialised.unlink(missing_ok=True)
+    for path in serialised:
+        path.unlink(missing_ok=True)
     settings = (line.partition("=") for line in (folder / plans.AUTOSCHEDULER).read_text().splitlines())
     autoscheduler = {name: value for name, _, value in settings}
     return Identity(pipeline, json.loads((folder / plans.SOURCES).read_text()), autoscheduler)

@@ -18,7 +18,10 @@ the files below, in Halide's output folder.
 
 PLAN = "plan"
 FUNCS = "funcs"  # the name of each Func, on a line
-PIPELINE = "pipeline"  # as Halide serialises it, and the arguments with their constraints, which that leaves out
+PIPELINE = "pipeline"  # as Halide serialises it
+# That leaves out the arguments' constraints, and printing them would round a float. So they ride in a small pipeline,
+# which has a requirement for each argument. Its message describes the argument, and then labels each constraint.
+ARGUMENTS = "arguments"
 ZEROS = "zeros"  # the sign of each float constant that is zero, which serialising loses
 AUTOSCHEDULER = "autoscheduler"  # NAME=VALUE on each line, for the autoscheduler and its settings
 SOURCES = "sources"  # a JSON list of the user's source files

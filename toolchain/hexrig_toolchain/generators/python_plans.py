@@ -20,13 +20,14 @@ _DIRECTIVES = """align_bounds align_extent allow_race_conditions always_partitio
     partition prefetch ring_buffer serial specialize specialize_fail store_at store_in store_root trace_loads
     trace_realizations trace_stores unroll unscheduled vectorize"""
 _LOOP_DIRECTIVES = ["fuse", "rename", "reorder", "split", "tile"]
-_CONSTRAINTS = (
-    "min_constraint",
-    "extent_constraint",
-    "stride_constraint",
-    "min_constraint_estimate",
-    "extent_constraint_estimate",
-)
+_CONSTRAINTS = {
+    "min": "min_constraint",
+    "extent": "extent_constraint",
+    "stride": "stride_constraint",
+    "min_estimate": "min_constraint_estimate",
+    "extent_estimate": "extent_constraint_estimate",
+}
+_LIMITS = {"default": "default_value", "least": "min_value", "greatest": "max_value", "estimate": "estimate"}
 
 
 def follow(folder: Path) -> Callable[[Any, list[Any]], None]:
@@ -61,7 +62,8 @@ def follow(folder: Path) -> Callable[[Any, list[Any]], None]:
                 if f"loads {name}" in plan:
                     usual["trace_loads"](func)
         with suppress(hl.HalideError):
-            (folder / plans.PIPELINE).write_bytes(hl.serialize_pipeline(pipeline) + _arguments(pipeline, inputs))
+            (folder / plans.ARGUMENTS).write_bytes(_arguments(pipeline, inputs))
+            (folder / plans.PIPELINE).write_bytes(hl.serialize_pipeline(pipeline))
         (folder / plans.ZEROS).write_text(_signs_of_zeros(_funcs_of(pipeline)))
         (folder / plans.SOURCES).write_text(json.dumps(users_files()))
         if "stop" in plan:
@@ -101,21 +103,21 @@ def _signs_of_zeros(funcs: list[Any]) -> str:
 
 
 def _arguments(pipeline: Any, inputs: list[Any]) -> bytes:
-    """Their constraints ride in an error message of a small pipeline, because printing them would round a float."""
-    outputs = [buffer.parameter() for output in pipeline.outputs() for buffer in output.output_buffers()]
-    facts: list[Any] = []
-    for parameter in [*inputs, *outputs]:
-        facts += [parameter.name(), str(parameter.type())]
-        if parameter.is_buffer():
-            facts += [parameter.dimensions(), parameter.host_alignment(), str(parameter.memory_type())]
-            values = [
-                getattr(parameter, kind)(index) for index in range(parameter.dimensions()) for kind in _CONSTRAINTS
-            ]
-        else:
-            values = [parameter.default_value(), parameter.min_value(), parameter.max_value(), parameter.estimate()]
-        facts += [value if value.defined() else "none" for value in values]
     carrier = hl.Func("hexrig_arguments")
     carrier[()] = 0
     small = hl.Pipeline(carrier)
-    small.add_requirement(hl.Expr(True), *facts)
+    outputs = [buffer.parameter() for output in pipeline.outputs() for buffer in output.output_buffers()]
+    for parameter in [*inputs, *outputs]:
+        words = f"{parameter.name()} {parameter.type()}"
+        if parameter.is_buffer():
+            words += f" {parameter.dimensions()} {parameter.host_alignment()} {parameter.memory_type()}"
+            values = {
+                f"{label}.{index}": getattr(parameter, method)(index)
+                for index in range(parameter.dimensions())
+                for label, method in _CONSTRAINTS.items()
+            }
+        else:
+            values = {label: getattr(parameter, method)() for label, method in _LIMITS.items()}
+        labelled = [part for label, value in values.items() if value.defined() for part in (label, value)]
+        small.add_requirement(hl.Expr(True), words, *labelled)
     return bytes(hl.serialize_pipeline(small))

@@ -82,28 +82,32 @@ void follow_plan(const std::string &name, Function &function) {
     if (plan.count("loads " + name)) Func(function).trace_loads();
 }
 
-// Their constraints ride in an error message of a small pipeline, because printing them would round a float.
 Pipeline carrying(const std::vector<Parameter> &arguments, const std::string &names) {
-    std::vector<Expr> facts{Expr(names)};
-    for (const Parameter &p : arguments) {
-        std::ostringstream text;
-        text << p.name() << " " << p.type() << " " << p.dimensions();
-        std::vector<Expr> values;
-        if (p.is_buffer()) {
-            text << " " << p.host_alignment() << " " << p.memory_type();
-            for (const BufferConstraint &c : p.buffer_constraints()) {
-                values.insert(values.end(), {c.min, c.extent, c.stride, c.min_estimate, c.extent_estimate});
-            }
-        } else {
-            values = {p.default_value(), p.min_value(), p.max_value(), p.estimate()};
-        }
-        facts.push_back(Expr(text.str()));
-        for (const Expr &value : values) facts.push_back(value.defined() ? value : Expr(std::string("none")));
-    }
     Func carrier("hexrig_arguments");
     carrier() = 0;
     Pipeline small(carrier);
-    small.add_requirement(const_true(), facts);
+    carrier.add_trace_tag(names);
+    for (const Parameter &p : arguments) {
+        std::ostringstream words;
+        words << p.name() << " " << p.type();
+        if (p.is_buffer()) words << " " << p.dimensions() << " " << p.host_alignment() << " " << p.memory_type();
+        std::vector<Expr> message{Expr(words.str())};
+        auto add = [&](const std::string &label, const Expr &value) {
+            if (value.defined()) message.insert(message.end(), {Expr(label), value});
+        };
+        if (p.is_buffer()) {
+            for (int i = 0; i < p.dimensions(); i++) {
+                const BufferConstraint &c = p.buffer_constraints()[i];
+                std::string index = "." + std::to_string(i);
+                add("min" + index, c.min), add("extent" + index, c.extent), add("stride" + index, c.stride);
+                add("min_estimate" + index, c.min_estimate), add("extent_estimate" + index, c.extent_estimate);
+            }
+        } else {
+            add("default", p.default_value()), add("estimate", p.estimate());
+            add("least", p.min_value()), add("greatest", p.max_value());
+        }
+        small.add_requirement(const_true(), message);
+    }
     return small;
 }
 
@@ -127,7 +131,7 @@ void write_pipeline(Pipeline pipeline, AbstractGenerator &generator) {
     } catch (const Halide::Error &) {
         return;
     }
-    whole.insert(whole.end(), constraints.begin(), constraints.end());
+    std::ofstream(folder + "/arguments", std::ios::binary).write((const char *)constraints.data(), constraints.size());
     std::ofstream(folder + "/pipeline", std::ios::binary).write((const char *)whole.data(), whole.size());
 }
 

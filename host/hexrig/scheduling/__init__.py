@@ -1,0 +1,1 @@
+"""`hexrig schedule`: proposes schedules for an algorithm, measures them, and keeps the best."""

@@ -1,0 +1,159 @@
+"""Which schedules are worth measuring: a few that suit the pipeline, and then small changes to the best."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+from msgspec.structs import replace
+
+from hexrig.batches.job import Sizes
+from hexrig_toolchain.errors import UsageError
+from hexrig_toolchain.ir import expressions as ir
+from hexrig_toolchain.ir.algorithm import Algorithm, Buffer
+from hexrig_toolchain.scheduling.choices import Choices
+from hexrig_toolchain.scheduling.drafts import MOST_CHANNELS, Draft, draft, fingerprint
+from hexrig_toolchain.scheduling.writing import write_generator
+
+_SMALLEST_IMAGE = 16  # values along a row; a smaller buffer holds coefficients
+_DEARER = 1.25  # than the best by the guessed cost, beyond which another set of stored Funcs is not measured
+_LONG_PASS = 150  # guessed instructions for one row of a tile; several such rows compile slowly and spill
+
+
+class Proposer:
+    """Proposes choices for one algorithm at given sizes. No two of them give the same code."""
+
+    def __init__(self, algorithm: Algorithm, sizes: Sizes, written_for: str) -> None:
+        self._algorithm = algorithm
+        self._seen: set[str] = set()
+        self._drafts: dict[str, Draft | UsageError] = {}
+        images = {name: sides for name, sides in sizes.items() if _is_image(algorithm, algorithm.buffers[name], sides)}
+        channels = {name: _channels(algorithm, algorithm.buffers[name], sides) for name, sides in images.items()}
+        self.base = Choices(
+            fingerprint(algorithm),
+            "host" if written_for == "host" else "target",
+            origin={name: tuple(start for start, _ in sides) for name, sides in images.items()},
+            extents={name: extents for name, extents in channels.items() if any(extents)},
+        )
+
+    def draft(self, choices: Choices) -> Draft:
+        """The scheduled pipeline for these choices. Where they cannot be followed, the error says why."""
+        if (key := repr(choices)) not in self._drafts:
+            try:
+                self._drafts[key] = draft(self._algorithm, choices)
+            except UsageError as error:
+                self._drafts[key] = error
+        if isinstance(found := self._drafts[key], UsageError):
+            raise found
+        return found
+
+    def first(self) -> Iterator[Choices]:
+        """Tiles of the shapes that suit the cheapest arrangement."""
+        start = self._arranged()
+        passes = self.draft(start).passes
+        is_long = any(each.cost > _LONG_PASS for each in passes)
+        if not any(each.is_tall for each in passes):
+            shapes = [(1, 1), (2, 1), (1, 2)] if is_long else [(2, 1), (4, 1), (1, 2)]
+            proposed = [replace(start, rows=rows, vectors=vectors) for rows, vectors in shapes]
+        else:
+            proposed = [
+                replace(start, rows=rows) for rows in ((1, 2) if is_long else (4, 8) if len(passes) == 1 else (2, 4))
+            ]
+            proposed += [
+                replace(start, order="columns", rows=rows, strip=128 if len(passes) == 1 else 32)
+                for rows in ((1,) if is_long else (2, 4))
+            ]
+        return self._new([*proposed, replace(proposed[0], vtcm=True)])
+
+    def plainer(self) -> Iterator[Choices]:
+        """For when nothing has passed: ones that demand less of the arguments, or of the compiler."""
+        start = replace(self._arranged(), rows=1)
+        everything = replace(start, stored=tuple(self.draft(start).storable), sliding=False, strip=32)
+        proposed = [replace(start, step=step) for step in (2, 4, 8, 16)]
+        proposed += [replace(start, aligned=False), replace(start, phases=False), everything]
+        return self._new([*proposed, replace(everything, aligned=False, phases=False, regroup=False, prefetch="none")])
+
+    def near(self, best: Choices) -> Iterator[Choices]:
+        """Those that differ from it in one thing, with what tends to gain most first."""
+        usual = self.draft(best)
+        others = sorted((_flipped(best, name) for name in usual.storable), key=self._cost)
+        others = [each for each in others if self._cost(each) <= _DEARER * usual.cost]
+        has_buffers = len(usual.passes) > len(usual.images)
+        proposed = [
+            replace(best, carry=not best.carry),
+            *others[:2],
+            replace(best, strip=best.strip * 2),
+            replace(best, strip=max(1, best.strip // 2)),
+            *[replace(best, rows=rows) for rows in (best.rows // 2, best.rows * 2) if 1 <= rows <= 16],
+            replace(best, sliding=not best.sliding, strip=min(best.strip, 16)) if has_buffers else best,
+            replace(best, prefetch="strips" if best.prefetch == "tiles" else "tiles"),
+            replace(
+                best, vectors=3 - min(best.vectors, 2), rows=max(1, best.rows // 2) if best.vectors == 1 else best.rows
+            ),
+            replace(best, step=1),
+            *[replace(best, rows=best.rows * 3 // 2)] * (best.rows in (2, 4, 8)),
+            replace(best, regroup=not best.regroup),
+            replace(best, vtcm=not best.vtcm),
+            *others[2:],
+        ]
+        return self._new(proposed)
+
+    @cache  # noqa: B019 - there is one proposer for a search
+    def _arranged(self) -> Choices:
+        """Store all that is read more than once, and then inline whatever lowers the guessed cost, one by one."""
+        errors = []
+        for changes in ({}, {"aligned": False}, {"phases": False}, {"aligned": False, "phases": False}):
+            try:
+                best = replace(self.base, **changes)
+                best = replace(best, stored=tuple(draft(self._algorithm, best, store_all=True).storable))
+                self.draft(best)
+                break
+            except UsageError as error:
+                errors.append(error)
+        else:
+            raise errors[0]
+        names = best.stored
+        for name in [*names, *names]:
+            best = min(best, _flipped(best, name), key=self._cost)
+        return min(best, replace(best, stored=()), key=self._cost)
+
+    def _cost(self, choices: Choices) -> float:
+        with suppress(UsageError):
+            return self.draft(choices).cost
+        return math.inf
+
+    def _new(self, proposed: list[Choices]) -> Iterator[Choices]:
+        for choices in proposed:
+            with suppress(UsageError):
+                if (source := write_generator(self.draft(choices))) not in self._seen:
+                    self._seen.add(source)
+                    yield choices
+
+
+def _flipped(choices: Choices, name: str) -> Choices:
+    return replace(choices, stored=tuple(sorted({*choices.stored} ^ {name})))
+
+
+def _is_image(algorithm: Algorithm, buffer: Buffer, sides: list[tuple[int, int]]) -> bool:
+    """HVX cannot load floats or 64-bit integers, but an output of those is still computed in strips."""
+    is_input = buffer.name in algorithm.inputs
+    is_loadable = buffer.type.is_integer and 8 <= buffer.type.bits <= 32
+    return max((end - start for start, end in sides), default=0) >= _SMALLEST_IMAGE and (is_loadable or not is_input)
+
+
+def _channels(algorithm: Algorithm, buffer: Buffer, sides: list[tuple[int, int]]) -> tuple[int | None, ...]:
+    """The extents to fix: those of interleaved channels, and of an output's planes that are computed differently."""
+    values = [value for func in algorithm.funcs.values() for value in func.expressions]
+    operands = [arg for each in ir.walk(*values) if each.op in ("mux", *ir.COMPARISONS) for arg in each.args]
+    tells_apart = buffer.name not in algorithm.inputs and any(
+        arg.op == "var" and arg.value not in "xy" for arg in operands
+    )
+
+    def is_fixed(dimension: int) -> bool:
+        is_inner = dimension == 0 or buffer.constraints.get(ir.field(buffer.name, "stride", dimension)) is ir.const(1)
+        return is_inner or (tells_apart and len(sides) > 2)
+
+    extents = [end - start for start, end in sides]
+    return tuple(
+        extent if extent <= MOST_CHANNELS and is_fixed(index) else None for index, extent in enumerate(extents)
+    )

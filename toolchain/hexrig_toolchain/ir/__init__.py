@@ -1,0 +1,1 @@
+"""A pipeline's algorithm as Python data, read from what Halide serialises."""
