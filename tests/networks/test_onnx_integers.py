@@ -26,6 +26,8 @@ FORMS = {
     },
     "QGemm": {"quant_format": Format.QOperator, "activation_type": Type.QInt8},
     "com.microsoft": {"extra_options": {"UseQDQContribOps": True}},
+    "QuantizeLinear": {"activation_type": Type.QUInt16, "extra_options": {"UseQDQContribOps": True}},
+    "DequantizeLinear": {"activation_type": Type.QInt16, "per_channel": True},
 }
 
 
@@ -38,15 +40,17 @@ def test_each_form_that_onnx_runtime_writes_gives_its_results(tmp_path, sign, op
     inputs = normal(8, 1, 3, 8, 8) + 2 * normal(8, 1, 3, 1, 1, seed=1)
     calls = iter({"x": x} for x in inputs)
     reader = type("Reader", (), {"get_next": lambda self: next(calls, None)})()
-    proto = model(NETWORK, w1=(6, 3, 3, 3), b1=(6,), w2=(12, 7), w3=(5, 7), b3=(5,))
+    is_wide = "16" in options.get("activation_type", Type.QInt8).name
+    # Pools work on 8 bits, which would hide what 16 gain.
+    text = NETWORK.replace("Flatten (i)", "Flatten (f)") if is_wide else NETWORK
+    proto = model(text, w1=(6, 3, 3, 3), b1=(6,), w2=normal(768, 7) / 28 if is_wide else (12, 7), w3=(5, 7), b3=(5,))
     proto.opset_import.pop()
     quantization.quantize_static(save(proto, tmp_path), tmp_path / "quantized.onnx", reader, **options)
     proto = onnx.load(tmp_path / "quantized.onnx")
     assert any(sign in (node.op_type, node.domain) for node in proto.graph.node)
     workload = onnx_model(imported(proto), HOST, x=inputs)
     theirs = np.concatenate([onnx_runtime(proto, x=x)["y"] for x in inputs])
-    is_wide = "16" in options.get("activation_type", Type.QInt8).name
-    np.testing.assert_allclose(workload.reference()["y"], theirs, atol=0.002 if is_wide else 0.012)
+    np.testing.assert_allclose(workload.reference()["y"], theirs, atol=0.001 if is_wide else 0.012)
     assert workload.cannot_export is None
 
 

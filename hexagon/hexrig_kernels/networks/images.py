@@ -25,7 +25,7 @@ def as_bytes(
     for name, wanted in images.items() if how.passed_as != "values" else ():
         shape = binding.graph.shape(binding.graph.inputs[name])
         axis = len(shape) + channel_axis(wanted)
-        reverses = shape[axis] > 1 and how.passed_as != how.channel_order
+        reverses = shape[axis] > 1 and (how.passed_as == "bgr") != (how.channel_order == "bgr")
         pixels = Pixels(axis, *how.levels(shape[axis], wanted.encoding), reverses)
         levels = [pixels.bytes_of(each[name]) for each in (binding.inputs, calibration)]
         if not all(map(_are_bytes, levels)):
@@ -33,7 +33,7 @@ def as_bytes(
             continue
         encoding = Encoding.of(pixels.quantization)
         run, examples = (np.ascontiguousarray(encoding.decode(np.rint(each))) for each in levels)
-        order = how.passed_as if shape[axis] > 1 else "grey"
+        order = (how.passed_as or "rgb") if shape[axis] > 1 else "grey"
         binding = replace(
             binding,
             graph=take_bytes(binding.graph, name, pixels),

@@ -49,11 +49,11 @@ def model_format(read: Callable[[Path], Model]) -> Callable[..., hexrig.Workload
         normalize: Normalization = "unit",
         image_mean: str | None = None,
         image_std: str | None = None,
-        channel_order: ChannelOrder = "rgb",
-        fit: Fit = "crop",
+        channel_order: ChannelOrder | None = None,
+        fit: Fit | None = None,
         crop_share: float | None = None,
-        letterbox_fill: int = 0,
-        passed_as: Passing = "rgb",
+        letterbox_fill: int | None = None,
+        passed_as: Passing | None = None,
         wide: str | None = None,
         narrow: str | None = None,
         **inputs: Source,
@@ -110,7 +110,8 @@ def network_workload(
         built, scheduled, notes, on_noise, given = graph, graph, [], False, inputs
     encodings = encodings_of(built, fed.binding.encodings)
     notes += [
-        f"'{name}' is passed as {each.dtype}, with scale {each.scale:.9g} and zero point {each.zero}."
+        f"'{name}' is {'passed' if name in inputs else 'returned'} as {each.dtype}, "
+        f"with scale {each.scale:.9g} and zero point {each.zero}."
         for name, each in encodings.items()
         if not each.is_float and name not in fed.binding.pixels
     ]

@@ -56,7 +56,7 @@ def _load(path: Path, size: tuple[int, int], channels: int, how: Preprocessing) 
         pixels = np.atleast_3d(np.asarray(Image.fromarray(pixels).convert("L")) if is_bytes else pixels @ _LUMA)
     height, width, _ = pixels.shape
     box, inner = (0.0, 0.0, float(width), float(height)), size
-    if how.fit == "crop":
+    if how.fit in (None, "crop"):
         zoom = min(width / size[0], height / size[1]) * how.share
         left, top = (round(have - want * zoom) // 2 for have, want in zip((width, height), size, strict=True))
         box = (left, top, min(left + size[0] * zoom, width), min(top + size[1] * zoom, height))
@@ -66,7 +66,7 @@ def _load(path: Path, size: tuple[int, int], channels: int, how: Preprocessing) 
     planes = [
         Image.fromarray(plane).resize(inner, Image.Resampling.BILINEAR, box) for plane in pixels.transpose(2, 0, 1)
     ]
-    values = np.full((*size[::-1], channels), how.letterbox_fill, np.float32)
+    values = np.full((*size[::-1], channels), how.letterbox_fill or 0, np.float32)
     left, top = ((whole - part) // 2 for whole, part in zip(size, inner, strict=True))
     picture_area = values[top : top + inner[1], left : left + inner[0]]
     picture_area[...] = np.dstack([np.asarray(plane, np.float32) for plane in planes]) * (1 if is_bytes else WHITE)

@@ -23,19 +23,19 @@ _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """docs/network-inputs.md describes each of these."""
+    """docs/network-inputs.md describes each of these, and what None stands for."""
 
     normalize: Normalization = "unit"
     image_mean: Levels | None = None
     image_std: Levels | None = None
-    channel_order: ChannelOrder = "rgb"
-    fit: Fit = "crop"
+    channel_order: ChannelOrder | None = None
+    fit: Fit | None = None
     crop_share: float | None = None
-    letterbox_fill: int = 0
-    passed_as: Passing = "rgb"
+    letterbox_fill: int | None = None
+    passed_as: Passing | None = None
 
     def __post_init__(self) -> None:
-        if self.crop_share is not None and (self.fit != "crop" or not 0 < self.crop_share <= 1):
+        if self.crop_share is not None and (self.fit not in (None, "crop") or not 0 < self.crop_share <= 1):
             raise UsageError("crop_share is for fit=crop, and must be above 0 and at most 1.")
         if self.letterbox_fill and (self.fit != "letterbox" or not 0 <= self.letterbox_fill <= WHITE):
             raise UsageError(f"letterbox_fill is for fit=letterbox, and must be a level from 0 to {WHITE}.")

@@ -4,12 +4,15 @@ In integers, each value less its row's mean is divided by the root of the row's 
 -1 and 1, however small a part of the range the row uses. The rows' own numbers are worked out 32 rows to a vector.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import halide as hl
+import numpy as np
 
+from hexrig_kernels.hvx.funcs import table
 from hexrig_kernels.hvx.opaque import unseen_zero
-from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div
+from hexrig_kernels.machine import HVX_BYTES, STACK_BYTES, WORD, Machine, ceil_div
 from hexrig_kernels.networks.codegen.kernels.base import (
     PARALLEL_WORK,
     Kernel,
@@ -28,7 +31,7 @@ ROOT_LIMIT = 2**29
 # The sums of a longer row could leave 32 bits.
 LONGEST_ROW = 2**15
 # The lanes of 32 bits in an HVX vector, and so the rows of a strip.
-_WORDS = HVX_BYTES // 4
+_WORDS = HVX_BYTES // WORD
 _MOST_UNROLLED = 4
 # The operations for one value, roughly.
 _WORK = 8
@@ -69,32 +72,45 @@ class FloatLayerNorm(Kernel, frozen=True):
         machine.place(output.func)
 
 
-def _row_sums(
-    value: Callable[[hl.Expr, hl.Expr, hl.Expr], hl.Expr], terms: Callable[[hl.Expr], list[hl.Expr]], count: int
-) -> hl.Func:
-    """By (row, strip), the sums of the int32 `terms` of each `value(column, row, strip)`. The caller places it."""
+def _row_sums(source: hl.Func, count: int, rows: int) -> hl.Func:
+    """By (row, strip): the sum of the values, and that of their squares as high * 2 ** 16 + low.
+
+    A value is 128 * upper + lower, in two bytes, so that all of these are dot products. Values of 8 bits have no lower
+    byte, and their sum of squares is one number, in units of 2 ** 14.
+    """
     lane, row, strip, index = (hl.Var(name) for name in ("lane", "row", "strip", "index"))
-    whole, rest = divmod(count, HVX_BYTES)
-    # The last vector overlaps the one before it, or else it reaches past a short row.
-    is_new = hl.i16(lane) >= -rest % HVX_BYTES if whole else hl.i16(lane) < rest
-    lanes = hl.Func("lanes")
-    lanes[lane, row, strip] = tuple(terms(hl.select(is_new, value(max(count - HVX_BYTES, 0) + lane, row, strip), 0)))
-    if others := ceil_div(count, HVX_BYTES) - 1:
-        vector = hl.RDom([(0, others)])
-        added = terms(value(vector.x * HVX_BYTES + lane, row, strip))
-        lanes[lane, row, strip] = tuple(a + b for a, b in zip(_elements(lanes[lane, row, strip]), added, strict=True))
-        lanes.update().reorder(lane, vector.x).vectorize(lane)
-        if others <= _MOST_UNROLLED:
-            lanes.update().unroll(vector.x)
-    lanes.bound(lane, 0, HVX_BYTES).vectorize(lane)
+    vectors, is_wide = ceil_div(count, HVX_BYTES), source.type().bits() > 8
+    r = hl.RDom([(0, WORD), (0, vectors)])
+    # The last vector overlaps the one before it. A short row has been padded with zeros.
+    place, overlap = lane * WORD + r.x, -count % HVX_BYTES if vectors > 1 else 0
+    stored = source[hl.min(r.y * HVX_BYTES, max(count - HVX_BYTES, 0)) + place, hl.min(strip * _WORDS + row, rows - 1)]
+    parts = [hl.u8(stored >> 8), hl.u8(stored) >> 1] if is_wide else [stored]
+    if overlap:
+        is_new = table(np.where(np.arange(HVX_BYTES) < overlap, 0, 255).astype(np.uint8))[place]
+        parts = [hl.select(r.y == vectors - 1, part & is_new, part) for part in parts]
+    level = hl.Func("words")
+
+    def summed(*factors: hl.Expr) -> hl.Expr:
+        sums = hl.Func("sums")
+        sums[lane, row, strip] = hl.u32(0)
+        sums[lane, row, strip] += math.prod(map(hl.u32, factors[1:]), start=hl.u32(factors[0]))
+        sums.bound(lane, 0, _WORDS).vectorize(lane).compute_at(hl.LoopLevel(level, row))
+        products = sums.update().reorder(r.x, lane, r.y).atomic().vectorize(r.x).vectorize(lane)
+        if vectors <= _MOST_UNROLLED:
+            products.unroll(r.y)
+        return hl.i32(sums[index % _WORDS, index // _WORDS, strip])
+
+    upper, lower = parts[0], parts[-1]
+    total, big = summed(upper) << 7, summed(upper, upper)
+    if is_wide:
+        mixed, small = summed(upper, lower), summed(lower, lower)
+        low = ((big & 3) << 14) + ((mixed & 255) << 8) + small
+        level[index, strip] = (total + summed(lower), (big >> 2) + (mixed >> 8), low)
+    else:
+        level[index, strip] = (total, big)
+    level.split(index, row, lane, _WORDS, hl.TailStrategy.RoundUp).align_bounds(index, _WORDS).vectorize(lane)
 
     # The rows' lanes lie end to end. Adding neighbours again and again leaves one sum to a row, in whole vectors.
-    level = hl.Func("words")
-    level[index, strip] = _total([lanes[index % _WORDS + part * _WORDS, index // _WORDS, strip] for part in range(4)])
-    level.split(index, row, lane, _WORDS, hl.TailStrategy.RoundUp).align_bounds(index, _WORDS).vectorize(lane)
-    lanes.compute_at(level, row)
-    if count <= _MOST_UNROLLED * HVX_BYTES:
-        level.unroll(row)
     for radix in (4, 4, 2):
         level, producer = hl.Func("neighbours"), level
         level[index, strip] = _total([producer[index * radix + part, strip] for part in range(radix)])
@@ -105,7 +121,7 @@ def _row_sums(
 
 
 def _elements(call: hl.FuncRef) -> list[hl.Expr]:
-    return [call[index] for index in range(len(call))] if len(call) > 1 else [call]
+    return [call[index] for index in range(len(call))]
 
 
 def _total(calls: Sequence[hl.FuncRef]) -> tuple[hl.Expr, ...]:
@@ -122,15 +138,17 @@ class FixedLayerNorm(Kernel, frozen=True):
         (count, rows), strip, lane = output.extents, hl.Var("strip"), hl.Var("lane")
         shift, low, high, *epsilon = (inputs[3].func[index] for index in range(5))
         source, gains, offsets = (_whole_vectors(operand, machine) for operand in inputs[:3])
-        values, bits = hl.Func("values"), source.type().bits()
-        stored = source[column, hl.min(strip * _WORDS + row, rows - 1)]
-        values[column, row, strip] = hl.i16(stored) << VALUE_BITS - bits if bits < VALUE_BITS else hl.i16(stored >> 1)
-
         mean, normal, root, numbers = (hl.Func(name) for name in ("mean", "normal", "root", "numbers"))
-        sums = _row_sums(lambda *at: values[at], lambda x: [hl.i32(x)], count)
-        mean[row, strip] = hl.rounding_mul_shift_right(sums[row, strip], hl.i32((2**31 - 1) // count), 31)
-        squares = _row_sums(lambda *at: values[at] - hl.i16(mean[at[1:]]), _halves_of_square, count)
-        normal[row, strip] = _normalised(squares[row, strip][0] + epsilon[0], squares[row, strip][1] + epsilon[1])
+        sums = _row_sums(source, count, rows)
+        total, *squares = _elements(sums[row, strip])
+        upper, lower = squares if len(squares) > 1 else (squares[0] >> 2, (squares[0] & 3) << 14)
+        mean[row, strip] = hl.rounding_mul_shift_right(total, hl.i32((2**31 - 1) // count), 31)
+        # Each square is wanted about the mean: count * mean ** 2 + 2 * mean * (total - count * mean) comes off the sum.
+        square, rest = mean[row, strip] * mean[row, strip], mean[row, strip] * (total - count * mean[row, strip])
+        upper += epsilon[0] - count * (square >> 16) - (rest >> 15)
+        lower += epsilon[1] - 2 * (rest & 0x7FFF)
+        excess = count * (square & 0xFFFF)
+        normal[row, strip] = _normalised(upper - (excess >> 16), lower - (excess & 0xFFFF))
         mantissa, exponent = _elements(normal[row, strip])
         root[row, strip] = 0
         trial = root[row, strip] + (1 << 14 >> hl.u32(hl.RDom([(0, 15)]).x))
@@ -138,17 +156,19 @@ class FixedLayerNorm(Kernel, frozen=True):
         numbers[row, strip] = (mean[row, strip], root[row, strip], 7 - exponent)
 
         centre, factor, places = map(hl.i16, _elements(numbers[row % _WORDS, row // _WORDS]))
-        centred = (values[column, row, 0] - centre) << hl.u16(hl.max(places, 0)) >> hl.u16(hl.max(-places, 0))
+        stored, bits = source[column, row], source.type().bits()
+        value = hl.i16(stored) << VALUE_BITS - bits if bits < VALUE_BITS else hl.i16(stored >> 1)
+        centred = (value - centre) << hl.u16(hl.max(places, 0)) >> hl.u16(hl.max(-places, 0))
         share = hl.rounding_mul_shift_right(centred, factor, 15)
-        total = (hl.widening_mul(share, gains[column]) + offsets[column]) >> hl.u32(shift)
+        scaled = (hl.widening_mul(share, gains[column]) + offsets[column]) >> hl.u32(shift)
         result = hl.Func("result")
-        result[column, row] = hl.cast(hl.UInt(self.output_bits), hl.clamp(total, low, high))
+        result[column, row] = hl.cast(hl.UInt(self.output_bits), hl.clamp(scaled, low, high))
         output.func[column, row] = result[column, row]
 
         for func in mean, normal, root, numbers:
             func.bound(row, 0, _WORDS).vectorize(row)
         root.update().vectorize(row)
-        for func in sums, mean, squares, normal, root:
+        for func in sums, mean, normal, root:
             func.compute_at(numbers, strip)
         if (lanes := lanes_for(output, count, machine, only_copies=True)) > 1:
             output.func.split(column, column, lane, lanes, hl.TailStrategy.ShiftInwards).vectorize(lane)
@@ -159,13 +179,8 @@ class FixedLayerNorm(Kernel, frozen=True):
         if rows > _WORDS and (work := count * rows * _WORK) >= PARALLEL_WORK:
             numbers.parallel(strip)
             output.func.parallel(row, trips_to_a_task(rows, work), hl.TailStrategy.GuardWithIf)
-        machine.place(numbers.compute_root())
+        machine.place(numbers.compute_root().store_in(_memory(rows * numbers.outputs() * WORD)))
         machine.place(output.func)
-
-
-def _halves_of_square(x: hl.Expr) -> list[hl.Expr]:
-    square = hl.widening_mul(x, x)
-    return [square >> 16, square & 0xFFFF]
 
 
 def _normalised(high: hl.Expr, low: hl.Expr) -> tuple[hl.Expr, hl.Expr]:
@@ -178,6 +193,10 @@ def _normalised(high: hl.Expr, low: hl.Expr) -> tuple[hl.Expr, hl.Expr]:
     return mantissa, halves + hl.select(is_small, 0, 8)
 
 
+def _memory(size: int) -> hl.MemoryType:
+    return hl.MemoryType.Stack if size <= STACK_BYTES // 2 else hl.MemoryType.Heap
+
+
 def _whole_vectors(operand: Operand, machine: Machine) -> hl.Func:
     """The operand, with short rows copied into whole vectors. Halide 21 cannot widen part of an HVX vector."""
     count, (column, *others) = operand.extents[0], operand.variables()
@@ -188,7 +207,8 @@ def _whole_vectors(operand: Operand, machine: Machine) -> hl.Func:
     padded[[column, *others]] = hl.cast(operand.func.type(), unseen_zero())
     place = hl.min(vectors.y * lanes, count - lanes) + vectors.x
     padded[[place, *others]] = operand.func[[place, *others]]
-    padded.compute_root().bound(column, 0, HVX_BYTES).vectorize(column)
+    padded.compute_root().store_in(_memory(math.prod(operand.extents[1:]) * HVX_BYTES * operand.func.type().bytes()))
+    padded.bound(column, 0, HVX_BYTES).vectorize(column)
     copy = padded.update().unroll(vectors.y)
     if lanes > 1:
         copy.allow_race_conditions().vectorize(vectors.x)

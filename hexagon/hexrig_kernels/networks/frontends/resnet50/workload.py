@@ -34,7 +34,7 @@ def resnet50(
     calibration: Path | None = None,
     layout: LayoutChoice = "auto",
     raw_output: Path | None = None,
-    passed_as: Passing = "rgb",
+    passed_as: Passing | None = None,
     wide: str | None = None,
     narrow: str | None = None,
 ) -> hexrig.Workload:
