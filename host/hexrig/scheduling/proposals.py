@@ -17,6 +17,8 @@ from hexrig_toolchain.scheduling.writing import write_generator
 
 _SMALLEST_IMAGE = 16  # values along a row; a smaller buffer holds coefficients
 _DEARER = 1.25  # than the best by the guessed cost, beyond which another set of stored Funcs is not measured
+_THREADS = 4
+_TALL_STRIP = 128  # rows, over which the first ones of a column cost little
 _LONG_PASS = 150  # guessed instructions for one row of a tile; several such rows compile slowly and spill
 
 
@@ -24,7 +26,7 @@ class Proposer:
     """Proposes choices for one algorithm at given sizes. No two of them give the same code."""
 
     def __init__(self, algorithm: Algorithm, sizes: Sizes, written_for: str) -> None:
-        self._algorithm = algorithm
+        self._algorithm, self._sizes = algorithm, sizes
         self._seen: set[str] = set()
         self._drafts: dict[str, Draft | UsageError] = {}
         images = {name: sides for name, sides in sizes.items() if _is_image(algorithm, algorithm.buffers[name], sides)}
@@ -50,19 +52,16 @@ class Proposer:
     def first(self) -> Iterator[Choices]:
         """Tiles of the shapes that suit the cheapest arrangement."""
         start = self._arranged()
+        start = replace(start, strip=self._even_strip(start.strip, start))
         passes = self.draft(start).passes
-        is_long = any(each.cost > _LONG_PASS for each in passes)
-        if not any(each.is_tall for each in passes):
-            shapes = [(1, 1), (2, 1), (1, 2)] if is_long else [(2, 1), (4, 1), (1, 2)]
-            proposed = [replace(start, rows=rows, vectors=vectors) for rows, vectors in shapes]
+        is_long, halo = any(each.cost > _LONG_PASS for each in passes), max((each.halo for each in passes), default=0)
+        if len(passes) == 1 and halo and not is_long:
+            # Rows stay in registers only if a tile's height divides their count.
+            by_columns = replace(start, order="columns", rows=halo if halo <= 4 else 2 - halo % 2)
+            by_columns = replace(by_columns, strip=self._even_strip(_TALL_STRIP, by_columns))
+            proposed = [by_columns, replace(start, rows=8), replace(start, rows=4), replace(by_columns, vectors=2)]
         else:
-            proposed = [
-                replace(start, rows=rows) for rows in ((1, 2) if is_long else (4, 8) if len(passes) == 1 else (2, 4))
-            ]
-            proposed += [
-                replace(start, order="columns", rows=rows, strip=128 if len(passes) == 1 else 32)
-                for rows in ((1,) if is_long else (2, 4))
-            ]
+            proposed = [replace(start, rows=rows) for rows in ((1, 2) if is_long else (2, 4))]
         return self._new([*proposed, replace(proposed[0], vtcm=True)])
 
     def plainer(self) -> Iterator[Choices]:
@@ -82,8 +81,7 @@ class Proposer:
         proposed = [
             replace(best, carry=not best.carry),
             *others[:2],
-            replace(best, strip=best.strip * 2),
-            replace(best, strip=max(1, best.strip // 2)),
+            *[replace(best, strip=self._even_strip(rows, best)) for rows in (best.strip * 2, max(1, best.strip // 2))],
             *[replace(best, rows=rows) for rows in (best.rows // 2, best.rows * 2) if 1 <= rows <= 16],
             replace(best, sliding=not best.sliding, strip=min(best.strip, 16)) if has_buffers else best,
             replace(best, prefetch="strips" if best.prefetch == "tiles" else "tiles"),
@@ -116,6 +114,18 @@ class Proposer:
         for name in [*names, *names]:
             best = min(best, _flipped(best, name), key=self._cost)
         return min(best, replace(best, stored=()), key=self._cost)
+
+    def _even_strip(self, rows: int, choices: Choices) -> int:
+        """The height near `rows` that gives each thread as many strips."""
+        if not (images := self.draft(choices).images):
+            return rows
+        image = images[-1]
+        sides = self._sizes.get(image.func.name) or self._sizes.get(f"{image.func.name}.0") or []
+        if len(image.layout.free) < 2 or not sides:
+            return rows
+        start, end = sides[image.layout.free[1]]
+        tile, strips = choices.rows * image.period[1], _THREADS * max(1, round((end - start) / rows / _THREADS))
+        return tile * math.ceil((end - start) / strips / tile)
 
     def _cost(self, choices: Choices) -> float:
         with suppress(UsageError):

@@ -144,6 +144,8 @@ def make(op: str, type: Type, *args: Expr, value: Any = None) -> Expr:
         return const(_FOLDED[op](*known), type)
     if (op == "cast" and args[0].type == type) or (op in ("min", "max") and args[0] is args[1]):
         return args[0]
+    if op in ("add", "mul") and (neutral := int(op == "mul")) in known:
+        return args[known[0] == neutral]
     if op == "select" and (known[0] is not None or args[1] is args[2]):
         return args[1] if known[0] else args[2]
     if op == "mux" and known[0] is not None:

@@ -123,7 +123,7 @@ class Printer:
             case "reinterpret" | "saturating_cast":
                 return f"hl.{op}({spell_type(type)}, {listed})"
             case "concat_bits":
-                return f"hl.concat_bits([{listed}])"
+                return f"hl.concat_bits([{', '.join(map(self.as_expr, value.args, operands))}])"
             case "extract_bits":
                 return f"hl.extract_bits({spell_type(type)}, {listed})"
             case "not" | "bitwise_not":

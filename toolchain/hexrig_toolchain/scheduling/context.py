@@ -55,8 +55,10 @@ class Context:
         if position.has_reads or not any(name[0] != "r" for name in position.variables):
             return position
         low, high = self.needed(source, dimension)
-        limits = edges.clamp_in(position)
-        is_held = limits and self.is_whole(source, dimension, limits)
+        limits = edges.clamp_in(position) or edges.Clamp(position, None, None)
+        if self.choices.order == "columns" and limits.inner.variables == Y.variables:
+            position = limits.of(edges.likely(limits.inner))
+        is_held = self.is_whole(source, dimension, limits)
         return edges.promise(position, low, high) if is_held else ir.clamp(position, low, high)
 
     def is_whole(self, source: str, dimension: int, limits: edges.Clamp) -> bool:

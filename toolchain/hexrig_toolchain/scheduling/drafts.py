@@ -168,6 +168,9 @@ def _image(made: Draft, func: Func, layout: Layout) -> Image:
             context.demands.align(buffer.name)
         if len(layout.free) > 1:
             context.demands.whole_periods(buffer.name, layout.free[1], planes.period[1])
-            if (rows := planes.period[1] * context.choices.rows) > 1:
+            rows = planes.period[1] * context.choices.rows
+            if (
+                rows := rows * max(1, context.choices.strip // rows) if context.choices.order == "columns" else rows
+            ) > 1:
                 context.demands.state(buffer.name, f"have at least {rows} rows")
     return Image(func, layout, planes.period, passes, sorted(planes.inputs))

@@ -113,13 +113,17 @@ def promise(value: Expr, low: Expr, high: Expr) -> Expr:
     return ir.make("unsafe_promise_clamped", I32, value, low, high)
 
 
+def late_zero(counter: Expr) -> Expr:
+    """Zero, as LLVM can tell from a counter that is never negative, and Halide cannot."""
+    return promise(ir.make("popcount", I32, counter) // 32, ir.const(0), ir.const(0))
+
+
 def aligned_position(element: Expr, type: Type, first: Expr, last: Expr, *, carry: bool) -> Expr:
     """The same lane of the nearest vector that holds an element from `first` to `last`, and so shares its page."""
     lanes = lanes_of(type)
     vector = ir.clamp(likely(element // lanes), first // lanes, last // lanes)
-    if not carry:
-        # This is zero, as LLVM can tell. Halide cannot, and so does not find that the next tile loads the same.
-        vector += promise(ir.make("popcount", I32, element // lanes % 2**16) // 32, ir.const(0), ir.const(0))
+    if not carry:  # Halide then cannot tell that the next tile loads the same
+        vector += late_zero(vector)
     return vector * lanes + element % lanes
 
 
@@ -145,4 +149,4 @@ def mended(element: Expr, inside: Expr, before: tuple[Expr, Expr] | None, after:
         return right(likely) if after else inside
     start, value = before
     left = value if (start % lanes).constant == 0 else ir.select(is_before(start), value, right(lambda same: same))
-    return ir.select(ir.binary("lt", vector, (start + lanes - 1) // lanes), left, right(likely))
+    return ir.select(ir.binary("lt", vector, (start + lanes - 1) // lanes), left, likely(right(likely)))

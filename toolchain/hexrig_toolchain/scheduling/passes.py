@@ -32,7 +32,7 @@ class Pass:
     lanes: int  # 1 where it cannot be vector code
     cost: float  # a guess at the instructions for 128 columns
     is_aligned: bool = False  # it starts at a multiple of its lanes
-    is_tall: bool = False  # it reads several rows, which a tile of several can share
+    halo: int = 0  # how many more rows it reads than it gives
     is_gathered: bool = False  # from a table in VTCM
     loaded: list[tuple[Func, int]] = field(default_factory=list)  # as in `TileLoads`
     shared: list[Func] = field(default_factory=list)  # between neighbouring rows
@@ -238,7 +238,9 @@ class _Arranger:
         )
         made.lanes = max(lanes_of(each.type) for each in [*work, *values] if each.type != BOOL or each in values)
         made.lanes = VECTOR_BYTES if made.is_aligned else made.lanes
-        made.is_tall = len({row_of(each) for each in ir.reads_in(*values)} - {None}) > 1
+        made.is_aligned |= all(value.op == "read" and value.source in self._planes.rows for value in values)
+        lines = [line for each in ir.reads_in(*values) if (line := row_of(each)) is not None] or [0]
+        made.halo = max(lines) - min(lines)
         loads = TileLoads(self._planes, dimensions, self._row)
         values = [ir.rewrite(value, loads) for value in values]
         name_shared = partial(context.name, f"{families[0]}_across")

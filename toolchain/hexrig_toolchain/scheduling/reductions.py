@@ -10,7 +10,7 @@ from hexrig_toolchain.scheduling.context import Context, X, Y
 from hexrig_toolchain.scheduling.layouts import VECTOR_BYTES, lanes_of
 from hexrig_toolchain.scheduling.narrowing import Narrower
 from hexrig_toolchain.scheduling.stages import GUARDED, Stage, finished, from_copy
-from hexrig_toolchain.scheduling.tables import is_scalar_only
+from hexrig_toolchain.scheduling.tables import is_scalar_only, unseen_zero
 
 _COLUMN, _ROW = reduction_variable(0), reduction_variable(1)
 _TASKS = 12  # which four threads share evenly, and six
@@ -109,6 +109,7 @@ class _Reduction:
         spare = ir.const(self.bins[0][1] + 1)
         place = ir.select(self.update.condition, self.update.args[0], spare)
         term, place = (self._at(self._apart(each), column, row) for each in (self.term, place))
+        term = ir.binary("bitwise_xor", term, unseen_zero(self.context, self.type))  # and not a widening one
         domain = [(ir.const(0), ir.const(VECTOR_BYTES)), self.vectors, self.rows]
         func = self._part([term, self._within_row(place, spare, vector, lane)], domain, column)
         vectors = f".align_bounds(x, {lanes_of(self.type)}).vectorize(x, {lanes_of(self.type)})"

@@ -9,11 +9,12 @@ from collections import Counter
 from functools import cache, partial, reduce
 
 from hexrig_toolchain.ir import expressions as ir
-from hexrig_toolchain.ir.expressions import I32, Expr, Terms
+from hexrig_toolchain.ir.expressions import I8, I16, I32, U8, U16, Expr, Terms
 from hexrig_toolchain.ir.ranges import Ranges, fits
 from hexrig_toolchain.scheduling.context import X, Y, offset_of
 from hexrig_toolchain.scheduling.rows import at_first_row, distinct_work, moved, row_of
 
+_HALF = 16  # the values of half a byte
 _MOST_COMPARED = 25  # values of a network of minima and maxima; its proof takes a bit for each subset
 
 
@@ -29,7 +30,14 @@ class Regrouper:
         if not (value.has_reads and X.value in value.variables):
             return value
         if (own := at_first_row(value)) not in self._done:
-            rules = {"add": self._sum, "sub": self._sum, "absd": self._distance, "min": self._order, "max": self._order}
+            rules = {
+                "add": self._sum,
+                "sub": self._sum,
+                "absd": self._distance,
+                "div": self._in_halves,
+                "min": self._order,
+                "max": self._order,
+            }
             made = rules[own.op](own) if own.op in rules else None
             self._done[own] = made or own.with_args(map(self, own.args))
         return moved(self._done[own], row_of(value) or 0)
@@ -65,6 +73,29 @@ class Regrouper:
             return None
         difference = self._sum(ir.cast(I32, value.args[0]) - ir.cast(I32, value.args[1]))
         return difference and ir.cast(value.type, ir.make("abs", ir.U32, difference))
+
+    def _in_halves(self, value: Expr) -> Expr | None:
+        """A shifted sum of bytes with weights from the arguments, as two sums that fit 16 bits.
+
+        One has the upper bits of each weight and the other the lower. They need no shuffles, where 32 bits need many.
+        """
+        by = value.args[1].constant or 0
+        if value.type != I32 or by % _HALF or by & by - 1 or fits(self._ranges(value.args[0]), I16.limits):
+            return None
+        terms, constant = self._terms(value.args[0], 32)
+        upper, lower = ir.const(constant // _HALF), ir.const(constant % _HALF)
+        for term, weight in terms.items():
+            if term.op != "mul" or weight != 1 or not self._ranges.never_wraps(term):
+                return None
+            tap, pixel = sorted(term.args, key=lambda each: bool(each.variables))
+            if tap.variables or not (fits(self._ranges(tap), I8.limits) and fits(self._ranges(pixel), U8.limits)):
+                return None
+            tap, pixel = ir.cast(I8, tap), ir.cast(I32, self(pixel))
+            upper, lower = upper + pixel * ir.cast(I32, tap // _HALF), lower + pixel * ir.cast(I32, tap % _HALF)
+        total = upper + lower // _HALF
+        if not (fits(self._ranges(lower), U16.limits) and fits(self._ranges(total), I16.limits)):
+            return None
+        return total // (by // _HALF) if by > _HALF else total
 
     def _terms(self, value: Expr, bits: int) -> tuple[Terms, int]:
         """A sum of multiples that has the same low `bits` as the value."""

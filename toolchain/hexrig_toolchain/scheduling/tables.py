@@ -59,6 +59,13 @@ def _is_slow(value: Expr) -> bool:
     return X.value in value.variables and (is_division or is_scalar_only(value))
 
 
+def unseen_zero(context: Context, type: Type) -> Expr:
+    """A zero that Halide must load, and so cannot simplify away."""
+    if (zero := ir.const(0, type)) not in context.tables:
+        context.tables[zero] = Func(context.name("zero"), 0, (zero,))
+    return ir.read(context.tables[zero].name, type, ())
+
+
 def _from_table(context: Context, stem: str, entry: Expr, place: tuple[Expr, ...]) -> Expr:
     stored = Narrower(context.ranges).narrowest(entry)
     if stored not in context.tables:

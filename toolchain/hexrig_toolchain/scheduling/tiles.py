@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from hexrig_toolchain.ir import expressions as ir
 from hexrig_toolchain.ir.algorithm import Func, pure_variables
-from hexrig_toolchain.ir.expressions import Expr, Type
+from hexrig_toolchain.ir.expressions import Expr
 from hexrig_toolchain.scheduling.context import X, Y, offset_of
+from hexrig_toolchain.scheduling.edges import late_zero
+from hexrig_toolchain.scheduling.layouts import lanes_of
 from hexrig_toolchain.scheduling.planes import Planes
 from hexrig_toolchain.scheduling.rows import moved, row_of
 
@@ -45,10 +47,10 @@ class TileLoads:
             dealt = row.with_args([X * step + phase, *own[1:]])
             name = self._define((row.value, step), f"{row.source}_dealt", len(own) + 1, (dealt,), step)
             return ir.read(name, row.type, [X + start // step, *row.args[1:], ir.const(start % step)])
-        # The halves of a wider value take one instruction each.
-        wide = Type("uint", 2 * row.type.bits)
-        pair = ir.make("concat_bits", wide, *(row.with_args([X * 2 + half, *own[1:]]) for half in range(2)))
-        halves = ir.cast(row.type, pair), ir.cast(row.type, pair // (1 << row.type.bits))
+        # Halide takes both halves from one load only where their common address is no constant.
+        lanes = lanes_of(row.type)
+        start_of_pair = X * 2 + late_zero(X // lanes % 2) * lanes
+        halves = tuple(row.with_args([start_of_pair + half, *own[1:]]) for half in range(2))
         name = self._define((row.value, 2), f"{row.source}_halves", len(own), halves)
         return self._phase(ir.read(name, row.type, row.args, start % 2), step // 2, start // 2)
 

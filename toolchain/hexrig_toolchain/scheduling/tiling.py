@@ -109,8 +109,8 @@ def _loops(image: Image, context: Context, spell: Callable[[str], str]) -> list[
         if period > 1:  # this comes first, or Halide cannot tell how far the passes slide
             own.append(f"split({y}, {y}, phase, {period}, {_ROUND_UP})")
         tiles, height = max(1, choices.strip // (choices.rows * period)), choices.rows * period
-        strip = f"{tiles * choices.rows}, {_ROUND_UP}"
-        if buffers:
+        strip = f"{tiles * choices.rows}, {'hl.TailStrategy.ShiftInwards' if buffers else _ROUND_UP}"
+        if buffers and choices.order == "rows":  # earlier rows stay in registers only where a strip's height is fixed
             extent = f"{spell(buffers[0].name + '.buffer')}.dim({layout.free[1]}).extent()"
             strip = f"hl.clamp({extent} / {height}, 1, {tiles}) * {choices.rows}, hl.TailStrategy.ShiftInwards"
         own += [f"split({y}, yo, {y}, {strip})", f"split({y}, {y}, yi, {choices.rows}, {_ROUND_UP})", "parallel(yo)"]
@@ -127,7 +127,7 @@ def _of_pass(own: Pass, context: Context) -> list[str]:
     if lanes == 1:
         return directives
     directives += [f"align_bounds(x, {lanes})"] * own.is_aligned + ["store_in(hl.MemoryType.VTCM)"] * own.is_gathered
-    tile = f"tile(x, y, xo, yo, xi, yi, {lanes * choices.vectors}, {choices.rows if own.is_tall else 1}, {_ROUND_UP})"
+    tile = f"tile(x, y, xo, yo, xi, yi, {lanes * choices.vectors}, {choices.rows if own.halo else 1}, {_ROUND_UP})"
     return [*directives, tile, "vectorize(xi)", "unroll(yi)", "never_partition([yo])"]
 
 
