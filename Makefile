@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint setup
+.PHONY: demo test sweeps lint setup
 
 demo: setup
 	$(BIN)/hexrig run im2col
 
 test: setup
 	$(BIN)/pytest -n auto --dist loadfile
+
+sweeps: setup
+	$(BIN)/pytest -n auto --hypothesis-profile long tests/kernels
 
 lint: setup
 	$(BIN)/ruff check .

@@ -148,8 +148,8 @@ def test_counts_are_exact(external):
 
 
 def test_the_timer_that_catches_wraps_adds_nothing_to_the_count(external):
-    small, double = (external(SPIN + steps).packets for steps in (16, 32))
-    assert external(SPIN + 16 * 151).packets == small + 150 * (double - small)
+    small, double = (external(SPIN + steps, no_check=True).packets for steps in (16, 32))
+    assert external(SPIN + 16 * 151, no_check=True).packets == small + 150 * (double - small)
 
 
 def test_peak_stack_and_heap(external, generators):

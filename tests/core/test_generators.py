@@ -120,7 +120,8 @@ def test_a_missing_cpp_compiler_gives_the_install_command(generators, monkeypatc
 
 def test_hvx_code_has_none_of_the_packets_that_old_qemus_run_wrongly(tmp_path, monkeypatch):
     def count(folder):
-        hexrig.build("conv", {"channels": 128, "out_channels": 128, "groups": 32}, target="hexagon", output=folder)
+        arguments = {"channels": 128, "out_channels": 128, "groups": 32}
+        hexrig.build("conv", arguments, target="hexagon-no_runtime", output=folder, no_check=True)
         return (folder / "conv.s").read_text().count(":mem_noshuf")
 
     assert count(tmp_path / "ours") == 0

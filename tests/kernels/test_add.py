@@ -7,6 +7,7 @@ import hexrig
 from hexrig_kernels.add.kernel import Addition, add_reference
 from hexrig_kernels.add.workload import add
 from hexrig_kernels.shape import Shape
+from support.draws import draws
 from support.operators import bytes_, extreme_tensor, output_of, shapes, steps_off
 
 ratios = st.builds(lambda sign, power: sign * 2.0**power, st.sampled_from([1, 1, -1]), st.floats(-9, 10))
@@ -25,7 +26,7 @@ def test_every_pair_of_bytes_is_within_a_step(addition):
     assert steps_off(add_reference(a, b, addition), exact(a, b, addition)) < 0.9
 
 
-@settings(max_examples=14)
+@draws(3, 14)
 @given(shapes, additions)
 @example(Shape(1, 1, 1), Addition(1.0, 1.0))
 @example(Shape(70, 1, 1), Addition(0.6, 0.5, 3, 200, 100))

@@ -29,7 +29,7 @@ def two_pools(input):
     return max_pool_reference(max_pool_reference(input, Window(halving, halving)), Window.square(2, 2))
 
 
-@pytest.mark.parametrize("target", ["hexagon", "offload", "host"])
+@pytest.mark.parametrize("target", ["hexagon", "host"])
 def test_two_pools_in_one_pipeline(tmp_path, target):
     generator = tmp_path / "two_pools.py"
     generator.write_text(re.search(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)[1])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 import hexrig
 from hexrig_kernels.convolution.choice import Overrides, choose_tiling
@@ -13,6 +13,7 @@ from hexrig_kernels.requantize import Residual
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
 from support.convolutions import check, clamps, convolutions, residuals
+from support.draws import draws
 from support.onnx_models import model, save
 from support.operators import bytes_, passing
 
@@ -63,14 +64,14 @@ PATHS = {
 }
 
 
-@settings(max_examples=30)
+@draws(8, 30)
 @given(convolutions(), bytes_, clamps, residuals)
 def test_any_convolution(conv, zero, output, residual):
     check(conv, zero, output, residual)
 
 
 @pytest.mark.parametrize("target", ["arm", "arm-arm_dot_prod", "host", "x86-64-linux-avx2"])
-@settings(max_examples=3)
+@draws(2, 3)
 @given(conv=convolutions(), zero=bytes_, output=clamps, residual=residuals)
 def test_any_convolution_on_a_cpu(target, conv, zero, output, residual):
     if target.startswith("x86") and hexrig.Target.parse("host").arch != "x86":
@@ -85,7 +86,7 @@ def test_each_path(path):
     check(conv)
 
 
-@pytest.mark.parametrize("target", ["arm", "host", "offload", "hexagon-hvx_v62"])
+@pytest.mark.parametrize("target", ["arm", "host", "hexagon-hvx_v62"])
 def test_padded_channels_groups_and_a_residual_on_every_target(target):
     check(Convolution(Shape(3, 9, 12), 99, Window.square(5, 1, 1), 3), residual=Residual(0.7, 9), target=target)
 

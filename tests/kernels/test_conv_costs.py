@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import hexrig
@@ -13,6 +13,7 @@ from hexrig_kernels.convolution.tasks import Tasks
 from hexrig_kernels.machine import ceil_div
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
+from support.draws import draws
 from support.operators import passing
 
 FASTRPC_STACK = 16 * 1024
@@ -53,7 +54,7 @@ def test_closing_up_odd_channels_is_cheap_and_no_tile_spills(arguments, packets_
     assert {loop.vector_spills for loop in result.profile.loops if loop.iterations > 100} == {0}
 
 
-@settings(max_examples=150)
+@draws(40, 150)
 @given(
     st.one_of(st.integers(8, 512), st.integers(513, 4096)),
     st.one_of(st.integers(7, 60), st.integers(61, 3000)),

@@ -18,6 +18,7 @@ from hexrig_kernels.requantize import OutputRange
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
 from hexrig_kernels.workloads.tensors import taps
+from support.draws import draws
 from support.operators import bytes_, extreme_tensor, output_of, passing, steps_off, window_values, windowed_shapes
 
 L2_SHARE = 512 * 1024 // 4
@@ -64,7 +65,7 @@ class Layer:
         assert np.all(output[..., channels:] == np.clip(clamp.zero, clamp.low, clamp.high))
 
 
-@settings(max_examples=12)
+@draws(2, 12)
 @given(windowed_shapes(), largest_multipliers, bytes_, clamps)
 @example((Shape(1, 1, 1), Window()), 0.9, 0, OutputRange())
 @example((Shape(48, 9, 7), Window.square(5, 1, 2)), 0.007, 255, OutputRange(128))  # a quarter at a time
@@ -78,7 +79,7 @@ def test_any_layer(case, largest, zero, clamp):
     Layer(*case, largest, zero, clamp).check()
 
 
-@settings(max_examples=6)
+@draws(2, 6)
 @given(windowed_shapes(), largest_multipliers, bytes_, clamps)
 @example((Shape(48, 7, 7, 2), Window.square(3, 1, 1)), 0.06, 9, OutputRange(128))
 def test_any_blocked_layer(case, largest, zero, clamp):
@@ -86,7 +87,7 @@ def test_any_blocked_layer(case, largest, zero, clamp):
 
 
 @pytest.mark.parametrize("target", ["arm-arm_dot_prod", "host"])
-@settings(max_examples=4)
+@draws(2, 4)
 @given(case=windowed_shapes(), largest=largest_multipliers, zero=bytes_, clamp=clamps, blocked=st.booleans())
 @example(case=(Shape(48, 7, 7, 2), Window.square(3, 1, 1)), largest=0.06, zero=9, clamp=OutputRange(128), blocked=True)
 def test_any_layer_on_a_cpu(target, case, largest, zero, clamp, blocked):

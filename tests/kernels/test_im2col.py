@@ -2,11 +2,12 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import hexrig
 from hexrig_kernels.shape import Shape
+from support.draws import draws
 from support.operators import bytes_, passing, shapes
 
 
@@ -24,7 +25,7 @@ def arguments(draw):
     }
 
 
-@settings(max_examples=23)
+@draws(4, 23)
 @given(arguments())
 @example(vars(Shape(1, 1, 1)) | {"pad_width": 0, "pad_height": 0, "filter_width": 1, "filter_height": 1})
 @example(vars(Shape(1, 60, 5)) | {"byte_zero": 7})  # runs so short that they are looked up
@@ -38,7 +39,7 @@ def test_any_shape_is_exact_on_hexagon(given_arguments):
 
 
 @pytest.mark.parametrize("target", ["arm", "host"])
-@settings(max_examples=8)
+@draws(3, 8)
 @given(given_arguments=arguments())
 def test_any_shape_is_exact_on_a_cpu(target, given_arguments):
     passing("im2col", given_arguments, target)

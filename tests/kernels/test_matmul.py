@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import hexrig
+from support.draws import draws
 from support.operators import channels, passing, steps_off
 
 
-@settings(max_examples=8)
+@draws(3, 8)
 @given(st.one_of(st.integers(1, 9), st.integers(10, 700)), channels, channels)
 @example(1, 1, 1)
 @example(1, 2048, 1000)

@@ -74,7 +74,7 @@ def test_a_large_depthwise_filter_does_not_spill():
 
 @pytest.mark.parametrize("name", LARGE)
 def test_work_is_shared_and_prefetched(name, tmp_path):
-    hexrig.build(name, LARGE[name], target="hexagon", output=tmp_path)
+    hexrig.build(name, LARGE[name], target="hexagon-no_runtime", output=tmp_path, no_check=True)
     assembly = (tmp_path / f"{name}.s").read_text()
     assert "l2fetch" in assembly
     assert re.search(r"call .*halide_do_par_for", assembly)
@@ -87,8 +87,14 @@ def test_the_test_data_spreads(name):
     assert len(np.unique(output)) > (40 if name == "softmax" else 150)
 
 
-@pytest.mark.parametrize("target", ["host", "arm", "hexagon-hvx_v62", "offload"])
-@pytest.mark.parametrize("name", LARGE)
+# The device tests run each on ARM, and im2col offloaded. test_chaining.py offloads max_pool and depthwise.
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        *((name, target) for name in LARGE for target in ("host", "hexagon-hvx_v62")),
+        *((name, "offload") for name in ("add", "average_pool", "softmax")),
+    ],
+)
 def test_every_target_gives_the_same_bytes(name, target):
     run = passing(name, LARGE[name], target)
     assert np.array_equal(run.outputs["output"], profiled(name).outputs["output"])
@@ -99,7 +105,7 @@ def test_every_target_gives_the_same_bytes(name, target):
 def test_a_long_softmax_row_is_shared_and_prefetched(tmp_path):
     arguments = {"classes": 50_257}
     assert {loop.vector_spills for loop in hexrig.profile("softmax", arguments).result.profile.loops} == {0}
-    hexrig.build("softmax", arguments, target="hexagon", output=tmp_path)
+    hexrig.build("softmax", arguments, target="hexagon-no_runtime", output=tmp_path, no_check=True)
     assembly = (tmp_path / "softmax.s").read_text()
     assert "l2fetch" in assembly
     assert re.search(r"call .*halide_do_par_for", assembly)

@@ -10,6 +10,7 @@ from hexrig_kernels.pooling.kernel import AveragePool, MaxPool
 from hexrig_kernels.pooling.reference import average_pool_reference, max_pool_reference
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
+from support.draws import draws
 from support.operators import bytes_, extreme_tensor, output_of, steps_off, window_values, windowed_shapes
 
 averagings = st.builds(Averaging, st.floats(-4, 6).map(lambda power: 2**power), bytes_, bytes_)
@@ -39,7 +40,7 @@ def check_average(shape, window, averaging, target="hexagon"):
     assert steps_off(output, exact_average(images, window, averaging)) < 1
 
 
-@settings(max_examples=12)
+@draws(3, 12)
 @given(windowed_shapes())
 @example((Shape(1, 1, 1), Window()))
 @example((Shape(8, 28, 28), Window.square(2, 2)))
@@ -51,7 +52,7 @@ def test_any_maximum(case):
     check_maximum(*case)
 
 
-@settings(max_examples=12)
+@draws(2, 12)
 @given(windowed_shapes(), averagings)
 @example((Shape(1, 1, 1), Window()), Averaging())
 @example((Shape(1, 2, 1), Window(Axis(9, after=8), Axis(3, after=2))), Averaging())  # sums at odd offsets
@@ -67,7 +68,7 @@ def test_any_average(case, averaging):
 
 
 @pytest.mark.parametrize("target", ["arm", "host"])
-@settings(max_examples=3)
+@draws(2, 3)
 @given(case=windowed_shapes(), averaging=averagings)
 def test_any_pool_on_a_cpu(target, case, averaging):
     check_maximum(*case, target)

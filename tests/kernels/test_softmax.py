@@ -8,6 +8,7 @@ import hexrig
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.softmax.arithmetic import FEW_CLASSES, MAX_CLASSES, softmax_reference
 from hexrig_kernels.softmax.workload import softmax
+from support.draws import draws
 from support.operators import extreme_tensor, output_of, passing, steps_off
 
 scales = st.floats(-8, 2).map(lambda power: 2**power)
@@ -17,7 +18,7 @@ def exact(logits, scale):
     return 256 * scipy.special.softmax(logits * scale, axis=-1)
 
 
-@settings(max_examples=5)
+@draws(2, 5)
 @given(st.integers(1, 700), st.integers(1, 300), scales)
 @example(1, 1, 1.0)
 @example(127, 3, 0.02)

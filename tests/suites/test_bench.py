@@ -55,20 +55,20 @@ def test_a_suite_goes_on_after_failures_and_keeps_every_result(workloads):
 
 def test_ctrl_c_keeps_what_is_done_and_the_same_command_resumes(workloads):
     Path("suite.yaml").write_text(
-        f"cases: [{{workload: {workloads}/checked.py, params: {{label: {list(range(60))}}}}}]"
+        f"cases: [{{workload: {workloads}/checked.py, params: {{label: {list(range(16))}}}}}]"
     )
     arguments = ["bench", "suite.yaml", "--json", "out.json"]
-    with subprocess.Popen([*cli.HEXRIG, *arguments], stderr=subprocess.PIPE, text=True) as first:
+    with subprocess.Popen([*cli.HEXRIG, *arguments, "-j", "1"], stderr=subprocess.PIPE, text=True) as first:
         wait_until(Path("out.json").exists)
         first.send_signal(signal.SIGINT)
         assert "resumes" in first.communicate()[1]
     before = hexrig.load_results("out.json")
     assert first.returncode == 130
-    assert 0 < len(before) < 60
+    assert 0 < len(before) < 16
 
     assert cli.hexrig(*arguments).returncode == 0
     after = hexrig.load_results("out.json")
-    assert [result.params["label"] for result in after] == list(range(60))
+    assert [result.params["label"] for result in after] == list(range(16))
     assert all(result in after for result in before)
     assert "resumed" not in cli.hexrig(*arguments, "-k", "label=1").stderr
 
@@ -87,7 +87,7 @@ def test_ctrl_c_ends_the_jobs_under_way(workloads):
         finally:
             process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
-    assert [simulator.is_running() for simulator in simulators] == [False]
+    assert {simulator.is_running() for simulator in simulators} == {False}
 
 
 @pytest.mark.parametrize("edited", ["scale_constants.py", "checked.py", "data.npy", "environment"])

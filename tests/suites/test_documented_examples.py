@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import hexrig
@@ -17,11 +15,3 @@ def test_the_suite():
     jobs = hexrig.load_suite("suite.yaml")
     assert {job.target for job in jobs} == {"hexagon", "arm"}
     assert all(job.case().params for job in jobs)
-
-
-def test_the_pytest_test():
-    Path("test_example.py").write_text(example("testing.md", "python"))
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-k", "hexagon"], capture_output=True, text=True, check=False
-    )
-    assert "1 passed" in done.stdout

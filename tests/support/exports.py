@@ -39,7 +39,7 @@ def check_two_builds(targets, scratch):
     (other_cache / "entries").mkdir(parents=True)
     (other_cache / "zig").symlink_to(cache.root() / "zig")
     for entry in (cache.root() / "entries").iterdir():
-        if entry.name.partition("-")[0] in ("arithmetic", "c", "libraries", "runtime"):
+        if entry.name.partition("-")[0] in ("arithmetic", "c", "libraries", "mends", "runtime"):
             (other_cache / "entries" / entry.name).symlink_to(entry)
     again = build_in(second, XDG_CACHE_HOME=str(other_cache.parent))
 
