@@ -126,3 +126,8 @@ def test_an_error_belongs_to_the_case_that_was_given_the_same_values(error, late
 def test_other_code_under_one_commit_is_modified_even_where_git_was_not_asked():
     runs = [counted(commit="c1", source_hash=code) for code in "abba"]
     assert [row.modified for row in tabulate(runs).rows] == [False, True, True, False]
+
+
+def test_the_commits_of_an_older_result_come_before_those_that_ran_later():
+    older = [counted(commit=name, started=f"2026-01-01T12:0{minute}") for minute, name in enumerate("bab")]
+    assert tabulate([*older, counted(**made_at(1, 0))]).steps == ["b", "a", "c1"]

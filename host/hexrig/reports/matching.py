@@ -22,6 +22,11 @@ class CaseKey(NamedTuple):
     target: str
     power: str
 
+    @property
+    def name(self) -> str:
+        """The workload's name, with its project's folder where that is needed."""
+        return self.file + "".join(self.workload.partition(":")[1:]) if self.file else self.workload
+
 
 def case_keys(runs: Sequence[Result]) -> list[CaseKey]:
     """The case of each run, given oldest first. They are worked out together, as one run can complete another."""

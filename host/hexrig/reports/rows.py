@@ -118,7 +118,7 @@ def tabulate(results: Sequence[Result], baseline: Sequence[Result] | None = None
                 case=number,
                 link=link,
                 modes=families[family],
-                name=key.file + _within_file(key) if key.file else run.workload,
+                name=key.name,
                 step=steps[step],
                 modified=bool(step.commit and step.edit),
                 newest=run is timeline.current,
@@ -155,11 +155,6 @@ def tabulate(results: Sequence[Result], baseline: Sequence[Result] | None = None
 
 def _link(key: CaseKey) -> str:
     return digest(key._replace(params=sorted(key.params)))[:_LINK_LETTERS]  # type: ignore[arg-type]
-
-
-def _within_file(key: CaseKey) -> str:
-    """The ":name" of a workload that is one of several in its file."""
-    return "".join(key.workload.partition(":")[1:])
 
 
 def _code(run: Result) -> str:

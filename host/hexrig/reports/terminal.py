@@ -11,6 +11,7 @@ from rich.text import Text
 from hexrig.model.results import Result
 from hexrig.reports.cases import abbreviator, cells_of, failure_text, headings_of, is_warning, measure, place, title
 from hexrig.reports.comparison import Change, Comparison
+from hexrig.reports.matching import case_keys
 
 # Past this, a table scrolls away the few lines that matter.
 LONG_TABLE = 100
@@ -109,9 +110,10 @@ def figures_table(words: Sequence[str], figures: Sequence[str]) -> Table:
 def _case_column(results: Sequence[Result]) -> tuple[str, Callable[[Result], str]]:
     """Its heading, and each run's text. Where all ran in one place, only the heading says so."""
     abbreviate, places = abbreviator(results), set(map(place, results))
+    names = dict(zip(map(id, results), (key.name for key in case_keys(results)), strict=True))
 
     def name(result: Result) -> str:
-        return " ".join(filter(None, (result.workload, abbreviate(result), f"({place(result)})" * (len(places) > 1))))
+        return " ".join(filter(None, (names[id(result)], abbreviate(result), f"({place(result)})" * (len(places) > 1))))
 
     return f"Case ({min(places)})" if len(places) == 1 else "Case", name
 

@@ -42,11 +42,7 @@ def timelines(*sets: Sequence[Result]) -> list[dict[CaseKey, Timeline]]:
     ordered = [in_time_order(results) for results in sets]
     every = [run for runs in ordered for run in runs]
     keys = dict(zip(map(id, every), case_keys(every), strict=True))
-    # A commit of which no run has the date takes that of its first run.
-    places: dict[str | None, tuple[str, int]] = {}
-    for index, run in enumerate(every):
-        places.setdefault(run.commit, (run.started or "", index))
-    places |= {run.commit: (run.checkout.committed, run.checkout.depth) for run in every if run.checkout}
+    places = _places(every)
     found = []
     for results, runs in zip(sets, ordered, strict=True):
         cases: dict[CaseKey, list[Result]] = {keys[id(run)]: [] for run in results}
@@ -62,6 +58,20 @@ def with_earlier_runs(results: Sequence[Result], history: Iterable[Result]) -> l
     first = {key: min(run.started or "" for _, run in timeline.runs) for key, timeline in own.items()}
     earlier = [run for key in own if key in kept for _, run in kept[key].runs if (run.started or "") < first[key]]
     return [*in_time_order(earlier), *results]
+
+
+def _places(runs: Sequence[Result]) -> dict[str | None, tuple[str, int]]:
+    """The date and the depth of each commit.
+
+    An older result has neither. Its commit goes by its first run, but stays before what ran later on a branch.
+    """
+    guessed: dict[str | None, tuple[str, int]] = {}
+    latest = "9999"
+    for age, run in enumerate(reversed(runs), 1):
+        if run.checkout and not run.checkout.detached:
+            latest = min(latest, run.checkout.committed)
+        guessed[run.commit] = (min(run.started or "", latest), -age)
+    return guessed | {run.commit: (run.checkout.committed, run.checkout.depth) for run in runs if run.checkout}
 
 
 def _timeline(runs: Sequence[Result], places: dict[str | None, tuple[str, int]]) -> Timeline:

@@ -54,7 +54,7 @@ function drawRoofline(rows) {
   };
   plot("#roofline", [roof, ...points], {
     xaxis: { type: "log", dtick: 1, title: { text: "Cycles of issue for each cycle of traffic" } },
-    yaxis: { type: "log", dtick: "D2", tickformat: ".2~%", title: { text: "Share of the peak rate" } },
+    yaxis: { type: "log", dtick: "D2", tickformat: ".2~%", title: { text: "Share of the peak rate", standoff: 10 } },
     showlegend: true,
     height: 280 + 20 * points.flatMap(({ name }) => name.split("<br>")).length,
   });
