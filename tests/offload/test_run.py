@@ -1,6 +1,10 @@
+from uuid import uuid4
+
 import pytest
 
 import hexrig
+from hexrig_toolchain import cache, generators
+from hexrig_toolchain.generators import Generator
 from support.dsp_devices import BRIGHTEN, PIPELINES
 
 
@@ -48,3 +52,27 @@ def test_offloaded_code_finds_maths_and_division_in_the_skel():
 def test_the_simulator_refuses_a_program_for_android():
     with pytest.raises(hexrig.UsageError, match="cannot run arm-64-android"):
         hexrig.run(*BRIGHTEN, target="arm-64-android-hvx")
+
+
+def test_the_dsps_runtime_is_kept_and_a_damaged_one_is_made_again(tmp_path, monkeypatch):
+    def exported():
+        generator = Generator(PIPELINES, "brighten")
+        return (
+            generators.generate(generator, hexrig.Target.parse("offload-no_runtime"), "f").folder / "f.o"
+        ).read_bytes()
+
+    # Only the pipeline and the runtime are forgotten, so each call compiles.
+    cached = cache.cached
+    monkeypatch.setattr(cache, "state_folder", lambda *_: tmp_path)
+    monkeypatch.setattr(
+        cache, "cached", lambda kind, key, make: cached(kind, uuid4() if kind == "pipeline" else key, make)
+    )
+    exported()
+    (kept,) = tmp_path.iterdir()
+    written, runtime = kept.stat().st_ino, kept.read_bytes().partition(b"\n")[2]
+    assert runtime in exported()
+    assert kept.stat().st_ino == written
+    kept.write_bytes(kept.read_bytes()[:-100])
+    made = exported()
+    again = kept.read_bytes().partition(b"\n")[2]
+    assert (len(again), again in made) == (len(runtime), True)

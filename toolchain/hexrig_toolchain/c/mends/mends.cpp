@@ -1,6 +1,7 @@
 // Mends faults of Halide 21 as it compiles. Loaded into a generator's process, it steps in round some of Halide's
 // passes. No mend changes a value. generators/mending.py builds it, and reads what it prints.
 #include <cstring>
+#include <fstream>
 #include <iostream>
 
 #include "Halide.h"
@@ -16,6 +17,7 @@ using namespace Halide::Internal;
 #include "allocations.h"
 #include "arithmetic.h"
 #include "dealt_lanes.h"
+#include "dsp_runtime.h"
 #include "short_vectors.h"
 #include "strided_stores.h"
 #include "trace_ramps.h"
@@ -94,6 +96,7 @@ Interval bounds_if_any(const Expr &e, const Scope<Interval> &scope, const FuncVa
     redirect(bounds_of_expr_in_scope, bounds_if_any);
     redirect(rewrite_interleavings, merge_strided_stores);
     redirect(vectorize_loops, vectorise_the_rest);
+    redirect(compile_module_to_hexagon_shared_object, with_runtime_kept);
     redirect(debug_is_active_impl, note_place);
     redirect<void(const InternalError &)>(throw_error, throw_with_place);
     return true;
