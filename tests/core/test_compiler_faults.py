@@ -30,7 +30,7 @@ def test_each_known_fault_is_mended_and_recorded(generators):
         "part of a vector pair": ["narrowed_half", "short_product"],
         "even and odd lanes": ["column_sums", "widened", "plus_scalar"],
         "guarded store": ["first_cells"],
-        "interleaves": ["pixels"],
+        "irregular shuffles": ["pixels"],
         "r16": ["on_stack"],
         "shift that narrows": ["long_shift"],
         "dot product": ["pair_sums"],
@@ -55,7 +55,7 @@ def test_another_abort_costs_only_the_guilty_func_its_vectors(generators):
     note = note_with(result, "unvectorised")
     assert "of 'wide_lanes' (" in note
     assert "no 64-bit lanes" in note
-    assert note_with(result, "'long_shift'")
+    assert "'long_shift'" in note_with(result, "shift that narrows")
 
 
 def test_a_cpp_generator_is_mended_and_its_alias_finds_the_autoscheduler(generators):

@@ -97,7 +97,7 @@ def serve(function: Callable[..., int]) -> None:
     """The server's loop, which ends when its starter does."""
     requests = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, _reap)
     while descriptors := socket.recv_fds(requests, 1, 3)[1]:
         if os.fork() == 0:
             try:
@@ -107,6 +107,13 @@ def serve(function: Callable[..., int]) -> None:
                 os._exit(0)
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def _reap(*_: object) -> None:
+    """Wait for the children that have ended. Ignoring them would leave their CPU time out of the server's."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _watch(function: Callable[..., int], caller: int, arguments: int, output: int) -> None:

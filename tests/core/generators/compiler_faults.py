@@ -43,7 +43,7 @@ def stored_sum(f, g):
 
 def long_shift(f, g):
     f[x] = hl.u8_sat(g.words[x] >> hl.u32(g.n))
-    f.vectorize(x, 128)
+    f.vectorize(x, 32)
 
 
 def remainder(f, g):

@@ -54,7 +54,17 @@ int lanes_to_fill(Type type, int bits) { return align_up(type.lanes(), bits / ty
 Expr padded(const Expr &e, int lanes) {
     if (e.type().is_scalar() || e.type().lanes() == lanes) return e;
     if (const Broadcast *b = e.as<Broadcast>(); b && b->value.type().is_scalar()) return Broadcast::make(b->value, lanes);
-    return Shuffle::make_concat({e, make_zero(e.type().with_lanes(lanes - e.type().lanes()))});
+    // No piece is longer than the one before it, which would take an irregular shuffle.
+    std::vector<Expr> pieces{e};
+    for (int have = e.type().lanes(); have < lanes; have += pieces.back().type().lanes()) {
+        pieces.push_back(make_zero(e.type().with_lanes(std::min(e.type().lanes(), lanes - have))));
+    }
+    return Shuffle::make_concat(pieces);
+}
+
+Expr as_numbers(const Expr &conditions, int bits) {
+    Type type = Int(bits, conditions.type().lanes());
+    return select(conditions, make_one(type), make_zero(type));
 }
 
 Expr first_lanes(const Expr &e, int lanes) { return Shuffle::make_slice(e, 0, 1, lanes); }

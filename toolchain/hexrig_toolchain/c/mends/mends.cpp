@@ -19,6 +19,7 @@ using namespace Halide::Internal;
 #include "dealt_lanes.h"
 #include "dsp_runtime.h"
 #include "short_vectors.h"
+#include "shuffles.h"
 #include "strided_stores.h"
 #include "trace_ramps.h"
 #include "unvectorising.h"
@@ -37,7 +38,7 @@ Stmt start_mended(IRMutator *pass, const Stmt &s) {
     }
     if (is("EliminateInterleaves")) {
         ScopedValue<bool> inside(in_pass, true);
-        return eliminate_interleaves(*pass, FillPairs().mutate(SplitLongShifts().mutate(s)));
+        return eliminate_interleaves(*pass, SplitLongShifts().mutate(FillPairs().mutate(s)));
     }
     return start(pass, s);
 }
@@ -65,7 +66,7 @@ Stmt simplify_mended(const Stmt &s, bool drop_dead_code, const Scope<Interval> &
     if (progress == ALIGNED) return result;
     // These come last, so that the simplifier cannot undo them.
     progress = LOWERING;
-    result = FillShuffles().mutate(FillProducts().mutate(result));
+    result = MendShuffles().mutate(FillProducts().mutate(result));
     return FixStackSizes().mutate(FillGuardedStores().mutate(result));
 }
 

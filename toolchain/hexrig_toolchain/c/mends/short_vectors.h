@@ -54,30 +54,6 @@ class FillProducts : public Mend {
     }
 };
 
-// LLVM takes the wrong lanes in some shuffles of parts of vectors, and the wrong bits in shuffles of conditions.
-class FillShuffles : public Mend {
-    using Mend::visit;
-
-    Expr visit(const Shuffle *op) override {
-        std::vector<Expr> vectors;
-        Type type = op->vectors[0].type();
-        if (type.is_bool() && type.is_vector()) {
-            for (const Expr &each : op->vectors) {
-                Type bytes = UInt(8, each.type().lanes());
-                vectors.push_back(select(each, make_one(bytes), make_zero(bytes)));
-            }
-            mended("shuffles");
-            Expr shuffled = mutate(Shuffle::make(vectors, op->indices));
-            return shuffled > make_zero(shuffled.type());
-        }
-        bool is_long = op->type.lanes() * type.bits() > VECTOR_BITS;
-        if (!(op->is_interleave() && op->vectors.size() > 2 && is_long) || fills(type, VECTOR_BITS)) return Mend::visit(op);
-        for (const Expr &each : op->vectors) vectors.push_back(padded(mutate(each), lanes_to_fill(type, VECTOR_BITS)));
-        mended("shuffles");
-        return first_lanes(Shuffle::make_interleave(vectors), op->type.lanes());
-    }
-};
-
 // LLVM stores part of a vector lane by lane, and takes the lanes' conditions from the wrong bits.
 class FillGuardedStores : public Mend {
     using Mend::visit;
@@ -89,8 +65,7 @@ class FillGuardedStores : public Mend {
         if (!is_dense || is_const_one(op->predicate) || type.bits() < 8 || fills(type, VECTOR_BITS)) return op;
         int lanes = lanes_to_fill(type, VECTOR_BITS);
         // The condition is padded as numbers, since LLVM also joins vectors of conditions wrongly.
-        Type mask = Int(type.bits(), type.lanes());
-        Expr wanted = padded(select(op->predicate, make_one(mask), make_zero(mask)), lanes);
+        Expr wanted = padded(as_numbers(op->predicate, type.bits()), lanes);
         mended("guarded stores");
         return Store::make(op->name, padded(op->value, lanes), Ramp::make(index->base, 1, lanes), op->param,
                            wanted > make_zero(wanted.type()), op->alignment);
