@@ -30,7 +30,7 @@ def staggered(tiling):
 PATHS = {
     "one value": (Convolution(Shape(1, 1, 1), 1), lambda t: Stores(t).size == 1),
     "folded": (Convolution(Shape(3, 32, 9), 16, Window.square(7, 2, 3)), lambda t: t.fold > 1),
-    "padded channels": (Convolution(Shape(3, 33, 5), 64, SAME), lambda t: t.pixel_bytes == 4),
+    "padded channels": (Convolution(Shape(3, 33, 5), 160, SAME), lambda t: t.pixel_bytes == 4),
     "closed up": (Convolution(Shape(40, 13, 3), 46, SAME, 2), lambda t: Stores(t).closes_up),
     "a column in pieces": (Convolution(Shape(96, 14, 6), 576), lambda t: t.blocks > 1 and Stores(t).per_run > 1),
     "a column hangs over": (Convolution(Shape(3, 47, 5), 64, Window.square(3, 2)), lambda t: Stores(t).overhang),
@@ -55,6 +55,7 @@ PATHS = {
     "tasks by block": (Convolution(Shape(256, 5, 5), 200, SAME), lambda t: Tasks.of(t).by_block),
     "several blocks to a task": (Convolution(Shape(128, 18, 6), 256, SAME), lambda t: t.blocks > 1 and t.is_copied),
     "skipped pixels": (Convolution(Shape(70, 23, 9, 2), 128, Window.square(1, 2)), lambda t: t.copies_pixels),
+    "unrolled": (Convolution(Shape(16, 40, 9), 96, blocked_output=True), lambda t: t.unrolled),
     "one lane over": (Convolution(Shape(131, 1, 1), 33), lambda t: Stores(t).per_run == 2),
     "one long row": (
         Convolution(Shape(32, 999, 1), 64, Window(Axis(5, 1, 2, 2))),
@@ -83,7 +84,7 @@ def test_any_convolution_on_a_cpu(target, conv, zero, output, residual):
 def test_each_path(path):
     conv, is_taken = PATHS[path]
     assert is_taken(choose_tiling(conv, HVX))
-    check(conv)
+    check(conv, overrides=Overrides(lanes="channels"))
 
 
 @pytest.mark.parametrize("target", ["arm", "host", "hexagon-hvx_v62"])

@@ -71,6 +71,8 @@ class Sums:
         update = last_update(accumulator).split(channel, channel, lane, dot.lanes)
         update.reorder(byte, lane, pixel, channel, unrolled, *nest)
         update.atomic().vectorize(byte).vectorize(lane).unroll(pixel).unroll(channel).unroll(unrolled)
+        for each in nest if tiling.unrolled else []:
+            update.unroll(each)
 
     def _add_passes(self, name: str, accumulator: hl.Func, start: hl.Expr) -> hl.Func:
         tiling, totals = self._tiling, self._define(f"{name}_totals", start)
@@ -97,10 +99,11 @@ class Sums:
         """If it can follow the addresses through many loops, LLVM gives each load an address register of its own."""
         tiling = self._tiling
         is_nested = tiling.blocks * tiling.slabs > 1 if turns[0] > 1 else self._reduction.is_staggered
-        if tiling.dot.machine.hvx and is_nested and not tiling.conv.is_pointwise:
+        if tiling.dot.machine.hvx and is_nested and not (tiling.conv.is_pointwise or tiling.unrolled):
             return along + self._constants.nothing(outer + COUNTER) * WORD
         return along
 
     def _reload_for_each_tile(self, place: hl.Expr, turns: tuple[int, ...]) -> hl.Expr:
         """Where a tile has no loop, LLVM would load the weights once for all tiles, and spill them."""
-        return place + self._constants.nothing(COUNTER) if math.prod(turns) == 1 else place
+        is_reloaded = self._tiling.unrolled or math.prod(turns) == 1
+        return place + self._constants.nothing(COUNTER) if is_reloaded else place

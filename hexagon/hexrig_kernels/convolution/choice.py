@@ -8,6 +8,7 @@ from operator import itemgetter
 import hexrig
 from hexrig_kernels.convolution.costs import cost, least_cost
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
+from hexrig_kernels.convolution.reduction import Reduction
 from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tasks import Tasks, cache_bytes, strip_bytes
 from hexrig_kernels.convolution.tiling import Tiling
@@ -16,11 +17,14 @@ from hexrig_kernels.machine import HVX_THREADS, STRIP_BYTES, WEIGHT_BYTES, WORD,
 from hexrig_kernels.window import require_addressable, require_at_least
 
 FOLDS = (1, 2, 4, 8)
+LANES = ("auto", "channels", "pixels")
 MOST_VECTORS = 8
 # With more, LLVM has no registers left to pipeline the loop.
 MOST_ACCUMULATORS = 24
 # Each column of a tile holds a scalar register.
 MOST_PIXELS = 14
+# A longer tile without a loop gains little, and is slow to compile.
+MOST_UNROLLED_PRODUCTS = 400
 # A pointwise row is at most this many tiles, so that its window sums fit the stack.
 MOST_TILES = 32
 # A section is at least this many times as wide as the filter and the padding, so that most of it is its own.
@@ -35,9 +39,12 @@ class Overrides:
     tile_vectors: int = 0
     tile_pixels: int = 0
     strip: int = 0
+    lanes: str = "auto"
 
     def __post_init__(self) -> None:
-        require_at_least(0, **vars(self))
+        require_at_least(0, **{name: value for name, value in vars(self).items() if name != "lanes"})
+        if self.lanes not in LANES:
+            raise hexrig.UsageError(f"lanes must be one of {', '.join(LANES)}, not '{self.lanes}'.")
 
 
 BY_RULE = Overrides()
@@ -94,7 +101,15 @@ def _tiles(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator
             most_pixels = max(min(_fitting_pixels(dot, vectors), columns), 1)
             fewest_pixels = 1 if overrides.tile_pixels else ceil_div(most_pixels, 2)
             for pixels in _nearest(overrides.tile_pixels, range(fewest_pixels, most_pixels + 1)):
-                yield Tiling(conv, dot, fold, vectors, pixels, columns, overrides.strip)
+                yield (tiling := Tiling(conv, dot, fold, vectors, pixels, columns, overrides.strip))
+                if _can_unroll(tiling):
+                    yield replace(tiling, unrolled=True)
+
+
+def _can_unroll(tiling: Tiling) -> bool:
+    lines = tiling.window.y.filter * tiling.slabs * tiling.runs
+    products = lines * sum(map(len, Reduction(tiling).spans)) * tiling.pixels
+    return tiling.dot.machine.hvx and products <= MOST_UNROLLED_PRODUCTS and not Stores(tiling).needs_many_masks
 
 
 def _nearest(override: int, possible: Sequence[int]) -> Sequence[int]:

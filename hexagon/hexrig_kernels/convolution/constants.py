@@ -21,10 +21,14 @@ class Constants:
 
     def require_layout(self, tiling: Tiling) -> None:
         """Fix the buffers' shapes to those that `packing.pack` gives for this tiling."""
-        require_dense(self.weights, tiling.weights_extents)
-        require_dense(self.offsets, tiling.offsets_extents)
         mixes, together = Stores(tiling).mixes[0].shape
-        require_dense(self.multipliers, (round_up(together, 2) * tiling.dot.lanes, mixes, tiling.blocks))
+        multipliers = round_up(together, 2) * tiling.dot.lanes, mixes, tiling.blocks
+        self.require_extents(tiling.weights_extents, tiling.offsets_extents, multipliers)
+
+    def require_extents(self, *extents: tuple[int, ...]) -> None:
+        """Fix the shapes of the weights, the offsets and the multipliers."""
+        for buffer, each in zip((self.weights, self.offsets, self.multipliers), extents, strict=True):
+            require_dense(buffer, each)
 
     @property
     def zero(self) -> hl.Expr:

@@ -11,6 +11,8 @@ TILE_COST = 9
 RUN_COST = 3
 ROW_COST = 25
 ACCUMULATOR_COST = 1.5  # to start it, and to requantise it
+OVERLAP_COST = 25  # to start a loop over unrolled tiles, and to end it
+MOST_PAIRED_INSTRUCTIONS = 800  # in a longer block, LLVM no longer loads two words at once
 PARTIAL_STORE_COST = 3
 CLOSING_COST = 2
 L1_MISS_COST = 5
@@ -22,7 +24,8 @@ def cost(tiling: Tiling) -> float:
     """Estimate the packets of the whole layer."""
     stores = Stores(tiling)
     tile = _tile_cost(tiling) + stores.runs * stores.per_run * (not stores.is_aligned)
-    return (ROW_COST + tiling.tiles * tiling.blocks * tile) * tiling.rows * tiling.images + preparation_cost(tiling)
+    row = ROW_COST + tiling.blocks * (tiling.tiles * tile + OVERLAP_COST * tiling.unrolled)
+    return row * tiling.rows * tiling.images + preparation_cost(tiling)
 
 
 def preparation_cost(tiling: Tiling) -> float:
@@ -40,8 +43,9 @@ def missed_cost(tiling: Tiling, *, by_block: bool) -> float:
         return 0
     runs = tiling.window.y.filter * tiling.slabs * tiling.runs
     lines = min(tiling.run, tiling.column_pitch, 2 * L1_LINE_BYTES) / L1_LINE_BYTES
-    # The blocks of a tile share what stays in L1.
-    is_kept = not by_block and tiling.conv.groups == 1 and tiling.pixels * tiling.depth <= L1_SHARE_BYTES
+    # The blocks share what stays in L1: a tile's columns, or a row's if the loop over the tiles is the inner one.
+    shared = tiling.columns if tiling.unrolled else tiling.pixels
+    is_kept = not by_block and tiling.conv.groups == 1 and shared * tiling.depth <= L1_SHARE_BYTES
     columns = tiling.tiles * tiling.pixels * tiling.rows * tiling.images
     return L1_MISS_COST * runs * lines * columns * (1 if is_kept else tiling.blocks)
 
@@ -55,14 +59,27 @@ def _tile_cost(tiling: Tiling) -> float:
     """A packet holds two multiplies and two loads, of which one may be a vector."""
     pixels, vector = tiling.pixels, tiling.dot.machine.vector_bytes
     runs, stores = tiling.window.y.filter * tiling.slabs * tiling.runs, Stores(tiling)
-    tile = (TILE_COST + ACCUMULATOR_COST * tiling.vectors * pixels) * Passes(tiling).count
-    for dots, unrolling, vectors in Reduction(tiling).dot_loops:
-        # With one vector, every product waits for a load of its own. L2 delivers a vector every other packet.
-        dot = max(vectors * pixels / 2, (pixels + 1.5) / 2, 2 * vectors)
-        dot += GAP_COST * (vectors * pixels < 18 or unrolling == 1) / unrolling
-        tile += runs * (RUN_COST + len(dots) * tiling.dot.width / WORD * dot)
+    if tiling.unrolled:
+        tile = _unrolled_cost(tiling, runs)
+    else:
+        tile = (TILE_COST + ACCUMULATOR_COST * tiling.vectors * pixels) * Passes(tiling).count
+        for dots, unrolling, vectors in Reduction(tiling).dot_loops:
+            # With one vector, every product waits for a load of its own. L2 delivers a vector every other packet.
+            dot = max(vectors * pixels / 2, (pixels + 1.5) / 2, 2 * vectors)
+            dot += GAP_COST * (vectors * pixels < 18 or unrolling == 1) / unrolling
+            tile += runs * (RUN_COST + len(dots) * tiling.dot.width / WORD * dot)
     # Part of a vector is stored in masked parts, one for each power of two, whose masks crowd the registers.
     count = stores.runs * stores.per_run
     tile += count * (stores.size % vector).bit_count() ** 2 * PARTIAL_STORE_COST
     tile += CLOSING_COST * (pixels + count) * stores.closes_up
     return tile * DEEP_FACTOR if tiling.is_deep else tile
+
+
+def _unrolled_cost(tiling: Tiling, runs: int) -> float:
+    """The multipliers or the packets' slots run out, whichever is first. The factors are fitted to LLVM 21's code."""
+    reduction, pixels, accumulators = Reduction(tiling), tiling.pixels, tiling.vectors * tiling.pixels
+    weights, words = runs * sum(map(len, reduction.spans)), runs * tiling.run // WORD * pixels
+    instructions = weights * (pixels + 1.5) + words + 3.5 * accumulators + 2 * pixels * len(set(reduction.spans))
+    if tiling.column_pitch % (2 * WORD) == 0 and instructions < MOST_PAIRED_INSTRUCTIONS:
+        instructions -= words / 2
+    return max(8 + weights * (max(pixels / 2, 2) + 0.15) + 0.8 * accumulators, instructions / 3.3)

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import halide as hl
 
-from hexrig_kernels.convolution.choice import BY_RULE, Overrides, choose_tiling
+from hexrig_kernels.convolution.choice import BY_RULE, Overrides
 from hexrig_kernels.convolution.constants import Constants
-from hexrig_kernels.convolution.kernel import ResidualInput, convolve
+from hexrig_kernels.convolution.kernel import ResidualInput, convolve, finished
+from hexrig_kernels.convolution.plane_kernel import convolve_planes
+from hexrig_kernels.convolution.planes import Planes, Storage
+from hexrig_kernels.convolution.plans import choose_plan
 from hexrig_kernels.convolution.problem import Convolution, DotProduct, MatrixProduct
 from hexrig_kernels.convolution.views import Flat
 from hexrig_kernels.hvx.generating import params_of, read_params, with_params
@@ -33,25 +37,24 @@ def _declare(g: hl.Generator, dimensions: int, with_residual: bool, wide: bool =
     g.add_output("output", hl.OutputBuffer(hl.UInt(16 if wide else 8), dimensions))
 
 
-def _generate(g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs: Sequence[int], result: Flat) -> None:
-    tiling = choose_tiling(conv, DotProduct.of(g.target()), read_params(g, Overrides))
+def _generate(
+    g: hl.Generator, conv: Convolution, inputs: Sequence[int], outputs: Sequence[int], result: Flat, storage: Storage
+) -> None:
+    plan = choose_plan(conv, DotProduct.of(g.target()), storage, read_params(g, Overrides))
     residual = None
     if hasattr(g, "residual"):
         residual = ResidualInput(Flat(g.residual, outputs), hl.Expr(g.residual_multiplier), hl.Expr(g.residual_offset))
         require_dense(g.residual, outputs)
     constants = Constants(g.packed_weights, g.packed_offsets, g.packed_multipliers, hl.Expr(g.input_zero))
-    convolve(
-        Flat(g.input, inputs),
-        result,
-        tiling,
-        constants,
-        read_params(g, OutputRange),
-        residual,
-        traced=g.target().has_feature(hl.TargetFeature.TraceStores),
-        wide=g.output.type().bits() > 8,
-    )
+    source, clamp = Flat(g.input, inputs), read_params(g, OutputRange)
+    traced, wide = g.target().has_feature(hl.TargetFeature.TraceStores), g.output.type().bits() > 8
+    if isinstance(plan, Planes):
+        convolve_planes(source, result, plan, constants, partial(finished, clamp, residual, wide=wide), traced=traced)
+        constants.require_extents(*plan.extents)
+    else:
+        convolve(source, result, plan, constants, clamp, residual, traced=traced, wide=wide)
+        constants.require_layout(plan)
     require_dense(g.input, inputs)
-    constants.require_layout(tiling)
     require_dense(g.output.output_buffer(), result.extents)
 
 
@@ -63,6 +66,7 @@ class Conv:
     # Images of the output's buffer that are left as they are. Blocked, they are the other channels of a wider tensor.
     images_before, images_after = hl.GeneratorParam(0), hl.GeneratorParam(0)
     with_residual, wide = hl.GeneratorParam(False), hl.GeneratorParam(False)
+    planar_input, planar_output = hl.GeneratorParam(False), hl.GeneratorParam(False)
 
     def configure(g: hl.Generator) -> None:
         _declare(g, 4, g.with_residual, g.wide)
@@ -71,7 +75,14 @@ class Conv:
         conv = read_params(g, Convolution)
         whole = replace(conv.result, batch=g.images_before + conv.result.batch + g.images_after)
         result = Flat(g.output, whole.extents, g.images_before * whole.size // whole.batch)
-        _generate(g, conv, conv.source.extents, conv.result.extents, result)
+        _generate(
+            g,
+            conv,
+            conv.source.extents,
+            conv.result.extents,
+            result,
+            Storage(g.planar_input, g.planar_output, g.with_residual or g.wide),
+        )
 
 
 @hl.generator(name="matmul")
@@ -84,4 +95,4 @@ class Matmul:
 
     def generate(g: hl.Generator) -> None:
         conv, outputs = Convolution.matmul(g.rows, g.depth, g.columns), (g.columns, g.rows)
-        _generate(g, conv, (g.depth, g.rows), outputs, Flat(g.output, outputs))
+        _generate(g, conv, (g.depth, g.rows), outputs, Flat(g.output, outputs), Storage())

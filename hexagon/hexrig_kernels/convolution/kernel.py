@@ -64,17 +64,14 @@ def convolve(
         offset += prefetch(output, loops, source, added, constants, tiling, tasks) * HVX_BYTES
     nothing = constants.nothing(loops["tile"] + loops.row + loops["block"])
     scaled = results[_past_registers(loops["run"] * stores.scaled_length + within, nothing, residual, tiling), *where]
-    term = ResidualTerm(residual.values[offset], residual.multiplier, residual.offset) if residual else None
-    value = (
-        to_wide(scaled, output_range, nothing=nothing) if wide else to_byte(scaled, output_range, term, nothing=nothing)
-    )
+    value = finished(output_range, residual, scaled, offset, nothing, wide=wide)
     output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(value.type())
     output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
 
     # The schedule: a tile is summed in registers and stored at once.
     _schedule_tasks(output.update(), loops, tiling, tasks)
     for func in totals.func, *results.funcs:
-        func.compute_at(output, loops["tile" if tasks.by_block else "block"])
+        func.compute_at(output, loops[loops.innermost])
     if tiling.is_deep:
         totals.func.compute_at(output, loops["task"])
     if _can_unroll(stores, residual):
@@ -82,6 +79,22 @@ def convolve(
     _schedule_preparation(output, loops, rows, sums, tiling, tasks)
     for operand in [source, residual.values] if residual else [source]:
         operand.fix_layout()
+
+
+def finished(
+    output_range: OutputRange,
+    residual: ResidualInput | None,
+    scaled: hl.Expr,
+    offset: hl.Expr,
+    nothing: hl.Expr | int = 0,
+    *,
+    wide: bool,
+) -> hl.Expr:
+    """What is stored for a scaled result, at this offset of the output."""
+    if wide:
+        return to_wide(scaled, output_range, nothing=nothing)
+    term = ResidualTerm(residual.values[offset], residual.multiplier, residual.offset) if residual else None
+    return to_byte(scaled, output_range, term, nothing=nothing)
 
 
 def _schedule_tasks(stage: hl.Stage, loops: Loops, tiling: Tiling, tasks: Tasks) -> None:

@@ -13,8 +13,9 @@ class Loops:
     def __init__(self, stores: Stores, tasks: Tasks) -> None:
         tiling = stores.tiling
         extents = {"lane": stores.size, "store": stores.per_run, "run": stores.runs}
-        extents |= {} if tasks.by_block else {"block": tiling.blocks}
-        extents |= {"tile": tiling.tiles, "row": tasks.rows}
+        inner = ["tile"] if tasks.by_block else ["tile", "block"] if tiling.unrolled else ["block", "tile"]
+        extents |= {name: tiling.tiles if name == "tile" else tiling.blocks for name in inner} | {"row": tasks.rows}
+        self.innermost = inner[0]
         extents |= {"strip": ceil_div(tiling.rows, tasks.rows), "image": tiling.images}
         extents |= {"block": tiling.blocks, "whole": 1}
         domain = hl.RDom([(0, extent) for extent in extents.values()], "out")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import hexrig
-from hexrig_kernels.convolution.problem import WEIGHT_OFFSET
+from hexrig_kernels.convolution.problem import WEIGHT_OFFSET, Convolution
 from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.requantize import Rescale
@@ -30,15 +30,7 @@ def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Res
     `weights` is int8, of `Convolution.weights_shape`. `bias` is in steps of the accumulator.
     """
     conv = tiling.conv
-    if weights.shape != conv.weights_shape or weights.dtype != np.int8:
-        raise hexrig.UsageError(
-            f"The weights must be int8 of shape {conv.weights_shape}, not {weights.dtype} of shape {weights.shape}."
-        )
-    flat = weights.reshape(conv.out_channels, -1).astype(np.int16)
-    bias = bias.astype(np.int64)
-    rescale.require_fits(np.abs(flat).sum(axis=1) * max(input_zero, 255 - input_zero) + np.abs(bias))
-    start = bias - input_zero * flat.sum(axis=1) + rescale.half
-
+    start = starting_sums(conv, weights, bias, rescale, input_zero)
     slab, rest = np.divmod(tiling.first_channels[:, None] + np.arange(tiling.block), tiling.column_bytes)
     pixel, within = np.divmod(rest, tiling.output.channels)
     # Spare lanes get the zeros that follow the last channel.
@@ -53,6 +45,20 @@ def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Res
         np.stack([start, shift, np.zeros_like(own)], axis=1).astype(np.int32),
         np.ascontiguousarray(np.pad(mixed, [(0, 0), (0, 0), (0, -mixed.shape[2] % (2 * tiling.dot.lanes))])),
     )
+
+
+def starting_sums(
+    conv: Convolution, weights: hexrig.Array, bias: hexrig.Array, rescale: Rescale, input_zero: int
+) -> hexrig.Array:
+    """What each channel's sum starts from, once its constants are found to fit."""
+    if weights.shape != conv.weights_shape or weights.dtype != np.int8:
+        raise hexrig.UsageError(
+            f"The weights must be int8 of shape {conv.weights_shape}, not {weights.dtype} of shape {weights.shape}."
+        )
+    flat = weights.reshape(conv.out_channels, -1).astype(np.int16)
+    bias = bias.astype(np.int64)
+    rescale.require_fits(np.abs(flat).sum(axis=1) * max(input_zero, 255 - input_zero) + np.abs(bias))
+    return np.asarray(bias - input_zero * flat.sum(axis=1) + rescale.half)
 
 
 def _pack_block(

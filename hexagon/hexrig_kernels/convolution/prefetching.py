@@ -69,16 +69,21 @@ def prefetch(
     total = hl.Expr(0)
     # Halide computes the Funcs of one loop in the order of their names.
     for index, (level, fetch) in enumerate(wanted):
-        hint = _hint(f"{output.name()}_fetch_{index}_{fetch.tensor.tensor.name()}", fetch, constants.zero)
+        hint = fetcher(f"{output.name()}_fetch_{index}_{fetch.tensor.tensor.name()}", fetch, constants.zero)
         total += hint.compute_at(output, loops[level])[0, *places[level]]
+    return kept_alive(total, constants)
+
+
+def kept_alive(hints: hl.Expr, constants: Constants) -> hl.Expr:
+    """A 0 that uses the values of some `fetcher`s."""
     # The mask is 0 to LLVM alone, which then drops the loads.
-    return hl.unsafe_promise_clamped(total & not_carried(constants.zero & 1), 0, 0)
+    return hl.unsafe_promise_clamped(hints & not_carried(constants.zero & 1), 0, 0)
 
 
 def weights_fetcher(name: str, constants: Constants, tiling: Tiling) -> hl.Func:
     """A Func that fetches one pass's weights wherever it is computed. Its `tile` counts the passes."""
     weights, passes = Flat(constants.weights, tiling.weights_extents), Passes(tiling)
-    return _hint(name, Fetch(weights, block * tiling.block_bytes + passes.start(tile), passes.size), constants.zero)
+    return fetcher(name, Fetch(weights, block * tiling.block_bytes + passes.start(tile), passes.size), constants.zero)
 
 
 def _weights(weights: Flat, tiling: Tiling, tasks: Tasks) -> Iterator[tuple[str, Fetch]]:
@@ -130,7 +135,7 @@ def _residual(residual: Flat, tiling: Tiling, tasks: Tasks) -> Fetch:
     return Fetch(residual, offset, size, ceil_div(channels, tiling.column_bytes), stores.slab_bytes)
 
 
-def _hint(name: str, fetch: Fetch, zero: hl.Expr) -> hl.Func:
+def fetcher(name: str, fetch: Fetch, zero: hl.Expr) -> hl.Func:
     """A Func that is always 0, and does the fetch wherever it is computed. `zero` is 0 at run time.
 
     Halide prefetches the box that a loop reads, and cannot see that through flat offsets. So this Func reads two

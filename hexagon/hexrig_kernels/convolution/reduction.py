@@ -67,7 +67,8 @@ class Reduction:
         tiling, dots = self.tiling, self.tiling.run // self.tiling.dot.width
         weights, accumulators = sum(map(len, self.spans)), tiling.vectors * tiling.pixels
         # Unrolled whole, a short run lets overlapping windows share their loads.
-        if weights + accumulators < tiling.dot.registers and weights * tiling.pixels <= 3 * LOOP_PRODUCTS:
+        is_short = weights + accumulators < tiling.dot.registers and weights * tiling.pixels <= 3 * LOOP_PRODUCTS
+        if is_short or tiling.unrolled:
             return [DotLoop(range(dots), dots, weights / dots)]
         edges = sorted({edge for span in self.spans for edge in (span.start, span.stop)})
         dot_loops = (self._dot_loop(range(start, stop)) for start, stop in pairwise(edges))

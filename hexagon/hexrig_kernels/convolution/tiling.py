@@ -35,6 +35,8 @@ class Tiling:
     """The columns in a row of one section. A pointwise convolution cuts its list of pixels into rows of any length."""
     strip: int = 0
     """The rows of a task, or 0 to leave it to the rule."""
+    unrolled: bool = False
+    """Whether a tile has no loop. LLVM then overlaps its products with the scaling of the tile before."""
 
     @cached_property
     def input(self) -> Shape:

@@ -6,7 +6,8 @@ import hexrig
 from hexrig_kernels.blocked import fill_slabs, from_blocked, to_blocked
 from hexrig_kernels.convolution.choice import BY_RULE, MOST_PIXELS, MOST_VECTORS, Overrides, choose_tiling, folds
 from hexrig_kernels.convolution.generators import Conv, Matmul, conv_params
-from hexrig_kernels.convolution.packing import pack
+from hexrig_kernels.convolution.planes import Storage
+from hexrig_kernels.convolution.plans import choose_plan, pack_for
 from hexrig_kernels.convolution.problem import Convolution, DotProduct, MatrixProduct
 from hexrig_kernels.convolution.reference import accumulators
 from hexrig_kernels.hvx.generating import params_of
@@ -69,8 +70,12 @@ def layer_workload(
     `as_matrix` drops the input's and the output's width and batch, which are 1.
     """
     rescale = Rescale.of(data.multipliers, with_residual=residual is not None)
-    tiling = choose_tiling(conv, DotProduct.of(target), overrides)
-    packed = pack(tiling, data.weights, data.bias, rescale, data.input_zero)
+    dot = DotProduct.of(target)
+    tiling, plan = (
+        choose_tiling(conv, dot, overrides),
+        choose_plan(conv, dot, Storage(wide_results=bool(residual)), overrides),
+    )
+    packed = pack_for(plan, data.weights, data.bias, rescale, data.input_zero)
     images = random_tensor(conv.source)
     result = (conv.output.height, conv.out_channels) if as_matrix else conv.result.extents[::-1]
     inputs: dict[str, hexrig.Array | int] = {

@@ -1,5 +1,6 @@
-"""Shares a loop among threads without a guard, since LLVM 21 crashes on some guarded stores to unaligned places."""
+"""Shares a loop among threads, with no guard unless it is asked for: LLVM 21 crashes on some guarded stores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,17 +8,18 @@ import halide as hl
 
 from hexrig_kernels.hvx.funcs import start_of
 from hexrig_kernels.hvx.strips import scratch_memory
-from hexrig_kernels.hvx.tasks import ANY_DSP, ONE_THREAD, Threads, balance, task_sizes
-from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div
+from hexrig_kernels.hvx.tasks import ANY_DSP, ONE_THREAD, Threads, busy_share, task_sizes
+from hexrig_kernels.machine import HVX_THREADS, Machine, ceil_div, round_up
 
-# In HVX packets: to start a task, and the least work that repays four threads, and tasks that suit six too.
-_TASK_COST = 200
-_FOR_FOUR, _FOR_SIX = 3_000, 24_000
+# In HVX packets: to start a task, to allocate a buffer for it, and the least work that repays waking the threads.
+_TASK_COST, _BUFFER_COST, _WAKE_COST = 100, 90, 3_000
+# Tasks that suit six threads too are made where starting twelve takes under a twelfth of the work.
+_FOR_SIX = 144
 
 
-def threads_for_packets(packets: float) -> Threads:
-    """The numbers of threads to plan this much work for."""
-    return ONE_THREAD if packets < _FOR_FOUR else (HVX_THREADS,) if packets < _FOR_SIX else ANY_DSP
+def threads_for_packets(packets: float, start: float = 2 * _TASK_COST) -> Threads:
+    """The numbers of threads to plan this much work for, if each task takes so many packets to `start`."""
+    return ONE_THREAD if packets < _WAKE_COST else (HVX_THREADS,) if packets < _FOR_SIX * start else ANY_DSP
 
 
 @dataclass(frozen=True)
@@ -27,23 +29,51 @@ class Sharing:
     turns: int
     packets: float
     machine: Machine
+    buffers: int = 1
+    """How many scratch buffers a task allocates."""
+    guarded: bool = False
+    """Whether the last task is cut short instead. That is safe where a turn has loops of its own."""
 
     @cached_property
     def extents(self) -> list[tuple[int, int]]:
         """The last two dimensions of the stage's RDom: the turns of a task, and the tasks."""
-        threads, start = threads_for_packets(self.packets), _TASK_COST * self.turns / max(self.packets, 1)
-
-        def merit(size: int) -> float:
-            tasks = ceil_div(self.turns, size)
-            return balance(tasks * size, size, 1, threads, start) * self.turns / (tasks * size)
-
-        size = max(task_sizes(self.turns, self.turns, 1, threads), key=merit)
+        size = max(task_sizes(self.turns, self.turns, 1, self._threads), key=self._busy)
         return [(0, size), (0, ceil_div(self.turns, size))]
+
+    @property
+    def time(self) -> float:
+        """The packets, with those that start the tasks and those that the threads could have run while idle."""
+        return self.packets / self._busy(self.extents[0][1])
+
+    @property
+    def starting(self) -> int:
+        """The packets that starting all the tasks takes."""
+        return self._start * self.extents[1][1]
+
+    @property
+    def _start(self) -> int:
+        return _TASK_COST + _BUFFER_COST * self.buffers
+
+    @property
+    def _threads(self) -> Threads:
+        return threads_for_packets(self.packets, self._start)
+
+    def _busy(self, size: int) -> float:
+        done, start = self.turns if self.guarded else round_up(self.turns, size), self._start * self.turns
+        return busy_share(done, size, 1, self._threads, start / max(self.packets, 1)) * self.turns / done
 
     def turn(self, r: hl.RDom) -> hl.Expr:
         """Which turn of the loop this is."""
-        inner, task = _last_two(r)
-        return start_of(task, self.extents[0][1], self.turns) + inner
+        (inner, task), size = _last_two(r), self.extents[0][1]
+        return hl.min(task * size + inner, self.turns - 1) if self.guarded else start_of(task, size, self.turns) + inner
+
+    def domain(self, extents: Sequence[int], name: str) -> hl.RDom:
+        """The stage's RDom, with these extents inside the loop."""
+        r = hl.RDom([*((0, extent) for extent in extents), *self.extents], name)
+        (inner, task), size = _last_two(r), self.extents[0][1]
+        if self.guarded and self.turns % size:
+            r.where(task * size + inner < self.turns)
+        return r
 
     def schedule(self, stage: hl.Stage, r: hl.RDom) -> None:
         """Run the tasks in parallel, and on the DSP."""

@@ -49,13 +49,13 @@ class Transposition:
     @cached_property
     def passes(self) -> list[int]:
         """How many times each pass interleaves, or if negative, deals."""
-        return min(self._ways(), key=self._cost)
+        return min(self._ways(), key=self._cost) if min(self.rows, self.columns) > 1 else []
 
     def _ways(self) -> Iterator[list[int]]:
         for extent, sign in (self.rows, 1), (self.columns, -1):
             steps = extent.bit_length() - 1
             for most in range(1, _MOST_STEPS + 1):
-                if extent == 1 << steps > 1 and self.lanes << most <= self.size:
+                if extent == 1 << steps and self.lanes << most <= self.size:
                     yield [sign * min(most, steps - done) for done in range(0, steps, most)]
 
     def _cost(self, passes: Sequence[int]) -> float:

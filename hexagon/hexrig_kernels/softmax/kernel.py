@@ -30,7 +30,7 @@ def softmax(source: Tensor, output: hl.Func, logits: Logits, machine: Machine) -
     classes, width = logits.classes, machine.vector_bytes
     rows = width * max(1 + classes % 2, ceil_div(FEWEST_VECTORS, classes))
     there, back = Transposition(rows, classes, width), Transposition(classes, rows, width)
-    if _held(there, back) <= SCRATCH_BYTES:
+    if classes > 1 and _held(there, back) <= SCRATCH_BYTES:
         block_cost = there.cost + back.cost + there.size // width * VECTOR_COST + BLOCK_COST
         if (packets := ceil_div(logits.rows, rows) * block_cost) < cost_by_row(logits, machine):
             _through_transposes(source, output, logits, (there, back), machine, int(packets) * width)
@@ -130,7 +130,7 @@ def rows_in_lanes(
 
     parts = Probabilities(lambda at: source[place(block, row, at)], logits, encoding, 1)
     sharing = Sharing(vectors * matrices, vectors * matrices * (logits.classes * VECTOR_COST + ROW_COST), machine)
-    r = hl.RDom([(0, lanes), (0, logits.classes), *sharing.extents], "out")
+    r = sharing.domain([lanes, logits.classes], "out")
     output[row, index, block] = hl.undef(hl.UInt(encoding.output_bits))
     output[place(sharing.turn(r), r.x, r.y)] = parts.result[r.y, r.x, sharing.turn(r)]
     sharing.schedule(output.update().allow_race_conditions().vectorize(r.x), r)

@@ -68,6 +68,12 @@ class Lowering:
         self.stored.setdefault(tensor, {})[order] = buffer.reshape(*self.stored_shape(tensor, order))
         return self.stored[tensor][order]
 
+    def holds(self, tensor: str, order: Order) -> bool:
+        """Whether the tensor can be read in this order without a copy."""
+        shape = self.graph.shape(tensor)
+        wanted, *stored = ([axis for axis in each if shape[axis] > 1] for each in (order, *self.stored[tensor]))
+        return wanted in stored
+
     def read(self, tensor: str, order: Order) -> Buffer:
         """Return the tensor's buffer in this order. It is transposed if it has to be, and only once."""
         if order == BLOCKED:

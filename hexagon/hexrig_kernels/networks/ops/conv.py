@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hexrig import Array, Part
-from hexrig_kernels.convolution.choice import choose_tiling
-from hexrig_kernels.convolution.costs import cost
+from hexrig_kernels.convolution.planes import Storage
+from hexrig_kernels.convolution.plans import best_planes, choose_plan, cost_of
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.depthwise import packing as depthwise_packing
 from hexrig_kernels.depthwise import tiling as depthwise_tiling
@@ -16,6 +16,7 @@ from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.kernel import Depthwise
 from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.hvx.generating import window_params
+from hexrig_kernels.machine import HVX_BYTES
 from hexrig_kernels.networks.codegen import float_convolutions
 from hexrig_kernels.networks.codegen.kernels.float_conv import FloatDepthwise
 from hexrig_kernels.networks.codegen.lowering import BLOCKED, Lowering
@@ -38,6 +39,9 @@ from hexrig_kernels.networks.ops.shared.windows import (
 )
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
+
+# The HVX packets that transposing a vector takes.
+_TURNING_COST = 9
 
 
 @dataclass(frozen=True)
@@ -129,6 +133,17 @@ class Conv(weighted.Weighted):
 
     def lower_integer(self, lowering: Lowering, layer: Layer) -> None:
         graph, conv = lowering.graph, self._problem(lowering.graph, layer)
+        if storage := self._planar_storage(lowering, layer, conv):
+            source, rest = (
+                lowering.plain(layer.output) if planar else CHANNELS_LAST
+                for planar in (storage.planar_input, storage.planar_output)
+            )
+            buffers = [*(lowering.read(name, rest) for name in layer.inputs[1:]), lowering.write(layer.output, rest)]
+            buffers = [buffer.reshape(*conv.output.extents[::-1]) for buffer in buffers]
+            buffers.insert(0, lowering.read(layer.inputs[0], source).reshape(*conv.input.extents[::-1]))
+            params = {"planar_input": storage.planar_input, "planar_output": storage.planar_output}
+            weighted.call_convolution(lowering, layer, conv, buffers, params)
+            return
         inputs = [lowering.read(tensor, lowering.image_order(tensor)) for tensor in layer.inputs]
         output, place = _destination(lowering, layer.output)
         if not self.is_depthwise(layer):
@@ -147,6 +162,20 @@ class Conv(weighted.Weighted):
         )
         packed = map(lowering.plan.constant, depthwise_packing.pack(layout, filters))
         lowering.plan.call(layer.name, part, *inputs, *packed, zero, output)
+
+    def _planar_storage(self, lowering: Lowering, layer: Layer, conv: Convolution) -> Storage | None:
+        """A way to take NCHW as it lies, or to give it to what wants that, if it beats transposing."""
+        graph, dot, source = lowering.graph, DotProduct.of(lowering.target), layer.inputs[0]
+        if self.is_depthwise(layer) or conv.blocked_input or conv.blocked_output or conv.input.batch > 1:
+            return None
+        reads = conv.is_pointwise and not conv.skips_pixels and not lowering.holds(source, CHANNELS_LAST)
+        slides = any(getattr(each.op, "window", Window()) != Window() for each in graph.readers(layer.output))
+        writes = layer.output in graph.outputs.values() or (reads and not slides)
+        planes = (reads or writes) and best_planes(conv, dot, weighted.storage_of(graph, layer, reads, writes))
+        if not planes:
+            return None
+        turned = _TURNING_COST * (reads * conv.input.size + writes * conv.output.size) / HVX_BYTES
+        return planes.storage if planes.cost < self.layout_cost(graph, layer, dot) + turned else None
 
     def _problem(self, graph: Graph, layer: Layer) -> Convolution:
         batch, channels, height, width = graph.shape(layer.inputs[0])
@@ -187,7 +216,7 @@ class Conv(weighted.Weighted):
     def layout_cost(self, graph: Graph, layer: Layer, dot: DotProduct) -> float:
         conv = self._problem(graph, layer)
         if not self.is_depthwise(layer):
-            return cost(choose_tiling(conv, dot))
+            return cost_of(choose_plan(conv, dot, weighted.storage_of(graph, layer)))
         layout = Layout(conv.input, conv.window, dot.machine, layer.output in graph.blocked)
         return depthwise_tiling.choose_tiling(layout).cost() * layout.result.batch
 

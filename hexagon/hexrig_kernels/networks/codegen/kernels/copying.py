@@ -60,7 +60,7 @@ def _write_run(
     lanes = lanes_for(output, run.length, machine, only_copies=True)
     vectors, vector_bytes = ceil_div(run.length, lanes), lanes * kind.bytes()
     chunks = _Chunks([vectors, *counts], vector_bytes, _VECTOR_COST * vectors * math.prod(counts), machine)
-    r = hl.RDom([*((0, extent) for extent in (lanes, *chunks.inner)), *chunks.sharing.extents], "run")
+    r = chunks.sharing.domain([lanes, *chunks.inner], "run")
     lane, *loops, _, _ = (r[index] for index in range(r.dimensions()))
     vector, *at = chunks.coordinates(loops, chunks.sharing.turn(r))
     within = start_of(vector, lanes, run.length) + lane
@@ -100,7 +100,7 @@ def _write_through_scratch(
     rows.update().allow_race_conditions().vectorize(lane).unroll(which).never_partition_all()
 
     sharing, result = chunks.sharing, Flat(output.func, output.extents)
-    r = hl.RDom([(0, lanes), (0, ceil_div(size, lanes)), *sharing.extents], "chunks")
+    r = sharing.domain([lanes, ceil_div(size, lanes)], "chunks")
     within = start_of(r.y, lanes, size) + r.x
     first = row * _flat(chunks.coordinates([hl.Expr(0)] * len(loops), sharing.turn(r)), counts)
     output.func[result.coordinates(first + within)] = _not_memcpy(rows[within, sharing.turn(r)], machine)

@@ -143,7 +143,7 @@ class Product(Kernel, frozen=True):
         shifted[where] = hl.i32(sums[where]) >> rescaling[lane]
 
         sharing = Sharing(tiles * matrices, math.prod(output.extents) * (words + WORD) / (2 * lanes), machine)
-        s = hl.RDom([(0, WORD * lanes), (0, stored), (0, columns // width), *sharing.extents], "out")
+        s = sharing.domain([WORD * lanes, stored, columns // width], "out")
         at = hl.unsafe_promise_clamped(s.y * WORD * lanes + s.x, 0, lanes - 1)
         value = scale(hl.i16_sat(shifted[at, 0, 0, s.z, sharing.turn(s)]), hl.i16(rescaling[lanes]))
         first = (sharing.turn(s) / tiles * rows + top(sharing.turn(s))) * columns + s.z * width

@@ -83,8 +83,8 @@ class Turn(Kernel, frozen=True):
 
         # Whole columns are adjacent in the output.
         length, runs = (width * rows, 1) if shape.rows == rows else (shape.rows, width)
-        sharing = Sharing(across * down * matrices, turning.cost * matrices, machine)
-        r = hl.RDom([(0, lanes), (0, ceil_div(length, lanes)), (0, runs), *sharing.extents], "storing")
+        sharing = Sharing(across * down * matrices, turning.cost * matrices, machine, len(scratch))
+        r = sharing.domain([lanes, ceil_div(length, lanes), runs], "storing")
         (column, row, start), within = corner(sharing.turn(r)), start_of(r.y, lanes, length) + r.x
         output.func[output.variables()] = hl.undef(kind)
         place = result.coordinates(start + (column + r.z) * rows + row + within)

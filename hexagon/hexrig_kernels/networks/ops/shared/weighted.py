@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hexrig import Array, Part
-from hexrig_kernels.convolution.choice import choose_tiling
 from hexrig_kernels.convolution.generators import Conv, conv_params
-from hexrig_kernels.convolution.packing import pack
+from hexrig_kernels.convolution.planes import Storage
+from hexrig_kernels.convolution.plans import choose_plan, pack_for
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.networks.codegen.lowering import Lowering
 from hexrig_kernels.networks.codegen.plan import Buffer
@@ -121,6 +121,11 @@ def requantized(graph: Graph, layer: Layer, totals: Array, residuals: Sequence[A
     return requantize_reference(totals, rescale, output_range(graph, layer), residual, wide=wide)
 
 
+def storage_of(graph: Graph, layer: Layer, planar_input: bool = False, planar_output: bool = False) -> Storage:
+    """How the kernel reads and writes a quantised layer's buffers."""
+    return Storage(planar_input, planar_output, len(layer.inputs) > 1 or graph.quantization(layer.output).is_wide)
+
+
 def call_convolution(
     lowering: Lowering, layer: Layer, conv: Convolution, buffers: Sequence[Buffer], params: Mapping[str, int]
 ) -> None:
@@ -129,7 +134,10 @@ def call_convolution(
     zero, output = graph.quantization(layer.inputs[0]).zero, output_range(graph, layer)
     rescale, term = _requantization(graph, layer)
     weights = np.moveaxis(layer.weights, 1, -1).reshape(conv.weights_shape)
-    packed = pack(choose_tiling(conv, DotProduct.of(lowering.target)), weights, layer.bias, rescale, zero)
+    storage = storage_of(
+        graph, layer, planar_input=bool(params.get("planar_input")), planar_output=bool(params.get("planar_output"))
+    )
+    packed = pack_for(choose_plan(conv, DotProduct.of(lowering.target), storage), weights, layer.bias, rescale, zero)
     arguments: list[Buffer | np.generic] = [*map(lowering.plan.constant, packed), np.uint8(zero)]
     if term:
         arguments += [*residuals, np.int16(term.multiplier), np.int16(term.offset(output))]

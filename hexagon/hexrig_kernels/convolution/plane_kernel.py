@@ -1,0 +1,203 @@
+"""The convolution that `planes` plans: pad a strip, transpose it, sum each tile, and transpose the results back."""
+
+from collections.abc import Callable
+
+import halide as hl
+
+from hexrig_kernels.convolution.constants import Constants
+from hexrig_kernels.convolution.packing import BIAS, SHIFT
+from hexrig_kernels.convolution.planes import LANES, TILE_PIXELS, Planes
+from hexrig_kernels.convolution.prefetching import Fetch, fetcher, kept_alive
+from hexrig_kernels.convolution.views import Flat, lane, row, slab
+from hexrig_kernels.hvx.funcs import last_update, start_of, type_of
+from hexrig_kernels.hvx.opaque import not_carried, unseen_zero
+from hexrig_kernels.hvx.transposition import reading
+from hexrig_kernels.machine import HVX_BYTES, HVX_THREADS, WORD, ceil_div, largest_factor
+from hexrig_kernels.requantize import scale
+from hexrig_kernels.shape import position
+
+vector, channel, dot, tile, block, phase, strip = hl.vars("vector channel dot tile block phase strip")
+_PRODUCTS_A_TURN = 72
+
+# (A scaled int16, its offset in the output) -> what is stored.
+Finish = Callable[[hl.Expr, hl.Expr], hl.Expr]
+
+
+def convolve_planes(
+    source: Flat, result: Flat, plan: Planes, constants: Constants, finish: Finish, *, traced: bool = False
+) -> None:
+    """Define and schedule `result`'s Func as the convolution of `source`."""
+    output, sharing, late = result.tensor, plan.sharing, plan.storage.wide_results
+    planes = _planes(source, plan, constants.input_zero)
+    results = _results(planes[-1], plan, constants, (lambda value, _: value) if late else finish)
+    turned = [results, *plan.outgoing.define("returned", reading(results, [slab, strip]), [slab, strip])]
+
+    length = plan.width * plan.stored
+    extents = HVX_BYTES, ceil_div(length, HVX_BYTES), plan.height, plan.output_slabs
+    r = sharing.domain(extents, "out")
+    own, within = sharing.turn(r), start_of(r.y, HVX_BYTES, length) + r.x
+    first = _first_output(plan, own) + r.z * plan.width
+    offset = (r.w * plan.conv.output.pixels + first) * plan.stored + within
+    value = turned[-1][r.z * plan.columns * plan.stored + within, r.w, own]
+    value = finish(value, offset) if late else value ^ unseen_zero()
+    offset += _prefetch(output, r, source, plan, constants) * HVX_BYTES
+    output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(value.type())
+    output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
+
+    stage = output.update().allow_race_conditions().vectorize(r.x).unroll(r.y, largest_factor(extents[1], 4))
+    sharing.schedule(stage, r)
+    sharing.keep([*planes, *turned], output, r, sum(plan.buffers))
+
+
+def _first_output(plan: Planes, index: hl.Expr) -> hl.Expr:
+    """The first output pixel of a strip."""
+    output = plan.conv.output
+    if plan.is_flat:
+        return start_of(index, plan.width, output.pixels)
+    image, top = _place(plan, index)
+    return (image * output.height + top) * output.width
+
+
+def _place(plan: Planes, index: hl.Expr) -> tuple[hl.Expr, hl.Expr]:
+    """A strip's image, and its first output row."""
+    strips = ceil_div(plan.conv.output.height, plan.rows)
+    return index / strips, start_of(index % strips, plan.rows, plan.conv.output.height)
+
+
+def _planes(source: Flat, plan: Planes, fill: hl.Expr) -> list[hl.Func]:
+    """The Funcs that lead to the planes, with those last."""
+    conv, where = plan.conv, [slab, phase, strip]
+    funcs = [] if plan.is_flat else [_padded(source, plan, fill)]
+
+    def read_channels(start: hl.Expr, within: hl.Expr) -> hl.Expr:
+        own = hl.min(slab * WORD + start / plan.width, conv.input.channels - 1)
+        return source[own * conv.input.pixels + _first_output(plan, strip) + start % plan.width + within]
+
+    def read_words(start: hl.Expr, within: hl.Expr) -> hl.Expr:
+        at = [WORD * (start + within) + byte for byte in range(WORD)]
+        if funcs:
+            return hl.concat_bits([funcs[0][each, *where] for each in at])
+        first = (slab * conv.input.pixels + _first_output(plan, strip)) * conv.source.channels
+        return hl.concat_bits([source[first + each] for each in at])
+
+    read = read_channels if plan.storage.planar_input else read_words
+    turned = plan.incoming.define("planes", read, where)
+    if not turned:
+        turned = [hl.Func("planes")]
+        turned[0][position, *where] = read(hl.Expr(0), position)
+        turned[0].bound(position, 0, plan.plane).vectorize(position, LANES)
+    turned[-1].bound(slab, 0, plan.slabs).bound(phase, 0, plan.phases[0] * plan.phases[1])
+    return funcs + turned
+
+
+def _padded(source: Flat, plan: Planes, fill: hl.Expr) -> hl.Func:
+    """A strip's input, with rows of `columns` pixels of whole words."""
+    shape, x, y, across = plan.conv.source, plan.conv.window.x, plan.conv.window.y, plan.phases[0]
+    padded, where, pixel = hl.Func("padded"), (slab, phase, strip), plan.words * WORD
+    size, rows = plan.plane * pixel, plan.rows + (y.span - 1) // y.stride
+    padded[position, *where] = hl.undef(hl.UInt(8))
+    padded.bound(position, 0, size + HVX_BYTES)
+
+    def line(index: hl.RVar) -> tuple[hl.Expr, hl.Expr]:
+        """Where a row of the strip starts in the input, and whether it lies inside."""
+        image, top = _place(plan, strip)
+        down = y.source(top + index, 0) + phase / across
+        own = (slab * plan.conv.input.batch + image) * shape.height + hl.clamp(down, 0, shape.height - 1)
+        return own * shape.row + not_carried(index), (down >= 0) & (down < shape.height)
+
+    if plan.copies_pixels:
+        # What a vector takes from beyond its pixel is overwritten next.
+        r = hl.RDom([(0, HVX_BYTES), (0, ceil_div(pixel, HVX_BYTES)), (0, plan.columns), (0, rows)], "copy")
+        (start, inside), along, within = line(r.w), x.source(r.z, 0) + phase % across, r.y * HVX_BYTES + r.x
+        value = source[start + hl.clamp(along, 0, shape.width - 1) * shape.channels + within]
+        inside &= (along >= 0) & (along < shape.width)
+        padded[(r.w * plan.columns + r.z) * pixel + within, *where] = hl.select(inside, value, fill)
+    else:
+        r = hl.RDom([(0, HVX_BYTES), (0, ceil_div(rows * plan.columns * pixel, HVX_BYTES))], "fill")
+        padded[r.y * HVX_BYTES + r.x, *where] = fill ^ unseen_zero()
+        last_update(padded).allow_race_conditions().vectorize(r.x)
+        length = plan.copied * pixel
+        r = hl.RDom([(0, HVX_BYTES), (0, ceil_div(length, HVX_BYTES)), (0, rows)], "copy")
+        (start, inside), within = line(r.z), start_of(r.y, HVX_BYTES, length) + r.x
+        padded[(r.z * plan.columns + x.before) * pixel + within, *where] = hl.select(
+            inside, source[start + within], fill
+        )
+    stage = last_update(padded).allow_race_conditions().vectorize(r.x).never_partition_all()
+    if (vectors := ceil_div(pixel * (1 if plan.copies_pixels else plan.copied), HVX_BYTES)) <= 8:
+        stage.unroll(r.y, vectors)
+    return padded
+
+
+def _results(planes: hl.Func, plan: Planes, constants: Constants, finish: Finish) -> hl.Func:
+    """Each output channel's results for a strip, indexed (channel of a slab and pixel, slab, strip)."""
+    (x, y), (each, groups), size = vars(plan.conv.window).values(), plan.group, plan.outgoing.size
+    group, nothing = block / plan.blocks, constants.nothing(tile + block)
+    own = group * each + start_of(block % plan.blocks, plan.channels, each) + channel
+    first_word = hl.min(group * plan.conv.weights_shape[-1] / WORD, plan.words * plan.slabs - plan.read)
+
+    # The operands of one dot product, as bytes.
+    operands, (along, below) = hl.Func("operands"), hl.vars("along below")
+    dx, dy = along * x.dilation, below * y.dilation
+    image = (dy % y.stride * plan.phases[0] + dx % x.stride) * plan.slabs * plan.words
+    start = (image + first_word + dot) * plan.plane + dy / y.stride * plan.columns + dx / x.stride
+    start += tile * TILE_PIXELS + vector * LANES + nothing * LANES
+    if plan.storage.planar_input:
+        value = planes[hl.unsafe_promise_clamped(start * WORD + lane, 0, 0), 0, 0, strip]
+    else:
+        words = planes[hl.unsafe_promise_clamped(start, 0, 0) + lane / WORD, 0, 0, strip]
+        value = hl.extract_bits(hl.UInt(8), words, 8 * (lane % WORD))
+    operands[lane, vector, dot, along, below, tile, block, strip] = value
+
+    where = lane, vector, channel, tile, block, strip
+    sums, shifted = hl.Func("sums"), hl.Func("shifted")
+    most = plan.dots if plan.is_unrolled else max(_PRODUCTS_A_TURN // (WORD * plan.channels), 1)
+    unrolled = largest_factor(plan.read, most)
+    r = hl.RDom([(0, WORD), (0, unrolled), (0, plan.read // unrolled), (0, x.filter), (0, y.filter)], "tap")
+    word = r.z * unrolled + r.y
+    place = ((block + nothing) * plan.conv.window.taps + r[4] * x.filter + r.w) * plan.read + word
+    weight = hl.i8(constants.weights[channel * WORD + r.x, place])
+    sums[where] = constants.offsets[lane, BIAS, own + nothing]
+    sums[where] += hl.i32(operands[lane * WORD + r.x, vector, word, r.w, r[4], tile, block, strip]) * hl.i32(weight)
+    shifted[where] = sums[where] >> constants.offsets[lane, SHIFT, own + nothing]
+
+    results = hl.Func("results")
+    s = hl.RDom([(0, TILE_PIXELS), (0, plan.channels), (0, plan.tiles), (0, plan.blocks * groups)], "tiles")
+    scaled, half = hl.Func("scaled"), hl.Var("half")
+    narrowed = hl.i16_sat(shifted[hl.unsafe_promise_clamped(half * 2 * LANES + lane, 0, 0), 0, *where[2:]])
+    scaled[lane, half, *where[2:]] = scale(narrowed, constants.multipliers[lane, 0, own + nothing])
+    value = finish(scaled[hl.unsafe_promise_clamped(s.x, 0, 0), 0, s.y, s.z, s.w, strip], hl.Expr(0))
+    first = s.w / plan.blocks * each + start_of(s.w % plan.blocks, plan.channels, each)
+    at = (first + s.y) * plan.outgoing.columns + s.z * TILE_PIXELS + s.x
+    results[position, slab, strip] = hl.undef(type_of(value))
+    results[hl.unsafe_promise_clamped(at, 0, size - 1), 0, strip] = value
+    results.bound(position, 0, size).bound(slab, 0, ceil_div(each * groups, plan.stored))
+    results.update().allow_race_conditions().vectorize(s.x).unroll(s.y).never_partition_all()
+
+    for func, parts, lanes in (sums, vector, LANES), (shifted, vector, LANES), (scaled, half, 2 * LANES):
+        func.bound(lane, 0, lanes).bound(parts, 0, TILE_PIXELS // lanes).bound(channel, 0, plan.channels)
+        func.compute_at(results, s.z).store_in(hl.MemoryType.Register).vectorize(lane).unroll(parts).unroll(channel)
+    products = sums.update().reorder(r.x, lane, channel, vector, r.y, r.z, r.w, r[4])
+    products.atomic().vectorize(r.x).vectorize(lane).unroll(channel).unroll(vector).unroll(r.y)
+    if plan.read * x.filter <= most + 1:
+        products.unroll(r.w)
+    if plan.is_unrolled:
+        products.unroll(r[4])
+    operands.compute_at(sums, vector).store_in(hl.MemoryType.Register).bound(lane, 0, HVX_BYTES).vectorize(lane)
+    return results
+
+
+def _prefetch(output: hl.Func, r: hl.RDom, source: Flat, plan: Planes, constants: Constants) -> hl.Expr:
+    """As each strip starts, fetch its input and the next one's. Returns a 0 that the output must use."""
+    conv, down = plan.conv, plan.conv.window.y
+    if plan.sharing.extents[1][1] < HVX_THREADS:
+        return hl.Expr(0)
+    channels = 1 if plan.storage.planar_input else conv.source.channels
+    first, pixels = _first_output(plan, row), 2 * plan.width
+    if not plan.is_flat:
+        image, top = _place(plan, row)
+        first = (image * conv.input.height + hl.max(down.source(top, 0), 0)) * conv.input.width
+        pixels = down.reach(2 * plan.rows) * conv.input.width
+    slabs = conv.source.size // (conv.input.pixels * channels)
+    fetch = Fetch(source, first * channels, pixels * channels, slabs, conv.input.pixels * channels)
+    hint = fetcher("fetch_input", fetch, constants.zero).compute_at(output, r[4])
+    return kept_alive(hint[0, 0, plan.sharing.turn(r), 0, 0], constants)
