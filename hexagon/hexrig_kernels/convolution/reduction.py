@@ -48,7 +48,9 @@ class Reduction:
             ends = lane, min(lane + tiling.dot.lanes, tiling.stored) - 1
             first, last = (end % tiling.column_bytes // tiling.output.channels for end in ends)
             start, stop = first * tiling.window.x.stride, tiling.window.x.reach(last + 1)
-            spans.append(range(start * tiling.pixel_bytes // width, ceil_div(stop * tiling.pixel_bytes, width)))
+            spans.append(
+                range(start * tiling.pixel_bytes // width, ceil_div(min(stop * tiling.pixel_bytes, tiling.run), width))
+            )
         return spans
 
     @property

@@ -159,7 +159,8 @@ class Tiling:
     def run(self) -> int:
         """The bytes in one run of the input."""
         if self.taps_are_adjacent:
-            return round_up(self.window.x.reach(self.fold) * self.pixel_bytes - self.gap, WORD)
+            spare = max(SLAB - self.conv.input.channels, 0) * self.conv.blocked_input
+            return round_up(self.window.x.reach(self.fold) * self.pixel_bytes - self.gap - spare, WORD)
         return self.pixel_bytes if self.conv.blocked_input else self.inputs_read
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hexrig import Array
-from hexrig_kernels.blocked import SLAB
+from hexrig_kernels.blocked import SLAB, slabs
 from hexrig_kernels.convolution.problem import DotProduct
 from hexrig_kernels.convolution.views import Flat
 from hexrig_kernels.machine import Machine
@@ -57,12 +57,11 @@ class Concat(Move):
 
     def layout_cost(self, graph: Graph, layer: Layer, dot: DotProduct) -> float:
         """Dense tensors are joined a pixel at a time."""
-        if layer.output in graph.blocked or not self.gains_by_blocking(graph, layer):
-            return 0
         channels = graph.shape(layer.output)[1]
-        return copying_cost(
-            [graph.shape(name)[1] for name in layer.inputs], graph.tensors[layer.output].size // channels
-        )
+        pixels = graph.tensors[layer.output].size // channels
+        if layer.output not in graph.blocked:
+            return copying_cost([graph.shape(name)[1] for name in layer.inputs], pixels)
+        return 0 if self.gains_by_blocking(graph, layer) else copying_cost([pixels * SLAB], slabs(channels))
 
 
 def joined_in_place(graph: Graph, tensor: str) -> Layer | None:

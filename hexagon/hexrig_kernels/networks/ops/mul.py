@@ -1,20 +1,23 @@
 """Mul."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import halide as hl
 import numpy as np
 
 from hexrig import Array
-from hexrig_kernels.networks.graph.graph import Layer
+from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.affine import affine
 from hexrig_kernels.networks.ops.shared.elementwise import Arithmetic, binary
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
 from hexrig_kernels.networks.ops.shared.wide import Product
+
+# In steps of the result.
+_FINEST_UNIT = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,13 @@ class Mul(Arithmetic):
 
     def expression(self, a: hl.Expr, b: hl.Expr) -> hl.Expr:
         return a * b
+
+    def quantize(
+        self, graph: Graph, layer: Layer, output: Quantization, means: Array | None
+    ) -> tuple[Layer, Quantization]:
+        """The upper half of a 16-bit product is far cheaper, and will do unless the result's scale is very fine."""
+        (unit,) = Product().units(graph, layer)
+        return replace(layer, op=Product()) if unit <= output.scale * _FINEST_UNIT else layer, output
 
     def precise(self, layer: Layer) -> Operator:
         return Product()

@@ -9,11 +9,13 @@ import halide as hl
 import numpy as np
 
 from hexrig import Array
+from hexrig_kernels.blocked import SLAB, slabs
+from hexrig_kernels.convolution.problem import DotProduct
 from hexrig_kernels.convolution.views import Flat
 from hexrig_kernels.machine import Machine
 from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand
-from hexrig_kernels.networks.codegen.kernels.copying import Run, write_runs
-from hexrig_kernels.networks.codegen.lowering import Lowering, Order
+from hexrig_kernels.networks.codegen.kernels.copying import Run, copying_cost, write_runs
+from hexrig_kernels.networks.codegen.lowering import BLOCKED, Lowering, Order
 from hexrig_kernels.networks.codegen.plan import Buffer
 from hexrig_kernels.networks.graph.builder import Builder
 from hexrig_kernels.networks.graph.graph import Graph, Layer
@@ -51,6 +53,14 @@ class Select(Move):
 
     def lower(self, lowering: Lowering, layer: Layer) -> None:
         before, after = map(lowering.graph.shape, (layer.inputs[0], layer.output))
+        if layer.output in lowering.graph.blocked:
+            source, output = lowering.read(layer.inputs[0], BLOCKED), lowering.write(layer.output, BLOCKED)
+            kernel = PickSlabs(self.starts[1] // SLAB, before[1], int(self._stored_fill(lowering.graph, layer)))
+            length = math.prod(before) // before[1] * SLAB
+            lowering.call(
+                layer.name, kernel, source.reshape(slabs(before[1]), length), output.reshape(slabs(after[1]), length)
+            )
+            return
 
         def length(order: Order) -> int:
             """The values that stay adjacent."""
@@ -62,6 +72,20 @@ class Select(Move):
         stored = replace(self._stored(order), fill=self._stored_fill(lowering.graph, layer))
         source, output = lowering.read(layer.inputs[0], order), lowering.write(layer.output, order)
         lowering.call(layer.name, Pick(stored), source, output)
+
+    def takes_blocked(self, graph: Graph, layer: Layer) -> bool:
+        """Only whole slabs can be left out, and channels can be added only at the end."""
+        before, after = map(graph.shape, (layer.inputs[0], layer.output))
+        if len(before) != 4 or not all(self.keeps(axis, before, after) for axis in (0, 2, 3)):
+            return False
+        return self.starts[1] >= 0 and self.starts[1] % SLAB == 0 and (self.strides[1], self.outside) == (1, "constant")
+
+    def layout_cost(self, graph: Graph, layer: Layer, dot: DotProduct) -> float:
+        channels = graph.shape(layer.output)[1]
+        pixels, copied = graph.tensors[layer.output].size // channels, min(graph.shape(layer.inputs[0])[1], channels)
+        if layer.output in graph.blocked:
+            return copying_cost([pixels * SLAB], slabs(channels))
+        return copying_cost([length for length in (copied, channels - copied) if length], pixels)
 
     def keeps(self, axis: int, before: Sequence[int], after: Sequence[int]) -> bool:
         """Whether it leaves an axis as it is, given the extents of the input and of the output."""
@@ -142,6 +166,27 @@ def slice_along(builder: Builder, name: str, source: str, axis: int, start: int,
     starts, strides, extents = [0] * len(shape), [1] * len(shape), list(shape)
     starts[axis], strides[axis], extents[axis] = start, stride, count
     return builder.add(name, Select(tuple(starts), tuple(strides)), [source], extents)
+
+
+class PickSlabs(Kernel, frozen=True):
+    """Takes the slabs from `first` on, of a blocked tensor of so many `channels`. Any further channel holds `fill`."""
+
+    first: int
+    channels: int
+    fill: int
+
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        source, kind, (length, count) = Flat(inputs[0].func, inputs[0].extents), inputs[0].func.type(), output.extents
+
+        def value(within: hl.Expr, row: Sequence[hl.Expr]) -> hl.Expr:
+            slab = self.first + row[0]
+            found = source[hl.min(slab, slabs(self.channels) - 1) * length + within]
+            if (self.first + count) * SLAB <= self.channels:
+                return found
+            own = hl.cast(kind, hl.clamp(self.channels - slab * SLAB, 0, SLAB))
+            return hl.select(hl.cast(kind, within) & SLAB - 1 < own, found, hl.cast(kind, self.fill))
+
+        write_runs(output, kind, [Run(length, value)], [count], machine)
 
 
 def resized(lowering: Lowering, name: str, source: Buffer, shape: tuple[int, ...]) -> Buffer:

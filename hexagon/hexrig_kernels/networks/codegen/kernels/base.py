@@ -25,6 +25,8 @@ TYPES = {
 }
 # Below this many operations, waking other threads costs more than it saves.
 PARALLEL_WORK = 1 << 16
+# In vectors.
+_LONG_ROW = 8
 
 
 @dataclass(frozen=True)
@@ -136,10 +138,15 @@ def sweep(
     work: int = 1,
     *,
     only_copies: bool = False,
+    vectors: int = 1,
 ) -> None:
-    """Schedule a pure Func: vectors along one dimension, and its outermost loop shared among threads."""
+    """Schedule a pure Func: vectors along one dimension, and its outermost loop shared among threads.
+
+    A long row takes several `vectors` in each turn.
+    """
     func, loops, trips = output.func, list(variables), list(output.extents)
     if along is not None and (lanes := lanes_for(output, trips[along], machine, only_copies=only_copies)) > 1:
+        lanes *= vectors if trips[along] >= _LONG_ROW * vectors * lanes else 1
         lane = hl.Var("lane")
         func.split(loops[along], loops[along], lane, lanes, hl.TailStrategy.ShiftInwards)
         func.reorder(lane, *loops).vectorize(lane)

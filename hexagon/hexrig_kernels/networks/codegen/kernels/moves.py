@@ -47,7 +47,8 @@ class Lookup(Kernel, frozen=True):
         at = output.variables()
         source, table = inputs
         output.func[at] = table.func[hl.i32(source.func[at])]
-        sweep(output, at, machine, work=4)
+        # Each step of a lookup waits for the one before, so HVX takes two vectors at a time.
+        sweep(output, at, machine, work=4, vectors=2 if machine.hvx else 1)
 
 
 class Dequantize(Kernel, frozen=True):

@@ -25,8 +25,8 @@ from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
 
 REDUCTION_ATTRIBUTES = ("keepdims", "noop_with_empty_axes")
-# The packets that a pool takes to start a row. Each slab has rows of its own.
-_ROW_COST = 40
+# The packets that a pool takes to start a row of its result. Each slab has rows of its own.
+_ROW_COST = 80
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Pool(Operator):
         return True
 
     def layout_cost(self, graph: Graph, layer: Layer, dot: DotProduct) -> float:
-        batch, channels, height, _ = graph.shape(layer.inputs[0])
+        batch, channels, height, _ = graph.shape(layer.output)
         return _ROW_COST * (slabs(channels) - 1) * height * batch if layer.output in graph.blocked else 0
 
     def describe(self, layer: Layer) -> str:

@@ -74,9 +74,12 @@ class Terms(Operator):
         lowering.elementwise(layer, kernel, arrays, tables)
 
     def takes_blocked(self, graph: Graph, layer: Layer) -> bool:
+        if len(graph.shape(layer.output)) != 4:
+            return False
         gains = (graph.quantization(name).scales for name in (*layer.inputs, layer.output))
         by_channel = all(np.size(each) <= 1 or np.size(each) == np.shape(each)[1] for each in (*gains, layer.weights))
-        return by_channel and {graph.shape(name) for name in layer.inputs} == {graph.shape(layer.output)}
+        shape = graph.shape(layer.output)
+        return by_channel and {graph.shape(name) for name in layer.inputs} <= {shape, (*shape[:2], 1, 1)}
 
     def _fixed_point(self, graph: Graph, layer: Layer) -> tuple[list[Array], Array, int]:
         """The multipliers and the offsets, with as many bits after the point as keep the sum within 32."""
