@@ -25,7 +25,9 @@ def branches():
             j = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (i)
             k = Conv (j, wk)
             l = Add (k, i)
-            m = Concat <axis = 1> (l, h)
+            n = GlobalAveragePool (h)  o = Sigmoid (n)  p = Mul (h, o)
+            q = Slice (p, start, end, one)  r = Pad (q, pads)
+            m = Concat <axis = 1> (l, r)
             y = Conv (m, wy)
         }""",
         wa=(20, 3, 3, 3),
@@ -35,6 +37,10 @@ def branches():
         wi=(32, 72, 1, 1),
         wk=(32, 32, 1, 1),
         wy=(10, 104, 1, 1),
+        start=[32],
+        end=[70],
+        one=[1],
+        pads=[0, 0, 0, 0, 0, 34, 0, 0],
     )
 
 
@@ -75,8 +81,8 @@ def test_a_concat_is_blocked_where_that_is_cheaper(tmp_path):
     path = save(fire(64), tmp_path)
     chosen, dense = (passing(path, {"layout": layout}) for layout in ("auto", "dense"))
     assert np.array_equal(chosen.outputs["y"], dense.outputs["y"])
-    # Half a vector takes several packets to store.
-    assert chosen.result.packets < dense.result.packets - 10 * 27 * 27
+    # A dense Concat loads and stores both parts of each pixel.
+    assert chosen.result.packets < dense.result.packets - 4 * 27 * 27
 
 
 def test_a_concat_that_would_split_a_slab_stays_dense(tmp_path):

@@ -25,6 +25,7 @@ MOST_ACCUMULATORS = 24
 MOST_PIXELS = 14
 # A longer tile without a loop gains little, and is slow to compile.
 MOST_UNROLLED_PRODUCTS = 400
+MOST_PIPELINED_PRODUCTS = 200
 # A pointwise row is at most this many tiles, so that its window sums fit the stack.
 MOST_TILES = 32
 # A section is at least this many times as wide as the filter and the padding, so that most of it is its own.
@@ -52,9 +53,16 @@ Rank = tuple[int, bool, float]
 
 
 @cache
-def choose_tiling(conv: Convolution, dot: DotProduct, overrides: Overrides = BY_RULE) -> Tiling:
-    """Find the tiling with the fewest packets and waits, among those that fit the cache and busy the threads."""
-    tiles = sorted(_tiles(conv, dot, overrides), key=least_cost)
+def choose_tiling(
+    conv: Convolution, dot: DotProduct, overrides: Overrides = BY_RULE, *, crowded: bool = False
+) -> Tiling:
+    """Find the tiling with the fewest packets and waits, among those that fit the cache and busy the threads.
+
+    The registers are `crowded` by a residual, or by a wide output.
+    """
+    tiles = list(_tiles(conv, dot, overrides))
+    unrolled = (replace(tiling, unrolled=True) for tiling in tiles if dot.machine.hvx)
+    tiles = sorted(tiles + [tiling for tiling in unrolled if _can_unroll(tiling, crowded)], key=least_cost)
     if not tiles:
         choices = ", ".join(map(str, folds(conv, dot)))
         raise hexrig.UsageError(f"fold={overrides.fold} does not suit this shape. Choose from: {choices}.")
@@ -101,15 +109,16 @@ def _tiles(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator
             most_pixels = max(min(_fitting_pixels(dot, vectors), columns), 1)
             fewest_pixels = 1 if overrides.tile_pixels else ceil_div(most_pixels, 2)
             for pixels in _nearest(overrides.tile_pixels, range(fewest_pixels, most_pixels + 1)):
-                yield (tiling := Tiling(conv, dot, fold, vectors, pixels, columns, overrides.strip))
-                if _can_unroll(tiling):
-                    yield replace(tiling, unrolled=True)
+                yield Tiling(conv, dot, fold, vectors, pixels, columns, overrides.strip)
 
 
-def _can_unroll(tiling: Tiling) -> bool:
+def _can_unroll(tiling: Tiling, crowded: bool) -> bool:
+    """A tile that LLVM does not pipeline gains only if it is wide, and has no residual to add."""
+    most = MOST_PIPELINED_PRODUCTS if crowded or tiling.vectors <= 2 else MOST_UNROLLED_PRODUCTS
     lines = tiling.window.y.filter * tiling.slabs * tiling.runs
-    products = lines * sum(map(len, Reduction(tiling).spans)) * tiling.pixels
-    return tiling.dot.machine.hvx and products <= MOST_UNROLLED_PRODUCTS and not Stores(tiling).needs_many_masks
+    if lines * sum(map(len, Reduction(tiling).spans)) * tiling.pixels > most:
+        return False
+    return (tiling.has_spare_registers or not crowded) and not Stores(tiling).needs_many_masks
 
 
 def _nearest(override: int, possible: Sequence[int]) -> Sequence[int]:

@@ -62,7 +62,9 @@ def convolve(
     if tiling.dot.machine.hvx and tasks.parallel:
         added = residual.values if residual else None
         offset += prefetch(output, loops, source, added, constants, tiling, tasks) * HVX_BYTES
-    nothing = constants.nothing(loops["tile"] + loops.row + loops["block"])
+    nothing = (
+        hl.Expr(0) if tiling.has_spare_registers else constants.nothing(loops["tile"] + loops.row + loops["block"])
+    )
     scaled = results[_past_registers(loops["run"] * stores.scaled_length + within, nothing, residual, tiling), *where]
     value = finished(output_range, residual, scaled, offset, nothing, wide=wide)
     output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(value.type())

@@ -17,7 +17,7 @@ from hexrig_kernels.requantize import scale
 from hexrig_kernels.shape import position
 
 vector, channel, dot, tile, block, phase, strip = hl.vars("vector channel dot tile block phase strip")
-_PRODUCTS_A_TURN = 72
+_PRODUCTS_A_TURN = 200
 
 # (A scaled int16, its offset in the output) -> what is stored.
 Finish = Callable[[hl.Expr, hl.Expr], hl.Expr]
@@ -135,29 +135,30 @@ def _results(planes: hl.Func, plan: Planes, constants: Constants, finish: Finish
     own = group * each + start_of(block % plan.blocks, plan.channels, each) + channel
     first_word = hl.min(group * plan.conv.weights_shape[-1] / WORD, plan.words * plan.slabs - plan.read)
 
-    # The operands of one dot product, as bytes.
-    operands, (along, below) = hl.Func("operands"), hl.vars("along below")
-    dx, dy = along * x.dilation, below * y.dilation
-    image = (dy % y.stride * plan.phases[0] + dx % x.stride) * plan.slabs * plan.words
-    start = (image + first_word + dot) * plan.plane + dy / y.stride * plan.columns + dx / x.stride
+    # A word's operands for one row of the filter, as bytes. The taps along x are shifted out of the same vectors.
+    operands, (across, below) = hl.Func("operands"), hl.vars("across below")
+    dy = below * y.dilation
+    image = (dy % y.stride * plan.phases[0] + across) * plan.slabs * plan.words
+    start = (image + first_word + dot) * plan.plane + dy / y.stride * plan.columns
     start += tile * TILE_PIXELS + vector * LANES + nothing * LANES
     if plan.storage.planar_input:
         value = planes[hl.unsafe_promise_clamped(start * WORD + lane, 0, 0), 0, 0, strip]
     else:
         words = planes[hl.unsafe_promise_clamped(start, 0, 0) + lane / WORD, 0, 0, strip]
         value = hl.extract_bits(hl.UInt(8), words, 8 * (lane % WORD))
-    operands[lane, vector, dot, along, below, tile, block, strip] = value
+    operands[lane, vector, across, dot, below, tile, block, strip] = value
 
     where = lane, vector, channel, tile, block, strip
     sums, shifted = hl.Func("sums"), hl.Func("shifted")
-    most = plan.dots if plan.is_unrolled else max(_PRODUCTS_A_TURN // (WORD * plan.channels), 1)
+    most = plan.read if plan.is_unrolled else _PRODUCTS_A_TURN // (WORD * plan.channels * x.filter)
     unrolled = largest_factor(plan.read, most)
-    r = hl.RDom([(0, WORD), (0, unrolled), (0, plan.read // unrolled), (0, x.filter), (0, y.filter)], "tap")
-    word = r.z * unrolled + r.y
-    place = ((block + nothing) * plan.conv.window.taps + r[4] * x.filter + r.w) * plan.read + word
+    r = hl.RDom([(0, WORD), (0, x.filter), (0, unrolled), (0, plan.read // unrolled), (0, y.filter)], "tap")
+    word, dx = r.w * unrolled + r.z, r.y * x.dilation
+    place = (((block + nothing) * y.filter + r[4]) * plan.read + word) * x.filter + r.y
+    at = hl.unsafe_promise_clamped((vector * LANES + dx / x.stride + lane) * WORD + r.x, 0, 0)
     weight = hl.i8(constants.weights[channel * WORD + r.x, place])
     sums[where] = constants.offsets[lane, BIAS, own + nothing]
-    sums[where] += hl.i32(operands[lane * WORD + r.x, vector, word, r.w, r[4], tile, block, strip]) * hl.i32(weight)
+    sums[where] += hl.i32(operands[at, 0, dx % x.stride, word, r[4], tile, block, strip]) * hl.i32(weight)
     shifted[where] = sums[where] >> constants.offsets[lane, SHIFT, own + nothing]
 
     results = hl.Func("results")
@@ -177,12 +178,11 @@ def _results(planes: hl.Func, plan: Planes, constants: Constants, finish: Finish
         func.bound(lane, 0, lanes).bound(parts, 0, TILE_PIXELS // lanes).bound(channel, 0, plan.channels)
         func.compute_at(results, s.z).store_in(hl.MemoryType.Register).vectorize(lane).unroll(parts).unroll(channel)
     products = sums.update().reorder(r.x, lane, channel, vector, r.y, r.z, r.w, r[4])
-    products.atomic().vectorize(r.x).vectorize(lane).unroll(channel).unroll(vector).unroll(r.y)
-    if plan.read * x.filter <= most + 1:
-        products.unroll(r.w)
+    products.atomic().vectorize(r.x).vectorize(lane).unroll(channel).unroll(vector).unroll(r.y).unroll(r.z)
     if plan.is_unrolled:
         products.unroll(r[4])
-    operands.compute_at(sums, vector).store_in(hl.MemoryType.Register).bound(lane, 0, HVX_BYTES).vectorize(lane)
+    operands.bound(lane, 0, HVX_BYTES).bound(vector, 0, plan.loaded).bound(across, 0, plan.phases[0])
+    operands.compute_at(sums, r.z).store_in(hl.MemoryType.Register).vectorize(lane).unroll(vector).unroll(across)
     return results
 
 

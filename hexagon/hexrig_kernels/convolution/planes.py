@@ -24,6 +24,8 @@ LANES = HVX_BYTES // WORD
 TILE_PIXELS = HVX_BYTES
 _MOST_CHANNELS = 6
 _MOST_ROWS = 32
+# The taps of a row are unrolled, and their operands are held in registers.
+_WIDEST_FILTER = 17
 _MOST_UNROLLED_PRODUCTS = 200
 
 # In HVX packets: a tile, each of its channels, and a vector or a row that is copied.
@@ -127,13 +129,18 @@ class Planes:
         """How many tiles cover a strip."""
         return ceil_div((self.height - 1) * self.columns + self.width, TILE_PIXELS)
 
+    @property
+    def loaded(self) -> int:
+        """The vectors of a plane that a tile reads for one row of the filter."""
+        return ceil_div(TILE_PIXELS + _margin(self.conv.window.x), LANES)
+
     @cached_property
     def incoming(self) -> Transposition:
         """From a slab's pixels to its planes."""
         window = self.conv.window
         if self.storage.planar_input:
             return Transposition(WORD, self.width, HVX_BYTES)
-        pixels = self.tiles * TILE_PIXELS + _margin(window.y) * self.columns + _margin(window.x)
+        pixels = (self.tiles - 1) * TILE_PIXELS + self.loaded * LANES + _margin(window.y) * self.columns
         return Transposition(_turnable(pixels, self.words, LANES), self.words, LANES)
 
     @property
@@ -219,9 +226,11 @@ class Planes:
         return weights, (LANES, 3, each * groups), (2 * LANES, 1, each * groups)
 
     def _tile_cost(self, channels: int) -> float:
-        # An unaligned vector takes a packet to load, and no other load can share it.
-        loads = 4 if self.conv.window.taps == 1 else 6 + channels / 2
-        return _TILE_COST + _CHANNEL_COST * channels + self.dots * (max(2 * channels, loads) + 0.5 * (loads > 4))
+        # An unaligned vector takes a packet to load, and so does shifting a tap's operand out of two.
+        taps = self.conv.window.x.filter
+        operands = self.loaded * self.phases[0] + WORD * (taps - self.phases[0])
+        line = max(2 * channels * taps, operands) + 2 * (self.conv.window.taps > 1)
+        return _TILE_COST + _CHANNEL_COST * channels + self.dots / taps * line
 
 
 def _margin(axis: Axis) -> int:
@@ -236,7 +245,7 @@ def _turnable(pixels: int, other: int, lanes: int) -> int:
 
 def possible_planes(conv: Convolution, storage: Storage, machine: Machine) -> Iterator[Planes]:
     """The plans for each height of strip that fits the cache."""
-    for rows in range(1, _MOST_ROWS + 1):
+    for rows in range(1, _MOST_ROWS + 1) if conv.window.x.span <= _WIDEST_FILTER else ():
         plan = Planes(conv, storage, machine, rows)
         fits = plan.width <= conv.output.pixels if plan.is_flat else rows <= conv.output.height
         # Only two of the buffers are in use at a time.
@@ -256,7 +265,8 @@ def pack_planes(plan: Planes, weights: hexrig.Array, bias: hexrig.Array, rescale
         first -= min(first // WORD, plan.words * plan.slabs - plan.read) * WORD
         spread[channel, :, first : first + depth] = filters
     firsts = np.minimum(np.arange(plan.blocks) * plan.channels, each - plan.channels)
-    blocks = spread.reshape(groups, each, plan.dots, WORD)[:, firsts[:, None] + np.arange(plan.channels)]
+    by_word = spread.reshape(groups, each, conv.window.y.filter, -1, plan.read, WORD).swapaxes(3, 4)
+    blocks = by_word.reshape(groups, each, plan.dots, WORD)[:, firsts[:, None] + np.arange(plan.channels)]
 
     start, shift, multiplier = (
         np.pad(values, (0, len(spread) - len(values))) for values in (start, rescale.shift, rescale.multiplier)

@@ -22,7 +22,7 @@ def choose_plan(conv: Convolution, dot: DotProduct, storage: Storage, overrides:
         if planes is None:
             raise hexrig.UsageError("lanes=pixels needs HVX, and rows of output from 128 bytes to a few KiB.")
         return planes
-    tiling = choose_tiling(conv, dot, overrides)
+    tiling = choose_tiling(conv, dot, overrides, crowded=storage.wide_results)
     return planes if planes and overrides == BY_RULE and not fills_lanes and planes.cost < cost(tiling) else tiling
 
 

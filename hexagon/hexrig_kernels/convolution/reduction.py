@@ -83,6 +83,8 @@ class Reduction:
             if self.tiling.conv.is_pointwise
             else (MOST_STAGGERED_LOADS if self.is_staggered else MOST_LOADS) // pixels
         )
+        # With one vector, a short loop would spend much of its time on its first loads.
+        most *= 2 if self.tiling.vectors == 1 else 1
         factors = [factor for factor in (1, 2, 3, 4) if len(dots) % factor == 0 and factor <= most]
         if self.stalls and 2 in factors:
             return DotLoop(dots, 2, vectors)

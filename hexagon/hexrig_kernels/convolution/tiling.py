@@ -18,6 +18,8 @@ from hexrig_kernels.machine import HVX_BYTES, L1_SHARE_BYTES, WEIGHT_BYTES, WORD
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
 
+ROOMY_ACCUMULATORS = 16
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -218,6 +220,11 @@ class Tiling:
     def block_bytes(self) -> int:
         """The bytes of one block's weights."""
         return self.block * self.depth
+
+    @property
+    def has_spare_registers(self) -> bool:
+        """Whether the constants of the clamp and of a residual can stay in registers through the loop over tiles."""
+        return self.unrolled and self.vectors * self.pixels <= ROOMY_ACCUMULATORS
 
     @property
     def is_deep(self) -> bool:
