@@ -7,7 +7,7 @@ from hexrig_kernels.networks.passes.ranges import PLAIN, Form
 
 _MULTIPLY_ADDS_A_PACKET = 230
 # The packets for a vector of results: of a plain layer, and what each of these adds.
-_PLAIN, _PRECISE, _CONVERSION, _TWO_BYTES, _WIDE_STORE = 7, 14, 14, 6, 2
+_PLAIN, _PRECISE, _PRECISE_WIDE, _CONVERSION, _TWO_BYTES, _WIDE_STORE = 7, 7, 13, 11, 5, 2
 # The packets that a call of one more kernel takes by itself.
 _CALL = 300
 
@@ -38,7 +38,7 @@ def _layer_packets(graph: Graph, layer: Layer, result: Form, sources: list[Form]
         adds_apart = sources[1:] and any(form != PLAIN for form in (result, *sources[1:]))
         return own + (total if adds_apart else vectors * _WIDE_STORE * result.wide)
     if layer.op.precise(layer):
-        return own + vectors * _PRECISE
+        return own + vectors * (_PRECISE_WIDE if result.wide else _PRECISE)
     if layer.op.takes_wide(graph, layer):
         return own + vectors * _WIDE_STORE
     return own + sum(count * _CONVERSION for count, form in zip(read, sources, strict=True) if form.wide)

@@ -11,8 +11,8 @@ import numpy as np
 from hexrig import Array
 from hexrig_kernels.networks.graph.graph import Graph
 from hexrig_kernels.networks.graph.quantization import Quantization
-from hexrig_kernels.networks.ops.shared.curve import bending_part, samples
 from hexrig_kernels.networks.ops.shared.elementwise import Map
+from hexrig_kernels.networks.ops.shared.segments import bending_part, samples
 from hexrig_kernels.networks.passes.calibration import HEADROOM, Statistics
 
 # A function counts as flat where it stays within this share of its height.

@@ -56,9 +56,14 @@ class Terms(Kernel, frozen=True):
         return 0
 
 
+def _shifted(byte: hl.Expr) -> hl.Expr:
+    """A product, since the table's lookups keep the unit that shifts busy."""
+    return hl.i16(hl.widening_mul(byte, hl.u8(1 << BYTE_SHIFT)))
+
+
 def _centred(value: hl.Expr, zero: int) -> hl.Expr:
     if value.type().bits() == 8:
-        return (hl.i16(value) - zero) << BYTE_SHIFT
+        return _shifted(value) - (zero << BYTE_SHIFT)
     return hl.i16(value ^ MIDDLE) if zero == MIDDLE else hl.i16(value >> 1) - (zero >> 1)
 
 
@@ -94,6 +99,31 @@ class Interpolate(Terms, frozen=True):
 
     def tables(self) -> int:
         return 2
+
+
+class Gate(Kernel, frozen=True):
+    """Gives bytes of x * g(x), where g is the nearest entry in a table of bytes. All of it fits 16 bits.
+
+    It takes the input, the factors that turn it into a place in the table, the multipliers, and the table. Factors and
+    multipliers each come as their upper 8 bits and their lower 7. Made from bytes, their lanes need no shuffling.
+    """
+
+    zero: int
+    place_offset: int
+    place_shift: int
+    offset: int
+    shift: int
+
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        at, (*operands, table) = output.variables(), inputs
+        source, *halves = (hl.cast(x.func.type(), x.broadcast(at, output, machine)) for x in operands)
+        factor, multiplier = (_shifted(upper) + hl.i16(lower) for upper, lower in (halves[:2], halves[2:]))
+        value = _centred(source, self.zero)
+        place = hl.u8_sat(hl.saturating_add(scale(value, factor), hl.i16(self.place_offset)) >> self.place_shift)
+        gate = _shifted(table.func[hl.i32(place)])
+        total = hl.saturating_add(scale(scale(value, multiplier), gate), hl.i16(self.offset))
+        output.func[at] = hl.u8_sat(total >> self.shift)
+        sweep(output, at, machine, work=_WORK)
 
 
 class TakeByte(Kernel, frozen=True):

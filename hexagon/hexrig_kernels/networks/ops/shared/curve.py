@@ -1,13 +1,8 @@
-"""Any function of one value, where a table of 256 results will not do: it is drawn as straight segments.
-
-The segments cover only the stretch in which the function bends. SiLU and its like bend near zero and are straight for
-a hundred times as far, so for them the table holds f(x) / x. That is flat at both ends, and it keeps a small channel as
-precise as a large one.
-"""
+"""The layers that stand in for a function of one value, where one table of 256 results will not do."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,58 +10,46 @@ import numpy as np
 
 from hexrig import Array
 from hexrig_kernels.networks.codegen.kernels import wide as kernels
-from hexrig_kernels.networks.codegen.kernels.wide import MIDDLE
+from hexrig_kernels.networks.codegen.kernels.wide import BYTE_SHIFT, MIDDLE
+from hexrig_kernels.networks.codegen.lowering import Lowering
 from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
-from hexrig_kernels.networks.ops.shared.wide import Terms, centred_unit
+from hexrig_kernels.networks.ops.shared.segments import Fit, Table
+from hexrig_kernels.networks.ops.shared.wide import Terms, centred, centred_unit, goes_by_channel
 from hexrig_kernels.requantize import multiply_q15
 
 if TYPE_CHECKING:
     from hexrig_kernels.networks.ops.shared.elementwise import Map
 
-Function = Callable[[Array], Array]
-
-# HVX looks up 64 halfwords in one round of instructions. More segments are taken only if these are off by a step.
-_FEW_SEGMENTS, _MANY_SEGMENTS = 64, 256
-# Wide results have 15 bits, and are rounded more than once.
-_WIDE_STEP = 8
-# The shares of a function's height within which its ends may count as flat. Each is tried.
-_FLATNESS = (1e-2, 1e-3, 1e-4, 1e-5, 0)
-# The table spans at least this share of the input's range, so that a place fits its arithmetic.
-_NARROWEST = 2.0**-11
-_SAMPLES = 4096
+# The bits after the point that a `Gate` needs in its places and its results, and that 16 bits have room for.
+_FEWEST_BITS, _MOST_BITS = 2, 7
 
 
-@dataclass(frozen=True)
-class Segments:
-    """A function's values at even distances from `low` to `high`. It is flat beyond them."""
-
-    low: float
-    high: float
-    knots: Array
-    times_input: bool  # whether they are those of f(x) / x
-
-    @property
-    def unit(self) -> float:
-        """The real value of one unit of the table."""
-        return max(float(np.abs(self.knots).max()), 1e-30) / (MIDDLE - 1)
-
-    def __call__(self, x: Array) -> Array:
-        found = np.interp(x, np.linspace(self.low, self.high, len(self.knots)), np.rint(self.knots / self.unit))
-        return np.asarray(found * self.unit * (x if self.times_input else 1))
+@lru_cache(256)
+def _fit(function: "Map", source: Quantization, output: Quantization) -> Fit:
+    return Fit(function.results, source, output)
 
 
 @dataclass(frozen=True)
 class Curve(Terms):
-    """Stands in for a `Map`."""
+    """Draws a `Map` as straight segments."""
 
     function: "Map"
 
     kernel = kernels.Interpolate
 
+    def quantize(
+        self, graph: Graph, layer: Layer, output: Quantization, means: Array | None
+    ) -> tuple[Layer, Quantization]:
+        gate = Gate(self.function)
+        is_byte = not output.is_wide and output.clamp(layer.low, layer.high) == (0, output.top)
+        fits = is_byte and gate.fixed_point(graph.quantization(layer.inputs[0]), output)
+        return replace(layer, op=gate) if fits else layer, output
+
     def units(self, graph: Graph, layer: Layer) -> list[Array]:
-        segments, source = self._segments(graph, layer), graph.quantization(layer.inputs[0])
-        return [segments.unit * (centred_unit(source) * MIDDLE if segments.times_input else np.ones(()))]
+        table, source = self._table(graph, layer), graph.quantization(layer.inputs[0])
+        return [table.unit * (centred_unit(source) * MIDDLE if table.times_input else np.ones(()))]
 
     def terms(self, graph: Graph, layer: Layer, values: Sequence[Array]) -> Sequence[Array]:
         fields, (factors,), (starts, rises) = self.extras(graph, layer)
@@ -77,67 +60,72 @@ class Curve(Terms):
         return [np.minimum(multiply_q15(values[0], found), MIDDLE - 1) if fields["times_input"] else found]
 
     def extras(self, graph: Graph, layer: Layer) -> tuple[dict[str, Any], list[Array], list[Array]]:
-        segments = self._segments(graph, layer)
-        density = 2 * MIDDLE / (segments.high - segments.low)
+        table = self._table(graph, layer)
+        density = 2 * MIDDLE / (table.high - table.low)
         factors = centred_unit(graph.quantization(layer.inputs[0])) * density
-        shift = min(15 - math.frexp(factors.max() * 1.001)[1], 15)
-        offset = round(math.ldexp(0.5 - (segments.low + segments.high) / 2 * density, shift))
-        knots = np.rint(segments.knots / segments.unit)
-        tables = [knots[:-1].astype(np.int16), np.clip(np.diff(knots), 1 - MIDDLE, MIDDLE - 1).astype(np.int16)]
-        fields = {"place_offset": offset, "place_shift": shift, "times_input": segments.times_input}
-        return fields, [np.asarray(np.rint(np.ldexp(factors, shift)), np.int16)], tables
+        shift = min(15 + _spare_bits(factors), 15)
+        offset = round(math.ldexp(0.5 - (table.low + table.high) / 2 * density, shift))
+        starts, rises = table.entries[:-1], np.clip(np.diff(table.entries), 1 - MIDDLE, MIDDLE - 1)
+        fields = {"place_offset": offset, "place_shift": shift, "times_input": table.times_input}
+        return fields, [_int16(factors, shift)], [_int16(starts, 0), _int16(rises, 0)]
 
     def describe(self, layer: Layer) -> str:
         return self.function.describe(layer)
 
-    def _segments(self, graph: Graph, layer: Layer) -> Segments:
-        return _fit(self.function, graph.quantization(layer.inputs[0]), graph.quantization(layer.output))
+    def _table(self, graph: Graph, layer: Layer) -> Table:
+        return _fit(self.function, graph.quantization(layer.inputs[0]), graph.quantization(layer.output)).segments
 
 
-def samples(low: float, high: float) -> Array:
-    """Points that cover a range, more closely near zero, which is not among them."""
-    near_zero = np.geomspace(2.0**-16, 1, _SAMPLES)
-    points = np.unique([*np.linspace(low, high, _SAMPLES), *(low * near_zero), *(high * near_zero)])
-    return np.asarray(points[points != 0])
+@dataclass(frozen=True)
+class Gate(Operator):
+    """Gives bytes of a `Map` as x * g(x), with g from a table of bytes. It takes two thirds of a `Curve`'s packets."""
+
+    function: "Map"
+
+    def fixed_point(self, source: Quantization, output: Quantization) -> tuple[kernels.Gate, list[Array], Array] | None:
+        """Return the kernel, its factors and multipliers, and its table. None if they would be too coarse."""
+        if (table := _fit(self.function, source, output).gate) is None:
+            return None
+        reals = centred_unit(source) * table.density, centred_unit(source) * table.unit * 256 / output.scales
+        shifts = [min(_spare_bits(each), _MOST_BITS) for each in reals]
+        place, offset = (
+            round(math.ldexp(x + 0.5, n))
+            for x, n in zip((-table.low * table.density, output.zero), shifts, strict=True)
+        )
+        if min(shifts) < _FEWEST_BITS or abs(place) >= MIDDLE:
+            return None
+        constants = [_int16(each, 15 + shift) for each, shift in zip(reals, shifts, strict=True)]
+        return kernels.Gate(source.zero, place, shifts[0], offset, shifts[1]), constants, table.entries.astype(np.uint8)
+
+    def integer_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
+        numbers, (factors, multipliers), table = self._parts(graph, layer)
+        values = centred(operands[0], graph.quantization(layer.inputs[0]))
+        place = np.minimum(multiply_q15(values, factors) + numbers.place_offset, MIDDLE - 1) >> numbers.place_shift
+        gate = (table.astype(np.int32) << BYTE_SHIFT)[place.clip(0, 255)]
+        total = np.minimum(multiply_q15(multiply_q15(values, multipliers), gate) + numbers.offset, MIDDLE - 1)
+        return np.asarray((total >> numbers.shift).clip(0, 255), np.uint8)
+
+    def lower_integer(self, lowering: Lowering, layer: Layer) -> None:
+        (kernel, constants, table), rank = self._parts(lowering.graph, layer), len(lowering.graph.shape(layer.output))
+        halves = [np.array(half, np.uint8, ndmin=rank) for each in constants for half in divmod(each, 1 << BYTE_SHIFT)]
+        lowering.elementwise(layer, kernel, halves, [table])
+
+    def takes_blocked(self, graph: Graph, layer: Layer) -> bool:
+        return goes_by_channel(graph, layer)
+
+    def describe(self, layer: Layer) -> str:
+        return self.function.describe(layer)
+
+    def _parts(self, graph: Graph, layer: Layer) -> tuple[kernels.Gate, list[Array], Array]:
+        found = self.fixed_point(graph.quantization(layer.inputs[0]), graph.quantization(layer.output))
+        assert found is not None
+        return found
 
 
-def bending_part(x: Array, y: Array, tolerance: float) -> tuple[float, float]:
-    """The stretch of `x` outside which `y` stays within `tolerance` of its value at that end."""
-    left, right = (np.flatnonzero(np.abs(y - end) > tolerance) for end in (y[0], y[-1]))
-    if not left.size or not right.size or left[0] - 1 >= right[-1] + 1:
-        return float(x[0]), float(x[-1])
-    return float(x[left[0] - 1]), float(x[right[-1] + 1])
+def _spare_bits(values: Array) -> int:
+    """How often the values can be doubled and stay below 1."""
+    return -math.frexp(values.max() * 1.001)[1]
 
 
-@lru_cache(256)
-def _fit(op: "Map", source: Quantization, output: Quantization) -> Segments:
-    x, (lowest, highest) = samples(*source.limits), output.limits
-    exact = np.clip(op.results(x), lowest, highest)
-    # A small input may belong to a small channel, whose steps are finer.
-    steps = np.maximum(np.min(output.scales), output.scale * np.abs(x) / np.abs(x).max()) * _WIDE_STEP**output.is_wide
-
-    def error(segments: Segments) -> float:
-        return float(np.sqrt(np.mean(np.square((np.clip(segments(x), lowest, highest) - exact) / steps))))
-
-    def best(count: int) -> Segments:
-        # The corner that the output's limits make is kept outside them.
-        plain = _candidates(lambda x: np.clip(op.results(x), 1.1 * lowest, 1.1 * highest), x, count, times_input=False)
-        ratios = _candidates(lambda x: op.results(x + 1e-9) / (x + 1e-9), x, count, times_input=True)
-        return min([*plain, *ratios], key=error)
-
-    with np.errstate(all="ignore"):
-        few = best(_FEW_SEGMENTS)
-        return few if error(few) < 0.25 else min(few, best(_MANY_SEGMENTS), key=error)
-
-
-def _candidates(function: Function, x: Array, count: int, *, times_input: bool) -> Iterator[Segments]:
-    y = function(x)
-    for flatness in _FLATNESS if np.abs(y).max() < 1e30 else ():
-        low, high = bending_part(x, y, flatness * np.ptp(y))
-        spare = max(_NARROWEST * np.ptp(x) - (high - low), 0) / 2
-        fine = function(np.linspace(low - spare, high + spare, 2 * count + 1))
-        # A chord lies to one side of its arc. Moving the knots spreads the error over both.
-        sags = fine[1::2] - (fine[:-1:2] + fine[2::2]) / 2
-        knots = np.concatenate([y[:1], fine[2:-1:2] + (sags[:-1] + sags[1:]) / 3, y[-1:]])
-        if np.abs(knots).max() < 1e30:
-            yield Segments(low - spare, high + spare, knots, times_input)
+def _int16(values: Array, bits: int) -> Array:
+    return np.asarray(np.rint(np.ldexp(values, bits)), np.int16)

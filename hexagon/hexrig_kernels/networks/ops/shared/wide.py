@@ -37,6 +37,15 @@ def centred_unit(source: Quantization) -> Array:
     return np.asarray(source.scales, np.float64) * share
 
 
+def goes_by_channel(graph: Graph, layer: Layer) -> bool:
+    """Whether the layer works on maps, and whatever it broadcasts differs by channel at most."""
+    if len(shape := graph.shape(layer.output)) != 4:
+        return False
+    scales = [graph.quantization(name).scales for name in (*layer.inputs, layer.output)]
+    by_channel = all(each.size <= 1 or each.size == each.shape[1] for each in (*scales, layer.weights))
+    return by_channel and {graph.shape(name) for name in layer.inputs} <= {shape, (*shape[:2], 1, 1)}
+
+
 @dataclass(frozen=True)
 class Terms(Operator):
     """An operator whose result is a sum of int16 terms, each with its multipliers, and the layer's bias if any."""
@@ -74,12 +83,7 @@ class Terms(Operator):
         lowering.elementwise(layer, kernel, arrays, tables)
 
     def takes_blocked(self, graph: Graph, layer: Layer) -> bool:
-        if len(graph.shape(layer.output)) != 4:
-            return False
-        gains = (graph.quantization(name).scales for name in (*layer.inputs, layer.output))
-        by_channel = all(np.size(each) <= 1 or np.size(each) == np.shape(each)[1] for each in (*gains, layer.weights))
-        shape = graph.shape(layer.output)
-        return by_channel and {graph.shape(name) for name in layer.inputs} <= {shape, (*shape[:2], 1, 1)}
+        return goes_by_channel(graph, layer)
 
     def _fixed_point(self, graph: Graph, layer: Layer) -> tuple[list[Array], Array, int]:
         """The multipliers and the offsets, with as many bits after the point as keep the sum within 32."""
