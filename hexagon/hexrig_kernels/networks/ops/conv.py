@@ -79,7 +79,9 @@ class Conv(weighted.Weighted):
         return np.moveaxis(picked, -1, 1).reshape(len(picked), self.groups, -1).swapaxes(0, 1)
 
     def float_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
-        result = np.moveaxis(self.products(graph, layer, operands[0], layer.weights) + layer.bias, -1, 2)
+        sums = self.products(graph, layer, operands[0], weighted.float_weights(layer))
+        sums += layer.bias
+        result = np.moveaxis(sums, -1, 2)
         for residual in operands[1:]:
             result += residual
         return result

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from hexrig_kernels.requantize import MAX_RESIDUAL_RATIO, OutputRange, Rescale, 
 _MOST_UNITS = 2.0**25
 _LARGEST_BIAS = 2.0**28
 _SMALLEST_MULTIPLIER = 2.0**-22
+
+_FLOAT_WEIGHTS: WeakKeyDictionary[Layer, Array] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,27 @@ class Weighted(Operator):
 
     def integer_totals(self, graph: Graph, layer: Layer, source: Array) -> Array:
         """Return the quantised layer's accumulators, with the channels last."""
-        # Only floats get fast matrix products. They are exact while every partial sum fits the mantissa.
-        weights = layer.weights.astype(np.float32)
-        dtype = np.float32 if 255 * np.abs(weights).reshape(len(weights), -1).sum(1).max() < 2**24 else np.float64
-        centred = np.subtract(source, graph.quantization(layer.inputs[0]).zero, dtype=dtype)
-        sums = self.products(graph, layer, centred, weights.astype(dtype, copy=False))
-        return np.asarray(sums.astype(np.int32) + layer.bias)
+        weights = float_weights(layer)
+        centred = source.astype(weights.dtype)
+        if zero := graph.quantization(layer.inputs[0]).zero:
+            centred -= zero
+        sums = self.products(graph, layer, centred, weights).astype(np.int32)
+        sums += layer.bias
+        return sums
 
     def multiply_adds(self, graph: Graph, layer: Layer) -> int:
         return int(graph.tensors[layer.output].size * layer.weights[0].size)
+
+
+def float_weights(layer: Layer) -> Array:
+    """The layer's weights for the references' matrix products, with the inputs' channels adjacent in memory."""
+    if (found := _FLOAT_WEIGHTS.get(layer)) is None:
+        # Only floats get fast products. Those of integers are exact while every partial sum fits the mantissa.
+        rows = layer.weights.reshape(len(layer.weights), -1)
+        is_exact = rows.dtype.kind == "f" or 255 * np.abs(rows, dtype=np.int16).sum(1).max() < 2**24
+        dtype = np.result_type(rows.dtype, np.float32 if is_exact else np.float64)
+        found = _FLOAT_WEIGHTS[layer] = np.moveaxis(np.ascontiguousarray(np.moveaxis(layer.weights, 1, -1), dtype), -1, 1)
+    return found
 
 
 def _mean_effect(layer: Layer, errors: Array, means: Array) -> Array:
