@@ -8,6 +8,7 @@
 A wide output is uint16: twice the scaled value, saturated, plus 2**15. Any other zero point is part of the bias.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,7 +26,7 @@ SUM_FRACTION_BITS = 4
 MAX_RESIDUAL_RATIO = 3.0
 # A byte shifted this far fills a positive int16.
 RESIDUAL_SHIFT = 7
-_VALUES_AT_ONCE = 1 << 15
+_LONG_ROW, _VALUES_AT_ONCE = 1 << 11, 1 << 16
 
 
 @dataclass(frozen=True)
@@ -172,22 +173,20 @@ def requantize_reference(
     It must be one that `Rescale.require_fits` allows.
     """
     channels = len(rescale.shift)
-    # A few whole pixels at a time stay in the cache, and NumPy is far faster along one long axis than two short ones.
-    pixels = min(max(_VALUES_AT_ONCE // channels, 1), accumulator.size // channels)
-    half, left, right, multiplier = (
-        np.tile(each.astype(np.int32), pixels)
-        for each in (rescale.half, np.maximum(-rescale.shift, 0), np.maximum(rescale.shift, 0), rescale.multiplier)
-    )
-    sums, result = accumulator.reshape(-1), np.empty(accumulator.size, np.uint16 if wide else np.uint8)
-    added = np.broadcast_to(residual[1], accumulator.shape).reshape(-1) if residual else sums
-    for start in range(0, len(sums), len(half)):
-        part = slice(start, start + len(half))
-        own = slice(len(sums[part]))
-        values = np.add(sums[part], half[own], dtype=np.int32, casting="unsafe")
-        if rescale.shift.min() < 0:
-            values <<= left[own]
-        values >>= right[own]
-        values = multiply_q15(values.clip(-(2**15), 2**15 - 1, out=values), multiplier[own])
+    # NumPy is fast only along a long axis, and on a few rows at a time, which stay in the cache.
+    pixels = math.gcd(accumulator.size // channels, 1 << (_LONG_ROW // channels).bit_length())
+    constants = rescale.half, np.maximum(-rescale.shift, 0), np.maximum(rescale.shift, 0), rescale.multiplier
+    half, left, right, multiplier = np.tile(np.array(constants, np.int32), pixels)
+    sums = accumulator.reshape(-1, len(half))
+    result, shifts_left = np.empty(sums.shape, np.uint16 if wide else np.uint8), left.any()
+    added = np.broadcast_to(residual[1], accumulator.shape).reshape(sums.shape) if residual else sums
+    rows = max(_VALUES_AT_ONCE // len(half), 1)
+    for part in (slice(start, start + rows) for start in range(0, len(sums), rows)):
+        values = np.add(sums[part], half, dtype=np.int32, casting="unsafe")
+        if shifts_left:
+            values <<= left
+        values >>= right
+        values = multiply_q15(values.clip(-(2**15), 2**15 - 1, out=values), multiplier)
         if wide:
             result[part] = (2 * values).clip(*_wide_clamp(output)) + 2**15
             continue

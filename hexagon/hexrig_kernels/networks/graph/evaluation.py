@@ -29,7 +29,10 @@ def reference(graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
 
 def clamped(layer: Layer, values: Array) -> Array:
     """Apply the layer's clamp to real values."""
-    return np.clip(values, np.float32(layer.low), np.float32(layer.high)) if layer.is_clamped else values
+    if not layer.is_clamped:
+        return values
+    low, high = np.float32(layer.low), np.float32(layer.high)
+    return np.asarray(np.maximum(values, low) if high == np.inf else np.clip(values, low, high))
 
 
 def count_calls(inputs: Arrays) -> int:

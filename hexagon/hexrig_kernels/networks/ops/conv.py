@@ -62,16 +62,10 @@ class Conv(weighted.Weighted):
 
     # References.
 
-    def products(self, graph: Graph, layer: Layer, source: Array, weights: Array) -> Array:
-        views, groups = windows(source, self.window, 0), self.groups
-        batch, channels, height, width = graph.shape(layer.output)
-        if groups == channels == source.shape[2]:
-            sums = np.einsum("nyxijc,ijc->nyxc", views, weights[:, 0].transpose(1, 2, 0).copy())
-        else:
-            filters = weights.transpose(0, 2, 3, 1).reshape(groups, channels // groups, -1)
-            patches = np.moveaxis(views.reshape(*views.shape[:-1], groups, -1), -2, 0)
-            sums = np.moveaxis(patches.reshape(groups, -1, filters.shape[-1]) @ filters.transpose(0, 2, 1), 0, 1)
-        return np.asarray(sums.reshape(-1, batch, height, width, channels))
+    def patches(self, source: Array, fill: int) -> Array:
+        views = windows(source, self.window, fill)
+        by_group = np.moveaxis(views.reshape(*views.shape[:-1], self.groups, -1), -2, 0)
+        return by_group.reshape(self.groups, -1, self.window.taps * by_group.shape[-1])
 
     def some_windows(self, source: Array, count: int, random: np.random.Generator) -> Array:
         views = windows(source, self.window, 0)
@@ -79,9 +73,10 @@ class Conv(weighted.Weighted):
         return np.moveaxis(picked, -1, 1).reshape(len(picked), self.groups, -1).swapaxes(0, 1)
 
     def float_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
-        sums = self.products(graph, layer, operands[0], weighted.float_weights(layer))
-        sums += layer.bias
-        result = np.moveaxis(sums, -1, 2)
+        if self.is_depthwise(layer):
+            views, filters = windows(operands[0], self.window, 0), layer.weights[:, 0].transpose(1, 2, 0).copy()
+            return as_maps(np.einsum("nyxijc,ijc->nyxc", views, filters) + layer.bias, graph.shape(layer.output))
+        result = np.moveaxis(self.float_totals(graph, layer, operands[0]), -1, 2)
         for residual in operands[1:]:
             result += residual
         return result

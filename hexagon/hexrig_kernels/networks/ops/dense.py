@@ -29,15 +29,15 @@ class Dense(weighted.Weighted):
 
     channel_axis = -1
 
-    def products(self, graph: Graph, layer: Layer, source: Array, weights: Array) -> Array:
-        return np.asarray(source.reshape(-1, source.shape[-1]) @ weights.T).reshape(-1, *graph.shape(layer.output))
+    def patches(self, source: Array, fill: int) -> Array:
+        return source.reshape(1, -1, source.shape[-1])
 
     def some_windows(self, source: Array, count: int, random: np.random.Generator) -> Array:
         rows = source.reshape(-1, source.shape[-1])
         return rows[None, random.permutation(len(rows))[:count]]
 
     def float_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
-        return np.asarray(self.products(graph, layer, operands[0], layer.weights) + layer.bias)
+        return self.float_totals(graph, layer, operands[0])
 
     def can_give_floats(self, graph: Graph, layer: Layer) -> bool:
         rows = math.prod(graph.shape(layer.output)[:-1])

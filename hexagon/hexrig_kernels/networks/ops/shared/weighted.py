@@ -1,6 +1,6 @@
 """What Conv and Dense have in common: each result is a sum of products with one row of weights, plus a bias."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
@@ -16,6 +16,7 @@ from hexrig_kernels.networks.codegen.plan import Buffer
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
+from hexrig_kernels.networks.ops.shared.integer_products import multiplier_by
 from hexrig_kernels.requantize import MAX_RESIDUAL_RATIO, OutputRange, Rescale, Residual, requantize_reference
 
 # The limits that keep an accumulator within 32 bits: the most units of the output that it can amount to, the largest
@@ -24,7 +25,9 @@ _MOST_UNITS = 2.0**25
 _LARGEST_BIAS = 2.0**28
 _SMALLEST_MULTIPLIER = 2.0**-22
 
-_FLOAT_WEIGHTS: WeakKeyDictionary[Layer, Array] = WeakKeyDictionary()
+# The references use a layer's weights again for every few calls.
+_MATRICES: WeakKeyDictionary[Layer, Array] = WeakKeyDictionary()
+_MULTIPLIERS: WeakKeyDictionary[Layer, Callable[[Array, int], Array]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,9 @@ class Weighted(Operator):
 
     takes_clamp = True
 
-    def products(self, graph: Graph, layer: Layer, source: Array, weights: Array) -> Array:
-        """Return the sums of products, with the channels last."""
-        raise self.lacks("reference", "products")
+    def patches(self, source: Array, fill: int) -> Array:
+        """Return the values that a row multiplies, as (group, result, tap and channel). `fill` is the padding."""
+        raise self.lacks("reference", "patches")
 
     def some_windows(self, source: Array, count: int, random: np.random.Generator) -> Array:
         """Pick up to `count` of the sets of values that a row multiplies, as (group, sample, weight of a row)."""
@@ -68,29 +71,35 @@ class Weighted(Operator):
         weights = rounded.astype(np.int8).reshape(layer.weights.shape)
         return replace(layer, weights=weights, bias=bias, weight_scales=scales), output
 
+    def float_totals(self, graph: Graph, layer: Layer, source: Array) -> Array:
+        """Return the float layer's sums of products and its bias, with the channels last."""
+        patches = self.patches(source, 0)
+        if layer not in _MATRICES:
+            _MATRICES[layer] = _matrices(layer, len(patches))
+        return self._with_bias(graph, layer, patches @ _MATRICES[layer])
+
     def integer_totals(self, graph: Graph, layer: Layer, source: Array) -> Array:
         """Return the quantised layer's accumulators, with the channels last."""
-        weights = float_weights(layer)
-        centred = source.astype(weights.dtype)
-        if zero := graph.quantization(layer.inputs[0]).zero:
-            centred -= zero
-        sums = self.products(graph, layer, centred, weights).astype(np.int32)
-        sums += layer.bias
-        return sums
+        patches = self.patches(source, zero := graph.quantization(layer.inputs[0]).zero)
+        if layer not in _MULTIPLIERS:
+            matrices = _matrices(layer, len(patches))
+            _MULTIPLIERS[layer] = multiplier_by(matrices if len(patches) > 1 else matrices[0])
+        return self._with_bias(graph, layer, _MULTIPLIERS[layer](patches, zero))
+
+    def _with_bias(self, graph: Graph, layer: Layer, sums: Array) -> Array:
+        shape = list(graph.shape(layer.output))
+        shape.append(shape.pop(self.channel_axis or 0))
+        totals = sums.swapaxes(0, 1).reshape(-1, *shape)
+        totals += layer.bias
+        return totals
 
     def multiply_adds(self, graph: Graph, layer: Layer) -> int:
         return int(graph.tensors[layer.output].size * layer.weights[0].size)
 
 
-def float_weights(layer: Layer) -> Array:
-    """The layer's weights for the references' matrix products, with the inputs' channels adjacent in memory."""
-    if (found := _FLOAT_WEIGHTS.get(layer)) is None:
-        # Only floats get fast products. Those of integers are exact while every partial sum fits the mantissa.
-        rows = layer.weights.reshape(len(layer.weights), -1)
-        is_exact = rows.dtype.kind == "f" or 255 * np.abs(rows, dtype=np.int16).sum(1).max() < 2**24
-        dtype = np.result_type(rows.dtype, np.float32 if is_exact else np.float64)
-        found = _FLOAT_WEIGHTS[layer] = np.moveaxis(np.ascontiguousarray(np.moveaxis(layer.weights, 1, -1), dtype), -1, 1)
-    return found
+def _matrices(layer: Layer, groups: int) -> Array:
+    """The weights as (group, tap and channel, row)."""
+    return np.moveaxis(layer.weights, 1, -1).reshape(groups, len(layer.weights) // groups, -1).swapaxes(1, 2)
 
 
 def _mean_effect(layer: Layer, errors: Array, means: Array) -> Array:
