@@ -37,7 +37,8 @@ def uneven_block(channels=40, side=9):
     text = f"""(float[N, 8, {side}, {side}] x) => (float[] y) {{
         [expand] a = Conv (x, w1)  [swish] b = HardSwish (a)
         [depthwise] c = Conv <group = {channels}, pads = [1, 1, 1, 1]> (b, w2)  d = Relu (c)
-        [mean] e = GlobalAveragePool (d)  [gate] f = Sigmoid (e)  [excite] g = Mul (d, f)
+        peaks = MaxPool <kernel_shape = [2, 2]> (d)
+        [mean] e = GlobalAveragePool (peaks)  [gate] f = Sigmoid (e)  [excite] g = Mul (d, f)
         [project] h = Conv (g, w3)  i = Add (h, x)  [head] y = Conv (i, w4) }}"""
     weights = {"w1": normal(channels, 8, 1, 1) * sizes / 3, "w2": normal(channels, 1, 3, 3) / sizes / 3}
     return model(text, **weights, w3=normal(8, channels, 1, 1), w4=(5, 8, 1, 1))
@@ -58,6 +59,8 @@ def calls(proto, x):
         "y = Tanh (a)",
         "b = Mul (a, small)  y = Exp (b)",
         "y = Mul (a, a)",
+        "y = AveragePool <kernel_shape = [3, 2], strides = [2, 1], pads = [1, 1, 1, 0]> (a)",
+        "y = MaxPool <kernel_shape = [2, 3], dilations = [2, 1], pads = [1, 1, 0, 1]> (a)",
         "y = Sub (a, x)",
         "y = Clip (a, low, small)",
     ],
@@ -67,7 +70,7 @@ def test_a_wide_function_is_far_more_precise_than_bytes(function, size):
     text = f"(float[N, 1, 30, 30] x) => (float[] y) {{ a = Conv (x, w)  {function} }}"
     constants = {"w": np.full((1, 1, 1, 1), size, np.float32), "small": np.float32(0.5 / size), "low": np.float32(-1)}
     graph, inputs = calls(model(text, **constants), normal(2, 1, 30, 30))
-    assert error(graph, choose_precision(graph, inputs).graph, inputs) < 0.002
+    assert error(graph, choose_precision(graph, inputs, wide="*").graph, inputs) < 0.002
 
 
 @pytest.mark.parametrize("form", [Form(True, False), Form(False, True), Form(True, True)])

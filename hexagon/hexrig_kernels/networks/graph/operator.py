@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from hexrig import Array, UsageError
-from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.graph import Graph, Layer, Shape
 from hexrig_kernels.networks.graph.quantization import Quantization
 
 if TYPE_CHECKING:
@@ -81,6 +81,10 @@ class Operator:
     def precise(self, layer: Layer) -> "Operator | None":
         """Return the operator that takes this one's place where a tensor has 16 bits or gains, if there is one."""
         return None
+
+    def wide_steps(self, graph: Graph, layer: Layer) -> list[tuple["Operator", Shape, Array]]:
+        """Return the moves, each with its result's shape and its weights, that do its work on one wide input."""
+        return []
 
     def keeps_gains(self, graph: Graph, layer: Layer, gains: Array) -> bool:
         """Whether an input may have these gains, which then pass to the result with no change to the arithmetic."""

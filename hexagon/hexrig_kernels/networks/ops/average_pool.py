@@ -13,6 +13,7 @@ from hexrig_kernels.networks.codegen.lowering import Lowering
 from hexrig_kernels.networks.graph.graph import CHANNELS_LAST, Graph, Layer
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.affine import affine
+from hexrig_kernels.networks.ops.resize import Interpolate
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
 from hexrig_kernels.networks.ops.shared.pooling import (
     REDUCTION_ATTRIBUTES,
@@ -47,6 +48,9 @@ class AveragePool(Pool):
         shape = Shape(*(graph.shape(layer.inputs[0])[axis] for axis in CHANNELS_LAST[::-1]))
         division = Division.of(shape, self.window, _averaging(graph, layer))
         return division.reference(*self._sums(graph, layer, operands[0].astype(np.int32)))
+
+    def along(self, axis: int, taps: tuple[tuple[int, ...], ...]) -> Interpolate:
+        return Interpolate(axis, taps)
 
     def expression(self, value: hl.Expr, inside: hl.Expr) -> hl.Expr:
         return hl.sum(hl.select(inside, value, 0.0)) / hl.f32(hl.sum(hl.i32(inside)))

@@ -7,7 +7,7 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.networks.graph.graph import Graph, Layer
-from hexrig_kernels.networks.passes.quantizing import gives_floats
+from hexrig_kernels.networks.passes.quantizing import Forms, gives_floats
 from hexrig_kernels.networks.passes.ranges import Form, Ranges
 
 # A wide tensor's channels get scales of their own once the largest is this many times the smallest.
@@ -32,11 +32,16 @@ def output_forms(ranges: Ranges) -> dict[str, Form]:
             continue
         if _joins(layer):
             forms[layer.output] = Form(wide=True, by_channel=True)
-        elif (layer.op.channel_axis is not None and len(layer.inputs) == 1) or (
-            layer.op.precise(layer) and (layer.output in summed or any(map(_joins, graph.readers(layer.output))))
-        ):
+        elif _gains_by_widening(graph, layer, follows_sums=layer.output in summed):
             forms[layer.output] = wide_form(ranges, layer.output)
     return forms
+
+
+def _gains_by_widening(graph: Graph, layer: Layer, *, follows_sums: bool) -> bool:
+    if layer.op.channel_axis is not None:
+        # A wide result would need a layer of its own for a residual.
+        return len(layer.inputs) == 1
+    return layer.op.precise(layer) is not None and (follows_sums or any(map(_joins, graph.readers(layer.output))))
 
 
 def wide_form(ranges: Ranges, tensor: str) -> Form:
@@ -48,6 +53,19 @@ def wide_form(ranges: Ranges, tensor: str) -> Form:
         return Form(wide=True)
     scales = ranges.of(tensor, uneven).scales
     return uneven if np.max(scales) > _UNEVEN * np.min(scales) else Form(wide=True)
+
+
+def with_form(graph: Graph, forms: Forms, tensor: str, form: Form) -> Forms:
+    """Give a tensor this form. A Concat would narrow a wide part again, so that is widened too."""
+    joined = _joined_into(graph, tensor) if form.wide else ()
+    return {**forms, **dict.fromkeys(joined, Form(wide=True, by_channel=True)), tensor: form}
+
+
+def _joined_into(graph: Graph, tensor: str) -> Iterator[str]:
+    for layer in graph.readers(tensor):
+        if layer.op.only_moves and _passes_on(graph, layer) and graph.tensors[layer.output].quantization is None:
+            yield from [layer.output] * _joins(layer)
+            yield from _joined_into(graph, layer.output)
 
 
 def named_tensors(graph: Graph, option: str, patterns: str | None) -> set[str]:

@@ -14,7 +14,7 @@ from hexrig_kernels.networks.graph.evaluation import Arrays, count_calls
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.passes import calibration
 from hexrig_kernels.networks.passes.form_costs import estimated_packets
-from hexrig_kernels.networks.passes.forms import named_tensors, output_forms, wide_form
+from hexrig_kernels.networks.passes.forms import named_tensors, output_forms, wide_form, with_form
 from hexrig_kernels.networks.passes.quantizing import Forms, quantize
 from hexrig_kernels.networks.passes.ranges import Form, Ranges
 from hexrig_kernels.networks.passes.sensitivity import Trial
@@ -46,9 +46,9 @@ def choose_precision(graph: Graph, inputs: Arrays, wide: str | None = None, narr
     ranges = Ranges(graph, lambda tensor: statistics()[tensor])
     narrowed = named_tensors(graph, "narrow", narrow)
     usual = {name: form for name, form in output_forms(ranges).items() if name not in narrowed}
-    forms = usual | {
-        name: wide_form(ranges, name) for name in sorted(named_tensors(graph, "wide", wide) - usual.keys())
-    }
+    forms: Forms = usual
+    for name in sorted(named_tensors(graph, "wide", wide) - usual.keys()):
+        forms = with_form(graph, forms, name, wide_form(ranges, name))
     notes = []
     if not graph.prescribes_quantization and narrow != "*":
 
@@ -133,7 +133,9 @@ def _is_kept(graph: Graph, tensor: str, form: Form) -> bool:
         if layer.op.only_moves:
             return (form.wide or not layer.op.sets_range()) and _is_kept(graph, layer.output, form)
         is_flexible = layer.op.channel_axis is not None or layer.op.precise(layer) is not None
-        return is_flexible or (form.wide and layer.op.takes_wide(graph, layer))
+        return is_flexible or (
+            form.wide and (layer.op.takes_wide(graph, layer) or bool(layer.op.wide_steps(graph, layer)))
+        )
 
     return tensor in graph.outputs.values() or any(map(uses, graph.readers(tensor)))
 
@@ -152,18 +154,6 @@ def _worth_their_cost(graph: Graph, forms: Forms, losses: Losses) -> Forms:
         if worth < price:
             return forms
         forms = changed
-
-
-def with_form(graph: Graph, forms: Forms, tensor: str, form: Form) -> Forms:
-    """A Concat would narrow a wide part again, so it is widened too."""
-    forms = {**forms, tensor: form}
-    for layer in graph.readers(tensor) if form.wide else ():
-        if layer.op.only_moves and layer.op.takes_wide(graph, layer):
-            joins = len(layer.inputs) > 1
-            forms = dict(with_form(graph, forms, layer.output, Form(wide=True, by_channel=joins)))
-            if not joins:
-                del forms[layer.output]
-    return forms
 
 
 def _cost_note(graph: Graph, usual: Forms, forms: Forms) -> str:

@@ -12,7 +12,8 @@ import numpy as np
 
 from hexrig import Array
 from hexrig_kernels.networks.graph.builder import Builder
-from hexrig_kernels.networks.graph.graph import Graph, Layer
+from hexrig_kernels.networks.graph.graph import Graph, Layer, Shape
+from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.clip import Clip
 from hexrig_kernels.networks.ops.shared.weighted import Weighted, input_gains
@@ -50,12 +51,31 @@ class _Quantizer:
         """Add the layers that do this one's work in integers."""
         if any(map(self.result.is_float, layer.inputs)):
             self._builder.layers.append(layer)
+        elif steps := self._wide_steps(layer):
+            self._add_steps(layer, steps)
         elif layer.op.only_moves:
             self._add_move(layer)
         elif isinstance(layer.op, Weighted):
             self._add_weighted(layer)
         else:
             self._add_other(layer)
+
+    def _wide_steps(self, layer: Layer) -> list[tuple[Operator, Shape, Array]]:
+        source = self.result.quantization(layer.inputs[0]) if layer.inputs else None
+        fits = (
+            source
+            and source.is_wide
+            and (source.gains is None or layer.op.keeps_gains(self._graph, layer, source.gains))
+        )
+        return layer.op.wide_steps(self._graph, layer) if fits else []
+
+    def _add_steps(self, layer: Layer, steps: list[tuple[Operator, Shape, Array]]) -> None:
+        tensor, own = layer.inputs[0], self.result.quantization(layer.inputs[0])
+        for op, shape, weights in steps:
+            name = self._builder.tensor(f"{layer.name}.axis", shape)
+            tensor = self._append(Layer(name, op, (tensor,), name, weights), own)
+        output = self._wanted.get(layer.output, own) if layer.op.only_moves else self._output(layer)
+        self._append(Layer(layer.name, Sum(), (tensor,), layer.output), output)
 
     def _add_move(self, layer: Layer) -> None:
         if self._forms.get(layer.output, PLAIN).by_channel:
@@ -88,16 +108,8 @@ class _Quantizer:
             is_plain = all(each.is_plain for each in (*sources, output))
             self._append(layer if is_plain else replace(layer, op=precise), output)
             return
-        gains = sources[0].gains if len(sources) == 1 and layer.output not in self._wanted else None
-        by_channel = gains is not None and gains.shape == self._ranges.statistics(layer.output).channel_lows.shape
-        if gains is not None and by_channel and layer.op.keeps_gains(self._graph, layer, gains):
-            output = self._ranges.with_gains(layer.output, gains)
-            source = (
-                self._converted(layer.inputs[0], self._ranges.with_gains(layer.inputs[0], gains))
-                if sources[0].is_wide
-                else layer.inputs[0]
-            )
-            self._append(replace(layer, inputs=(source,)), output)
+        if (gains := sources[0].gains if len(sources) == 1 else None) is not None and self._passes_on(layer, gains):
+            self._append(layer, self._ranges.with_gains(layer.output, gains))
             return
         layer = replace(layer, inputs=tuple(self._acceptable(layer, tensor, gains=False) for tensor in layer.inputs))
         output = _FINEST if self._gives_floats(layer) else self._output(layer)
@@ -110,6 +122,13 @@ class _Quantizer:
             return
         narrow = self._append(replace(layer, output=self._declare(layer.output, "narrow")), own)
         self._append(Layer(f"{layer.name}.widen", Sum(), (narrow,), layer.output), output)
+
+    def _passes_on(self, layer: Layer, gains: Array) -> bool:
+        """Whether the result can have the gains of the layer's one input."""
+        if layer.output in self._wanted or self.result.quantization(layer.inputs[0]).is_wide:
+            return False
+        by_channel = gains.shape == self._ranges.statistics(layer.output).channel_lows.shape
+        return by_channel and layer.op.keeps_gains(self._graph, layer, gains)
 
     def _add_weighted(self, layer: Layer) -> None:
         """The kernels take bytes, so a wide input goes through them twice. They may give 16 bits."""

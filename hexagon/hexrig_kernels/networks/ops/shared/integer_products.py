@@ -11,7 +11,7 @@ _WEIGHT_OFFSET = 128
 
 
 def multiplier_by(weights: Array) -> Callable[[Array, int], Array]:
-    """Make the function that takes bytes and their zero point, and gives their int32 product with these int8 weights."""
+    """Make the function that takes bytes and their zero point, and gives their product with these int8 weights."""
     import onnxruntime
     from onnx import TensorProto, helper, numpy_helper
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import halide as hl
+import numpy as np
 
 from hexrig import Array, Part
 from hexrig_kernels.blocked import slabs
@@ -27,6 +28,8 @@ from hexrig_kernels.window import Axis, Window
 REDUCTION_ATTRIBUTES = ("keepdims", "noop_with_empty_axes")
 # The packets that a pool takes to start a row of its result. Each slab has rows of its own.
 _ROW_COST = 80
+# The taps of a wide pool are unrolled. One with more along an axis works on bytes.
+_MOST_WIDE_TAPS = 128
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,23 @@ class Pool(Operator):
         source, output = lowering.read(layer.inputs[0], order), lowering.write(layer.output, order)
         part = Part(generator, {**window_params(Shape(*source.shape[::-1]), self.window), **params})
         lowering.plan.call(layer.name, part, source, output)
+
+    def along(self, axis: int, taps: tuple[tuple[int, ...], ...]) -> Operator:
+        """Make the operator that reduces these taps of one axis, on 16 bits. It gets equal weights for them."""
+        raise self.lacks("16-bit form", "along")
+
+    def wide_steps(self, graph: Graph, layer: Layer) -> list[tuple[Operator, tuple[int, ...], Array]]:
+        if max(self.window.x.filter, self.window.y.filter) > _MOST_WIDE_TAPS:
+            return []
+        steps, shape = [], list(graph.shape(layer.inputs[0]))
+        for axis, side in (2, self.window.y), (3, self.window.x):
+            extent, shape[axis] = shape[axis], graph.shape(layer.output)[axis]
+            taps = side.source(np.arange(shape[axis])[:, None], np.arange(side.filter))
+            inside = (taps >= 0) & (taps < extent)
+            # A tap on the padding repeats one that is inside, with no weight.
+            taps = np.where(inside, taps, np.where(inside, taps, 0).max(1, keepdims=True))
+            steps.append((self.along(axis, tuple(map(tuple, taps.tolist()))), tuple(shape), inside.astype(np.float32)))
+        return steps
 
     def keeps_gains(self, graph: Graph, layer: Layer, gains: Array) -> bool:
         return bool(gains.size == gains.shape[1])
