@@ -7,6 +7,7 @@ import hexrig
 from hexrig_kernels.networks.checking.verdict import distance
 from hexrig_kernels.networks.frontends.onnx.model import onnx_model
 from hexrig_kernels.networks.graph.evaluation import evaluate, quantized_inputs
+from hexrig_kernels.networks.ops.shared.curve import Gate
 from hexrig_kernels.networks.passes.calibration import calibrate
 from hexrig_kernels.networks.passes.precision import choose_precision
 from hexrig_kernels.networks.passes.quantizing import quantize
@@ -140,3 +141,15 @@ def test_small_scores_keep_their_precision_beside_large_boxes(tmp_path):
     assert run.result.status == "passed", run.result.error
     actual, exact = run.outputs["y"], onnx_runtime(proto, x=x)["y"]
     assert max(distance(actual[..., channel], exact[..., channel]) for channel in range(20)) < 0.025
+
+
+def test_scales_for_each_channel_run_on_hvx_in_the_blocked_layout(tmp_path):
+    text = """(float[N, 8, 6, 6] x) => (float[] y) {
+        a = Conv (x, w1)  b = HardSwish (a)  c = Conv <group = 40> (b, w2)  y = Conv (c, w3) }"""
+    sizes = np.geomspace(0.3, 20, 40, dtype=np.float32).reshape(-1, 1, 1, 1)
+    proto = model(text, w1=normal(40, 8, 1, 1) * sizes / 3, w2=normal(40, 1, 3, 3) / sizes, w3=(8, 40, 1, 1))
+    graph, inputs = calls(proto, x := normal(8, 8, 6, 6))
+    assert any(isinstance(layer.op, Gate) for layer in choose_precision(graph, inputs).graph.layers)
+    run = hexrig.run(save(proto, tmp_path), {"x": x, "layout": "blocked"})
+    assert run.result.status == "passed", run.result.error
+    assert distance(run.outputs["y"], onnx_runtime(proto, x=x)["y"]) < 0.05
