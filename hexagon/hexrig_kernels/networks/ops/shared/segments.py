@@ -47,7 +47,7 @@ class Table:
     @cached_property
     def entries(self) -> Array:
         """The values as whole units."""
-        return np.asarray(np.rint(self.values / self.unit).clip(0 if self.is_bytes else None))
+        return np.asarray(np.rint(self.values / self.unit).clip(0 if self.is_bytes else -np.inf))
 
     @property
     def density(self) -> float:
