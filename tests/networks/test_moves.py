@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import hexrig
-from hexrig_kernels.networks.codegen.kernels.moves import Dequantize
+from hexrig_kernels.hvx.floats import byte_numbers
+from hexrig_kernels.networks.codegen.kernels.moves import Dequantize, DequantizeBytes
 from hexrig_kernels.networks.codegen.reordering import reorder
 from hexrig_kernels.networks.frontends.onnx.model import onnx_model
 from support.onnx_models import imported, model, normal, save
@@ -57,5 +58,8 @@ def test_every_integer_becomes_the_float_that_a_cpu_makes_of_it(dtype, zero):
     # The second has ties to round, and the third a carry into the exponent.
     for scale in np.array([0.0123457, 1 + 2**-23, 2 / 3 - 2**-24], np.float32):
         expected = ((values.astype(np.float32) - zero) * scale).view(np.uint32)
-        numbers = np.array([zero, scale.view(np.uint32)], np.uint32)
-        assert np.array_equal(kernel_output(Dequantize(), [values, numbers], expected), expected)
+        general = [values, scale.view(np.uint32)[None], np.array([zero], np.uint32)]
+        assert np.array_equal(kernel_output(Dequantize(), general, expected), expected)
+        if dtype == np.uint8:
+            found = kernel_output(DequantizeBytes(), [values, byte_numbers(zero, scale)], expected)
+            assert np.array_equal(found, expected)

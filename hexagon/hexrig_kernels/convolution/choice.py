@@ -113,7 +113,8 @@ def _tiles(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator
 
 
 def _can_unroll(tiling: Tiling, crowded: bool) -> bool:
-    """A tile that LLVM does not pipeline gains only if it is wide, and has no residual to add."""
+    """A tile that LLVM does not pipeline gains only if it is wide, and has registers left for its results."""
+    crowded |= Stores(tiling).closes_up
     most = MOST_PIPELINED_PRODUCTS if crowded or tiling.vectors <= 2 else MOST_UNROLLED_PRODUCTS
     lines = tiling.window.y.filter * tiling.slabs * tiling.runs
     if lines * sum(map(len, Reduction(tiling).spans)) * tiling.pixels > most:

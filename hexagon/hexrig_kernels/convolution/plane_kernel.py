@@ -1,5 +1,6 @@
 """The convolution that `planes` plans: pad a strip, transpose it, sum each tile, and transpose the results back."""
 
+import math
 from collections.abc import Callable
 
 import halide as hl
@@ -27,26 +28,29 @@ def convolve_planes(
     source: Flat, result: Flat, plan: Planes, constants: Constants, finish: Finish, *, traced: bool = False
 ) -> None:
     """Define and schedule `result`'s Func as the convolution of `source`."""
-    output, sharing, late = result.tensor, plan.sharing, plan.storage.wide_results
-    planes = _planes(source, plan, constants.input_zero)
-    results = _results(planes[-1], plan, constants, (lambda value, _: value) if late else finish)
-    turned = [results, *plan.outgoing.define("returned", reading(results, [slab, strip]), [slab, strip])]
+    output, sharing = result.tensor, plan.sharing
+    scratch = _planes(source, plan, constants.input_zero)
+    if plan.stores_tiles:
+        r = sharing.domain(_tile_loops(plan), "out")
+        scaled, own = _tile(scratch[-1], plan, constants, output, r, sharing.turn(r))
+        offset = own * plan.conv.output.pixels + _first_output(plan, sharing.turn(r)) + r.z * TILE_PIXELS + r.x
+        value, unrolled = finish(scaled, offset), plan.channels
+    else:
+        length, late = plan.width * plan.stored, plan.storage.wide_results
+        results = _results(scratch[-1], plan, constants, (lambda value, _: value) if late else finish)
+        scratch += [results, *plan.outgoing.define("returned", reading(results, [slab, strip]), [slab, strip])]
+        r = sharing.domain([HVX_BYTES, ceil_div(length, HVX_BYTES), plan.height, plan.output_slabs], "out")
+        first, within = _first_output(plan, sharing.turn(r)) + r.z * plan.width, start_of(r.y, HVX_BYTES, length) + r.x
+        offset = (r.w * plan.conv.output.pixels + first) * plan.stored + within
+        value = scratch[-1][r.z * plan.columns * plan.stored + within, r.w, sharing.turn(r)]
+        value = finish(value, offset) if late else value ^ unseen_zero()
+        unrolled = largest_factor(ceil_div(length, HVX_BYTES), 4)
 
-    length = plan.width * plan.stored
-    extents = HVX_BYTES, ceil_div(length, HVX_BYTES), plan.height, plan.output_slabs
-    r = sharing.domain(extents, "out")
-    own, within = sharing.turn(r), start_of(r.y, HVX_BYTES, length) + r.x
-    first = _first_output(plan, own) + r.z * plan.width
-    offset = (r.w * plan.conv.output.pixels + first) * plan.stored + within
-    value = turned[-1][r.z * plan.columns * plan.stored + within, r.w, own]
-    value = finish(value, offset) if late else value ^ unseen_zero()
     offset += _prefetch(output, r, source, plan, constants) * HVX_BYTES
     output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(value.type())
     output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
-
-    stage = output.update().allow_race_conditions().vectorize(r.x).unroll(r.y, largest_factor(extents[1], 4))
-    sharing.schedule(stage, r)
-    sharing.keep([*planes, *turned], output, r, sum(plan.buffers))
+    sharing.schedule(output.update().allow_race_conditions().vectorize(r.x).unroll(r.y, unrolled), r)
+    sharing.keep(scratch, output, r, sum(plan.buffers))
 
 
 def _first_output(plan: Planes, index: hl.Expr) -> hl.Expr:
@@ -130,7 +134,27 @@ def _padded(source: Flat, plan: Planes, fill: hl.Expr) -> hl.Func:
 
 def _results(planes: hl.Func, plan: Planes, constants: Constants, finish: Finish) -> hl.Func:
     """Each output channel's results for a strip, indexed (channel of a slab and pixel, slab, strip)."""
-    (x, y), (each, groups), size = vars(plan.conv.window).values(), plan.group, plan.outgoing.size
+    results, size = hl.Func("results"), plan.outgoing.size
+    s = hl.RDom([(0, extent) for extent in _tile_loops(plan)], "tiles")
+    scaled, own = _tile(planes, plan, constants, results, s, strip)
+    value, at = finish(scaled, hl.Expr(0)), own * plan.outgoing.columns + s.z * TILE_PIXELS + s.x
+    results[position, slab, strip] = hl.undef(type_of(value))
+    results[hl.unsafe_promise_clamped(at, 0, size - 1), 0, strip] = value
+    results.bound(position, 0, size).bound(slab, 0, ceil_div(math.prod(plan.group), plan.stored))
+    results.update().allow_race_conditions().vectorize(s.x).unroll(s.y).never_partition_all()
+    return results
+
+
+def _tile_loops(plan: Planes) -> list[int]:
+    """A tile's pixels and channels, the tiles of a strip, and the blocks of all groups."""
+    return [TILE_PIXELS, plan.channels, plan.tiles, plan.blocks * plan.group[1]]
+
+
+def _tile(
+    planes: hl.Func, plan: Planes, constants: Constants, consumer: hl.Func, s: hl.RDom, which: hl.Expr
+) -> tuple[hl.Expr, hl.Expr]:
+    """The scaled result and its output channel, within the `_tile_loops` of `s` and in the strip `which`."""
+    (x, y), each = vars(plan.conv.window).values(), plan.group[0]
     group, nothing = block / plan.blocks, constants.nothing(tile + block)
     own = group * each + start_of(block % plan.blocks, plan.channels, each) + channel
     first_word = hl.min(group * plan.conv.weights_shape[-1] / WORD, plan.words * plan.slabs - plan.read)
@@ -161,29 +185,21 @@ def _results(planes: hl.Func, plan: Planes, constants: Constants, finish: Finish
     sums[where] += hl.i32(operands[at, 0, dx % x.stride, word, r[4], tile, block, strip]) * hl.i32(weight)
     shifted[where] = sums[where] >> constants.offsets[lane, SHIFT, own + nothing]
 
-    results = hl.Func("results")
-    s = hl.RDom([(0, TILE_PIXELS), (0, plan.channels), (0, plan.tiles), (0, plan.blocks * groups)], "tiles")
     scaled, half = hl.Func("scaled"), hl.Var("half")
     narrowed = hl.i16_sat(shifted[hl.unsafe_promise_clamped(half * 2 * LANES + lane, 0, 0), 0, *where[2:]])
     scaled[lane, half, *where[2:]] = scale(narrowed, constants.multipliers[lane, 0, own + nothing])
-    value = finish(scaled[hl.unsafe_promise_clamped(s.x, 0, 0), 0, s.y, s.z, s.w, strip], hl.Expr(0))
-    first = s.w / plan.blocks * each + start_of(s.w % plan.blocks, plan.channels, each)
-    at = (first + s.y) * plan.outgoing.columns + s.z * TILE_PIXELS + s.x
-    results[position, slab, strip] = hl.undef(type_of(value))
-    results[hl.unsafe_promise_clamped(at, 0, size - 1), 0, strip] = value
-    results.bound(position, 0, size).bound(slab, 0, ceil_div(each * groups, plan.stored))
-    results.update().allow_race_conditions().vectorize(s.x).unroll(s.y).never_partition_all()
 
     for func, parts, lanes in (sums, vector, LANES), (shifted, vector, LANES), (scaled, half, 2 * LANES):
         func.bound(lane, 0, lanes).bound(parts, 0, TILE_PIXELS // lanes).bound(channel, 0, plan.channels)
-        func.compute_at(results, s.z).store_in(hl.MemoryType.Register).vectorize(lane).unroll(parts).unroll(channel)
+        func.compute_at(consumer, s.z).store_in(hl.MemoryType.Register).vectorize(lane).unroll(parts).unroll(channel)
     products = sums.update().reorder(r.x, lane, channel, vector, r.y, r.z, r.w, r[4])
     products.atomic().vectorize(r.x).vectorize(lane).unroll(channel).unroll(vector).unroll(r.y).unroll(r.z)
     if plan.is_unrolled:
         products.unroll(r[4])
     operands.bound(lane, 0, HVX_BYTES).bound(vector, 0, plan.loaded).bound(across, 0, plan.phases[0])
     operands.compute_at(sums, r.z).store_in(hl.MemoryType.Register).vectorize(lane).unroll(vector).unroll(across)
-    return results
+    first = s.w / plan.blocks * each + start_of(s.w % plan.blocks, plan.channels, each)
+    return scaled[hl.unsafe_promise_clamped(s.x, 0, 0), 0, s.y, s.z, s.w, which], first + s.y
 
 
 def _prefetch(output: hl.Func, r: hl.RDom, source: Flat, plan: Planes, constants: Constants) -> hl.Expr:

@@ -120,6 +120,11 @@ class Planes:
         return 1 if self.storage.planar_output else self.conv.result.channels
 
     @property
+    def stores_tiles(self) -> bool:
+        """Whether a tile's results are in the output's order as they are, and need no scratch."""
+        return self.is_flat and self.stored == 1
+
+    @property
     def output_slabs(self) -> int:
         """How many slabs the output has."""
         return self.conv.result.size // (self.conv.output.pixels * self.stored)
@@ -195,7 +200,7 @@ class Planes:
         incoming = WORD * self.plane * self.words * self.slabs * across * down
         outgoing = self.outgoing.size * self.output_slabs << self.storage.wide_results
         return [incoming] * (len(self.incoming.passes) + (not self.is_flat)) + [outgoing] * (
-            len(self.outgoing.passes) + 1
+            len(self.outgoing.passes) + (not self.stores_tiles)
         )
 
     @property
@@ -210,7 +215,7 @@ class Planes:
         strip = images * self.incoming.cost + self.output_slabs * self.outgoing.cost
         strip += self.tiles * self.group[1] * self.blocks * self._tile_cost(self.channels)
         copy = _COPY_COST * ceil_div(self.width * self.stored, HVX_BYTES) * (1 + self.storage.wide_results)
-        strip += self.output_slabs * self.height * (_ROW_COST + copy)
+        strip += self.output_slabs * self.height * (_ROW_COST + copy) * (not self.stores_tiles)
         if not self.is_flat:
             pixel = ceil_div(self.words, LANES) if self.copies_pixels else self.words / LANES
             padded_rows = images * (self.rows + _margin(self.conv.window.y))

@@ -12,6 +12,8 @@ from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.requantize import Rescale
 
 Plan = Tiling | Planes
+# The model of planes leaves out more than that of a tiling does.
+_MARGIN = 1.06
 
 
 @cache
@@ -23,7 +25,8 @@ def choose_plan(conv: Convolution, dot: DotProduct, storage: Storage, overrides:
             raise hexrig.UsageError("lanes=pixels needs HVX, and rows of output from 128 bytes to a few KiB.")
         return planes
     tiling = choose_tiling(conv, dot, overrides, crowded=storage.wide_results)
-    return planes if planes and overrides == BY_RULE and not fills_lanes and planes.cost < cost(tiling) else tiling
+    may_turn = overrides == BY_RULE and not fills_lanes
+    return planes if planes and may_turn and planes.cost * _MARGIN < cost(tiling) else tiling
 
 
 @cache

@@ -1,11 +1,13 @@
 """Makes the bits of float32 values with integer instructions, since HVX has no others."""
 
+from collections.abc import Sequence
+
 import halide as hl
 import numpy as np
 
 import hexrig
-from hexrig_kernels.hvx.funcs import type_of
 from hexrig_kernels.hvx.opaque import unseen_zero
+from hexrig_kernels.machine import ceil_div
 
 _FRACTION_BITS = 23
 _SPARE_BITS = 31 - _FRACTION_BITS
@@ -23,18 +25,43 @@ def scaled_bits(value: hl.Expr, zero: hl.Expr, scale: hl.Expr) -> hl.Expr:
 
     `value` is a uint8 or a uint16. `scale` is the bits of a positive float32, as a uint32.
     """
-    is_byte, value, zero = type_of(value).bits() == 8, hl.u16(value), hl.u16(zero)
-    high, low = hl.u16(scale >> 8) | hl.u16(1 << 15), hl.u16(scale & 255)
-    magnitude, head = hl.absd(value, zero), hl.u16(scale >> _FRACTION_BITS) + _HEAD - _BIAS - _FRACTION_BITS
-    if is_byte:
-        product = hl.widening_mul(magnitude << _unseen(8, 16), high) + hl.widening_mul(magnitude, low)
-    else:
-        # The product has 40 bits. Of the lowest 8, rounding needs to know only whether any is set.
-        spare = hl.count_leading_zeros(magnitude)
-        upper, lower = (hl.widening_mul(magnitude << spare, part) for part in (high, low))
-        product, head = upper + (lower >> 8) | hl.u32(hl.min(hl.i32(lower & 255), 1)), head + 8 - spare
+    value, zero, high, low = hl.u16(value), hl.u16(zero), hl.u16(scale >> 8) | hl.u16(1 << 15), hl.u16(scale & 255)
+    # The product has 40 bits. Of the lowest 8, rounding needs to know only whether any is set.
+    spare = hl.count_leading_zeros(hl.absd(value, zero))
+    upper, lower = (hl.widening_mul(hl.absd(value, zero) << spare, part) for part in (high, low))
+    product = upper + (lower >> 8) | hl.u32(hl.min(hl.i32(lower & 255), 1))
+    head = hl.u16(scale >> _FRACTION_BITS) + _HEAD - _BIAS - _FRACTION_BITS + 8 - spare
     # A product of 0 has 32 leading zeros, which then leave an exponent of 0.
     return _rounded(product, hl.select(value == zero, hl.u16(32), hl.select(value < zero, head + 256, head)))
+
+
+def byte_numbers(zero: int, scale: float) -> hexrig.Array:
+    """What `byte_bits` needs to know of one zero point and one scale."""
+    exponent, fraction = divmod(int(np.float32(scale).view(np.uint32)), 1 << _FRACTION_BITS)
+    mantissa = fraction + (1 << _FRACTION_BITS)
+    least = ceil_div(2**31, mantissa) << 6
+    return np.array(
+        [zero, mantissa >> 8, (mantissa & 255) * 2, (mantissa & 511) * 2, least, exponent + 15 << 7], np.uint16
+    )
+
+
+def byte_bits(value: hl.Expr, numbers: Sequence[hl.Expr]) -> hl.Expr:
+    """As `scaled_bits`, for a byte that is held in a uint16, and one scale. Most of it takes only 16 bits."""
+    zero, high, low, lowest, least, head = numbers
+    # The magnitude is shifted so that its product with the mantissa has 32 bits. `scaled` is 64 times that.
+    spare = hl.count_leading_zeros(hl.absd(value, zero))
+    scaled = hl.absd(value, zero) << spare - 2
+    is_small = scaled < least
+    scaled, spare = hl.saturating_add(scaled, hl.select(is_small, scaled, 0)), hl.select(is_small, spare + 1, spare)
+    # What the mantissa's low byte adds is rounded up at a half, unless that would make the whole product odd.
+    rest = hl.u16(hl.rounding_mul_shift_right(hl.i16(scaled), hl.i16(low), 15))
+    rest = hl.select(scaled * lowest == 1 << 14, rest - 1, rest)
+    head = hl.select(
+        value == zero, 0, hl.select(value < zero, head | hl.u16(1 << 15), head) - (spare << _unseen(7, 16))
+    )
+    # The head goes into the upper half as 65,535 times itself, and once more.
+    ones = hl.u16(unseen_zero()) - 1
+    return hl.widening_mul(scaled >> 6, high) + hl.widening_mul(head, ones) + hl.widening_mul(head + rest, -ones)
 
 
 def float_bits(value: hl.Expr, exponent: hl.Expr) -> hl.Expr:

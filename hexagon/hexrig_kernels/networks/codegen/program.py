@@ -15,8 +15,8 @@ import numpy as np
 
 import hexrig
 from hexrig import Array, Part, Target
-from hexrig_kernels.hvx.floats import can_scale
-from hexrig_kernels.machine import ALIGNMENT
+from hexrig_kernels.hvx.floats import byte_numbers, can_scale
+from hexrig_kernels.machine import ALIGNMENT, HVX_BYTES
 from hexrig_kernels.networks.codegen import boundary
 from hexrig_kernels.networks.codegen.entry import Network
 from hexrig_kernels.networks.codegen.kernels import moves
@@ -93,6 +93,11 @@ def _output_floats(lowering: Lowering, tensor: str) -> Buffer:
         result = lowering.plan.allocate([size], np.float32)
         if source.dtype == np.float32:
             lowering.call(f"{tensor}.copy", moves.Permute((0,)), source, result)
+        elif _has_plain_bytes(lowering, tensor):
+            numbers = byte_numbers(lowering.graph.quantization(tensor).zero, lowering.graph.quantization(tensor).scale)
+            lowering.call(
+                f"{tensor}.dequantize", moves.DequantizeBytes(), source, numbers, result.view(np.uint32, size)
+            )
         else:
             quantization, shape = lowering.graph.quantization(tensor), lowering.graph.shape(tensor)
             scales, floats = np.array(quantization.scales, ndmin=len(shape)), result.reshape(*shape)
@@ -105,6 +110,12 @@ def _output_floats(lowering: Lowering, tensor: str) -> Buffer:
             lowering.call_broadcast(f"{tensor}.dequantize", moves.Dequantize(), operands, [zero], floats)
         source = result
     return source
+
+
+def _has_plain_bytes(lowering: Lowering, tensor: str) -> bool:
+    """Whether `DequantizeBytes` can take the tensor."""
+    quantization, size = lowering.graph.quantization(tensor), lowering.graph.tensors[tensor].size
+    return bool(lowering.target.hvx) and size >= HVX_BYTES and quantization.is_plain and can_scale(quantization.scales)
 
 
 def _describe(argument: Buffer | np.generic) -> dict[str, Any]:

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import halide as hl
 
 from hexrig_kernels.convolution.views import Flat
-from hexrig_kernels.hvx.floats import scaled_bits
-from hexrig_kernels.machine import Machine
+from hexrig_kernels.hvx.floats import byte_bits, scaled_bits
+from hexrig_kernels.hvx.funcs import start_of
+from hexrig_kernels.hvx.sharing import Sharing
+from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div
 from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, sweep
 from hexrig_kernels.networks.codegen.kernels.copying import Run, write_runs
 
@@ -62,3 +64,20 @@ class Dequantize(Kernel, frozen=True):
         else:
             output.func[at] = scaled_bits(value, zero.func[0], scale)
         sweep(output, at, machine, work=_FLOAT_WORK)
+
+
+class DequantizeBytes(Kernel, frozen=True):
+    """Takes at least an HVX vector of bytes, and their `byte_numbers`. Gives the bits of floats."""
+
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        (source, numbers), (size,), (lane, vector) = inputs, output.extents, hl.vars("lane vector")
+        # From registers, the widened values are shuffled once rather than for every use.
+        wide, vectors = hl.Func("wide"), ceil_div(size, HVX_BYTES)
+        wide[lane, vector] = hl.u16(source.func[start_of(vector, HVX_BYTES, size) + lane])
+        sharing = Sharing(vectors, vectors * _FLOAT_WORK, machine, buffers=0)
+        r = sharing.domain([HVX_BYTES // 2, 2], "floats")
+        place, known = r.y * (HVX_BYTES // 2) + r.x, [numbers.func[index] for index in range(numbers.extents[0])]
+        output.func[lane] = hl.undef(hl.UInt(32))
+        output.func[start_of(sharing.turn(r), HVX_BYTES, size) + place] = byte_bits(wide[place, sharing.turn(r)], known)
+        sharing.schedule(output.func.update().allow_race_conditions().vectorize(r.x).unroll(r.y), r)
+        wide.compute_at(output.func, r.z).store_in(hl.MemoryType.Register).vectorize(lane)
