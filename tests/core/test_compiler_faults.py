@@ -35,6 +35,8 @@ def test_each_known_fault_is_mended_and_recorded(generators):
         "shift that narrows": ["long_shift"],
         "dot product": ["pair_sums"],
         "strided stores": ["both"],
+        "one more lane": ["one_lane_over"],
+        "guarded tail": [],
         "aligned loads": [],
         "division": [],
         "select": [],

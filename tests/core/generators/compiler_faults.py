@@ -105,6 +105,19 @@ def varying_stack(f, g):
     f.vectorize(x, 128)
 
 
+def one_lane_over(f, g):
+    f[x] = g.halves[x] ^ hl.i16(1)
+    f.vectorize(x, 65)
+
+
+def guarded_lookup(f, g):
+    part, r = hl.Func("looked_up"), hl.RDom([(0, hl.clamp(hl.i32(g.n), 0, 99))])
+    part[x] = hl.i16(0)
+    part[r.x] = g.halves[hl.i32(g.bytes[r.x])]
+    part.compute_root().update().vectorize(r.x, 16, GUARD)
+    f[x] = part[x]
+
+
 def wide_lanes(f, g):
     f[x] = hl.u32(hl.max(hl.i64(g.words[x]) * g.words[x + 1], hl.i64(g.words[x])) >> 9)
     f.vectorize(x, 32)
@@ -113,6 +126,7 @@ def wide_lanes(f, g):
 MENDED = [
     *[narrowed_half, short_product, accumulated, misaligned_pair, stored_sum, long_shift, remainder],
     *[guarded, three_channels, selected, pair_sums, sums_of_four, strided_tuple, varying_stack],
+    *[one_lane_over, guarded_lookup],
 ]
 
 

@@ -27,6 +27,8 @@ _FAULTS = {
     "aligned loads": "it drops the code whose aligned loads reach past a scratch buffer",
     "long shifts": "a shift that narrows loses the high bits of its distance",
     "division": "it has no high product of 32-bit lanes, which a division by a constant needs",
+    "odd loads": "it aborts on a load of whole vectors and one more lane",
+    "guarded lookups": "it aborts on a lookup in a guarded tail",
     "dot products": "it picks a dot product that HVX lacks, or that does not fit the vector",
     "bounds": "it aborts on the bounds of a vector `select`",
     "strided stores": "it merges strided stores, and gives them the wrong values",

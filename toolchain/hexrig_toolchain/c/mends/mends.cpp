@@ -20,6 +20,7 @@ using namespace Halide::Internal;
 #include "dsp_runtime.h"
 #include "short_vectors.h"
 #include "shuffles.h"
+#include "single_lanes.h"
 #include "strided_stores.h"
 #include "trace_ramps.h"
 #include "unvectorising.h"
@@ -48,7 +49,7 @@ thread_local enum { LOWERING, ALIGNED, CHOSEN } progress = LOWERING;
 
 Stmt align(const Stmt &s, int alignment, int fewest_bytes) {
     progress = ALIGNED;
-    return align_loads(s, alignment, fewest_bytes);
+    return align_loads(LeaveNoLaneOver().mutate(s), alignment, fewest_bytes);
 }
 
 Stmt choose_instructions(Stmt s, const Target &target) {
@@ -89,6 +90,7 @@ Interval bounds_if_any(const Expr &e, const Scope<Interval> &scope, const FuncVa
 
 [[maybe_unused]] const bool installed = [] {
     redirect(start, start_mended);
+    redirect(extract_lane, one_lane);
     redirect(align_loads, align);
     redirect(simplify, simplify_mended);
     redirect(unreachable, count_unreachable);
