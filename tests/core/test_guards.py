@@ -29,7 +29,7 @@ def hazard(generators):
         ("shared_scratch", HOST, SHARING),
         ("restored_scratch", HEXAGON, "loop of 'rows', update 0, race"),
         ("beside_atomic", HEXAGON, "loop of 'pairs', update 0, race"),
-        ("beside_atomic", HOST, "loop of 'pairs', update 0, race"),
+        ("beside_atomic", OFFLOAD, "loop of 'pairs', update 0, race"),
         ("reads_another_task", HEXAGON, ORDER),
         ("undef_vtcm", HEXAGON, SCRATCH),
         ("undef_vtcm", BOARD, SCRATCH),
@@ -62,7 +62,7 @@ def test_a_variable_in_c_that_tasks_put_back_is_a_race(generators, shared, statu
 
 
 def test_offload_on_hardware_is_also_checked_on_the_simulated_dsp(hazard):
-    result = hazard("lost_update_in_async", OFFLOAD | {"device": pretend_hardware(threads=1)})
+    result = hazard("undef_vtcm", OFFLOAD | {"device": pretend_hardware(threads=1)})
     assert (result.status, result.device) == ("failed", "phone")
     assert "not on sim-board" in result.error
 

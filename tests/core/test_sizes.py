@@ -188,3 +188,8 @@ def test_the_values_of_an_image(tmp_path, file, pixels, dtype, expected):
     argument = Argument("input", Kind.INPUT, "iuf".index(dtype[0]), 8 * int(dtype[1]), 2)
     with pytest.raises(hexrig.UsageError, match="cannot hold") if expected is None else nullcontext():
         np.testing.assert_allclose(buffer_value(argument, file, tmp_path, [], stacked=False), [expected], rtol=1e-6)
+
+
+def test_an_open_input_follows_the_output_that_a_constraint_ties_it_to(generators):
+    run = hexrig.run(f"{generators}/faults.py:biased", {"table": "random:4x99", "output": "20x3"}, target="host")
+    assert (run.result.status, run.inputs["bias"].shape) == ("passed", (20,))

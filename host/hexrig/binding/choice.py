@@ -21,7 +21,7 @@ _TABLE_RATIO = 32
 def natural_sizes(queries: Queries, given: Regions) -> Regions:
     """A region for every buffer. Those of inputs that were not given are only a starting point for queries."""
     open_outputs = [name for name in queries.outputs if name not in given]
-    first = _guesses(queries, given, given)
+    first = _tied_inputs_alike(queries, _guesses(queries, given, given), given)
     with suppress(*REFUSALS):
         first = _accepted(queries, first, open_outputs)
         sized_inputs = [name for name in queries.inputs if given.get(name)]
@@ -34,6 +34,20 @@ def natural_sizes(queries: Queries, given: Regions) -> Regions:
         first = _guesses(queries, given | chosen, given)
         return _accepted(queries, first, open_outputs)
     return first
+
+
+def _tied_inputs_alike(queries: Queries, guessed: Regions, given: Regions) -> Regions:
+    """A constraint may tie a given output to an open input, as to a bias. That is then guessed from the output."""
+    open_inputs = [name for name in queries.inputs if name not in given]
+    outputs = [name for name in queries.outputs if name in given] if open_inputs and len(given) > 1 else []
+    others = [
+        guessed | {name: _like(queries, name, {model: given[model]}) for name in open_inputs} for model in outputs
+    ]
+    for regions in [guessed, *others] if others else ():
+        with suppress(*REFUSALS):
+            queries.covering(regions)
+            return regions
+    return guessed
 
 
 def _accepted(queries: Queries, regions: Regions, open_outputs: Collection[str]) -> Regions:

@@ -13,8 +13,6 @@ from hexrig.cli._options import Command
 from hexrig_toolchain.errors import UsageError
 
 if TYPE_CHECKING:
-    from rich.text import Text
-
     from hexrig.batches.candidates import Tuning
     from hexrig.batches.dispatch import BatchOptions
     from hexrig.batches.job import Job, Outcome
@@ -114,8 +112,10 @@ class Watcher:
     def __init__(self, json_file: Path | None) -> None:
         from rich import progress
 
+        from hexrig.cli._progress import Activities, logging_long_work
         from hexrig.reports.terminal import plain_console
 
+        self._log = logging_long_work()
         self._json_file = json_file
         self._results: Callable[[], Sequence[Result]] | None = None
         self._next_save = 0.0
@@ -126,7 +126,7 @@ class Watcher:
             progress.MofNCompleteColumn(),
             progress.TimeElapsedColumn(),
             progress.TextColumn("{task.description}", markup=False),
-            progress.RenderableColumn(_Activities()),
+            progress.RenderableColumn(Activities()),
             console=self._console,
             transient=True,
             redirect_stdout=False,
@@ -136,9 +136,11 @@ class Watcher:
 
     def __enter__(self) -> Self:
         self._bar.start()
+        self._log.__enter__()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        self._log.__exit__(None, None, None)
         if not self._bar.disable:
             self._bar.stop()
         self._save()
@@ -182,12 +184,3 @@ class Watcher:
             started = time.monotonic()
             save_results(self._json_file, self._results())
             self._next_save = started + (time.monotonic() - started) / _SAVING_SHARE
-
-
-class _Activities:
-    def __rich__(self) -> "Text":
-        from rich.text import Text
-
-        from hexrig_toolchain.progress import under_way
-
-        return Text("; ".join(dict.fromkeys(under_way()))[:60], style="dim", no_wrap=True, overflow="ellipsis")

@@ -105,7 +105,7 @@ def _widening(body: Body, stores: Sequence[Store], accesses: Sequence[Access], r
         low, high = hull(wide).low, hull(wide).high
         yield f"{start}, though the values lie from {low:,.0f} to {high:,.0f}. 16 bits would halve that work."
     elif all(each.fits_16_bits or not each.is_known for each in wide) and all(
-        ranges.of_buffer(access.buffer).bits == 8 for access in accesses
+        ranges.bits_of(access.buffer) == 8 for access in accesses
     ):
         yield f"{start}, though it loads and stores bytes. If the values fit 16 bits, that would halve the work."
 
@@ -114,7 +114,7 @@ def _unaligned(body: Body, accesses: Sequence[Access], ranges: Ranges) -> Iterat
     def suspects(is_store: bool) -> str:
         """Those whose index is not known to be aligned. If all are, an argument's own address is not."""
         own = [access for access in accesses if access.is_store == is_store]
-        odd = [each for each in own if each.alignment * (ranges.of_buffer(each.buffer).bits // 8 or 1) < _VECTOR_BYTES]
+        odd = [each for each in own if each.alignment * (ranges.bits_of(each.buffer) // 8 or 1) < _VECTOR_BYTES]
         return _names(odd or own) or "vectors"
 
     stores, loads = body.share(_UNALIGNED_STORE), body.share(_UNALIGNED_LOAD)

@@ -1,9 +1,11 @@
 """Says which loops raced, of those in which the runner saw two tasks change the same byte."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from hexrig.checking.host import host_counterpart
+from hexrig.devices.device import open_device
 from hexrig.devices.runner import Runner
 from hexrig.protocol.report import Report
 from hexrig_toolchain import tools
@@ -58,7 +60,17 @@ def sharing_in(reports: Sequence[Report], runner: Runner) -> Sharing:
     return Sharing(sorted(set(map(_describe, racing))), synchronised)
 
 
-def glancing_runner(reports: Sequence[Report], runner: Runner) -> Runner | None:
+def closer_runners(reports: Sequence[Report], runner: Runner) -> Iterator[Runner]:
+    """Other builds of the pipeline, in which a race may show that these runs cannot reveal."""
+    if glancing := _glancing_runner(reports, runner):
+        yield glancing
+    if reports and runner.target.kind == "offload" and _may_reduce_in_parallel(runner):
+        # The lowered statement leaves offloaded stages out, so the same schedule is built to stay on the CPU.
+        on_cpu = runner.sources.changed(lambda generator: generator.with_plan([f"as {runner.target}"]))
+        yield Runner(replace(on_cpu, exported_as=None), host_counterpart(runner.target), open_device())
+
+
+def _glancing_runner(reports: Sequence[Report], runner: Runner) -> Runner | None:
     """A build with c/runner/glances.c, if there are parallel loops and variables in C that nothing locks."""
     sources = runner.sources
     compiled = runner.pipeline.objects[1 + len(sources.parts) :]

@@ -13,7 +13,7 @@ from hexrig.devices.runner import Execution, RunError, Runner
 from hexrig.model.workload import Array
 from hexrig.protocol.conditions import MEASURED, UNUSUAL
 from hexrig.protocol.job_file import Settings
-from hexrig.runs.races import Sharing, glancing_runner, sharing_in
+from hexrig.runs.races import Sharing, closer_runners, sharing_in
 from hexrig.runs.reruns import Outcome, Reruns, agree, bits
 
 _THREADS = 4
@@ -40,11 +40,11 @@ def trials(runner: Runner, bound: Bound, settings: Settings, *, checked: bool = 
     measured, outcomes = reruns.measured_and(UNUSUAL if checked else ())
     ended = [outcome for outcome in outcomes if isinstance(outcome, Execution)]
     sharing = sharing_in([run.report for run in ended], runner)
-    if not sharing.races and (glancing := glancing_runner([run.report for run in ended], runner)):
-        glanced = Reruns(glancing, bound.call, settings).under(UNUSUAL[0])
-        if isinstance(glanced, RunError):
-            raise glanced
-        sharing = replace(sharing, races=sharing_in([glanced.report], glancing).races)
+    for closer in () if sharing.races else closer_runners([run.report for run in ended], runner):
+        outcome = Reruns(closer, bound.call, settings).under(UNUSUAL[0])
+        if isinstance(outcome, RunError):
+            raise outcome
+        sharing = replace(sharing, races=[*sharing.races, *sharing_in([outcome.report], closer).races])
     causes: list[Callable[[], str]] = [partial(reruns.cause, *pair) for pair in zip(UNUSUAL, outcomes, strict=False)]
     threads = _threads_to_try(runner, settings, ended, sharing)
     if threads:

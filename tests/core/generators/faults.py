@@ -80,3 +80,16 @@ class Packed:
 
     def generate(g):
         g.output[x, y] = hl.cast(g.output.type(), g.input[x, y])
+
+
+@hl.generator(name="biased")
+class Biased:
+    """Its output must be as wide as its bias."""
+
+    table = hl.InputBuffer(hl.UInt(8), 2)
+    bias = hl.InputBuffer(hl.UInt(8), 1)
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        g.output[x, y] = g.table[0, y] + g.bias[x]
+        g.output.output_buffer().dim(0).set_bounds(0, g.bias.dim(0).extent())

@@ -63,7 +63,11 @@ class Ranges:
         self._types = {**types, **{found[1]: found[2] for found in allocations}}
         self._buffers: dict[str, Range] = {}
 
-    def of_buffer(self, name: str) -> Range:
+    def bits_of(self, buffer: str) -> int:
+        """The width of a buffer's integers, or 0 where that is not known."""
+        return Range().as_type(self._types.get(buffer, "")).bits
+
+    def _of_buffer(self, name: str) -> Range:
         """All that is stored in it. One that is computed from itself may hold anything."""
         if name not in self._buffers:
             self._buffers[name] = Range().as_type(self._types.get(name, ""))
@@ -76,8 +80,11 @@ class Ranges:
     def wide_values(self, stores: Sequence[Store]) -> list[Range]:
         """The range of each vector with lanes of 32 bits or more on the way to these stores, addresses apart."""
         found: dict[ast.expr, Range] = {}
-        for store in stores:
-            self._of(store.value, store, found)
+        try:
+            for store in stores:
+                self._of(store.value, store, found)
+        except RecursionError:
+            return []  # an unrolled chain of thousands of steps
         return [each for each in found.values() if each.bits > 16]
 
     def _of(self, node: ast.expr, store: Store, vectors: dict[ast.expr, Range]) -> Range:
@@ -98,7 +105,7 @@ class Ranges:
             case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
                 return Range(-number, -number)
             case ast.Subscript(buffer):
-                return self.of_buffer(name_of(buffer))
+                return self._of_buffer(name_of(buffer))
             case ast.BinOp(kind, ast.Pow(), value):
                 return of(value).as_type(name_of(kind))
             case ast.BinOp(left, kind, right):

@@ -155,7 +155,12 @@ function drawCosts(id, given, caption, most = Infinity) {
   const trace = bars(
     shown.map((cost) => cost[unit]),
     shown.map((cost) => formatPercent(cost[unit] / (total || 1))),
-    shown.map((cost) => [plain(cost.name), ...units.map((each) => formatCost(each, cost[each]))].join("<br>")),
+    shown.map((cost) => [
+      plain(cost.name),
+      ...(cost.operator ? [plain(`${cost.operator}, ${cost.shape.join("x")}`)] : []),
+      ...units.map((each) => formatCost(each, cost[each])),
+      ...(cost.limit ? [`limit ${formatCount(cost.limit)}`] : []),
+    ].join("<br>")),
   );
   const xaxis = { tickformat: "~s", ticksuffix: unit === "seconds" ? "s" : "", nticks: 6 };
   return () => plot(id, [trace], named(id, shown.map((cost) => cost.name), xaxis, 19));
