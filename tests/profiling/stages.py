@@ -66,5 +66,5 @@ class Nested:
             value = hl.u8((hl.u16(value) * g.input[x, y + turn]) >> 7)
         costly[x, y] = value
         g.output[x, y] = costly[x, y]
-        costly.compute_at(g.output, y).store_in(hl.MemoryType.Stack).vectorize(x, 128, hl.TailStrategy.RoundUp)
+        costly.compute_at(g.output, y).hoist_storage_root().vectorize(x, 128, hl.TailStrategy.RoundUp)
         g.output.vectorize(x, 128, hl.TailStrategy.RoundUp)

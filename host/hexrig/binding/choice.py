@@ -7,7 +7,7 @@ from contextlib import suppress
 from hexrig.binding.cuts import cutting
 from hexrig.binding.dependence import Link, links
 from hexrig.binding.queries import REFUSALS, Queries, Regions
-from hexrig.model.layouts import Region, shape_of
+from hexrig.model.layouts import Region, contains, shape_of
 from hexrig.protocol.signature import Argument, Kind
 
 # For a pipeline that says nothing of its sizes: a small colour image.
@@ -45,8 +45,9 @@ def _tied_inputs_alike(queries: Queries, guessed: Regions, given: Regions) -> Re
     ]
     for regions in [guessed, *others] if others else ():
         with suppress(*REFUSALS):
-            queries.covering(regions)
-            return regions
+            proposed = queries.covering(regions)
+            if all(contains(proposed[name].region, given[name]) for name in outputs):
+                return regions
     return guessed
 
 

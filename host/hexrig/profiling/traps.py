@@ -61,7 +61,7 @@ def _calls(body: Body, lines: Sequence[Line]) -> str:
     cost = f"for {round(body.called / body.iterations)} more packets each time"
     allocated = listed(line.allocated for line in lines if line.allocated and line.is_on_heap)
     if allocated and "halide_malloc" in functions:
-        return f"It allocates {allocated} on the heap, {cost}. Use hoist_storage, store_in(Stack) or a fixed size."
+        return f"It allocates {allocated} on the heap, {cost}. Use hoist_storage, or give it a fixed size."
     return f"It calls {', '.join(functions) or 'a function'}, {cost}. Move that out of the loop."
 
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import takewhile, zip_longest
 
 from hexrig_toolchain.listings.statements import Line, Statement
 
@@ -49,7 +50,6 @@ def read_blocks(assembly: str, statement: Statement) -> dict[str, list[Block]]:
         for block in body:
             _place_by_name(block, statement)
         _place_the_rest(body, statement.functions.get(name))
-        _place_prologues(body)
     return functions
 
 
@@ -77,11 +77,11 @@ def _place_by_name(block: Block, statement: Statement) -> None:
 def _place_the_rest(blocks: Sequence[Block], function: Line | None) -> None:
     """The other blocks go with the block that leads to them, or else with their loop."""
     outermost = Block(None, 0, func=function.func if function else None, scope=function)
-    of_loops = {block.loop: block for block in reversed(blocks) if block.loop and block.func}
-    of_loops |= {block.loop: block for block in blocks if block.loop and block.loop == block.label and block.func}
+    of_loops = {block.loop: copy(block) for block in reversed(blocks) if block.loop and block.func}
+    of_loops |= {block.loop: copy(block) for block in blocks if block.loop and block.loop == block.label and block.func}
     sources = {label: block for block in reversed(blocks) for line in block.lines[1:] for label in _LABEL.findall(line)}
     previous = outermost
-    for block in blocks:
+    for block, following in zip_longest(blocks, blocks[1:]):
         if not block.func:
             source = sources.get(block.label or "", previous)
             if _CONTINUES.match(block.name) and block.loop != (block.label or ""):
@@ -91,17 +91,17 @@ def _place_the_rest(blocks: Sequence[Block], function: Line | None) -> None:
             else:
                 model = outermost if block.name.startswith("consume_") else previous
             block.func, block.scope = model.func, model.scope
+        if following and _is_prologue(block, following):
+            block.func, block.scope = following.func, following.scope
         previous = block
 
 
-def _place_prologues(blocks: Sequence[Block]) -> None:
+def _is_prologue(block: Block, following: Block) -> bool:
     """LLVM merges a loop's prologue into the block before it. That block does little else, unless it has stores."""
-    for block, following in pairwise(blocks):
-        named, loop = _OF_LOOP.match(following.name), following.scope
-        # Outside all loops it would be the checks of the arguments, and an unnamed block is an epilogue.
-        enters = named and not named[2] and block.name and block.scope and block.scope.func
-        if enters and loop and block.scope is loop.scope and not _stores_beside(loop, -1):
-            block.func, block.scope = following.func, loop
+    named, loop = _OF_LOOP.match(following.name), following.scope
+    # Outside all loops it would be the checks of the arguments, and an unnamed block is an epilogue.
+    enters = named and not named[2] and block.name and block.scope and block.scope.func
+    return bool(enters and loop and block.scope is loop.scope and not _stores_beside(loop, -1))
 
 
 def _stores_beside(loop: Line, direction: int) -> list[Line]:

@@ -51,12 +51,13 @@ class Line:
 
     @property
     def is_on_heap(self) -> bool:
-        """Whether the buffer that it allocates comes from `halide_malloc`. Left to choose, Halide goes by its size."""
-        found = ALLOCATION.match(self.text)
-        if not found or found[4]:
-            return bool(found and found[4] == "Heap")
+        """Whether the buffer that it allocates comes from `halide_malloc`, as on a DSP any whose size varies does."""
+        if not (found := ALLOCATION.match(self.text)):
+            return False
         extents, bits = found[3].split(" * ")[1:], int(re.sub(r"\D", "", found[2]) or 8)
-        return not all(map(str.isdigit, extents)) or math.prod(map(int, extents)) * bits > _STACK_BYTES * 8
+        if not all(map(str.isdigit, extents)):
+            return found[4] != "VTCM"
+        return found[4] == "Heap" if found[4] else math.prod(map(int, extents)) * bits > _STACK_BYTES * 8
 
     @property
     def scope(self) -> "Line":
