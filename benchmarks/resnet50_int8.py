@@ -1,4 +1,4 @@
-"""ResNet-50 in int8: its packets on HVX, what a cold and a second run cost, and how often it agrees with float32.
+"""ResNet-50 in int8: its packets on HVX, what a cold and a second run cost, its agreement with float32, and its check.
 
 python benchmarks/resnet50_int8.py FOLDER, where FOLDER holds the photographs in calibration/ and evaluation/.
 """
@@ -15,10 +15,12 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.networks.data.photographs import image_files
+from hexrig_kernels.networks.frontends.resnet50.workload import resnet50
 
 TARGET_PACKETS = 18_500_000
 TARGET_ARENA_BYTES = 8_000_000
 TARGET_AGREEMENT = 236 / 242
+TARGET_CHECKING_SECONDS = 0.125
 
 
 def on_hvx(photographs: Path) -> bool:
@@ -58,6 +60,18 @@ def agreement(photographs: Path) -> bool:
     return bool(same.mean() >= TARGET_AGREEMENT)
 
 
+def checking(photographs: Path) -> bool:
+    """What both references and the verdict take for each image, with no device."""
+    arguments = {"images": photographs / "evaluation", "calibration": photographs / "calibration"}
+    workload = resnet50(hexrig.Target.parse("host"), precision="int8", **arguments)
+    start = time.perf_counter(), time.process_time()
+    outputs = workload.reference()
+    failure = workload.review(outputs).failure
+    wall, work = np.subtract((time.perf_counter(), time.process_time()), start) / len(outputs["probabilities"])
+    print(f"checking: {wall:.3f} s an image, and {work:.3f} s of processor time (target {TARGET_CHECKING_SECONDS} s)")
+    return bool(failure is None and wall <= TARGET_CHECKING_SECONDS)
+
+
 if __name__ == "__main__":
-    met = [measure(Path(sys.argv[1])) for measure in (on_hvx, agreement)]
+    met = [measure(Path(sys.argv[1])) for measure in (on_hvx, agreement, checking)]
     sys.exit(not all(met))

@@ -56,7 +56,9 @@ def test_a_photograph_gets_its_name_in_int8_within_8_megabytes(shared):
     workload = resnet50(hexrig.Target.parse("hexagon"), images=shared / "data/imagenet/calibration/001_goldfish.jpg")
     review = workload.review(workload.reference())
     assert review.failure is None
-    assert review.text.splitlines()[1].endswith("goldfish")
+    layers, classes = review.text.split("\n\n")
+    assert layers.split()[:2] == ["bits", "error"]
+    assert classes.splitlines()[1].endswith("goldfish")
     assert review.metrics["arena_bytes"] <= 8_000_000
     assert set(workload.inputs) == {"input", "weights"}
 

@@ -16,6 +16,8 @@ Arithmetic = Callable[[Graph, Layer, Sequence[Array]], Array]
 
 # Calls are evaluated together until the largest tensor has this many values, which keeps the work in the cache.
 _VALUES_AT_ONCE = 1 << 18
+# The weights are read once for all those calls, so a network with many takes more.
+_WEIGHTS_TO_A_VALUE, _MOST_VALUES = 8, 1 << 22
 # More threads would mostly wait for Python's lock, and each holds tensors of its own.
 _MOST_THREADS = 8
 
@@ -42,7 +44,8 @@ def count_calls(inputs: Arrays) -> int:
 
 def calls_at_once(graph: Graph) -> int:
     """How many calls are evaluated together."""
-    return max(1, _VALUES_AT_ONCE // max(tensor.size for tensor in graph.tensors.values()))
+    weights = min(sum(layer.weights.size for layer in graph.layers) // _WEIGHTS_TO_A_VALUE, _MOST_VALUES)
+    return max(1, max(_VALUES_AT_ONCE, weights) // max(tensor.size for tensor in graph.tensors.values()))
 
 
 def quantized_inputs(graph: Graph, inputs: Arrays) -> dict[str, Array]:
