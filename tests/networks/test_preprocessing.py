@@ -60,7 +60,7 @@ def test_an_app_is_told_to_pass_pixels_unless_it_asks_for_the_models_values(pict
 
 def test_crop_stretch_and_letterbox(tmp_path):
     Image.fromarray(np.repeat(np.uint8([[10, 50, 50, 200]] * 8), 4, 1)).save(tmp_path / "wide.png")
-    read = imported(model("(float[1, 1, 8, 8] x) => (float[] y) { y = Neg (x) }"))
+    read = imported(model("(float[1, 1, 8, 8] x) => (float[] y) { y = Conv (x, w) }", w=(2, 1, 3, 3)))
 
     def passed(**settings):
         return onnx_model(read, HOST, images=tmp_path / "wide.png", **settings).inputs["x"].squeeze()

@@ -16,7 +16,6 @@ from hexrig_kernels.networks.ops.affine import Affine, affine
 from hexrig_kernels.networks.ops.border import Border
 from hexrig_kernels.networks.ops.clip import Clip
 from hexrig_kernels.networks.ops.conv import Conv
-from hexrig_kernels.networks.ops.reshape import reshape
 from hexrig_kernels.networks.ops.select import slice_along
 from hexrig_kernels.networks.ops.transpose import Transpose, transpose
 from hexrig_kernels.window import Window
@@ -114,10 +113,9 @@ def _fold(builder: Builder, source: str, pixels: Pixels, layer: Layer, gain: Arr
     x, y, flip = layer.op.window.x, layer.op.window.y, slice(None, None, -1 if pixels.reverses else 1)
     weights = (layer.weights * gain[:, None, None]).astype(np.float32)[:, flip]
     bias = (layer.bias + layer.weights.sum((2, 3), np.float64) @ offset).astype(np.float32)
-    batch, height, width = (
-        n for axis, n in enumerate(builder.shape(source)) if axis != (3 if len(gain) > 1 else pixels.axis)
-    )
-    source = reshape(builder, layer.name, source, (batch, height, width, len(gain)))
+    if len(gain) == 1 and pixels.axis == 1:
+        source = transpose(builder, f"{layer.name}.pixels", source, CHANNELS_LAST)
+    batch, height, width, _ = builder.shape(source)
     op = layer.op
     if offset.any() and any([x.before, x.after, y.before, y.after]):
         border = Border(y.before, x.before, tuple((-offset / gain)[flip].tolist()))
