@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from rich.console import Console
 
 from hexrig.batches.standings import print_losers
-from hexrig.reports.cases import failure_text, place
-from hexrig.reports.terminal import cost_text, figures_table
+from hexrig.reports.cases import failure_text, place, ranked_cost
+from hexrig.reports.terminal import figures_table
 from hexrig.scheduling.findings import Scheduling, is_own
 from hexrig_toolchain.scheduling import SCHEDULE_PREFIX
 from hexrig_toolchain.scheduling.choices import Choices
@@ -33,21 +33,22 @@ def print_scheduling(console: Console, found: Scheduling) -> None:
     if (best := found.best) is None:
         console.print("No schedule passed its check.", style="bold red")
         return
-    table = figures_table([f"Best on {place(best.result)}"], ["Cost"])
+    table = figures_table([f"Best on {place(best.result)}"], ["Ranked by", "Packets"])
     for candidate in found.ranking[:_BEST_SHOWN]:
-        table.add_row(label(candidate.values), cost_text(candidate.result))
+        table.add_row(label(candidate.values), str(candidate.cost), f"{candidate.result.packets or 0:,}".lstrip("0"))
     console.print(table)
     lines = [f"Estimate: {best.result.estimate}. {best.result.estimate.bound}"] if best.result.estimate else []
     if is_own(best):
         lines.append("None beats the generator's own schedule, so that is kept.")
     elif (own := found.defaults) and own.status != "error":
+        count = f"{own.packets or 0:,} packets"
         ratio = (
             f", {own.packets / best.result.packets:,.2f} times the packets"
             if own.packets and best.result.packets
             else ""
         )
         lines.append(
-            f"The generator's own schedule{' is wrong, and' * (own.status == 'failed')} takes {cost_text(own)}{ratio}."
+            f"The generator's own schedule{' is wrong, and' * (own.status == 'failed')} takes {ranked_cost(own) or count}{ratio}."
         )
     elif own:
         lines.append(f"The generator's own schedule gave no result: {failure_text(own).splitlines()[0]}")

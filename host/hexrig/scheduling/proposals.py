@@ -12,7 +12,7 @@ from hexrig_toolchain.errors import UsageError
 from hexrig_toolchain.ir import expressions as ir
 from hexrig_toolchain.ir.algorithm import Algorithm, Buffer
 from hexrig_toolchain.scheduling.choices import Choices
-from hexrig_toolchain.scheduling.drafts import MOST_CHANNELS, Draft, draft, fingerprint
+from hexrig_toolchain.scheduling.drafts import MOST_CHANNELS, Draft, Image, draft, fingerprint
 from hexrig_toolchain.scheduling.writing import write_generator
 
 _SMALLEST_IMAGE = 16  # values along a row; a smaller buffer holds coefficients
@@ -69,8 +69,8 @@ class Proposer:
         start = replace(self._arranged(), rows=1)
         everything = replace(start, stored=tuple(self.draft(start).storable), sliding=False, strip=32)
         proposed = [replace(start, step=step) for step in (2, 4, 8, 16)]
-        proposed += [replace(start, aligned=False), replace(start, phases=False), everything]
-        return self._new([*proposed, replace(everything, aligned=False, phases=False, regroup=False, prefetch="none")])
+        proposed += [replace(start, aligned=False), replace(start, phases="none"), everything]
+        return self._new([*proposed, replace(everything, aligned=False, phases="none", regroup=False, prefetch="none")])
 
     def near(self, best: Choices) -> Iterator[Choices]:
         """Those that differ from it in one thing, with what tends to gain most first."""
@@ -100,11 +100,12 @@ class Proposer:
     def _arranged(self) -> Choices:
         """Store all that is read more than once, and then inline whatever lowers the guessed cost, one by one."""
         errors = []
-        for changes in ({}, {"aligned": False}, {"phases": False}, {"aligned": False, "phases": False}):
+        for changes in ({}, {"aligned": False}, {"phases": "none"}, {"aligned": False, "phases": "none"}):
             try:
                 best = replace(self.base, **changes)
                 best = replace(best, stored=tuple(draft(self._algorithm, best, store_all=True).storable))
-                self.draft(best)
+                if any(self._height(image) % image.period[1] for image in self.draft(best).images):
+                    best = replace(best, phases="across")
                 break
             except UsageError as error:
                 errors.append(error)
@@ -117,15 +118,17 @@ class Proposer:
 
     def _even_strip(self, rows: int, choices: Choices) -> int:
         """The height near `rows` that gives each thread as many strips."""
-        if not (images := self.draft(choices).images):
+        images = self.draft(choices).images
+        if not (height := images and self._height(images[-1])):
             return rows
-        image = images[-1]
-        sides = self._sizes.get(image.func.name) or self._sizes.get(f"{image.func.name}.0") or []
-        if len(image.layout.free) < 2 or not sides:
-            return rows
-        start, end = sides[image.layout.free[1]]
-        tile, strips = choices.rows * image.period[1], _THREADS * max(1, round((end - start) / rows / _THREADS))
-        return tile * math.ceil((end - start) / strips / tile)
+        tile, strips = choices.rows * images[-1].period[1], _THREADS * max(1, round(height / rows / _THREADS))
+        return tile * math.ceil(height / strips / tile)
+
+    def _height(self, image: Image) -> int:
+        """Of an output that has rows, and otherwise 0."""
+        buffers, free = self._algorithm.outputs.get(image.func.name), image.layout.free
+        start, end = self._sizes[buffers[0].name][free[1]] if buffers and len(free) > 1 else (0, 0)
+        return end - start
 
     def _cost(self, choices: Choices) -> float:
         with suppress(UsageError):

@@ -61,6 +61,8 @@ class Ranges:
         if not all(arg.type.is_integer for arg in value.args):
             return None
         operands = [self(arg) for arg in value.args]
+        if op == "add" and (blend := self._of_blend(*value.args)):
+            return blend
         if op in _AT_CORNERS:
             return _hull(_AT_CORNERS[op], *operands)
         if op in _SHIFTS and fits(operands[1], (0, value.type.bits - 1)):
@@ -86,6 +88,26 @@ class Ranges:
         if op in ("bitwise_or", "bitwise_xor") and min(operands)[0] >= 0:
             return 0, (1 << max(high for _, high in operands).bit_length()) - 1
         return (0, value.type.bits) if op in ("popcount", "count_leading_zeros", "count_trailing_zeros") else None
+
+    def _of_blend(self, first: Expr, second: Expr) -> Range | None:
+        """Of `a * (whole - weight) + b * weight`, whose terms are never both large."""
+        products = [self._bare(each) for each in (first, second)]
+        if any(each.op != "mul" or not self.never_wraps(each) for each in products):
+            return None
+        for left, right in itertools.permutations([list(map(self._bare, each.args)) for each in products]):
+            for (a, rest), (b, weight) in itertools.product(
+                itertools.permutations(left), itertools.permutations(right)
+            ):
+                if rest.op == "sub" and self._bare(rest.args[1]) is weight and self.never_wraps(rest):
+                    whole = rest.args[0].constant
+                    if whole is not None and fits(self(weight), (0, whole)):
+                        return whole * min(self(a)[0], self(b)[0]), whole * max(self(a)[1], self(b)[1])
+        return None
+
+    def _bare(self, value: Expr) -> Expr:
+        while value.op == "cast" and value.args[0].type.is_integer and self.never_wraps(value):
+            value = value.args[0]
+        return value
 
 
 def fits(inner: Range, outer: Range) -> bool:

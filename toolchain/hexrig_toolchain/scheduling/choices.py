@@ -28,7 +28,7 @@ class Choices(Struct, frozen=True):
     prefetch: Literal["tiles", "strips", "none"] = "tiles"  # the next ones, or each task's own as it starts
     carry: bool = True  # loaded vectors stay in registers for the next tile
     regroup: bool = True  # sums, minima and maxima
-    phases: bool = True  # even and odd pixels are computed apart where a pipeline changes size
+    phases: Literal["both", "across", "none"] = "both"  # where even and odd pixels are computed apart
     aligned: bool = True  # rows start on a vector's boundary
     vtcm: bool = False  # holds histograms and long tables, which are then scattered into and gathered from
     step: Annotated[int, Meta(ge=1, le=16)] = 2  # the most that a resize shrinks by, where parameters decide that

@@ -27,9 +27,9 @@ class Context:
     regions: dict[str, Region]
     ranges: Ranges
     names: set[str]
-    tables: dict[Expr, Func] = field(default_factory=dict)  # computed once, by what they hold
+    tables: dict[object, Func] = field(default_factory=dict)  # computed once, by what they hold
 
-    in_vtcm: set[str] = field(default_factory=set)  # the names of some of those
+    in_vtcm: dict[str, str] = field(default_factory=dict)  # some of those, each with the image that reads it
     weights: list[int] = field(default_factory=list)  # constants that Halide must not see
 
     def name(self, stem: str) -> str:

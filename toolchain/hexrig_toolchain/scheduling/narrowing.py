@@ -51,7 +51,7 @@ class Narrower:
     def _compute_wrapped(self, value: Expr, type: Type) -> Expr:
         ranges, op, args = self._ranges, _WIDENING.get(value.op, value.op), value.args
         if value.constant is not None or not value.variables or not value.has_reads:
-            return ir.cast(type, self.exact(value))
+            return ir.cast(type, self._as_factor(self.exact(value)))
         keeps_bits = type.bits <= value.type.bits or ranges.never_wraps(value)
         if op == "cast" and type.bits < value.type.bits < args[0].type.bits and args[0].op not in _RING:
             return ir.cast(type, self.wrapped(value, value.type))
@@ -73,13 +73,9 @@ class Narrower:
 
     def _converted(self, made: Expr, value: Expr, type: Type) -> Expr:
         """HVX shifts and saturates in one step, but truncates in a further one, except for the upper half."""
-        is_shift = made.op == "rounding_shift_right" or (made.op == "div" and _shift_of(made) not in (None, type.bits))
-        if (
-            is_shift
-            and made.type.code == "int"
-            and made.type.bits > type.bits
-            and fits(self._ranges(value), type.limits)
-        ):
+        is_plain_shift = made.op == "div" and made.type.code == "int" and _shift_of(made) not in (None, type.bits)
+        is_shift = is_plain_shift or made.op == "rounding_shift_right"
+        if is_shift and made.type.bits > type.bits and fits(self._ranges(value), type.limits):
             return ir.make("saturating_cast", type, made)
         return ir.cast(type, made)
 
@@ -130,6 +126,13 @@ class Narrower:
         if value.has_reads:
             return value.with_args(map(self._index if value.op == "read" else self._scalar, value.args))
         return value
+
+    def _as_factor(self, scalar: Expr) -> Expr:
+        """HVX multiplies a vector fastest by a scalar that is plainly a byte or a halfword."""
+        while scalar.op == "cast" and _is_number(scalar.args[0]) and self._ranges.never_wraps(scalar):
+            scalar = scalar.args[0]
+        fitting = (type for type in (I8, U8, I16) if _is_number(scalar) and fits(self._ranges(scalar), type.limits))
+        return ir.cast(next(fitting, scalar.type), scalar)
 
     def _index(self, position: Expr) -> Expr:
         """Halide must see how far an index can reach, and lanes beyond a row's end hold anything."""

@@ -110,7 +110,11 @@ class _Arranger:
 
     def _gathered_apart(self, reader: str, value: Expr) -> Expr | None:
         """HVX gathers only from VTCM into VTCM, so that takes a pass of its own."""
-        if value.op != "read" or value.source in self._bodies or not (gathered := from_vtcm(value, self._context)):
+        if (
+            value.op != "read"
+            or value.source in self._bodies
+            or not (gathered := from_vtcm(value, self._context, self._planes.name))
+        ):
             return None
         name = self._context.name(f"{value.source}_gathered")
         self._family[name], self._dimensions[name], self._bodies[name] = (

@@ -27,7 +27,7 @@ class Planes:
     """The planes of one image, each after those that it reads."""
 
     def __init__(self, context: Context, func: Func, layout: Layout, period: tuple[int, int]) -> None:
-        self.context, self.period = context, period
+        self.context, self.name, self.period = context, func.name, period
         self.funcs: dict[str, Func] = {}
         self.family: dict[str, str] = {}  # the Func that each plane is a part of
         self.rows: set[str] = set()  # planes that are a row of an image as it lies in memory, with its boundary
@@ -127,7 +127,9 @@ class Planes:
     def _phase(self, position: Expr, own: Expr) -> tuple[Expr, Expr]:
         """Which positions of a Func a plane holds, and where this position is in that plane."""
         terms, constant = ir.linear(position) if ir.is_coordinate(position) else ({}, 0)
-        if list(terms) != [own] or not 1 <= terms[own] <= (_LONGEST_PERIOD if self.context.choices.phases else 1):
+        if list(terms) != [own] or not 1 <= terms[own] <= (
+            1 if self.context.choices.phases == "none" else _LONGEST_PERIOD
+        ):
             return own, position
         return own * terms[own] + constant % terms[own], own + constant // terms[own]
 
@@ -162,7 +164,8 @@ def split_into_planes(context: Context, func: Func, layout: Layout) -> Planes:
     period, names = (1, 1), set(context.names)
     while True:
         planes = Planes(context, func, layout, period)
-        more = planes.repeats() if context.choices.phases else (1, 1)
+        across, down = planes.repeats()
+        more = {"both": (across, down), "across": (across, 1), "none": (1, 1)}[context.choices.phases]
         if more == (1, 1):
             return planes
         period, context.names = (period[0] * more[0], period[1] * more[1]), set(names)

@@ -89,7 +89,11 @@ class Products:
     def _product(self, value: Expr) -> Expr | None:
         """Where Halide sees that just one factor is a byte, it multiplies in 32 bits."""
         wide, byte = sorted(value.args, key=_is_byte)
-        if not _is_byte(byte) or wide.op == "const" or (wide.op == "cast" and wide.args[0].type.bits == 8):
+        if _is_byte(byte) and wide.op == "cast" and wide.args[0].type in (U8, I8):
+            # Spelt out, since Halide forgets that a scalar is a byte.
+            type = I16 if wide.args[0].type == I8 else U16
+            return ir.cast(I16, ir.make("widening_mul", type, self(byte.args[0]), self(wide.args[0])))
+        if not _is_byte(byte) or wide.op == "const":
             return None
         return self(wide) * (self(byte) + ir.cast(I16, self._hidden(0)))
 

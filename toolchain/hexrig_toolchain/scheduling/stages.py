@@ -39,7 +39,9 @@ def plain_stage(context: Context, func: Func) -> Stage:
     if func.name not in context.regions:  # one of our own tables, which whole vectors read
         lanes = _lanes(made.values) if func.dimensions else None
         vectors = f".align_bounds(x, {VECTOR_BYTES}).vectorize(x, {lanes})" if lanes else ""
-        return Stage(made, vectors + ".store_in(hl.MemoryType.VTCM)" * (func.name in context.in_vtcm))
+        if image := context.in_vtcm.get(func.name):  # Halide gathers only from what the same task has allocated
+            return Stage(made, f"{vectors}.store_in(hl.MemoryType.VTCM)", inside=(image, ir.var("yo")))
+        return Stage(made, vectors)
     extents = constant_extents(context.regions[func.name])
     is_wide = bool(extents) and (extents[0] or VECTOR_BYTES) >= VECTOR_BYTES
 

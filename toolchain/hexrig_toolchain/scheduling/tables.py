@@ -76,16 +76,16 @@ def _from_table(context: Context, stem: str, entry: Expr, place: tuple[Expr, ...
     return ir.binary("ne", value, 0) if entry.type == BOOL else ir.cast(entry.type, value)
 
 
-def from_vtcm(value: Expr, context: Context) -> Expr | None:
-    """A look-up in a long table, as one in a copy in VTCM, which HVX can gather from."""
+def from_vtcm(value: Expr, context: Context, image: str) -> Expr | None:
+    """A look-up in a long table, as one in a copy in VTCM, which each task of the image makes."""
     if not (reach := _long_reach(value, context, _MOST_GATHERED)):
         return None
     type = Type(value.type.code, max(value.type.bits, 16))
     entry = ir.cast(type, value.with_args([ir.binary("min", X + reach[0], reach[1]), *value.args[1:]]))
-    if entry not in context.tables:
-        context.tables[entry] = context.define(context.name(f"{value.source}_in_vtcm"), 1, entry)
-        context.in_vtcm.add(context.tables[entry].name)
-    return ir.read(context.tables[entry].name, type, [value.args[0] - reach[0] if reach[0] else value.args[0]])
+    if (key := (entry, image)) not in context.tables:
+        context.tables[key] = context.define(context.name(f"{value.source}_in_vtcm"), 1, entry)
+        context.in_vtcm[context.tables[key].name] = image
+    return ir.read(context.tables[key].name, type, [value.args[0] - reach[0] if reach[0] else value.args[0]])
 
 
 def _long_reach(value: Expr, context: Context, most: int) -> Range | None:

@@ -168,11 +168,12 @@ class _Writer:
 
     def _constrain(self, buffer: Buffer) -> None:
         name = self._buffer(buffer.name)
+        is_later = any(buffer.name == each.name for own in self._algorithm.outputs.values() for each in own[1:])
         if buffer.alignment > max(1, buffer.type.bits // 8):
             self._lines.append(f"{name}.set_host_alignment({buffer.alignment})")
         for dimension in range(buffer.dimensions):
             calls = ""
-            for kind in ("min", "extent", "stride"):
+            for kind in ("stride",) if is_later else ("min", "extent", "stride"):
                 value = buffer.constraints.get(ir.field(buffer.name, kind, dimension))
                 usual = ir.const(1) if (kind, dimension) == ("stride", 0) else None
                 if value is not usual:
