@@ -86,7 +86,7 @@ def _assemble(runs: Runs, plan: Plan, load: Load, store: Store) -> hl.Stage:
         # This term would widen a lookup's bounds, and it would then be done a byte at a time.
         if piece.dense:
             source += not_carried(r.z if runs.records >= 2 * group else y)
-        return load(source, hl.Expr(piece.run), r)
+        return hl.Expr(load(source, hl.Expr(piece.run), r))  # a `select` between bare loads would be a Tuple
 
     def merge(pieces: list[Piece]) -> hl.Expr:
         value, *others = map(read, pieces)

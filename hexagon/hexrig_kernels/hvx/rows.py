@@ -62,9 +62,7 @@ def write_sections(
 
 def _store_in_row(output: hl.Func, shape: Shape, along_row: hl.Expr, value: hl.Expr) -> hl.Stage:
     if not output.defined():
-        # A bare load has no `type`, and a `select` between two of them is a Tuple.
-        only = value[0] if isinstance(value, hl.Tuple) else value
-        output[channel, x, y, batch] = hl.undef((only + 0).type())
+        output[channel, x, y, batch] = hl.undef((value + 0).type())  # a bare load has no `type`
     output[*shape.locate(along_row), y, batch] = value
     return last_update(output)
 
