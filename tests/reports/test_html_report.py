@@ -12,6 +12,7 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 import hexrig
 from hexrig.formats.pictures import difference_picture
 from hexrig.model.results import Mismatch, Validation, WorkloadFile
+from hexrig.reports.rows import tabulate
 from support.browser import have_chromium, lacks_sandbox, set_theme, set_window, start_chromium
 from support.results import counted, estimated, long_history, made_at, profile, samples, timed, wrong
 
@@ -60,11 +61,10 @@ def browser():
 
 @pytest.fixture
 def show(browser, tmp_path):
-    def open_report(results, width=1300, fragment="", **options):
+    def open_report(results, width=1300, **options):
         hexrig.write_report(results, tmp_path / "report.html", **options)
         set_window(browser, width)
-        browser.get("about:blank")
-        browser.get(f"{(tmp_path / 'report.html').as_uri()}#{fragment}")
+        browser.get((tmp_path / "report.html").as_uri())
         return Page(browser)
 
     yield open_report
@@ -88,30 +88,26 @@ def test_every_part_is_drawn_and_fits_the_window(show):
         page.until(lambda width=width: max(page.browser.execute_script(script)) <= width)
 
 
-def test_an_estimate_stands_beside_the_packets_and_is_called_one(show):
-    results = [estimated(900, 0.003), estimated(900, 0.006, power="low")]
-    page = show(results, baseline=[estimated(1000, 0.001)])
-    assert page.column("Packets") == ["900", "900"]
-    assert page.column("Estimated time") == ["3 ms on v73", "6 ms on v73"]
+def test_every_measure_has_a_column_that_sorts_by_number_and_an_estimate_is_called_one(show):
+    results = [estimated(900, 0.003), estimated(900, 0.006, power="low"), timed([0.002], workload="d")]
+    results += [counted(10_000, "b", heap_bytes=4096), counted(80, "c")]
+    page = show(results, baseline=[estimated(1000, 0.001), counted(1, "gone")])
+    assert page.column("Estimated time") == ["3 ms on v73", "6 ms on v73", "", "", ""]
     assert page.column("vs baseline")[0] == "3.000\N{MULTIPLICATION SIGN} (slower, by the estimate)"
     assert page.texts("#power .bartext") == ["3 ms (estimate)", "6 ms (estimate)"]
     assert page.column("Baseline")[0] == "1 ms (estimate)"
     assert page.texts("#cycles .bartext") == ["25%", "25%", "75%", "75%"]
     assert [(trace["x"], trace["y"]) for trace in page.traces("roofline")[1:]] == [([0.5], [0.25])] * 2
     assert page.texts("#funcs > p") == ["3,000,000 estimated cycles."]
-
-
-def test_columns_sort_by_number_and_rows_open(show):
-    results = [counted(packets, name, heap_bytes=4096) for name, packets in (("a", 900), ("b", 10_000), ("c", 80))]
-    page = show([timed([0.002], workload="d"), *results], baseline=[counted(600, "a"), counted(1, "gone")])
-    page.sort_by("Packets")
-    assert page.column("Packets") == ["80", "900", "10,000", ""]
-    page.sort_by("Packets")
-    assert page.column("Workload") == ["b", "a", "c", "d"]
-    assert page.column("Median time") == ["", "", "", "2 ms"]
-    assert page.texts("#baseline .bartext") == ["+50.0%"]
+    assert page.texts("#baseline .bartext") == ["+200.0%"]
     assert "gone" in page.one("#missing").text
     assert not page.one("#limit").is_displayed()
+
+    page.sort_by("Packets")
+    assert page.column("Packets") == ["80", "900", "900", "10,000", ""]
+    page.sort_by("Packets")
+    assert page.column("Workload") == ["b", "blur", "blur", "c", "d"]
+    assert page.column("Median time") == ["", "", "", "", "2 ms"]
     page.one("tr.run").click()
     assert "4,096 bytes" in page.one("tr.opened").text
 
@@ -178,9 +174,11 @@ def test_a_view_survives_a_sort_a_theme_and_a_reload_and_each_case_has_a_link(sh
     assert seen() == wanted
     assert page.one("#search").get_property("value") == "blur"
 
-    link = urlsplit(page.one("tr.opened a").get_property("href")).fragment
-    page = show([counted(7, "added"), *reversed(runs)], fragment=link)
-    assert (page.column("Packets"), page.texts("tr.opened dd")[0]) == (["992"], "channels=8")
+    page.one("tr.opened a").click()
+    page.until(lambda: page.column("Packets") == ["992"])
+    assert page.texts("tr.opened dd")[0] == "channels=8"
+    later = tabulate([counted(7, "added"), *reversed(runs)]).rows[-1]
+    assert f"#case={later.link}" in page.browser.current_url
     page.one("#one-case").click()
     assert len(page.column("Workload")) == 6
 

@@ -1,15 +1,17 @@
 """What a pipeline's lowered statement tells of it."""
 
 import re
+from collections.abc import Iterator
 
 from hexrig.devices.runner import Runner
 from hexrig_toolchain import generators
 from hexrig_toolchain.generators import Generator
+from hexrig_toolchain.listings.statements import Line, Statement
 from hexrig_toolchain.pipelines import FUNCTION
 from hexrig_toolchain.targets import Target
 
 _FLOAT = re.compile(r"\bb?float(16|32|64)(x\d+)?\b|\d\.\d+[fh]\b")
-_PRODUCE = re.compile(r"( *)produce (.+) \{")
+_PRODUCE = re.compile(r"produce (.+) \{")
 
 
 def statement(generator: Generator, target: Target) -> str:
@@ -20,14 +22,14 @@ def statement(generator: Generator, target: Target) -> str:
 
 def stored_in(text: str) -> list[str]:
     """The Funcs that a statement stores, in the order in which they are finished, so producers come first."""
-    unfinished: list[tuple[str, str]] = []
-    finished = []
-    for line in text.splitlines():
-        if begun := _PRODUCE.fullmatch(line):
-            unfinished.append((begun[1] + "}", begun[2]))
-        elif unfinished and line == unfinished[-1][0]:
-            finished.append(unfinished.pop()[1])
-    return list(dict.fromkeys(finished))
+    return list(dict.fromkeys(_finished(Statement(text).root)))
+
+
+def _finished(line: Line) -> Iterator[str]:
+    for child in line.children:
+        yield from _finished(child)
+    if produced := _PRODUCE.fullmatch(line.text):
+        yield produced[1]
 
 
 def has_floats(runner: Runner) -> bool:
