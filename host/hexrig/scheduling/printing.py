@@ -47,9 +47,8 @@ def print_scheduling(console: Console, found: Scheduling) -> None:
             if own.packets and best.result.packets
             else ""
         )
-        lines.append(
-            f"The generator's own schedule{' is wrong, and' * (own.status == 'failed')} takes {ranked_cost(own) or count}{ratio}."
-        )
+        verdict = " is wrong, and" if own.status == "failed" else ""
+        lines.append(f"The generator's own schedule{verdict} takes {ranked_cost(own) or count}{ratio}.")
     elif own:
         lines.append(f"The generator's own schedule gave no result: {failure_text(own).splitlines()[0]}")
     for line in [*lines, *found.notes, *(f"Demand: {demand}" for demand in found.demands)]:

@@ -184,8 +184,10 @@ class _Arranger:
         groups: dict[object, list[str]] = {}
         for name in sorted(bodies, key=depth.__getitem__):
             is_scalar = name not in self._planes.rows and self._is_scalar(bodies[name])
-            alone = name if name in self._planes.rows | self._gathered else self._family[name] if is_scalar else None
-            groups.setdefault((depth[name], sizes[name], self._dimensions[name], alone), []).append(name)
+            alone = name if name in self._planes.rows else self._family[name] if is_scalar else None
+            groups.setdefault(
+                (depth[name], sizes[name], self._dimensions[name], name in self._gathered, alone), []
+            ).append(name)
         return [part for group in groups.values() for part in _apart(group, bodies)]
 
     def _stored_pass(self, group: list[str], bodies: dict[str, Expr]) -> Pass:
