@@ -164,7 +164,7 @@ def _tile(
     dy = below * y.dilation
     image = (dy % y.stride * plan.phases[0] + across) * plan.slabs * plan.words
     start = (image + first_word + dot) * plan.plane + dy / y.stride * plan.columns
-    start += tile * TILE_PIXELS + vector * LANES + nothing * LANES
+    start += tile * TILE_PIXELS + vector * LANES
     if plan.storage.planar_input:
         value = planes[hl.unsafe_promise_clamped(start * WORD + lane, 0, 0), 0, 0, strip]
     else:
@@ -205,15 +205,14 @@ def _tile(
 def _prefetch(output: hl.Func, r: hl.RDom, source: Flat, plan: Planes, constants: Constants) -> hl.Expr:
     """As each strip starts, fetch its input and the next one's. Returns a 0 that the output must use."""
     conv, down = plan.conv, plan.conv.window.y
-    if plan.sharing.extents[1][1] < HVX_THREADS:
+    # A planar input would take a request for each channel, and only three can wait.
+    if plan.sharing.extents[1][1] < HVX_THREADS or plan.storage.planar_input:
         return hl.Expr(0)
-    channels = 1 if plan.storage.planar_input else conv.source.channels
-    first, pixels = _first_output(plan, row), 2 * plan.width
+    first, pixels, channels = _first_output(plan, row), 2 * plan.width, conv.source.channels
     if not plan.is_flat:
         image, top = _place(plan, row)
         first = (image * conv.input.height + hl.max(down.source(top, 0), 0)) * conv.input.width
         pixels = down.reach(2 * plan.rows) * conv.input.width
-    slabs = conv.source.size // (conv.input.pixels * channels)
-    fetch = Fetch(source, first * channels, pixels * channels, slabs, conv.input.pixels * channels)
+    fetch = Fetch(source, first * channels, pixels * channels, plan.slabs, conv.input.pixels * channels)
     hint = fetcher("fetch_input", fetch, constants.zero).compute_at(output, r[4])
     return kept_alive(hint[0, 0, plan.sharing.turn(r), 0, 0], constants)

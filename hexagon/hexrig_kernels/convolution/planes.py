@@ -22,7 +22,7 @@ from hexrig_kernels.window import Axis
 LANES = HVX_BYTES // WORD
 # A tile is one vector of bytes for each of a few channels, and so four vectors of sums.
 TILE_PIXELS = HVX_BYTES
-_MOST_CHANNELS = 6
+_MOST_CHANNELS, _ROOMY_CHANNELS = 6, 4
 _MOST_ROWS = 32
 # The taps of a row are unrolled, and their operands are held in registers.
 _WIDEST_FILTER = 17
@@ -30,7 +30,7 @@ _MOST_UNROLLED_PRODUCTS = 200
 
 # In HVX packets: a tile, each of its channels, and a vector or a row that is copied.
 _TILE_COST, _CHANNEL_COST, _COPY_COST, _ROW_COST = 14, 5.5, 2.2, 8
-_STRIP_COST, _FETCH_COST = 60, 5
+_STRIP_COST, _FETCH_COST, _SPILL_COST = 60, 5, 12
 
 
 @dataclass(frozen=True)
@@ -235,7 +235,9 @@ class Planes:
         taps = self.conv.window.x.filter
         operands = self.loaded * self.phases[0] + WORD * (taps - self.phases[0])
         line = max(2 * channels * taps, operands) + 2 * (self.conv.window.taps > 1)
-        return _TILE_COST + _CHANNEL_COST * channels + self.dots / taps * line
+        # LLVM pipelines a short tile, and then spills unless registers are left for that.
+        spills = _SPILL_COST * (channels > _ROOMY_CHANNELS and WORD * channels * self.dots <= _MOST_UNROLLED_PRODUCTS)
+        return _TILE_COST + spills + _CHANNEL_COST * channels + self.dots / taps * line
 
 
 def _margin(axis: Axis) -> int:

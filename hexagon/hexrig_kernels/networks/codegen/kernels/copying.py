@@ -12,7 +12,7 @@ from hexrig_kernels.hvx.funcs import choose, last_update, start_of, type_of
 from hexrig_kernels.hvx.opaque import not_carried, unseen_zero
 from hexrig_kernels.hvx.sharing import Sharing, threads_for_packets
 from hexrig_kernels.hvx.tasks import task_size
-from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div, round_up
+from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div, largest_factor, round_up
 from hexrig_kernels.networks.codegen.kernels.base import Operand, lanes_for
 from hexrig_kernels.shape import position
 
@@ -70,8 +70,8 @@ def _write_run(
     stage = last_update(output.func).allow_race_conditions()
     if lanes > 1:
         stage.vectorize(lane)
-        if len(loops) > 1 and vectors <= _UNROLLED_VECTORS // 2:
-            stage.unroll(loops[0])
+        # A loop that copies one vector cannot overlap its store with the next load.
+        stage.unroll(loops[0], largest_factor(chunks.inner[0], _UNROLLED_VECTORS // 2))
     chunks.sharing.schedule(stage, r)
 
 
