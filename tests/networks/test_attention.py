@@ -39,7 +39,8 @@ def test_the_fine_encodings_give_the_references_bits(encoding, shape):
     assert np.array_equal(kernel_output(FixedSoftmax(scale, encoding), [values], expected), expected)
 
 
-def test_attention_is_hvx_code_whose_keys_broadcast(tmp_path):
+@pytest.mark.parametrize("target", ["hexagon", "host"])
+def test_attention_whose_keys_broadcast(tmp_path, target):
     proto = model(
         """(float[2, 70, 30] q, float[1, 37, 30] k) => (float[] y) {
             t = Transpose <perm = [0, 2, 1]> (k)  s = MatMul (q, t)  u = Mul (s, factor)
@@ -48,7 +49,7 @@ def test_attention_is_hvx_code_whose_keys_broadcast(tmp_path):
         factor=np.float32(0.2),
     )
     inputs = {"q": normal(2, 70, 30), "k": normal(1, 37, 30, seed=1)}
-    run = hexrig.run(save(proto, tmp_path), inputs)
+    run = hexrig.run(save(proto, tmp_path), {**inputs, "precision": "int8", "narrow": "*"}, target=target, iterations=1)
     assert run.result.status == "passed", run.result.error
     assert distance(run.outputs["y"], onnx_runtime(proto, **inputs)["y"]) < 0.1
-    assert run.result.packets < 18_000
+    assert target == "host" or run.result.packets < 18_000

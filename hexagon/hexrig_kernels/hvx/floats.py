@@ -50,7 +50,7 @@ def byte_bits(value: hl.Expr, numbers: Sequence[hl.Expr]) -> hl.Expr:
     zero, high, low, lowest, least, head = numbers
     # The magnitude is shifted so that its product with the mantissa has 32 bits. `scaled` is 64 times that.
     spare = hl.count_leading_zeros(hl.absd(value, zero))
-    scaled = hl.absd(value, zero) << spare - 2
+    scaled = hl.absd(value, zero) << spare >> 2
     is_small = scaled < least
     scaled, spare = hl.saturating_add(scaled, hl.select(is_small, scaled, 0)), hl.select(is_small, spare + 1, spare)
     # What the mantissa's low byte adds is rounded up at a half, unless that would make the whole product odd.
