@@ -114,12 +114,13 @@ def _tiles(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator
 
 def _can_unroll(tiling: Tiling, crowded: bool) -> bool:
     """A tile that LLVM does not pipeline gains only if it is wide, and has registers left for its results."""
-    crowded |= Stores(tiling).closes_up
-    most = MOST_PIPELINED_PRODUCTS if crowded or tiling.vectors <= 2 else MOST_UNROLLED_PRODUCTS
-    lines = tiling.window.y.filter * tiling.slabs * tiling.runs
-    if lines * sum(map(len, Reduction(tiling).spans)) * tiling.pixels > most:
-        return False
-    return (tiling.has_spare_registers or not crowded) and not Stores(tiling).needs_many_masks
+    lines, stores = tiling.window.y.filter * tiling.slabs * tiling.runs, Stores(tiling)
+    products, crowded = lines * sum(map(len, Reduction(tiling).spans)) * tiling.pixels, crowded or stores.closes_up
+    if products <= MOST_PIPELINED_PRODUCTS:
+        gains = tiling.has_spare_registers or not crowded
+    else:
+        gains = products <= MOST_UNROLLED_PRODUCTS and tiling.vectors > 2 and tiling.has_spare_registers and not crowded
+    return gains and not stores.needs_many_masks
 
 
 def _nearest(override: int, possible: Sequence[int]) -> Sequence[int]:

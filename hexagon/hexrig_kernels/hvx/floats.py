@@ -56,9 +56,7 @@ def byte_bits(value: hl.Expr, numbers: Sequence[hl.Expr]) -> hl.Expr:
     # What the mantissa's low byte adds is rounded up at a half, unless that would make the whole product odd.
     rest = hl.u16(hl.rounding_mul_shift_right(hl.i16(scaled), hl.i16(low), 15))
     rest = hl.select(scaled * lowest == 1 << 14, rest - 1, rest)
-    head = hl.select(
-        scaled == 0, 0, hl.select(value < zero, head | hl.u16(1 << 15), head) - (spare << _unseen(7, 16))
-    )
+    head = hl.select(scaled == 0, 0, hl.select(value < zero, head | hl.u16(1 << 15), head) - (spare << _unseen(7, 16)))
     # The head goes into the upper half as 65,535 times itself, and once more.
     ones = hl.u16(unseen_zero()) - 1
     return hl.widening_mul(scaled >> 6, high) + hl.widening_mul(head, ones) + hl.widening_mul(head + rest, -ones)
