@@ -125,7 +125,7 @@ def softmax_reference(values: hexrig.Array, input_scale: float, encoding: Encodi
         inverse += multiply(inverse, (1 << 2 * BITS) - (total >> excess) * inverse >> BITS)
         inverse = np.minimum(inverse, ONE)
     if encoding.is_float:
-        return np.ldexp((high * inverse + multiply(low, inverse)).astype(np.float32), -2 * BITS - excess)
+        return np.asarray(np.ldexp((high * inverse + multiply(low, inverse)).astype(np.float32), -2 * BITS - excess))
     inverse = multiply(inverse, gain)
     if encoding.is_fine:
         scaled, shift = high * inverse + multiply(low, inverse), np.clip(2 * BITS + excess - power, 1, 31)

@@ -75,7 +75,8 @@ class MatMul(Operator):
 
         rescaling = np.concatenate([rescale.shift.repeat(tile.lanes), rescale.multiplier]).astype(np.int32)
         result = lowering.plan.allocate((math.prod(batch), padded_rows, tile.padded_columns), np.uint8)
-        kernel = Product(*(graph.shape(tensor)[-3::-1] for tensor in layer.inputs), output_range(graph, layer))
+        lefts, rights = (graph.shape(tensor)[-3::-1] for tensor in layer.inputs)
+        kernel = Product(lefts, rights, output_range(graph, layer))
         lowering.call(name, kernel, left, right, by_row, by_column, rescaling, result)
         result = resized(lowering, f"{name}.cut", result, (math.prod(batch), rows, columns))
         lowering.keep(layer.output, lowering.plain(layer.output), result)

@@ -56,9 +56,9 @@ class Select(Move):
         if layer.output in lowering.graph.blocked:
             source, output = lowering.read(layer.inputs[0], BLOCKED), lowering.write(layer.output, BLOCKED)
             kernel = PickSlabs(self.starts[1] // SLAB, before[1], int(self._stored_fill(lowering.graph, layer)))
-            length = math.prod(before) // before[1] * SLAB
+            size = math.prod(before) // before[1] * SLAB
             lowering.call(
-                layer.name, kernel, source.reshape(slabs(before[1]), length), output.reshape(slabs(after[1]), length)
+                layer.name, kernel, source.reshape(slabs(before[1]), size), output.reshape(slabs(after[1]), size)
             )
             return
 
