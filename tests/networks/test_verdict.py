@@ -151,3 +151,9 @@ def test_one_value_is_too_little_to_judge_by_so_the_calibration_inputs_count(tmp
     proto = model(text, w=normal(16, 1, seed=1) / scales[:, None], b=np.float32([20]))
     found = review(proto, x=tmp_path / "x.npy", count=1, calibration=tmp_path / "x.npy")
     assert "has ruined" in found.failure if largest > 1 else found.failure is None
+
+
+def test_a_few_inputs_that_vary_far_more_than_noise_does_are_no_alarm():
+    proto = model("(float[N, 1, 800, 800] x) => (float[] y) { y = GlobalAveragePool (x) }")
+    levels = np.float32([0, 1, -0.6325, -0.3675]).reshape(-1, 1, 1, 1)
+    assert review(proto, x=np.broadcast_to(levels, (4, 1, 800, 800)).copy()).failure is None

@@ -165,7 +165,10 @@ def _error_and_signal(
     if by_own_inputs:
         return Variances.across_calls(actual - exact), Variances.across_calls(exact)
     results = np.concatenate([exact[:1], _comparable(graph, name, probed.values)])
-    return Variances(np.square(actual - exact).mean(0), len(exact)), Variances.across_calls(results)
+    signal = Variances.across_calls(results)
+    # Real inputs may move a value far more than noise does, and its error grows with it.
+    signal = replace(signal, values=np.maximum(signal.values, exact.var(0, np.float64)))
+    return Variances(np.square(actual - exact).mean(0), len(exact)), signal
 
 
 def _ruined(name: str, why: str) -> str:
