@@ -5,7 +5,7 @@ from collections.abc import Callable
 import halide as hl
 import numpy as np
 
-from hexrig_kernels.hvx.funcs import choose, table
+from hexrig_kernels.hvx.funcs import choose, table, type_of
 from hexrig_kernels.hvx.gather_plan import (
     PREDICATE_MASKS,
     Piece,
@@ -86,7 +86,8 @@ def _assemble(runs: Runs, plan: Plan, load: Load, store: Store) -> hl.Stage:
         # This term would widen a lookup's bounds, and it would then be done a byte at a time.
         if piece.dense:
             source += not_carried(r.z if runs.records >= 2 * group else y)
-        return hl.Expr(load(source, hl.Expr(piece.run), r))  # a `select` between bare loads would be a Tuple
+        value = load(source, hl.Expr(piece.run), r)
+        return hl.cast(type_of(value), value)  # a `select` between bare loads would be a Tuple
 
     def merge(pieces: list[Piece]) -> hl.Expr:
         value, *others = map(read, pieces)
