@@ -113,6 +113,19 @@ def test_a_clipped_tensor_is_named_though_the_input_is_in_range(calibration):
     )
 
 
+def test_a_clipped_tensor_is_not_blamed_for_another_error(calibration):
+    text = """(float[N, 24] x) => (float[] y) {
+        total = MatMul (x, ones)  a = LeakyRelu (total)  b = MatMul (a, faint)  c = MatMul (x, w)  y = Add (b, c) }"""
+    proto = model(text, ones=np.ones((24, 9), np.float32), faint=normal(9, 3) / 1000, w=(24, 3))
+    x = normal(30, 1) / 1.5 + normal(30, 24) / 9
+    workload = onnx_model(imported(proto), HOST, precision="int8", x=x, calibration=calibration)
+    y = workload.reference()["y"]
+    found = workload.review({"y": y + 0.12 * y.std() * normal(*y.shape, seed=3)})
+    assert found.metrics["clipped"] > 0.25
+    assert found.metrics["float_distance"] > 0.1
+    assert found.failure is None
+
+
 def test_clipping_that_the_output_does_not_feel_is_harmless(calibration):
     proto = model("(float[N, 24] x) => (float[] y) { y = HardSigmoid <alpha = 0.3> (x) }")
     found = review(proto, x=3 * normal(20, 24), calibration=calibration)
@@ -157,3 +170,13 @@ def test_a_few_inputs_that_vary_far_more_than_noise_does_are_no_alarm():
     proto = model("(float[N, 1, 800, 800] x) => (float[] y) { y = GlobalAveragePool (x) }")
     levels = np.float32([0, 1, -0.6325, -0.3675]).reshape(-1, 1, 1, 1)
     assert review(proto, x=np.broadcast_to(levels, (4, 1, 800, 800)).copy()).failure is None
+
+
+@pytest.mark.parametrize(("moved", "passes"), [(0.6, True), (20, False)])
+def test_a_masks_edge_may_move_a_little(moved, passes):
+    proto = model("(float[N, 1, 64, 64] x) => (float[] y) { y = Sigmoid (x) }")
+    y, x = np.ogrid[:64, :64]
+    scores = np.float32(4 * (24 - np.hypot(x - 32, y - 32)))[None, None]
+    workload = onnx_model(imported(proto), HOST, precision="int8", x=scores)
+    failure = workload.review({"y": 1 / (1 + np.exp(-np.clip(scores + 4 * moved, -50, 50)))}).failure
+    assert (failure is None) == passes, failure

@@ -1,13 +1,13 @@
 """Measures how much of each tensor lies outside the range that its quantisation can hold."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from hexrig import Array
 from hexrig_kernels.networks.graph import evaluation
 from hexrig_kernels.networks.graph.evaluation import Arrays
-from hexrig_kernels.networks.graph.graph import Graph, Tensor
+from hexrig_kernels.networks.graph.graph import Graph, Layer, Tensor
 
 
 class Clipping:
@@ -17,6 +17,7 @@ class Clipping:
     """
 
     def __init__(self, graph: Graph, quantized: Graph, inputs: Arrays) -> None:
+        self._graph, self._quantized, self._given = graph, quantized, inputs
         watched = [x for x in graph.tensors if not quantized.is_float(x) and _measured_at(graph, quantized, x) == x]
         self._limits = {tensor: quantized.quantization(tensor).limits for tensor in watched}
         self._inputs = {name: _measured_at(graph, quantized, tensor) for name, tensor in graph.inputs.items()}
@@ -32,6 +33,15 @@ class Clipping:
         """Return each input's loss over the whole run, and in each call."""
         return {name: self._losses(tensor) for name, tensor in self._inputs.items() if tensor in self._limits}
 
+    def outputs_if_clipped(self, tensors: Collection[str]) -> dict[str, Array]:
+        """Return float32's outputs if these tensors are clipped, and nothing is rounded."""
+
+        def arithmetic(graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
+            result = evaluation.reference(graph, layer, operands)
+            return result.clip(*_bounds(self._quantized.tensors[layer.output])) if layer.output in tensors else result
+
+        return evaluation.evaluate(self._graph, self._given, arithmetic)
+
     def _losses(self, tensor: str) -> tuple[float, Array]:
         means, squares, cuts = np.concatenate(self._means[tensor], 1, dtype=np.float64)
         (low, high), centre = self._limits[tensor], means.mean()
@@ -41,15 +51,17 @@ class Clipping:
         return float(np.sqrt(cuts.mean() / typical)), np.sqrt(cuts / np.maximum(variances, typical))
 
 
-def _means(tensor: Tensor, values: Array) -> Sequence[Array]:
-    """For each call: the mean of the values, of their squares, and of the squares of what is cut off."""
+def _bounds(tensor: Tensor) -> list[Array]:
+    """The lowest and the highest value that each channel can hold."""
     assert tensor.quantization is not None
     gains = tensor.quantization.gains
-    low, high = (
-        np.asarray(limit * (1 if gains is None else gains), np.float32) for limit in tensor.quantization.limits
-    )
+    return [np.asarray(limit * (1 if gains is None else gains), np.float32) for limit in tensor.quantization.limits]
+
+
+def _means(tensor: Tensor, values: Array) -> Sequence[Array]:
+    """For each call: the mean of the values, of their squares, and of the squares of what is cut off."""
     useful = values if np.isinf(tensor.useful).all() else values.clip(*tensor.useful)
-    cut = useful.clip(low, high)
+    cut = useful.clip(*_bounds(tensor))
     with np.errstate(all="ignore"):
         cut -= useful
     # In the order in which they lie in memory, and as dot products, which are several times faster than sums.

@@ -58,7 +58,7 @@ def judge(graph: Graph, quantized: Graph, inputs: Arrays, outputs: Arrays, *, on
         distances = {name: _worst_distance(actual[name], exact[name], parts[name]) for name in exact}
         worst = float(np.max(list(distances.values())))
         failures = itertools.chain(
-            _harmful_clipping(clipping, worst, actual, exact),
+            _harmful_clipping(graph, clipping, worst, actual, exact),
             _too_far(distances, exact),
             _lost_variation(graph, quantized, inputs, actual, exact, parts, on_noise),
         )
@@ -109,7 +109,7 @@ def _too_far(distances: Mapping[str, float], exact: Arrays) -> Iterator[str]:
             yield _ruined(name, f"its distance from float32 is {found:.3g}")
 
 
-def _harmful_clipping(clipping: Clipping, worst: float, actual: Arrays, exact: Arrays) -> Iterator[str]:
+def _harmful_clipping(graph: Graph, clipping: Clipping, worst: float, actual: Arrays, exact: Arrays) -> Iterator[str]:
     def message(what: str, loss: float) -> str:
         return (
             f"{what} lies outside the calibrated range: what is clipped amounts to {loss:.0%} of its deviation. "
@@ -122,8 +122,12 @@ def _harmful_clipping(clipping: Clipping, worst: float, actual: Arrays, exact: A
         for call in np.flatnonzero(by_call > _CALL_LOSS):
             if any(distance(actual[output][call], exact[output][call]) > _HARMLESS_IN_ONE_CALL for output in exact):
                 yield message(f"In call {call}, the input '{name}'", by_call[call])
-    for tensor, loss in clipping.of_tensors().items():
-        if loss > _TENSOR_LOSS and worst > _HARMLESS:
+    clipped = {tensor: loss for tensor, loss in clipping.of_tensors().items() if loss > _TENSOR_LOSS}
+    if clipped and worst > _HARMLESS:
+        # Rounding alone takes some sound networks that far, so the clipping is tried without it.
+        alone, parts = clipping.outputs_if_clipped(clipped), output_parts(graph)
+        if any(_worst_distance(_comparable(graph, x, alone[x]), exact[x], parts[x]) > _HARMLESS for x in exact):
+            tensor, loss = next(iter(clipped.items()))
             yield message(f"The tensor '{tensor}'", loss)
 
 
