@@ -11,7 +11,7 @@ test: setup
 	$(BIN)/pytest -n auto --dist loadfile
 
 sweeps: setup
-	$(BIN)/pytest -n auto --hypothesis-profile long tests/kernels
+	$(BIN)/pytest -n auto --hypothesis-profile long tests/kernels tests/scheduling
 
 lint: setup
 	$(BIN)/ruff check .
