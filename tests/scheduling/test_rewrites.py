@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from hexrig_toolchain.ir import expressions as ir
@@ -22,8 +22,14 @@ TYPES = [U8, I8, U16, I16, I32, U32]
 SAMPLES = 400
 OPERATIONS = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "eq", "ne", "lt", "le")},
-    **{"bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor},
-    **{"min": np.minimum, "max": np.maximum, "abs": abs, "select": np.where, "widening_mul": operator.mul},
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "min": np.minimum,
+    "max": np.maximum,
+    "abs": abs,
+    "select": np.where,
+    "widening_mul": operator.mul,
     "cast": lambda a: a,
     "div": lambda a, b: np.where(b == 0, 0, (a - a % np.maximum(abs(b), 1)) // np.where(b == 0, 1, b)),
     "mod": lambda a, b: a % np.maximum(abs(b), 1),
@@ -54,7 +60,12 @@ def evaluate(root, weights=()):
         elif each.op in ("const", "var"):
             value = np.full(SAMPLES, each.constant or 0, object)
         else:
-            assert each.op == "select" or each.op in ("cast", "widening_mul") or "shift" in each.op or len({arg.type for arg in each.args}) == 1
+            assert (
+                each.op == "select"
+                or each.op in ("cast", "widening_mul")
+                or "shift" in each.op
+                or len({arg.type for arg in each.args}) == 1
+            )
             value = np.asarray(OPERATIONS[each.op](*(found[arg] for arg in each.args))).astype(object) + 0
             if each.type == I32 and each.op in ("add", "sub", "mul", "div"):
                 is_defined &= (low <= value) & (value <= high)

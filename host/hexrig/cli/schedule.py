@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="[default: WORKLOAD.schedule]")
-@click.option("--budget", type=click.IntRange(1), default=20, show_default=True, help="The most schedules to try.")
+@click.option("--budget", type=click.IntRange(1), default=16, show_default=True, help="The most schedules to try.")
 @search_options
 @batch_options
 def command(workload: str, assignments: tuple[str, ...], minutes: float | None, **given: Any) -> None:

@@ -11,8 +11,8 @@ from hexrig_toolchain.files import FileKind
 from hexrig_toolchain.scheduling import SCHEDULE_PREFIX
 
 SCHEDULE_FILE = FileKind("schedule", comment=b"# %s")
-# An estimate cannot tell apart what differs by less, and fewer packets also leave more of the DSP to others.
-_NOISE = 1.03
+# The estimate is seldom closer than this to a measured time, and fewer packets also leave more of the DSP to others.
+_NOISE = 1.05
 
 
 @dataclass

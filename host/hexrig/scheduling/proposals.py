@@ -18,7 +18,8 @@ from hexrig_toolchain.scheduling.writing import write_generator
 _SMALLEST_IMAGE = 16  # values along a row; a smaller buffer holds coefficients
 _DEARER = 1.25  # than the best by the guessed cost, beyond which another set of stored Funcs is not measured
 _THREADS = 4
-_TALL_STRIP = 128  # rows, over which the first ones of a column cost little
+_TALLEST_TILE = 16
+_STRIPS_OF_COLUMNS = (32, 64)  # rows; in fewer, starting a column costs much, and more do not fit L2
 _LONG_PASS = 150  # guessed instructions for one row of a tile; several such rows compile slowly and spill
 
 
@@ -58,8 +59,8 @@ class Proposer:
         if len(passes) == 1 and halo and not is_long:
             # Rows stay in registers only if a tile's height divides their count.
             by_columns = replace(start, order="columns", rows=halo if halo <= 4 else 2 - halo % 2)
-            by_columns = replace(by_columns, strip=self._even_strip(_TALL_STRIP, by_columns))
-            proposed = [by_columns, replace(start, rows=8), replace(start, rows=4), replace(by_columns, vectors=2)]
+            proposed = [replace(start, rows=8), replace(start, rows=4)]
+            proposed += [replace(by_columns, strip=self._even_strip(rows, by_columns)) for rows in _STRIPS_OF_COLUMNS]
         else:
             proposed = [replace(start, rows=rows) for rows in ((1, 2) if is_long else (2, 4))]
         return self._new([*proposed, replace(proposed[0], vtcm=True)])
@@ -77,21 +78,20 @@ class Proposer:
         usual = self.draft(best)
         others = sorted((_flipped(best, name) for name in usual.storable), key=self._cost)
         others = [each for each in others if self._cost(each) <= _DEARER * usual.cost]
-        has_buffers = len(usual.passes) > len(usual.images)
+        has_buffers, can_carry = len(usual.passes) > len(usual.images), any(each.loaded for each in usual.passes)
+        heights = [best.rows * 2, *[best.rows * 3 // 2] * (best.order == "rows" and best.rows > 2), best.rows // 2]
+        wider = replace(best, vectors=2, rows=max(1, best.rows // 2)) if best.vectors == 1 else replace(best, vectors=1)
         proposed = [
-            replace(best, carry=not best.carry),
+            *[replace(best, rows=rows) for rows in heights if 1 <= rows <= _TALLEST_TILE],
             *others[:2],
             *[replace(best, strip=self._even_strip(rows, best)) for rows in (best.strip * 2, max(1, best.strip // 2))],
-            *[replace(best, rows=rows) for rows in (best.rows // 2, best.rows * 2) if 1 <= rows <= 16],
-            replace(best, sliding=not best.sliding, strip=min(best.strip, 16)) if has_buffers else best,
-            replace(best, prefetch="strips" if best.prefetch == "tiles" else "tiles"),
-            replace(
-                best, vectors=3 - min(best.vectors, 2), rows=max(1, best.rows // 2) if best.vectors == 1 else best.rows
-            ),
-            replace(best, step=1),
-            *[replace(best, rows=best.rows * 3 // 2)] * (best.rows in (2, 4, 8)),
-            replace(best, regroup=not best.regroup),
             replace(best, vtcm=not best.vtcm),
+            replace(best, prefetch="strips" if best.prefetch == "tiles" else "tiles"),
+            replace(best, sliding=not best.sliding, strip=min(best.strip, 16)) if has_buffers else best,
+            replace(best, carry=not best.carry) if can_carry and best.order == "rows" else best,
+            wider,
+            replace(best, step=1),
+            replace(best, regroup=not best.regroup),
             *others[2:],
         ]
         return self._new(proposed)

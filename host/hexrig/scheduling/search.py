@@ -30,7 +30,7 @@ from hexrig_toolchain.scheduling.drafts import fingerprint
 from hexrig_toolchain.scheduling.writing import write_generator
 from hexrig_toolchain.targets import Target
 
-DEFAULT_BUDGET = 20
+DEFAULT_BUDGET = 16
 _ROUND = 4  # candidates between two looks at the best. It is fixed, so that a search repeats on any computer.
 _FIRST_TIMEOUTS = (180.0, 120.0)  # for a build and for a run, until a candidate has shown what is usual
 _LEAST_TIMEOUTS, _PATIENCE = (60.0, 20.0), 4
