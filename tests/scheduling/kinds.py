@@ -117,3 +117,45 @@ def column_sums(g):
     r = hl.RDom([(1, g.input.height() - 1)])
     g.output[x, y] = hl.u32(g.input[x, y])
     g.output[x, r.x] += g.output[x, r.x - 1]
+
+
+@algorithm(block=hl.InputScalar(hl.Int(32)))
+def blocks(g):
+    g.output[x, y] = hl.BoundaryConditions.repeat_edge(g.input)[x / g.block * g.block, y] / 3 + g.input[x, y] / 5
+
+
+@algorithm(scale=hl.InputScalar(hl.Float(32)))
+def float_resize(g):
+    edged, place = hl.BoundaryConditions.repeat_edge(g.input), x * g.scale
+    first = hl.i32(hl.floor(place))
+    g.output[x, y] = hl.lerp(edged[first, y], edged[first + 1, y], hl.u8((place - first) * 255))
+
+
+@algorithm(step=hl.InputScalar(hl.Int(32)))
+def long_resize(g):
+    g.output[x, y] = hl.BoundaryConditions.repeat_edge(g.input)[hl.i32(hl.i64(x) * g.step >> 16), y]
+
+
+@algorithm()
+def bits(g):
+    g.output[x, y] = (hl.u8(1) << (g.input[x, y] & 7)) * 3 / 5
+
+
+@algorithm((2, 1), output_type=hl.Int(32), bins=hl.InputScalar(hl.Int(32)))
+def any_bins(g):
+    r = hl.RDom([(0, g.input.width()), (0, g.input.height())])
+    g.output[x] = 0
+    g.output[hl.clamp(hl.i32(g.input[r.x, r.y]) * g.bins / 256, 0, g.bins - 1)] += 1
+
+
+@algorithm()
+def wide_maximum(g):
+    r = hl.RDom([(-8, 17), (-8, 17)])
+    g.output[x, y] = hl.maximum(hl.BoundaryConditions.repeat_edge(g.input)[x + r.x, y + r.y])
+
+
+@algorithm((2, 3))
+def by_channel(g):
+    g.output[x, y, c] = hl.undef(BYTE)
+    for channel in range(3):
+        g.output[x, y, channel] = g.input[x, y] / (channel + 2)

@@ -195,3 +195,8 @@ def test_sums_of_bytes_are_not_computed_in_32_bits():
     total = sum((ir.cast(I32, pixel(U8, column)) * 3 for column in range(5)), ir.const(7))
     made = assert_kept(ir.cast(U8, total // 15))
     assert max(each.type.bits for each in distinct_work([made])) == 16
+
+
+def test_rounding_is_not_taken_out_of_a_sum_that_needs_it_to_stay_positive():
+    a, b = (ir.cast(I32, pixel(U8, column)) for column in range(2))
+    assert_kept(ir.cast(U16, a * 3 - b + 256) // 512)

@@ -27,6 +27,12 @@ ARGUMENTS = {
     "pairs": IMAGE,
     "sound": {"input": "random:5000"},
     "column_sums": IMAGE,
+    "float_resize": {**IMAGE, "scale": 1.3, "output": "300x24"},
+    "long_resize": {**IMAGE, "step": 100_000, "output": "300x24"},
+    "bits": IMAGE,
+    "any_bins": {"input": "random:300x200", "bins": 10, "output": "10"},
+    "wide_maximum": IMAGE,
+    "by_channel": {**IMAGE, "output": "300x24x3"},
 }
 SMALL = {
     "demosaic": {"raw": "random:300x272:0..1100"},
@@ -117,3 +123,10 @@ def test_a_mistake_in_a_schedule_is_named(changes, message):
     saved = parse_assignments([f"@{EXAMPLES / 'algorithms' / 'sharpen.schedule'}"])
     with pytest.raises(hexrig.UsageError, match=message):
         hexrig.run(EXAMPLES / "algorithms" / "sharpen.py", saved | changes)
+
+
+def test_a_schedule_found_for_one_scalar_is_right_for_others():
+    found = hexrig.schedule(hexrig.Job(f"{KINDS}:blocks", {**IMAGE, "block": 8}, estimate=False), budget=1)
+    assert (
+        hexrig.run(f"{KINDS}:blocks", {**IMAGE, **found.candidates[0].values, "block": 200}).result.status == "passed"
+    )

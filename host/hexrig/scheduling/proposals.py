@@ -158,9 +158,11 @@ def _channels(algorithm: Algorithm, buffer: Buffer, sides: list[tuple[int, int]]
     """The extents to fix: those of interleaved channels, and of an output's planes that are computed differently."""
     values = [value for func in algorithm.funcs.values() for value in func.expressions]
     operands = [arg for each in ir.walk(*values) if each.op in ("mux", *ir.COMPARISONS) for arg in each.args]
-    tells_apart = buffer.name not in algorithm.inputs and any(
-        arg.op == "var" and arg.value not in "xy" for arg in operands
+    places = [arg for func in algorithm.funcs.values() for update in func.updates for arg in update.args[2:]]
+    is_chosen = any(arg.op == "var" and arg.value not in "xy" for arg in operands) or any(
+        arg.op != "var" for arg in places
     )
+    tells_apart = is_chosen and buffer.name not in algorithm.inputs
 
     def is_fixed(dimension: int) -> bool:
         is_inner = dimension == 0 or buffer.constraints.get(ir.field(buffer.name, "stride", dimension)) is ir.const(1)

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Unpack
 
-from msgspec import structs
-
 from hexrig.batches.candidates import Candidate
 from hexrig.batches.dispatch import BatchOptions, Dispatcher
 from hexrig.batches.job import Job, Outcome, Sizes
@@ -72,7 +70,7 @@ def schedule(
         if not state.best and not case.workload.reference:
             search.with_hosts_algorithm(case)
         search.improve(end)
-        search.try_own()
+        search.try_own(Choices(fingerprint(algorithm), own=True))
     search.validate({**job.located().options, "config": options.get("config"), "estimate": False, "core": None})
     return state
 
@@ -120,9 +118,9 @@ class _Search:
             ):
                 return
 
-    def try_own(self) -> None:
+    def try_own(self, choices: Choices) -> None:
         """The generator's own schedule is counted first, and only checked and estimated if it comes close."""
-        best, own = self.state.best, self._job(structs.replace(self.proposer.base, own=True))
+        best, own = self.state.best, self._job(choices)
         if best and best.result.packets:
             counted = replace(own, no_check=True, estimate=False)
             [(_, outcome)] = self.dispatcher.run([counted])

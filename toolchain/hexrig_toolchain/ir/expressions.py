@@ -25,7 +25,7 @@ class Type(NamedTuple):
 
 
 BOOL, U8, I8, U16, I16 = Type("uint", 1), Type("uint", 8), Type("int", 8), Type("uint", 16), Type("int", 16)
-U32, I32, F32 = Type("uint", 32), Type("int", 32), Type("float", 32)
+U32, I32, I64, F32 = Type("uint", 32), Type("int", 32), Type("int", 64), Type("float", 32)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

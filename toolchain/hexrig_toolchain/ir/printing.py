@@ -86,8 +86,9 @@ class Printer:
         if op == "div" and by and by > 2 and not by & by - 1 and value.has_reads:
             op, operands = "shift_right", [operands[0], (str(by.bit_length() - 1), _TIGHTEST)]
         elif op in _OPERATORS and any(arg.op != "const" for arg in args):
-            # Beside an expression, a plain number takes that one's type.
-            operands = [_plain(arg) or operand for arg, operand in zip(args, operands, strict=True)]
+            # Beside an expression, a plain number takes that one's type, unless it is what is shifted.
+            plain = [_plain(arg) or operand for arg, operand in zip(args, operands, strict=True)]
+            operands = [operands[0], plain[1]] if op.startswith("shift") else plain
         if op not in _OPERATORS:
             return self._spell_call(value, [text for text, _ in operands]), _TIGHTEST
         sign, strength = _OPERATORS[op]

@@ -61,6 +61,12 @@ class RowLoader:
             low, high = self._context.needed(self.source, self._across)
             first, last = (ir.substitute(boundary.inside, {limits.inner: end}) for end in (low, high))
             value = edges.mended(X, value, self._side(low, first, here), self._side(high + 1, last, here))
+        elif self._inner is not None and not self._context.is_whole(self.source, self._across, limits):
+            # The sides may be constants, and then nothing shows Halide how wide the input must be.
+            low, high = self._context.needed(self.source, self._across)
+            end = ir.field(self.source, "extent", self._across) + self._start
+            is_inside = ir.make("and", ir.BOOL, ir.binary("le", ir.const(self._start), low), ir.binary("lt", high, end))
+            self._context.demands.requirements[is_inside] = f"'{self.source}' must hold every column that is read."
         if boundary.is_flat:
             left = self._side(limits.low, before, here) if limits.low and before else None
             right = self._side(limits.high + 1, after, here) if limits.high and after else None

@@ -3,11 +3,11 @@
 import numpy as np
 
 from hexrig_toolchain.ir import expressions as ir
-from hexrig_toolchain.ir.expressions import BOOL, I8, I16, I32, U8, U16, U32, Expr, Type
+from hexrig_toolchain.ir.expressions import BOOL, I8, I16, I32, I64, U8, U16, U32, Expr, Type
 from hexrig_toolchain.ir.ranges import Range, Ranges, fits
 
 # Signed comes first from 16 bits up, since HVX multiplies, accumulates and saturates those in more ways.
-_TYPES = (U8, I8, I16, U16, I32, U32, Type("int", 64), Type("uint", 64))
+_TYPES = (U8, I8, I16, U16, I32, U32, I64, Type("uint", 64))
 _RING = ("add", "sub", "mul")
 _WIDENING = {f"{prefix}_{op}": op for prefix in ("widening", "widen_right") for op in _RING}
 
@@ -182,11 +182,9 @@ class Narrower:
 
     def _quotient(self, value: Expr) -> Expr:
         dividend, by, bits = value.args[0], value.args[1].constant or 1, _shift_of(value)
-        added = 0
-        if bits and self._ranges.never_wraps(dividend) and (rest := _without(dividend, 1 << bits - 1)):
-            dividend, added = rest, 1
-            if not self._ranges.never_wraps(rest) and rest.op in _RING:
-                dividend, added = value.args[0], 0
+        added, (low, high) = False, self._ranges(dividend)
+        if bits and fits((low - by // 2, high), dividend.type.limits) and (rest := _without(dividend, by // 2)):
+            dividend, added = rest, True
         if bits == 1 and dividend.op == "add" and self._ranges.never_wraps(dividend):
             a, b = self._alike(*dividend.args)
             if a.type.bits < type_for(self._ranges(value.args[0]), least_bits=16).bits:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 from hexrig_toolchain.ir import expressions as ir
 from hexrig_toolchain.ir.algorithm import Func, Update, pure_variables, reduction_variable
-from hexrig_toolchain.ir.expressions import I32, U8, Expr
+from hexrig_toolchain.ir.expressions import U8, Expr
 from hexrig_toolchain.scheduling import edges
 from hexrig_toolchain.scheduling.context import Context, X, Y
 from hexrig_toolchain.scheduling.layouts import VECTOR_BYTES, lanes_of
 from hexrig_toolchain.scheduling.narrowing import Narrower
+from hexrig_toolchain.scheduling.regions import Interval, interval, is_small
 from hexrig_toolchain.scheduling.stages import GUARDED, Stage, finished, from_copy
 from hexrig_toolchain.scheduling.tables import is_scalar_only, unseen_zero
 
@@ -29,13 +30,21 @@ def in_tasks(context: Context, func: Func) -> list[Stage] | None:
     term = total.args[total.args[0] is before]
     is_large = all((extent.constant or _SHORTEST_SIDE) >= _SHORTEST_SIDE for _, extent in update.domain)
     has_no_order = all(each.source != func.name for each in ir.reads_in(term, update.condition, *update.args))
-    has_known_places = all(
-        arg is own or arg.constant is not None or (arg.has_reads and context.ranges(arg) != I32.limits)
+    has_few_places = is_small(
+        [side for side, arg in zip(context.regions[func.name], update.args, strict=True) if not arg.has_reads]
+    ) and all(
+        arg is own or arg.constant is not None or (arg.has_reads and all(_reach(context, func, arg)))
         for arg, own in zip(update.args, func.variables, strict=True)
     )
-    return (
-        _Reduction(context, func, total.op, term).stages() if is_large and has_no_order and has_known_places else None
-    )
+    return _Reduction(context, func, total.op, term).stages() if is_large and has_no_order and has_few_places else None
+
+
+def _reach(context: Context, func: Func, place: Expr) -> Interval:
+    """The first and the last bin that an update can store in."""
+    scope = dict(zip(func.variables, context.regions[func.name], strict=True))
+    sides = enumerate(func.updates[0].domain)
+    scope |= {reduction_variable(index): (start, start + extent - 1) for index, (start, extent) in sides}
+    return interval(place, scope, context.ranges)
 
 
 @dataclass
@@ -68,17 +77,15 @@ class _Reduction:
         )
         part.inside = by_task.name, self.task
 
-        sides = (
-            [(low, high - low + 1) for low, high in self.bins]
-            + [(0, _TASKS)]
-            + [(0, VECTOR_BYTES)] * (self.lane in own)
-        )
+        bins = [_reach(self.context, self.func, arg) for arg in self.update.args if arg.has_reads]
+        sides = [(low, high - low + 1) for low, high in bins if low and high]
+        sides += [(ir.const(0), ir.const(count)) for count in [_TASKS, *[VECTOR_BYTES] * (self.lane in own)]]
         counters = iter(map(reduction_variable, range(len(sides))))
         at = [next(counters) if arg.has_reads else arg for arg in self.update.args]
         joined = ir.binary(
             self.op, ir.read(self.func.name, self.type, at), ir.read(by_task.name, self.type, [*at, *counters])
         )
-        joining = Update(tuple(at), (joined,), tuple((ir.const(start), ir.const(extent)) for start, extent in sides))
+        joining = Update(tuple(at), (joined,), tuple(sides))
         start = finished(self.context, replace(self.func, updates=()), lambda _: None)
         return [
             part,

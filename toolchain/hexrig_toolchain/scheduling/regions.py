@@ -10,8 +10,8 @@ from functools import reduce
 
 from hexrig_toolchain.ir import expressions as ir
 from hexrig_toolchain.ir.algorithm import Func, reduction_variable
-from hexrig_toolchain.ir.expressions import I32, Expr
-from hexrig_toolchain.ir.ranges import Ranges
+from hexrig_toolchain.ir.expressions import I32, I64, Expr
+from hexrig_toolchain.ir.ranges import Ranges, fits
 
 Interval = tuple[Expr | None, Expr | None]  # both ends belong to it, and None is no limit
 Region = list[Interval]
@@ -60,13 +60,17 @@ def interval(root: Expr, scope: Mapping[Expr, Interval], ranges: Ranges) -> Inte
             found[each] = each, each
         elif each.op == "var":
             found[each] = scope[each]
-        elif (each.type == I32 or not each.type.is_integer) and (ends := _ends(each, found)):
+        elif _never_wraps(each) and (ends := _ends(each, found)):
             found[each] = ends
-        elif each.type.is_integer and (each.type != I32 or ranges(each) != I32.limits):
+        elif each.type.is_integer and (each.type.bits < 32 or ranges(each) != each.type.limits):
             found[each] = ir.const(ranges(each)[0], each.type), ir.const(ranges(each)[1], each.type)
         else:
             found[each] = None, None
     return found[root]
+
+
+def _never_wraps(value: Expr) -> bool:
+    return value.type in (I32, I64) or not value.type.is_integer
 
 
 def _ends(value: Expr, found: Mapping[Expr, Interval]) -> Interval | None:
@@ -97,8 +101,13 @@ def _ends(value: Expr, found: Mapping[Expr, Interval]) -> Interval | None:
         case "cast", _ if value.args[0].op == "abs" and value.type == value.args[0].args[0].type == I32:
             first, last = found[value.args[0].args[0]]
             return ir.const(0), first and last and ir.binary("max", last, ir.const(0) - first)
-        case op, [(Expr() as low, Expr() as high)] if op in _RISING and value.args[0].type != ir.U32:
-            return value.with_args([low]), value.with_args([high])
+        case op, [(Expr() as low, Expr() as high)] if op in _RISING and (
+            _never_wraps(value.args[0]) or high.constant is not None
+        ):
+            is_held = not value.type.is_integer or all(
+                fits((end.constant or 0,) * 2, value.type.limits) for end in (low, high)
+            )
+            return (value.with_args([low]), value.with_args([high])) if is_held else None
     return None
 
 

@@ -38,11 +38,12 @@ def distinct_work(values: Sequence[Expr]) -> list[Expr]:
     """Each vector operation once, whatever its row, after its operands."""
     found: dict[Expr, None] = {}
 
-    def visit(value: Expr) -> None:
+    def visit(value: Expr, is_position: bool = False) -> None:
         if (own := at_first_row(value)) not in found and X.value in value.variables:
+            is_position = own.op == "read" or (is_position and own.op == "add")
             for arg in own.args:
-                if own.op != "read" or arg.has_reads:
-                    visit(arg)
+                if arg.has_reads or not is_position:
+                    visit(arg, is_position)
             found[own] = None
 
     for value in values:

@@ -5,7 +5,7 @@ from functools import cache
 
 from hexrig_toolchain.ir import expressions as ir
 from hexrig_toolchain.ir.algorithm import Func
-from hexrig_toolchain.ir.expressions import BOOL, F32, I32, U8, U16, Expr, Type
+from hexrig_toolchain.ir.expressions import BOOL, F32, I32, I64, U8, U16, Expr, Type
 from hexrig_toolchain.ir.ranges import Range
 from hexrig_toolchain.scheduling.context import Context, X
 from hexrig_toolchain.scheduling.layouts import lanes_of
@@ -147,14 +147,22 @@ def _slope(position: Expr, context: Context) -> Expr | None:
         return ir.const(position is X, F32)
     op, args = position.op, position.args
     moving = [arg for arg in args if arg.variables]
-    if len(moving) != 1 or position.type not in (I32, F32) or position.has_reads:
+    if len(moving) != 1 or position.type not in (I32, I64, F32) or position.has_reads:
         return None
     inner, fixed = _slope(moving[0], context), next((ir.cast(F32, arg) for arg in args if not arg.variables), None)
     if not inner or op in ("cast", "add", "min", "max", *_ROUNDING) or (op == "sub" and moving[0] is args[0]):
         return inner
-    if fixed and (op == "mul" or (op == "div" and moving[0] is args[0])):
+    # What was rounded and then enlarged is a staircase, whose steps the slope does not tell.
+    is_rounded = any(_rounds(each) for each in ir.walk(moving[0]) if each.variables)
+    only_shrinks = op == "div" and position.type.is_integer
+    if fixed and (op == "mul" or (op == "div" and moving[0] is args[0])) and (only_shrinks or not is_rounded):
         return ir.binary(op, inner, fixed)
     return None
+
+
+def _rounds(value: Expr) -> bool:
+    is_truncated = value.op == "cast" and not value.args[0].type.is_integer
+    return is_truncated or value.op in _ROUNDING or (value.op == "div" and value.type.is_integer)
 
 
 def _greatest(slope: Expr, context: Context) -> float | None:

@@ -118,7 +118,11 @@ def _loops(image: Image, context: Context, spell: Callable[[str], str]) -> list[
         unrolled += [*["phase"] * (period > 1), "yi"]
         outer = [y, "xo", "yo"] if choices.order == "columns" else ["xo", y, "yo"]
     own += [f"reorder({', '.join(['xi', *unrolled, *outer, *others])})", *(f"unroll({each})" for each in unrolled)]
-    return own + (["vectorize(xi)", "always_partition([xo])"] if image.passes[-1].lanes > 1 else ["unroll(xi)"])
+    if (last := image.passes[-1]).lanes == 1:
+        return [*own, "unroll(xi)"]
+    # Halide insists on finding edges in these loops. It treats the rows of the first and last columns only if told to.
+    edged = ["xo"] * bool(buffers or last.loaded) + [y] * bool(y and choices.order == "columns" and last.loaded)
+    return [*own, "vectorize(xi)", *[f"always_partition([{', '.join(edged)}])"] * bool(edged)]
 
 
 def _of_pass(own: Pass, context: Context) -> list[str]:

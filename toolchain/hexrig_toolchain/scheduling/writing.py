@@ -4,6 +4,7 @@ import keyword
 import re
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
@@ -29,7 +30,9 @@ def write_generator(made: Draft) -> str:
 
 class _Writer:
     def __init__(self, made: Draft) -> None:
-        self._draft, self._algorithm = made, made.context.algorithm
+        # Writing takes further names, which must be the same each time.
+        self._draft = replace(made, context=replace(made.context, names=set(made.context.names)))
+        self._algorithm = made.context.algorithm
         self._tables = dict(made.context.algorithm.tables)
         if weights := made.context.weights:
             self._tables[WEIGHTS] = Table(ir.I8, (0,), np.array(weights, "int8"))
