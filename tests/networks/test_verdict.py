@@ -170,13 +170,3 @@ def test_a_few_inputs_that_vary_far_more_than_noise_does_are_no_alarm():
     proto = model("(float[N, 1, 800, 800] x) => (float[] y) { y = GlobalAveragePool (x) }")
     levels = np.float32([0, 1, -0.6325, -0.3675]).reshape(-1, 1, 1, 1)
     assert review(proto, x=np.broadcast_to(levels, (4, 1, 800, 800)).copy()).failure is None
-
-
-@pytest.mark.parametrize(("moved", "passes"), [(0.6, True), (20, False)])
-def test_a_masks_edge_may_move_a_little(moved, passes):
-    proto = model("(float[N, 1, 64, 64] x) => (float[] y) { y = Sigmoid (x) }")
-    y, x = np.ogrid[:64, :64]
-    scores = np.float32(4 * (24 - np.hypot(x - 32, y - 32)))[None, None]
-    workload = onnx_model(imported(proto), HOST, precision="int8", x=scores)
-    failure = workload.review({"y": 1 / (1 + np.exp(-np.clip(scores + 4 * moved, -50, 50)))}).failure
-    assert (failure is None) == passes, failure

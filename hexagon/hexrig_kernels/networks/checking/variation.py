@@ -18,8 +18,6 @@ _ROUNDING = 1e-6
 # The shortest axis along which neighbours are compared, and the differences that rounding to bytes explains, in units.
 _SHORTEST_AXIS = 8
 _DETAIL_UNITS = 1.5
-# A mask has this share of its values so near to 0 or 1, and at least the last share near each.
-_MASK_SHARE, _MASK_MARGIN, _MASK_MINORITY = 0.9, 0.05, 0.01
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ def lost_detail(actual: Array, exact: Array, part: Array, unit: float) -> str | 
 
 def details(actual: Array, exact: Array, part: Array) -> Iterator[tuple[int, float, float]]:
     """Yield each long axis, with the size of the error in the differences along it, and that of those differences."""
-    for axis, extent in () if _is_mask(exact[:, part]) else enumerate(part.shape):
+    for axis, extent in enumerate(part.shape):
         pairs = np.delete(part, 0, axis) & np.delete(part, -1, axis)
         if extent < _SHORTEST_AXIS or pairs.sum() < _SHORTEST_AXIS**2:
             continue
@@ -94,12 +92,3 @@ def details(actual: Array, exact: Array, part: Array) -> Iterator[tuple[int, flo
         )
         if detail > _ROUNDING * np.abs(exact[:, part]).max():
             yield axis, error, detail
-
-
-def _is_mask(values: Array) -> bool:
-    """A mask has no detail but its edges. Moving one by half a pixel changes every difference there, and harms nothing.
-
-    The tests of distance and variation judge where the edges lie.
-    """
-    off, on = (np.mean(np.abs(values - level) < _MASK_MARGIN) for level in (0, 1))
-    return bool(off + on > _MASK_SHARE and min(off, on) > _MASK_MINORITY)
