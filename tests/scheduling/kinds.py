@@ -159,3 +159,8 @@ def by_channel(g):
     g.output[x, y, c] = hl.undef(BYTE)
     for channel in range(3):
         g.output[x, y, channel] = g.input[x, y] / (channel + 2)
+
+
+@algorithm(shifts=hl.InputBuffer(BYTE, 2))
+def warp(g):
+    g.output[x, y] = hl.u8(hl.u16(g.input[x + (g.shifts[x, y] & 7), y]) * g.shifts[x, y] / 300)

@@ -30,6 +30,7 @@ ARGUMENTS = {
     "float_resize": {**IMAGE, "scale": 1.3, "output": "300x24"},
     "long_resize": {**IMAGE, "step": 100_000, "output": "300x24"},
     "bits": IMAGE,
+    "warp": {"input": "random:307x24", "shifts": "random:300x24", "output": "300x24"},
     "any_bins": {"input": "random:300x200", "bins": 10, "output": "10"},
     "wide_maximum": IMAGE,
     "by_channel": {**IMAGE, "output": "300x24x3"},
@@ -68,6 +69,7 @@ def test_a_found_schedule_is_printed_saved_run_exported_and_refused_after_an_edi
         hexrig.run("blur.py", {**saved, "input.stride": 515})
     assert cli.hexrig("build", "blur.py", "@blur.schedule", data, "-t", "hexagon", "--output", "out").returncode == 0
     assert "int blur(" in Path("out/blur.h").read_text()
+    assert "aligned to 128 bytes" in Path("out/blur.h").read_text()
 
     source = Path("blur.py").read_text()
     Path("blur.py").write_text(source.replace(".parallel(y)", ""))

@@ -92,6 +92,11 @@ def build(
     files = files or exported_files(pipeline, hooks)
     if case.workload.tensors:
         files[f"{function}.h"] += render("tensors.h", name=function, tensors=case.workload.tensors).encode()
+    if demands := case.sources.main.demands:
+        lines = ["", "// The schedule demands this, and a call that does otherwise returns an error:"]
+        files[f"{function}.h"] += "".join(
+            f"{line}\n" for line in [*lines, *(f"//   {each}" for each in demands)]
+        ).encode()
     built_in = case.workload.constants if cpu else ()
     assets = {f"{stem}.{key}": contents for key, contents in case.workload.assets.items() if key not in built_in}
     exported += _write(Path(output), {**files, **assets})

@@ -78,7 +78,8 @@ class Prepared:
     @property
     def notes(self) -> list[str]:
         """What the compiler warned of, and what hexrig chose for the user."""
-        return [*self.runner.target.notes, *self.runner.pipeline.notes, *self.bound.notes]
+        demands = [f"For its schedule, {demand}" for demand in self.case.sources.main.demands]
+        return [*self.runner.target.notes, *self.runner.pipeline.notes, *demands, *self.bound.notes]
 
     @cached_property
     def _provenance(self) -> provenance.Provenance:

@@ -54,15 +54,16 @@ class Proposer:
         """Tiles of the shapes that suit the cheapest arrangement."""
         start = self._arranged()
         start = replace(start, strip=self._even_strip(start.strip, start))
-        passes = self.draft(start).passes
-        is_long, halo = any(each.cost > _LONG_PASS for each in passes), max((each.halo for each in passes), default=0)
-        if len(passes) == 1 and halo and not is_long:
-            # Rows stay in registers only if a tile's height divides their count.
-            by_columns = replace(start, order="columns", rows=halo if halo <= 4 else 2 - halo % 2)
-            proposed = [replace(start, rows=8), replace(start, rows=4)]
-            proposed += [replace(by_columns, strip=self._even_strip(rows, by_columns)) for rows in _STRIPS_OF_COLUMNS]
-        else:
-            proposed = [replace(start, rows=rows) for rows in ((1, 2) if is_long else (2, 4))]
+        usual = self.draft(start)
+        is_long, is_one_pass = any(each.cost > _LONG_PASS for each in usual.passes), len(usual.passes) == 1
+        heights = (1, 2) if is_long else (8, 4) if is_one_pass and usual.passes[0].halo else (2, 4)
+        proposed = [replace(start, rows=rows) for rows in heights]
+        # Down a column, earlier rows stay in registers, if a tile's height divides their count.
+        fused = replace(start, order="columns", stored=())
+        is_worth_trying = usual.passes and self._cost(fused) <= min(_LONG_PASS, _DEARER * usual.cost)
+        if is_worth_trying and (halo := self.draft(fused).passes[-1].halo):
+            fused = replace(fused, rows=halo if halo <= 4 else 2 - halo % 2)
+            proposed += [replace(fused, strip=self._even_strip(rows, fused)) for rows in _STRIPS_OF_COLUMNS]
         return self._new([*proposed, replace(proposed[0], vtcm=True)])
 
     def plainer(self) -> Iterator[Choices]:

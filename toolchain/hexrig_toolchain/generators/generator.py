@@ -24,6 +24,7 @@ class Generator:
     project: Project = field(default_factory=Project)  # for C++
     llvm_options: Sequence[str] = ()  # for HVX, beyond the usual ones
     original: "Generator | None" = None  # the user's own, if hexrig wrote this one to give it a schedule
+    demands: Sequence[str] = ()  # that such a schedule adds, in words
 
     @property
     def is_python(self) -> bool:

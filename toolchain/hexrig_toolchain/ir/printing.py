@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from hexrig_toolchain.errors import UsageError
-from hexrig_toolchain.ir.expressions import BOOL, I32, Expr, Type, walk
+from hexrig_toolchain.ir.expressions import BOOL, I32, Expr, Type, node, walk
 
 # Each operator with how tightly it binds in Python.
 _OPERATORS = {
@@ -42,6 +42,8 @@ _LONGEST = 70  # characters of an operand, beyond which it gets a name
 def spell_type(type: Type) -> str:
     """As `hl.UInt(8)`."""
     names = {"int": "Int", "uint": "UInt", "float": "Float"}
+    if type.code == "handle":
+        return "hl.Handle()"
     if type.code not in names:
         raise UsageError(f"The algorithm uses the type {type.code}, which hexrig cannot schedule.")
     return "hl.Bool()" if type == BOOL else f"hl.{names[type.code]}({type.bits})"
@@ -89,6 +91,9 @@ class Printer:
             # Beside an expression, a plain number takes that one's type, unless it is what is shifted.
             plain = [_plain(arg) or operand for arg, operand in zip(args, operands, strict=True)]
             operands = [operands[0], plain[1]] if op.startswith("shift") else plain
+        if op.startswith("strict_"):
+            plain_text, _ = self._spell(node(op.removeprefix("strict_"), value.type, args, None), operands)
+            return f"hl.strict_float({plain_text})", _TIGHTEST
         if op not in _OPERATORS:
             return self._spell_call(value, [text for text, _ in operands]), _TIGHTEST
         sign, strength = _OPERATORS[op]

@@ -35,10 +35,14 @@ def scheduled(generator: Generator, arguments: Mapping[str, str], target: Target
     if choices.own:
         return generator
     name = re.sub(r"\W", "_", generator.name or generator.path.stem, flags=re.ASCII).strip("_0123456789") or "pipeline"
-    source = write_generator(draft(algorithm, choices))
+    source = write_generator(made := draft(algorithm, choices))
     folder = cache.cached(
         "scheduled", (name, source), lambda folder: (folder / f"{name}_scheduled.py").write_text(source)
     )
     return Generator(
-        folder / f"{name}_scheduled.py", timeout=generator.timeout, project=generator.project, original=generator
+        folder / f"{name}_scheduled.py",
+        timeout=generator.timeout,
+        project=generator.project,
+        original=generator,
+        demands=tuple(made.context.demands.sentences),
     )

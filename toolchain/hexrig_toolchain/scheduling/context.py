@@ -52,7 +52,9 @@ class Context:
 
     def held(self, source: str, dimension: int, position: Expr) -> Expr:
         """A position in a buffer that stays in what the algorithm reads, even beyond the outputs' edges."""
-        if position.has_reads or not any(name[0] != "r" for name in position.variables):
+        # What is read stays in its range by itself, and so does a reduction's variable.
+        outside_reads = ir.substitute(position, {each: ir.read("", each.type, ()) for each in ir.reads_in(position)})
+        if all(name[0] == "r" for name in outside_reads.variables):
             return position
         low, high = self.needed(source, dimension)
         limits = edges.clamp_in(position) or edges.Clamp(position, None, None)

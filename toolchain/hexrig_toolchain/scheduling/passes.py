@@ -235,7 +235,12 @@ class _Arranger:
         work = distinct_work(values)
         if len(work) > _MOST_OPERATIONS:
             raise UsageError(f"'{families[0]}' is too large to be computed in one loop.")
-        made = Pass(Func(name, dimensions, tuple(values)), families, 1, guessed_cost(values, choices.rows))
+        made = Pass(
+            Func(name, dimensions, tuple(values)),
+            families,
+            1,
+            guessed_cost(values, choices.strip if slides else choices.rows),
+        )
         if any(map(is_scalar_only, work)):
             return made
         # A look-up's positions were worked out for whole vectors of bytes.

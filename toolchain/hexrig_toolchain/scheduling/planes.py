@@ -18,7 +18,8 @@ from hexrig_toolchain.scheduling.context import Context, X, Y, offset_of
 from hexrig_toolchain.scheduling.layouts import Layout
 from hexrig_toolchain.scheduling.loading import RowLoader
 
-_LONGEST_PERIOD = 8
+_LONGEST_PERIOD = 4
+_LONGEST_STEP = 8  # between the positions that one plane holds
 _MOST_PLANES = 600
 _STAND_IN = "#"
 
@@ -128,7 +129,7 @@ class Planes:
         """Which positions of a Func a plane holds, and where this position is in that plane."""
         terms, constant = ir.linear(position) if ir.is_coordinate(position) else ({}, 0)
         if list(terms) != [own] or not 1 <= terms[own] <= (
-            1 if self.context.choices.phases == "none" else _LONGEST_PERIOD
+            1 if self.context.choices.phases == "none" else _LONGEST_STEP
         ):
             return own, position
         return own * terms[own] + constant % terms[own], own + constant // terms[own]

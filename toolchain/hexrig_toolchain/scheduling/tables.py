@@ -117,7 +117,7 @@ def _resampled(value: Expr, context: Context) -> Expr | None:
     """A read at positions that rise along the row, as look-ups from where each vector's first lane reads."""
     position, others = value.args[0], value.args[1:]
     moving = [term for term in ir.linear(position)[0] if term.variables] if ir.is_coordinate(position) else []
-    is_shuffle = moving in ([], [X]) or (len(moving) == 1 and moving[0].op == "div" and moving[0].args[0] is X)
+    is_shuffle = moving in ([], [X], [X // 2], [X // 4])
     if is_shuffle or not value.type.is_integer or not (slope := _slope(position, context)):
         return None
     steepest = _greatest(slope, context)
@@ -126,7 +126,7 @@ def _resampled(value: Expr, context: Context) -> Expr | None:
         is_within = ir.make(
             "and", BOOL, ir.binary("le", ir.const(0, F32), slope), ir.binary("le", slope, ir.const(steepest, F32))
         )
-        context.demands.requirements[is_within] = f"The resize must shrink the width by at most {steepest} times."
+        context.demands.requirements[is_within] = f"a resize must shrink the width by at most {steepest} times."
     lanes = lanes_of(U8)
     span = math.ceil(steepest * (lanes - 1)) + 2
     first = ir.substitute(position, {X: X // lanes * lanes})
