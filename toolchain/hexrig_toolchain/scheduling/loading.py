@@ -8,6 +8,7 @@ from hexrig_toolchain.ir.algorithm import Func, Update, pure_variables, reductio
 from hexrig_toolchain.ir.expressions import Expr
 from hexrig_toolchain.scheduling import edges
 from hexrig_toolchain.scheduling.context import Context, X
+from hexrig_toolchain.scheduling.layouts import lanes_of
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,14 @@ class RowLoader:
         own, first = self._func.variables[self._inner], self._layout.origin[self._inner]
         channels = (ir.const(first + index) for index in range(self._layout.channels[self._inner]))
         values = [self._one_by_one(value, {**here, own: channel}) for channel in channels]
-        return element, ir.make("mux", value.type, X % self._step, *values)
+        return element, ir.make("mux", value.type, self._channel_of_lane(value.type), *values)
+
+    def _channel_of_lane(self, type: ir.Type) -> Expr:
+        """From a table, or Halide would take the vector apart by channels, lane by lane."""
+        tables, lanes = self._context.tables, lanes_of(type)
+        if (entry := ir.cast(ir.Type("uint", type.bits), X % self._step)) not in tables:
+            tables[entry] = Func(self._context.name("channel"), 1, (entry,))
+        return ir.read(tables[entry].name, entry.type, [X // lanes % self._step * lanes + X % lanes])
 
     def _one_by_one(self, value: Expr, point: Mapping[Expr, Expr]) -> Expr:
         """A value at a point, from loads of single elements."""
