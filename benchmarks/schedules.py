@@ -26,7 +26,7 @@ def with_estimates(source, run):
 def autoscheduled(path, name, sizes):
     arguments = {**sizes, "autoscheduler": name, "autoscheduler.parallelism": 4}
     try:
-        result = hexrig.run(path, arguments, no_check=True, timeout=120).result
+        result = hexrig.run(path, arguments, no_check=True, timeout=60).result
     except hexrig.HexrigError as error:
         print(f"{path.stem}, {name}: {' '.join(str(error).split())[:160]}", file=sys.stderr)
         return None

@@ -1,7 +1,7 @@
 """Runs the examples in the README and the docs, each page in a folder of its own.
 
 A `sh` or `python` block runs unless the line before it is `<!-- needs: WHAT -->`. A block that follows the words
-"Save this as `NAME`" is saved instead. Full frames of random input are made small.
+"Save this as `NAME`" is saved instead. Full frames of random input are made small, and searches short.
 """
 
 import os
@@ -36,7 +36,9 @@ def test_the_examples_run(page, tmp_path):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     for name, language, code in examples(page):
-        code = code.replace("random:1920x1080", "random:384x40")
+        code = code.replace("random:1920x1080", "random:384x40").replace(
+            "hexrig schedule", "hexrig schedule --budget 1"
+        )
         if name:
             (tmp_path / name).write_text(code)
             continue
