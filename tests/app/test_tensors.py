@@ -2,6 +2,7 @@
 
 import pytest
 
+from hexrig_kernels.networks.graph.encoding import Encoding
 from hexrig_kernels.networks.tensor_info import tensor_info
 from support import onnx_models
 
@@ -21,4 +22,5 @@ def test_the_layout_is_what_the_layers_show_and_never_a_guess(layers, layouts):
     proto = onnx_models.model(f"(float[1, 3, 3, 3] x) => (float[] y) {{ {layers} }}", w=(4, 3, 2, 2))
     graph = onnx_models.bound(proto, x=onnx_models.normal(1, 3, 3, 3)).graph
     shapes = {name: graph.shape(tensor) for name, tensor in {**graph.inputs, **graph.outputs}.items()}
-    assert [info.layout for info in tensor_info(graph, shapes).values()] == layouts
+    encodings = dict.fromkeys(shapes, Encoding("float32"))
+    assert [info.layout for info in tensor_info(graph, shapes, encodings).values()] == layouts

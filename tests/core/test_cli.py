@@ -101,7 +101,11 @@ def test_an_interrupted_build_leaves_no_process(generators, number):
         assert child.wait(20) == 130
         assert child.stderr.read().strip().endswith("Interrupted.")
     assert started
-    assert not [pid for pid in started if os.path.exists(f"/proc/{pid}")]
+    # The compiler is ended by its parent, a moment after hexrig has gone.
+    deadline = time.monotonic() + 10
+    while any(os.path.exists(f"/proc/{pid}") for pid in started):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,8 @@ def workload_with(tmp_path, monkeypatch):
         (tmp_path / "sinh.py").write_text(text)
         forget()
         proto = imported(model("(float[N, 30] x) => (float[] y) { y = Sinh (x) }"))
-        return onnx_model(proto, hexrig.Target.parse("host"), x=normal(4, 30), precision=precision)
+        narrow = {"narrow": "*"} if precision == "int8" else {}  # the choice of widths would need the reference first
+        return onnx_model(proto, hexrig.Target.parse("host"), x=normal(4, 30), precision=precision, **narrow)
 
     yield make
     forget()

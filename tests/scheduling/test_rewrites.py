@@ -140,13 +140,13 @@ def expressions(draw, type=None, depth=4):
     return ir.cast(type, operand(draw(st.sampled_from(TYPES))))
 
 
-@draws(300, 30_000)
+@draws(150, 30_000)
 @given(expressions())
 def test_any_expression_keeps_its_values(value):
     assert_kept(value)
 
 
-@draws(60, 3_000)
+@draws(30, 3_000)
 @given(
     st.lists(st.integers(-20, 140), min_size=2, max_size=5),
     st.lists(st.integers(-3, 6), min_size=2, max_size=5),

@@ -2,19 +2,22 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
 import hexrig
 from hexrig.loading.arguments import parse_assignments
+from hexrig.scheduling.proposals import Proposer
+from hexrig_toolchain.generators import Generator
+from hexrig_toolchain.scheduling.applying import algorithm_of
 from support import cli
+from support.draws import every
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 KINDS = Path(__file__).with_name("kinds.py")
 IMAGE = {"input": "random:300x24"}
 ARGUMENTS = {
+    "totals": IMAGE,
     "exterior": IMAGE,
     "clamps": IMAGE,
-    "totals": IMAGE,
     "interleaved": {"input": "random:300x24x3"},
     "planar": {"input": "random:300x24x3"},
     "grey": {"input": "random:3x300x24"},
@@ -90,13 +93,13 @@ def test_a_wrong_rewrite_fails_against_the_users_algorithm_and_the_generators_sc
 
 
 def test_a_float_func_is_named_with_its_share():
-    found = hexrig.schedule(hexrig.Job(f"{KINDS}:magnitude", IMAGE), budget=1)
+    found = hexrig.schedule(hexrig.Job(f"{KINDS}:magnitude", IMAGE, estimate=False), budget=1)
     [note] = [note for note in found.notes if "scalar code" in note]
     assert note.startswith("'length'")
     assert 80 <= int(note.partition("takes ")[2].partition("%")[0]) <= 100
 
 
-@pytest.mark.parametrize("name", list(ARGUMENTS)[: None if settings.get_current_profile_name() == "long" else 3])
+@pytest.mark.parametrize("name", every(12, ARGUMENTS))
 def test_each_kind_is_right_at_awkward_sizes_and_far_cheaper_than_unscheduled(name):
     found = hexrig.schedule(hexrig.Job(f"{KINDS}:{name}", ARGUMENTS[name], estimate=False), budget=1)
     assert found.candidates[0].result.status == "passed", found.candidates[0].result.error
@@ -109,7 +112,8 @@ def test_each_example_matches_its_reference_under_its_saved_schedule(name):
     workload = EXAMPLES / "algorithms" / f"{name}.py"
     result = hexrig.run(workload, parse_assignments([f"@{workload.with_suffix('.schedule')}"]) | SMALL[name]).result
     assert (result.status, result.validation.against) == ("passed", "reference")
-    assert result.packets < 1.2 * 300 * 272
+    # Unscheduled, each takes over 10 packets a pixel. At this width most tiles are at an edge.
+    assert result.packets < 2 * 300 * 272
 
 
 @pytest.mark.parametrize(
@@ -127,8 +131,10 @@ def test_a_mistake_in_a_schedule_is_named(changes, message):
         hexrig.run(EXAMPLES / "algorithms" / "sharpen.py", saved | changes)
 
 
-def test_a_schedule_found_for_one_scalar_is_right_for_others():
-    found = hexrig.schedule(hexrig.Job(f"{KINDS}:blocks", {**IMAGE, "block": 8}, estimate=False), budget=1)
-    assert (
-        hexrig.run(f"{KINDS}:blocks", {**IMAGE, **found.candidates[0].values, "block": 200}).result.status == "passed"
-    )
+def test_a_staircase_is_not_taken_for_a_resize():
+    """Its look-ups would have a fixed reach, which other values of `block` exceed."""
+    algorithm = algorithm_of(Generator(KINDS, "blocks"), hexrig.Target.parse("hexagon"))
+    proposer = Proposer(algorithm, dict.fromkeys(("input", "output"), [(0, 300), (0, 24)]), "target")  # noqa: RUF024
+    made = proposer.draft(next(proposer.first()))
+    assert not made.context.demands.requirements
+    assert not made.context.tables

@@ -42,7 +42,7 @@ def with_tables(root: Expr, planes: Planes) -> Expr:
             return _from_table(context, "constant", value, ()) if is_slow else value
         if value.variables == X.variables and not pixels:
             return _from_table(context, "by_column", value, (X,))
-        if len(pixels) == 1 and value.type.is_integer and any(_is_slow(each) for each in inner):
+        if len(pixels) == 1 and value.type.is_integer and any(_is_slow(each) for each in inner if each.has_reads):
             low, high = context.ranges(pixels[0]) if pixels[0].type.is_integer else (0, _LOOKUP)
             alone = ir.substitute(value, {pixels[0]: ir.const(0, pixels[0].type)})
             if high - low < _LOOKUP and not alone.variables:
