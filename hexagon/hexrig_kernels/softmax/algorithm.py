@@ -88,8 +88,10 @@ class Probabilities:
             return hl.select(at < classes, hl.likely(value), 0)
 
         lane_largest[lane, row, block] = hl.cast(hl.UInt(encoding.input_bits), 0)
-        at = along.x * lanes + lane
-        lane_largest[lane, row, block] = hl.max(lane_largest[lane, row, block], padded(at, logit(at)))
+        # A logit that is seen twice changes no maximum, so the last vector moves back and needs no mask.
+        at = hl.min(hl.likely(along.x * lanes), max(classes - lanes, 0)) + lane
+        seen = logit(at) if classes >= lanes else padded(at, logit(at))
+        lane_largest[lane, row, block] = hl.max(lane_largest[lane, row, block], seen)
         largest[row, block] = hl.cast(hl.UInt(encoding.input_bits), 0)
         largest[row, block] = hl.max(largest[row, block], lane_largest[across.x, row, block])
 
