@@ -91,6 +91,8 @@ def _planes(source: Flat, plan: Planes, fill: hl.Expr) -> list[hl.Func]:
         turned[0][position, *where] = read(hl.Expr(0), position)
         turned[0].bound(position, 0, plan.plane).vectorize(position, LANES)
     turned[-1].bound(slab, 0, plan.slabs).bound(phase, 0, plan.phases[0] * plan.phases[1])
+    if plan.overhang:
+        turned[-1].bound_storage(position, plan.incoming.size + LANES)
     return funcs + turned
 
 

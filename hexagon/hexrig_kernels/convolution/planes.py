@@ -139,6 +139,12 @@ class Planes:
         """The vectors of a plane that a tile reads for one row of the filter."""
         return ceil_div(TILE_PIXELS + _margin(self.conv.window.x), LANES)
 
+    @property
+    def overhang(self) -> int:
+        """The unused lanes of a plane's last load that may lie in the next plane, or in a spare vector after all."""
+        is_one_block = self.slabs * self.phases[0] * self.phases[1] == 1
+        return -_margin(self.conv.window.x) % LANES if is_one_block else 0
+
     @cached_property
     def incoming(self) -> Transposition:
         """From a slab's pixels to its planes."""
@@ -146,7 +152,7 @@ class Planes:
         if self.storage.planar_input:
             return Transposition(WORD, self.width, HVX_BYTES)
         pixels = (self.tiles - 1) * TILE_PIXELS + self.loaded * LANES + _margin(window.y) * self.columns
-        return Transposition(_turnable(pixels, self.words, LANES), self.words, LANES)
+        return Transposition(_turnable(pixels - self.overhang, self.words, LANES), self.words, LANES)
 
     @property
     def plane(self) -> int:
