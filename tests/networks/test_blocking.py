@@ -85,6 +85,16 @@ def test_a_concat_is_blocked_where_that_is_cheaper(tmp_path):
     assert chosen.result.packets < dense.result.packets - 4 * 27 * 27
 
 
+def test_the_last_layer_takes_slabs_and_gives_nchw(tmp_path):
+    text = "(float[1, 4, 18, 17] x) => (float[] y) { a = Conv (x, wa)  y = Conv (a, wy) }"
+    path = save(model(text, wa=(40, 4, 1, 1), wy=(6, 40, 1, 1)), tmp_path)
+    last = layers_of(path, layout="blocked")["y"]
+    assert last["blocked_input"]
+    assert last["planar_output"]
+    run = passing(path, {"layout": "blocked"})
+    assert np.array_equal(run.outputs["y"], run.expected["y"])
+
+
 def test_a_concat_that_would_split_a_slab_stays_dense(tmp_path):
     layers = layers_of(save(fire(48), tmp_path), layout="blocked")
     assert "c" in layers

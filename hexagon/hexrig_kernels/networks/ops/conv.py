@@ -131,13 +131,11 @@ class Conv(weighted.Weighted):
     def lower_integer(self, lowering: Lowering, layer: Layer) -> None:
         graph, conv = lowering.graph, self._problem(lowering.graph, layer)
         if storage := self._planar_storage(lowering, layer, conv):
-            source, rest = (
-                lowering.plain(layer.output) if planar else CHANNELS_LAST
-                for planar in (storage.planar_input, storage.planar_output)
-            )
+            source = lowering.plain(layer.output) if storage.planar_input else lowering.image_order(layer.inputs[0])
+            rest = lowering.plain(layer.output) if storage.planar_output else CHANNELS_LAST
             buffers = [*(lowering.read(name, rest) for name in layer.inputs[1:]), lowering.write(layer.output, rest)]
             buffers = [buffer.reshape(*conv.output.extents[::-1]) for buffer in buffers]
-            buffers.insert(0, lowering.read(layer.inputs[0], source).reshape(*conv.input.extents[::-1]))
+            buffers.insert(0, lowering.read(layer.inputs[0], source).reshape(*conv.source.extents[::-1]))
             params = {"planar_input": storage.planar_input, "planar_output": storage.planar_output}
             weighted.call_convolution(lowering, layer, conv, buffers, params)
             return
@@ -163,9 +161,10 @@ class Conv(weighted.Weighted):
     def _planar_storage(self, lowering: Lowering, layer: Layer, conv: Convolution) -> Storage | None:
         """A way to take NCHW as it lies, or to give it to what wants that, if it beats transposing."""
         graph, dot, source = lowering.graph, DotProduct.of(lowering.target), layer.inputs[0]
-        if self.is_depthwise(layer) or conv.blocked_input or conv.blocked_output or conv.input.batch > 1:
+        if self.is_depthwise(layer) or conv.blocked_output or conv.input.batch > 1:
             return None
-        reads = conv.is_pointwise and not conv.skips_pixels and not lowering.holds(source, CHANNELS_LAST)
+        is_planar = not conv.blocked_input and not lowering.holds(source, CHANNELS_LAST)
+        reads = conv.is_pointwise and not conv.skips_pixels and is_planar
         slides = any(getattr(each.op, "window", Window()) != Window() for each in graph.readers(layer.output))
         writes = layer.output in graph.outputs.values() or (reads and not slides)
         planes = (reads or writes) and best_planes(conv, dot, weighted.storage_of(graph, layer, reads, writes))
