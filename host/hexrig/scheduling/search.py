@@ -138,6 +138,7 @@ class _Search:
         state, located = self.state, self.state.job.located()
         while (best := state.best) and not is_own(best):
             arguments = {**located.arguments, **best.values}
+            options["device"] = str(best.result.device_facts.get("member", located.device))  # of a pool
             try:
                 found = sweep(located.workload, arguments, **options)
             except UsageError as error:
