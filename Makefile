@@ -8,10 +8,10 @@ demo: setup
 	$(BIN)/hexrig run im2col
 
 test: setup
-	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -n auto --dist loadfile @tests/slowest.args
 
 sweeps: setup
-	$(BIN)/pytest -n auto --hypothesis-profile long tests/kernels tests/scheduling
+	$(BIN)/pytest -n auto --dist loadfile --hypothesis-profile long
 
 lint: setup
 	$(BIN)/ruff check .

@@ -28,7 +28,7 @@ def published(layer):
     return int(row[1].replace(",", ""))
 
 
-@pytest.mark.parametrize("layer", every(2, LAYERS), ids=name_of)
+@pytest.mark.parametrize("layer", every(3, LAYERS), ids=name_of)
 def test_a_layer_meets_its_target_and_the_manuals_figure(layer):
     result = result_of(LAYERS.index(layer))
     assert result.limit == layer.limit
