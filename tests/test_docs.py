@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"((?:.+\n)*\n?(?:<!--.*-->\n)?)^```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 
 
@@ -58,7 +58,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert set(re.findall(r"\(docs/(\S+?\.md)", PAGES[0].read_text())) == {page.name for page in PAGES[1:]}
+    listed = re.findall(r"\((docs/\S+?\.md)", PAGES[0].read_text())
+    assert {ROOT / path for path in listed} == set(PAGES[1:])
 
 
 def test_the_shell_completes_commands_and_workloads():

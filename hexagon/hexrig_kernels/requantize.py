@@ -3,7 +3,7 @@
     narrow = saturate16((accumulator + half) >> shift)
     output = clamp(((narrow * multiplier + 2**14) >> 15) + zero, low, high)
 
-`half`, `shift` and `multiplier` belong to a channel. docs/convolution.md derives the error bounds.
+`half`, `shift` and `multiplier` belong to a channel. docs/internals/convolution.md derives the error bounds.
 
 A wide output is uint16: twice the scaled value, saturated, plus 2**15. Any other zero point is part of the bias.
 """

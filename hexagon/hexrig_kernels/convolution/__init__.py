@@ -1,4 +1,4 @@
-"""Quantised convolution and matrix multiplication. docs/convolution.md draws the terms.
+"""Quantised convolution and matrix multiplication. docs/internals/convolution.md draws the terms.
 
 output = requantize(bias + the sum over the window and the channels of (input - input_zero) * weight)
 

@@ -1,6 +1,6 @@
 """How a convolution is walked: rows of columns, where a column reads a few runs of adjacent bytes.
 
-docs/convolution.md draws these terms. A dense tensor counts as one slab of all its channels.
+docs/internals/convolution.md draws these terms. A dense tensor counts as one slab of all its channels.
 """
 
 from dataclasses import dataclass
