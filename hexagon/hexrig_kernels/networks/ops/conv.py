@@ -12,7 +12,6 @@ from hexrig_kernels.convolution.plans import best_planes, choose_plan, cost_of
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.depthwise import packing as depthwise_packing
 from hexrig_kernels.depthwise import tiling as depthwise_tiling
-from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.kernel import Depthwise
 from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.hvx.generating import window_params
@@ -27,6 +26,7 @@ from hexrig_kernels.networks.ops.concat import joined_in_place
 from hexrig_kernels.networks.ops.reshape import reshape
 from hexrig_kernels.networks.ops.select import Pick, Select
 from hexrig_kernels.networks.ops.shared import weighted
+from hexrig_kernels.networks.ops.shared.filtering import Filtering, depthwise_filters
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, UnsupportedError, reader
 from hexrig_kernels.networks.ops.shared.windows import (
     AUTO_PAD,
@@ -45,50 +45,11 @@ _TURNING_COST = 9
 
 
 @dataclass(frozen=True)
-class Conv(weighted.Weighted):
+class Conv(Filtering):
     """A two-dimensional convolution.
 
     NCHW, with weights (O, I / groups, H, W) and bias (O). A second input is added before the clamp.
     """
-
-    window: Window
-    groups: int = 1
-
-    channel_axis = 1
-
-    def is_depthwise(self, layer: Layer) -> bool:
-        """Whether each channel has one filter of its own. In int8 that has its own kernel and arithmetic."""
-        return self.groups > 1 and layer.weights.shape[:2] == (self.groups, 1)
-
-    # References.
-
-    def patches(self, source: Array, fill: int) -> Array:
-        views = windows(source, self.window, fill)
-        by_group = np.moveaxis(views.reshape(*views.shape[:-1], self.groups, -1), -2, 0)
-        return by_group.reshape(self.groups, -1, self.window.taps * by_group.shape[-1])
-
-    def some_windows(self, source: Array, count: int, random: np.random.Generator) -> Array:
-        views = windows(source, self.window, 0)
-        picked = views[np.unravel_index(random.permutation(views[..., 0, 0, 0].size)[:count], views.shape[:3])]
-        return np.moveaxis(picked, -1, 1).reshape(len(picked), self.groups, -1).swapaxes(0, 1)
-
-    def float_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
-        if self.is_depthwise(layer):
-            views, filters = windows(operands[0], self.window, 0), layer.weights[:, 0].transpose(1, 2, 0).copy()
-            return as_maps(np.einsum("nyxijc,ijc->nyxc", views, filters) + layer.bias, graph.shape(layer.output))
-        result = np.moveaxis(self.float_totals(graph, layer, operands[0]), -1, 2)
-        for residual in operands[1:]:
-            result += residual
-        return result
-
-    def integer_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
-        if self.is_depthwise(layer):
-            views = windows(operands[0], self.window, graph.quantization(layer.inputs[0]).zero)
-            taps = [views[:, :, :, y, x] for y, x in np.ndindex(views.shape[3:5])]
-            return as_maps(_depthwise_filters(graph, layer).reference(taps), graph.shape(layer.output))
-        totals = self.integer_totals(graph, layer, operands[0])
-        residuals = [np.moveaxis(term, 2, -1) for term in operands[1:]]
-        return np.moveaxis(weighted.requantized(graph, layer, totals, residuals), -1, 2)
 
     def extra_rounding(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array | None:
         """Winograd's algorithm mixes the inputs of a whole tile, so a result is rounded as its neighbours are."""
@@ -144,7 +105,7 @@ class Conv(weighted.Weighted):
         if not self.is_depthwise(layer):
             weighted.call_convolution(lowering, layer, conv, [*inputs, output], place)
             return
-        filters, zero = _depthwise_filters(graph, layer), np.uint8(graph.quantization(layer.inputs[0]).zero)
+        filters, zero = depthwise_filters(graph, layer), np.uint8(graph.quantization(layer.inputs[0]).zero)
         layout = Layout(conv.input, conv.window, DotProduct.of(lowering.target).machine, conv.blocked_input)
         clamp = {
             "output_zero": filters.output.zero,
@@ -219,12 +180,6 @@ class Conv(weighted.Weighted):
     def describe(self, layer: Layer) -> str:
         groups = f" in {self.groups} groups" * (self.groups > 1)
         return f"Conv {describe_window(self.window)}{groups}" + " + Add" * (len(layer.inputs) > 1)
-
-
-def _depthwise_filters(graph: Graph, layer: Layer) -> Filters:
-    zero, output = graph.quantization(layer.inputs[0]).zero, weighted.output_range(graph, layer)
-    multipliers, wide = weighted.multipliers(graph, layer), graph.quantization(layer.output).is_wide
-    return Filters.of(layer.weights[:, 0], layer.bias, multipliers, zero, output, wide=wide)
 
 
 def _destination(lowering: Lowering, tensor: str) -> tuple[Buffer, dict[str, int]]:
