@@ -8,7 +8,6 @@
 A wide output is uint16: twice the scaled value, saturated, plus 2**15. Any other zero point is part of the bias.
 """
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,7 +25,6 @@ SUM_FRACTION_BITS = 4
 MAX_RESIDUAL_RATIO = 3.0
 # A byte shifted this far fills a positive int16.
 RESIDUAL_SHIFT = 7
-_LONG_ROW, _VALUES_AT_ONCE = 1 << 11, 1 << 16
 
 
 @dataclass(frozen=True)
@@ -148,7 +146,7 @@ def to_byte(
 def to_wide(scaled: hl.Expr, output: OutputRange, *, nothing: hl.Expr | int = 0) -> hl.Expr:
     """Turn a scaled int16 into a wide output. The clamp applies to its upper byte, and the zero point is not used."""
     doubled = hl.saturating_add(scaled, scaled)
-    low, high = _wide_clamp(output)
+    low, high = wide_clamp(output)
     if output.low > 0:
         doubled = hl.max(doubled, hl.i16(low + nothing))
     if output.high < 255:
@@ -156,48 +154,9 @@ def to_wide(scaled: hl.Expr, output: OutputRange, *, nothing: hl.Expr | int = 0)
     return hl.u16(doubled) ^ hl.u16(2**15 + nothing)
 
 
-def _wide_clamp(output: OutputRange) -> tuple[int, int]:
+def wide_clamp(output: OutputRange) -> tuple[int, int]:
+    """The ends of a wide output, as signed values."""
     return 256 * output.low - 2**15, 256 * output.high + 255 - 2**15
-
-
-def requantize_reference(
-    accumulator: hexrig.Array,
-    rescale: Rescale,
-    output: OutputRange,
-    residual: tuple[Residual, hexrig.Array] | None = None,
-    *,
-    wide: bool = False,
-) -> hexrig.Array:
-    """Requantise in NumPy, bit for bit. `accumulator` has channels last and holds the bias, but not `Rescale.half`.
-
-    It must be one that `Rescale.require_fits` allows.
-    """
-    channels = len(rescale.shift)
-    # NumPy is fast only along a long axis, and on a few rows at a time, which stay in the cache.
-    pixels = math.gcd(accumulator.size // channels, 1 << (_LONG_ROW // channels).bit_length())
-    constants = rescale.half, np.maximum(-rescale.shift, 0), np.maximum(rescale.shift, 0), rescale.multiplier
-    half, left, right, multiplier = np.tile(np.array(constants, np.int32), pixels)
-    sums = accumulator.reshape(-1, len(half))
-    result, shifts_left = np.empty(sums.shape, np.uint16 if wide else np.uint8), left.any()
-    added = np.broadcast_to(residual[1], accumulator.shape).reshape(sums.shape) if residual else sums
-    rows = max(_VALUES_AT_ONCE // len(half), 1)
-    for part in (slice(start, start + rows) for start in range(0, len(sums), rows)):
-        values = np.add(sums[part], half, dtype=np.int32, casting="unsafe")
-        if shifts_left:
-            values <<= left
-        values >>= right
-        values = multiply_q15(values.clip(-(2**15), 2**15 - 1, out=values), multiplier)
-        if wide:
-            result[part] = (2 * values).clip(*_wide_clamp(output)) + 2**15
-            continue
-        if residual:
-            values += multiply_q15(added[part].astype(np.int32) << RESIDUAL_SHIFT, residual[0].multiplier)
-            values += residual[0].offset(output) + (1 << SUM_FRACTION_BITS - 1)
-            values >>= SUM_FRACTION_BITS
-        elif output.zero:
-            values += output.zero
-        result[part] = values.clip(output.low, output.high, out=values)
-    return result.reshape(accumulator.shape)
 
 
 def multiply_q15(values: hexrig.Array, multiplier: Any) -> Any:

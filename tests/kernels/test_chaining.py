@@ -14,7 +14,8 @@ from hexrig_kernels.convolution.reference import accumulators
 from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.packing import pack
 from hexrig_kernels.pooling.reference import max_pool_reference
-from hexrig_kernels.requantize import Rescale, requantize_reference
+from hexrig_kernels.requantize import Rescale
+from hexrig_kernels.requantize_reference import requantize_reference
 from hexrig_kernels.window import Axis, Window
 from hexrig_kernels.workloads.layer_data import LayerData, LayerFiles
 from hexrig_kernels.workloads.tensors import random_tensor

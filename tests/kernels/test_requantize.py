@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hexrig
-from hexrig_kernels.requantize import OutputRange, Rescale, Residual, requantize, requantize_reference
+from hexrig_kernels.requantize import OutputRange, Rescale, Residual, requantize
+from hexrig_kernels.requantize_reference import requantize_reference
 from support.operators import bytes_, steps_off
 
 CHANNELS = 64

@@ -12,7 +12,8 @@ from hexrig_kernels.convolution.problem import Convolution, DotProduct, MatrixPr
 from hexrig_kernels.convolution.reference import accumulators
 from hexrig_kernels.hvx.generating import params_of
 from hexrig_kernels.machine import HVX_BYTES, VRMPY_PEAK, ceil_div
-from hexrig_kernels.requantize import OutputRange, Rescale, Residual, requantize_reference
+from hexrig_kernels.requantize import OutputRange, Rescale, Residual
+from hexrig_kernels.requantize_reference import requantize_reference
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
 from hexrig_kernels.workloads.layer_data import INPUT_ZERO, OUTPUT, LayerData, LayerFiles

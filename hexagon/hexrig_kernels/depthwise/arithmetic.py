@@ -7,7 +7,8 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.hvx.generating import params_of
-from hexrig_kernels.requantize import OutputRange, Rescale, requantize_reference
+from hexrig_kernels.requantize import OutputRange, Rescale
+from hexrig_kernels.requantize_reference import requantize_reference
 from hexrig_kernels.window import require_bytes
 
 # An activation is at most this far from the middle of its range, and is signed once this is subtracted.

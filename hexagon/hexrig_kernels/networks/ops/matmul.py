@@ -25,7 +25,8 @@ from hexrig_kernels.networks.ops.shared.elementwise import binary
 from hexrig_kernels.networks.ops.shared.onnx_node import Node, reader
 from hexrig_kernels.networks.ops.shared.weighted import output_range
 from hexrig_kernels.networks.ops.transpose import transpose
-from hexrig_kernels.requantize import Rescale, requantize_reference
+from hexrig_kernels.requantize import Rescale
+from hexrig_kernels.requantize_reference import requantize_reference
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.shared.integer_products import multiplier_by
-from hexrig_kernels.requantize import MAX_RESIDUAL_RATIO, OutputRange, Rescale, Residual, requantize_reference
+from hexrig_kernels.requantize import MAX_RESIDUAL_RATIO, OutputRange, Rescale, Residual
+from hexrig_kernels.requantize_reference import requantize_reference
 
 # The limits that keep an accumulator within 32 bits: the most units of the output that it can amount to, the largest
 # bias, and the smallest multiplier, below which a channel's weights no longer matter.
