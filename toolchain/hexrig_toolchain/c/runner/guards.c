@@ -9,7 +9,7 @@ static uint64_t input_checksum(const job *work, const job_argument *argument, co
     const uint64_t *words = (const uint64_t *)(arena + argument->offset);
     uint64_t sum = 0, weighted = 0;
     size_t size = argument->bytes / 8;
-#pragma clang loop unroll_count(8)
+#pragma clang loop unroll_count(32)
     for (size_t i = 0; i < size; i++) weighted += sum += words[i];
     return sum ^ (weighted << 1 | weighted >> 63);
 }
@@ -26,11 +26,10 @@ uint64_t raise_guards(const job *work, int index, uint8_t *arena) {
 }
 
 static void check_fence(int index, const uint8_t *buffer, int64_t start, size_t size, const pattern *poison) {
-    const uint64_t *words = (const uint64_t *)(buffer + start);
-    for (size_t i = 0; i < size / 8; i++) {
-        uint64_t difference = words[i] ^ pattern_at(poison, words + i);
-        if (difference) return REPORT("stray", index, start + 8 * i + __builtin_ctzll(difference) / 8);
-    }
+    const volatile uint64_t *words = (const uint64_t *)(buffer + start), *end = words + size / 8;
+    const volatile uint64_t *other = first_other(words, end, poison);
+    if (other == end) return;
+    REPORT("stray", index, start + 8 * (other - words) + __builtin_ctzll(*other ^ pattern_at(poison, other)) / 8);
 }
 
 void check_guards(const job *work, int index, const uint8_t *arena, uint64_t checksum) {
@@ -41,20 +40,17 @@ void check_guards(const job *work, int index, const uint8_t *arena, uint64_t che
     if (input_checksum(work, argument, arena) != checksum) REPORT("input_changed", index);
 }
 
-// Both are called from the function that calls the pipeline, so all three frames start at one address.
-static volatile uint64_t *stack_bottom(void *frame) {
-    return (uint64_t *)(((uintptr_t)frame - port_stack_bytes) & ~(uintptr_t)7);
-}
+static volatile uint64_t *stack_bottom;
 
+// It is called from the function that calls the pipeline, so both frames start at one address.
 __attribute__((noinline)) void paint_stack(void) {
-    volatile uint64_t *words = stack_bottom(__builtin_frame_address(0));
-#pragma clang loop unroll_count(8)
+    volatile uint64_t *words = stack_bottom = (uint64_t *)(((uintptr_t)__builtin_frame_address(0) - port_stack_bytes) & -8);
+#pragma clang loop unroll_count(32)
     for (size_t i = (port_stack_bytes - UNPAINTED_BYTES) / 8; i > 0; i--) words[i - 1] = PAINT;
 }
 
 __attribute__((noinline)) size_t measure_stack(void) {
-    volatile uint64_t *words = stack_bottom(__builtin_frame_address(0));
-    size_t untouched = 0;
-    while (untouched < (port_stack_bytes - UNPAINTED_BYTES) / 8 && words[untouched] == PAINT) untouched++;
-    return port_stack_bytes - untouched * 8;
+    static const pattern painted = {{PAINT, PAINT, PAINT, PAINT}};
+    const volatile uint64_t *end = stack_bottom + (port_stack_bytes - UNPAINTED_BYTES) / 8;
+    return port_stack_bytes - (first_other(stack_bottom, end, &painted) - stack_bottom) * 8;
 }

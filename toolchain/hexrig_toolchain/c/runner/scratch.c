@@ -12,7 +12,7 @@ trial_plan trial;
 void fill(void *start, size_t size, const pattern *p) {
     volatile uint64_t *word = start, *end = word + size / 8;
     uint64_t a = pattern_at(p, word), b = pattern_at(p, word + 1), c = pattern_at(p, word + 2), d = pattern_at(p, word + 3);
-#pragma clang loop unroll_count(4)
+#pragma clang loop unroll_count(8)
     for (size_t left = size / sizeof *p; left; left--, word += 4) word[0] = a, word[1] = b, word[2] = c, word[3] = d;
     for (; word < end; word++) *word = pattern_at(p, word);
 }
@@ -81,9 +81,6 @@ __attribute__((noinline)) int call_on_poison(halide_task_t task, void *context, 
     volatile uint64_t *word = top - size / 8;
     fill((void *)word, size, &trial.poison);
     int status = call_lower_down(task, context, index, closure);
-    if (!*depth) {
-        while (word < top && holds_poison(word)) word++;
-        *depth = (top - word) * 8 + SPACER_BYTES;
-    }
+    if (!*depth) *depth = (top - first_other(word, top, &trial.poison)) * 8 + SPACER_BYTES;
     return status;
 }

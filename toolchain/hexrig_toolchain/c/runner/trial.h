@@ -11,6 +11,30 @@ static inline uint64_t pattern_at(const pattern *p, const volatile void *address
     return p->words[(uintptr_t)address / 8 % 4];
 }
 
+// Keeps the compiler from turning a long OR into a branch for each word, and from loading them all first.
+static inline uint64_t in_order(uint64_t value) {
+    __asm__ volatile("" : "+r"(value));
+    return value;
+}
+
+// The first word before `end` that does not hold the pattern, or else `end`. It is inlined, since a frame of its own
+// would spoil the stack that it searches. An emulator pays for each turn of a loop, so a turn takes many words.
+__attribute__((always_inline)) static inline const volatile uint64_t *first_other(
+    const volatile uint64_t *word, const volatile uint64_t *end, const pattern *p) {
+    enum { WORDS_A_TURN = 32 };
+    uint64_t a = pattern_at(p, word), b = pattern_at(p, word + 1), c = pattern_at(p, word + 2), d = pattern_at(p, word + 3);
+    for (; end - word >= WORDS_A_TURN; word += WORDS_A_TURN) {
+        uint64_t others = 0;
+#pragma clang loop unroll(full)
+        for (int i = 0; i < WORDS_A_TURN; i += 4) {
+            others = in_order(others | (word[i] ^ a) | (word[i + 1] ^ b) | (word[i + 2] ^ c) | (word[i + 3] ^ d));
+        }
+        if (others) break;
+    }
+    while (word < end && *word == pattern_at(p, word)) word++;
+    return word;
+}
+
 // The top bit of each byte that is not zero.
 static inline uint64_t bytes_set(uint64_t word) {
     const uint64_t low_bits = 0x7f7f7f7f7f7f7f7full;

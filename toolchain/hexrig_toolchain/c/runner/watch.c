@@ -8,7 +8,7 @@ enum { FIRST_BUDGET = 1 << 19, LOOPS_TO_HALVE_IT = 2 };
 enum { FEWEST_GROUPS = 5, MOST_GROUPS = 251 };
 // Every word of a region is watched where the budget allows, and always in a region of up to this many.
 enum { SMALL_WORDS = 2048 };
-enum { EXCUSED_WORDS = 1024 };
+enum { EXCUSED_WORDS = 1024, BATCH_WORDS = 16 };
 enum { CAPTURED_WORDS = 64, MOST_PLACES = 128 };
 
 typedef struct region {
@@ -147,20 +147,30 @@ __attribute__((noinline)) static void note_conflict(watcher *w, const sample *s,
     if (!as_floats) note_place(w, s, address);
 }
 
+static void look_at_each(watcher *w, const sample *s, const uint64_t *word, shadow *known, size_t count) {
+    for (size_t step = s->step; count; count--, word += step, known++) {
+        uint64_t now = *word, changed = bytes_set(now ^ known->value), twice = changed & known->changed;
+        if (twice && !is_excused(word)) {
+            note_conflict(w, s, (uintptr_t)word + __builtin_ctzll(twice) / 8, known->value, now);
+        }
+        *known = (shadow){now, known->changed | changed};
+    }
+}
+
+// Most words are as they were, and an emulator pays for each branch, so they are first compared in batches.
 void watcher_look(watcher *w) {
     shadow *known = w->shadows;
     for (const sample *s = w->samples; s < w->samples + w->sample_count; s++) {
         const uint64_t *word = s->first;
-        for (size_t left = s->count, step = s->step; left; left--, word += step, known++) {
-            uint64_t now = *word, difference = now ^ known->value;
-            if (__builtin_expect(!difference, 1)) continue;
-            uint64_t changed = bytes_set(difference);
-            uint64_t twice = changed & known->changed;
-            if (twice && !is_excused(word)) {
-                note_conflict(w, s, (uintptr_t)word + __builtin_ctzll(twice) / 8, known->value, now);
-            }
-            *known = (shadow){now, known->changed | changed};
+        size_t left = s->count, step = s->step;
+        for (; left >= BATCH_WORDS; left -= BATCH_WORDS, word += BATCH_WORDS * step, known += BATCH_WORDS) {
+            uint64_t difference = 0;
+#pragma clang loop unroll(full)
+            for (int i = 0; i < BATCH_WORDS; i++) difference = in_order(difference | (word[i * step] ^ known[i].value));
+            if (difference) look_at_each(w, s, word, known, BATCH_WORDS);
         }
+        look_at_each(w, s, word, known, left);
+        known += left;
     }
 }
 
