@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from hexrig.checking.validation import chunks
 from hexrig.devices.runner import Execution, RunError, Runner
 from hexrig.model.workload import Array
 from hexrig.protocol.conditions import MEASURED, Conditions, Order
@@ -113,7 +114,8 @@ def agree(first: Outcome, second: Outcome) -> bool:
     """Whether both runs failed, or both gave the same bits."""
     if isinstance(first, RunError) or isinstance(second, RunError):
         return type(first) is type(second)
-    return all(np.array_equal(bits(array), bits(second.outputs[name])) for name, array in first.outputs.items())
+    pairs = (chunks(bits(array), bits(second.outputs[name])) for name, array in first.outputs.items())
+    return all(np.array_equal(one, other) for pair in pairs for one, other in pair)
 
 
 def bits(array: Array) -> Array:

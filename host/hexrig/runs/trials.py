@@ -92,7 +92,9 @@ def _seen(
     ended = [outcome for outcome in outcomes if isinstance(outcome, Execution)]
     faults = dict.fromkeys(fault for run in (measured, *ended) for fault in run.stray_writes)
     unwritten: dict[str, Array] = {}
-    if other := next((run for run in outcomes[: len(UNUSUAL)] if isinstance(run, Execution)), None):
+    other = next((run for run in outcomes[: len(UNUSUAL)] if isinstance(run, Execution)), None)
+    # The two runs have different poisons, so they can agree only where every cell was written.
+    if other and not agree(reruns.sampled(measured), other):
         marks = _holding(measured.outputs, MEASURED.output_byte)
         none = {name: np.zeros(array.shape, bool) for name, array in marks.items()}
         unwritten = _in_both(bound, marks, reruns.spliced(none, _holding(other.outputs, UNUSUAL[0].output_byte)))
