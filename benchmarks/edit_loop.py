@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
 
 HEXRIG = str(Path(sys.executable).with_name("hexrig"))
@@ -23,8 +24,8 @@ class Brighten:
     output = hl.OutputBuffer(hl.UInt(8), 2)
 
     def generate(g):
-        x, y = hl.vars("x y")
-        g.output[x, y] = g.input[x, y] / 2 + g.input[x + 1, y] / 4 + {offset}
+        x, y = hl.vars("x y_{edit}")
+        g.output[x, y] = g.input[x, y] / 2 + g.input[x + 1, y] / 4 + 1
         g.output.vectorize(x, 128).parallel(y, 16)
 
 if __name__ == "__main__":
@@ -43,12 +44,13 @@ def show(label, samples):
 
 
 def edit_loop(file):
-    def after_edit(offset):
-        file.write_text(GENERATOR.format(offset=offset))
+    def after_edit():
+        # The cache knows a pipeline by its contents, so only one that no earlier run has made is compiled.
+        file.write_text(GENERATOR.format(edit=uuid.uuid4().hex))
         return seconds([HEXRIG, "run", file])
 
-    after_edit(0)
-    show("after an edit", [after_edit(offset + 1) for offset in range(REPEATS)])
+    after_edit()
+    show("after an edit", [after_edit() for _ in range(REPEATS)])
     show("unchanged", [seconds([HEXRIG, "run", file]) for _ in range(REPEATS)])
     alone = [sys.executable, file, "-g", "brighten", "-o", file.parent, "target=hexagon-32-qurt-hvx-hvx_v66"]
     show("Halide alone, compiling with its runtime", [seconds(alone) for _ in range(REPEATS)])
