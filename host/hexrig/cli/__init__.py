@@ -1,6 +1,8 @@
 """The command line. Each command is a module here with a `command`, and a thin call into the API."""
 
+import gc
 import importlib
+import os
 import pkgutil
 import signal
 import sys
@@ -12,6 +14,7 @@ from hexrig_toolchain.errors import HexrigError
 
 INTERRUPTED = 130
 _UNEXPECTED = 4
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 class _Commands(click.Group):
@@ -68,4 +71,11 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-    group(prog_name="hexrig")
+    # NumPy's idle threads would otherwise spin for a tenth of a second, on the cores that the compilers need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    # Most objects come from imports and never die, so searching them for cycles is wasted, above all at the exit.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        group(prog_name="hexrig")
+    finally:
+        gc.freeze()

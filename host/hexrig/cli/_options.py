@@ -25,7 +25,16 @@ def _may_replace(context: click.Context, parameter: click.Parameter, path: Path 
     return path
 
 
-workload = click.argument("workload", shell_complete=_complete_workload)
+def _start_halide(context: click.Context, parameter: click.Parameter, workload: str | None) -> str | None:
+    """Halide's process then starts while this one imports the rest."""
+    if workload and not context.resilient_parsing:
+        from hexrig_toolchain import forking
+
+        forking.start()
+    return workload
+
+
+workload = click.argument("workload", shell_complete=_complete_workload, callback=_start_halide)
 assignments = click.argument("assignments", nargs=-1, metavar="[NAME=VALUE]...")
 device = click.option(
     "-d", "--device", default="sim", show_default=True, help="sim, sim-board, or a name from the device file."

@@ -1,6 +1,5 @@
 """hexrig dump"""
 
-import os
 import sys
 from pathlib import Path
 
@@ -28,8 +27,6 @@ def command(source: str, file_type: str, funcs: tuple[str, ...], output: Path) -
 
     A truncated trace gives what it holds, and exit status 2.
     """
-    # NumPy's idle threads would spin on the core that reads the trace.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from hexrig.traces.dumping import dump_trace
     from hexrig.traces.reading import read_trace
     from hexrig.traces.summary import summary_lines

@@ -56,9 +56,6 @@ def command(
     A buffer also takes NAME.stride=2048 and NAME.origin=16x8. A raw file takes NAME.extents=1920x1080, and
     NAME.format (uint16, raw10, raw12, nv12, nv21, i420...), .offset, .trailer, .scanlines and .plane.
     """
-    from hexrig_toolchain import forking
-
-    forking.start()
     from hexrig.cli._progress import showing_progress
     from hexrig.formats import history
     from hexrig.loading.arguments import parse_assignments

@@ -28,9 +28,6 @@ def command(workload: str, assignments: tuple[str, ...], output: Path | None, ve
     It is built once. A failure is shrunk to its smallest case, and printed as a command that reproduces it. Cases
     that the pipeline rejects are skipped and counted.
     """
-    from hexrig_toolchain import forking
-
-    forking.start()
     from hexrig.cli._progress import showing_progress
     from hexrig.loading.arguments import parse_assignments
     from hexrig.runs.saving import check_destination, save_outputs

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial, wraps
-from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hexrig.model.workload import CFunction, Workload
 from hexrig_toolchain import generators
@@ -18,6 +17,9 @@ from hexrig_toolchain.errors import BuildError, HexrigError, UsageError, suggest
 from hexrig_toolchain.generators import python_files
 from hexrig_toolchain.generators.halide_private import registered_name
 from hexrig_toolchain.generators.python import uses_hexrig
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 WorkloadFunction = Callable[..., Workload]
 # A shipped name, a file with an optional ":name", a `@hl.generator` class, a Workload or a function that makes one.
@@ -36,7 +38,9 @@ class Found:
 
 
 @cache
-def _registered(group: str) -> dict[str, EntryPoint]:
+def _registered(group: str) -> dict[str, "EntryPoint"]:
+    from importlib.metadata import entry_points
+
     return {entry.name: entry for entry in entry_points(group=f"hexrig.{group}")}
 
 

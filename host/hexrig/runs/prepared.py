@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -73,6 +73,7 @@ class Prepared:
     check: Check
     variant: "Callable[[Case, Arguments, Sequence[str]], Prepared]"  # with more scalars, and more target features
     expect: Callable[[Bound], dict[str, Array]]  # the right outputs of any call
+    ask_git: Callable[[], provenance.Provenance]  # once for all the calls of this build
     core: "Core | None" = None  # to estimate on
 
     @property
@@ -80,10 +81,6 @@ class Prepared:
         """What the compiler warned of, and what hexrig chose for the user."""
         demands = [f"For its schedule, {demand}" for demand in self.case.sources.main.demands]
         return [*self.runner.target.notes, *self.runner.pipeline.notes, *demands, *self.bound.notes]
-
-    @cached_property
-    def _provenance(self) -> provenance.Provenance:
-        return provenance.provenance_of(self.case.file, self.runner.pipeline.source_files)
 
     def run(self, settings: Settings) -> Run:
         """Run the case and judge it. It makes every trial, up to the first that is wrong."""
@@ -143,7 +140,7 @@ class Prepared:
             defaults=self.case.defaults,
             device_facts=dict(runner.device.site.system().facts),
         )
-        self._provenance.stamp(result)
+        self.ask_git().stamp(result)
         result.tools = tools.versions() | measurement.tools
         result.notes = [*self.notes, *measurement.notes, *verdict.notes]
         result.metrics = measurement.metrics | {name: float(value) for name, value in verdict.review.metrics.items()}
@@ -218,4 +215,5 @@ def prepare_case(
         searched = None if standard is case else usual
         return prepare_case(own, target.with_features(*features), device, plain, standard=searched, like=like)
 
-    return Prepared(case, runner, bound, check, variant, expect, core)
+    ask_git = cache(partial(provenance.provenance_of, case.file, runner.pipeline.source_files))
+    return Prepared(case, runner, bound, check, variant, expect, ask_git, core)
