@@ -1,6 +1,7 @@
 """What `bench`, `tune` and `schedule` share: their options, their progress display, and saving as they go."""
 
 import logging
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -84,14 +85,13 @@ def job_settings(given: dict[str, Any]) -> dict[str, Any]:
     return settings | ({"estimate": False} if given["no_estimate"] else {"core": given["core"]})
 
 
-def words_to_run(workload: str, saved: Path, found: "Tuning", given: dict[str, Any]) -> list[str]:
-    """The command that runs a search's saved winner as the search did."""
-    _, data = found.best_arguments()
-    words = ["hexrig", "run", workload, f"@{saved}", *(f"{name}={value}" for name, value in data.items())]
-    for name, usual in {"device": "sim", "target": "hexagon", "config": None, "tolerance": None}.items():
-        if given[name] != usual:
-            words += [f"--{name}", str(given[name])]
-    return words + ["--pad"] * given["pad"] + _options.project_words(given)
+def show_how_to_run(workload: str, saved: Path, found: "Tuning", given: dict[str, Any]) -> None:
+    """Print the command that runs a search's saved winner as the search did."""
+    from hexrig.runs.commands import option_words
+
+    data = [f"{name}={value}" for name, value in found.best_arguments()[1].items()]
+    words = ["hexrig", "run", workload, f"@{saved}", *data, *option_words(given)]
+    click.echo(f"Saved in {saved}. To use it: {shlex.join(words)}")
 
 
 def read_batch_options(given: dict[str, Any]) -> "BatchOptions":

@@ -80,9 +80,3 @@ def project(command: Command) -> Command:
     ):
         command = click.option(*names, multiple=True, metavar=metavar, help=text)(command)
     return command
-
-
-def project_words(options: dict[str, Any]) -> list[str]:
-    """Spell --source, -I and -D as they were given, for a command that is printed."""
-    flags = {"sources": "--source", "include_dirs": "-I", "defines": "-D"}
-    return [word for name, flag in flags.items() for value in options[name] for word in (flag, value)]

@@ -89,6 +89,7 @@ def command(
 
 def _show(run: "Run", words: list[str], options: dict[str, Any]) -> None:
     from hexrig.cli._results import show_result
+    from hexrig.runs.commands import option_words
 
     if run.error:
         return
@@ -96,15 +97,5 @@ def _show(run: "Run", words: list[str], options: dict[str, Any]) -> None:
         click.echo(run.text)
     show_result(run.result)
     if run.result.validation.mismatches:
-        where = [
-            "-t",
-            options["target"],
-            "-d",
-            options["device"],
-            *["--pad"] * options["pad"],
-            *_options.project_words(options),
-        ]
-        where += ["--config", str(options["config"])] if options["config"] else []
-        click.echo(
-            f"To find the first Func that goes wrong: {shlex.join(['hexrig', 'trace', *words, *where, '--diff'])}"
-        )
+        tracing = shlex.join(["hexrig", "trace", *words, *option_words(options | {"priority": None}), "--diff"])
+        click.echo(f"To find the first Func that goes wrong: {tracing}")

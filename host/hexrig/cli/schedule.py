@@ -1,12 +1,18 @@
 """hexrig schedule"""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from hexrig.cli._batches import Watcher, batch_options, job_settings, read_batch_options, search_options, words_to_run
+from hexrig.cli._batches import (
+    Watcher,
+    batch_options,
+    job_settings,
+    read_batch_options,
+    search_options,
+    show_how_to_run,
+)
 
 if TYPE_CHECKING:
     from hexrig.batches.job import Job, Outcome
@@ -46,4 +52,4 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
     print_scheduling(plain_console(), found)
     if found.best is None:
         raise SystemExit(found.exit_status)
-    click.echo(f"Saved in {saved}. To use it: {shlex.join(words_to_run(workload, saved, found, given))}")
+    show_how_to_run(workload, saved, found, given)

@@ -1,6 +1,5 @@
 """hexrig trace"""
 
-import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -55,13 +54,13 @@ def command(
     from hexrig.cli._progress import showing_progress
     from hexrig.cli._results import show_result
     from hexrig.loading.arguments import parse_assignments
-    from hexrig.loading.catalog import name_of
+    from hexrig.loading.catalog import stem_of
     from hexrig.traces.capturing import PICTURE_FILE, capture_trace, writable
     from hexrig.traces.faults import find_fault
 
     if (loads and diff) or (picture and not diff):
         raise click.UsageError("--diff compares stores, and takes no --loads." if diff else "--picture needs --diff.")
-    arguments, stem = parse_assignments(assignments), re.sub(r"[^\w-]+", "_", Path(name_of(workload)).stem)
+    arguments, stem = parse_assignments(assignments), stem_of(workload)
     if diff:
         picture = writable(picture or f"{stem}.diff.png", PICTURE_FILE)
         with showing_progress():

@@ -1,12 +1,18 @@
 """hexrig tune"""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from hexrig.cli._batches import Watcher, batch_options, job_settings, read_batch_options, search_options, words_to_run
+from hexrig.cli._batches import (
+    Watcher,
+    batch_options,
+    job_settings,
+    read_batch_options,
+    search_options,
+    show_how_to_run,
+)
 
 if TYPE_CHECKING:
     from hexrig.batches.candidates import Tuning
@@ -60,4 +66,4 @@ def command(workload: str, assignments: tuple[str, ...], minutes: float | None, 
     if found.best is None:
         raise SystemExit(found.exit_status)
 
-    click.echo(f"Saved in {saved}. To use it: {shlex.join(words_to_run(workload, saved, found, given))}")
+    show_how_to_run(workload, saved, found, given)

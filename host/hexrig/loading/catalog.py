@@ -69,6 +69,11 @@ def name_of(source: WorkloadSource) -> str:
     return registered_name(source) if isinstance(source, type) else getattr(source, "__name__", "workload")
 
 
+def stem_of(source: WorkloadSource) -> str:
+    """How the names of files that are written for a workload start."""
+    return re.sub(r"[^\w-]+", "_", Path(name_of(source)).stem)
+
+
 def file_of(source: WorkloadSource) -> Path | None:
     """The user's file that holds a workload, or None for one that is installed or cannot be found."""
     if isinstance(source, Workload):

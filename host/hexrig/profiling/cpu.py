@@ -1,6 +1,5 @@
 """Attributes a CPU's time to Funcs, with Halide's own sampling profiler."""
 
-import math
 import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,14 +7,12 @@ from dataclasses import replace
 
 from hexrig.devices.runner import Runner
 from hexrig.model.results import Cost, Profile
-from hexrig.protocol.job_file import MAX_ITERATIONS, Settings
+from hexrig.profiling.shared import for_sampling
+from hexrig.protocol.job_file import Settings
 from hexrig.runs.prepared import Prepared
 from hexrig_toolchain import tools
 from hexrig_toolchain.errors import DeviceError
 from hexrig_toolchain.pipelines import FUNCTION
-
-# The profiler looks ten thousand times a second at most, so this gives shares to about one per cent.
-_SAMPLING_SECONDS = 1.0
 
 
 def profile_time(prepared: Prepared, settings: Settings, seconds: Sequence[float]) -> Profile:
@@ -27,8 +24,7 @@ def profile_time(prepared: Prepared, settings: Settings, seconds: Sequence[float
     sampled = replace(sources, c_files=[*sources.c_files, tools.C_FOLDER / "runner/profile.c"])
     runner = Runner(sampled, plain.target.with_features("profile"), plain.device)
     median = statistics.median(seconds)
-    iterations = settings.iterations or min(math.ceil(_SAMPLING_SECONDS / median), MAX_ITERATIONS)
-    report = runner.run(prepared.bound.call, replace(settings, timed=True, iterations=iterations)).report
+    report = runner.run(prepared.bound.call, for_sampling(settings, median)).report
 
     layers = prepared.case.workload.layers
     funcs: Counter[str] = Counter()

@@ -1,7 +1,6 @@
 """Attributes a real DSP's time to Funcs and layers. c/skel/profile.c and layers.c take the figures."""
 
 import copy
-import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,15 +9,14 @@ from dataclasses import replace
 from hexrig.devices.runner import Runner
 from hexrig.model.results import Cost, Profile
 from hexrig.platforms.fastrpc.whole_pipeline import FastRpc
-from hexrig.protocol.job_file import MAX_ITERATIONS, Settings
+from hexrig.profiling.shared import for_sampling, layers_called
+from hexrig.protocol.job_file import Settings
 from hexrig.runs.prepared import Prepared
 from hexrig_toolchain import tools
 from hexrig_toolchain.errors import DeviceError
 from hexrig_toolchain.pipelines import FUNCTION
 
 _BETWEEN_LAYERS = "(between layers)"
-# The DSP takes about 7,500 samples a second, so this gives shares to about one per cent.
-_SAMPLING_SECONDS = 1.0
 
 
 def profile_dsp(prepared: Prepared, settings: Settings, seconds: Sequence[float]) -> Profile:
@@ -27,8 +25,7 @@ def profile_dsp(prepared: Prepared, settings: Settings, seconds: Sequence[float]
     The profiled runs give only shares, of the median of `seconds`, which are the plain run's samples.
     """
     median, layers = statistics.median(seconds), prepared.case.workload.layers
-    iterations = settings.iterations or min(math.ceil(_SAMPLING_SECONDS / median), MAX_ITERATIONS)
-    settings = replace(settings, timed=True, iterations=iterations)
+    settings = for_sampling(settings, median)
     samples = _sample_funcs(prepared, settings)
     if not layers:
         everything = sum(samples.values(), Counter[str]())
@@ -78,9 +75,7 @@ def _funcs(samples: Mapping[str, Counter[str]], timed: Sequence[tuple[str, float
 
 
 def _layers(calls: Sequence[tuple[str, float]], rest: float, layers: Mapping[str, Sequence[str]]) -> list[Cost]:
-    """Layers of one shape share a part, so each call takes the next of that part's names."""
-    names = {part: iter(own) for part, own in layers.items()}
     times: defaultdict[str, float] = defaultdict(float)
-    for part, time in calls:
-        times[next(names.get(part, iter(())), part)] += time
+    for name, (_, time) in zip(layers_called((part for part, _ in calls), layers), calls, strict=True):
+        times[name] += time
     return [Cost(name, seconds=time) for name, time in (times | {_BETWEEN_LAYERS: rest}).items()]

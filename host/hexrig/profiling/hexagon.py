@@ -10,6 +10,7 @@ from hexrig.model.results import Cost, Loop, Profile
 from hexrig.model.workload import Array
 from hexrig.profiling.addresses import OVERHEAD, Place, place_packets
 from hexrig.profiling.loops import Body, describe_loop
+from hexrig.profiling.shared import layers_called
 from hexrig.profiling.traps import traps_in
 from hexrig.runs.prepared import Prepared
 from hexrig.timing.replaying import Replay, split_of
@@ -67,11 +68,9 @@ def _added_up(names: Iterable[str], rows: Array) -> list[Cost]:
 
 
 def _layers(replay: Replay, layers: Mapping[str, Sequence[str]]) -> list[Cost]:
-    """Layers of one shape share a part, so each call takes the next of that part's names."""
     if not layers:
         return []
-    names = {part: iter(calls) for part, calls in layers.items()}
-    called = [next(names.get(part, iter(())), part) for part in replay.section_functions]
+    called = layers_called(replay.section_functions, layers)
     return _added_up([*called, OVERHEAD], np.roll(replay.sections, -1, axis=0))
 
 

@@ -1,7 +1,9 @@
 """Spells a run as a command that a shell takes."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +19,14 @@ def run_command(workload: WorkloadSource, arguments: Arguments, options: Options
     for name, value in arguments.items():
         text = f"{name}.npy" if isinstance(value, np.ndarray) else value
         words += [] if value is None else [f"{name}={text if isinstance(text, str) else as_text(for_record(text))}"]
+    return shlex.join(["hexrig", "run", *words, *option_words(options)])
+
+
+def option_words(options: Mapping[str, Any]) -> list[str]:
+    """The words for those of a run's options that differ from the defaults, and that could change its outcome."""
     device = options.get("device", "sim")
     device = device if isinstance(device, str) else device.name
-    words += ["-d", device] if device != "sim" else []
+    words = ["-d", device] if device != "sim" else []
     words += ["-t", options["target"]] if options.get("target", "hexagon") != "hexagon" else []
     for key in ("config", "power", "threads", "priority", "timeout", "tolerance"):
         if isinstance(value := options.get(key), str | Path | int | float):
@@ -27,5 +34,4 @@ def run_command(workload: WorkloadSource, arguments: Arguments, options: Options
     words += ["--pad"] if options.get("pad") else []
     for flag, paths in (("--source", options.get("sources", ())), ("-I", options.get("include_dirs", ()))):
         words += [word for path in paths for word in (flag, str(path))]
-    words += [f"{flag}={text}" for flag, text in macros_for_record(options.get("defines", ())).items()]
-    return shlex.join(["hexrig", "run", *words])
+    return words + [f"{flag}={text}" for flag, text in macros_for_record(options.get("defines", ())).items()]

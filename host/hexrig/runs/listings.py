@@ -1,10 +1,10 @@
 """Writes what Halide made of a pipeline, for a person to read."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from hexrig.loading.cases import Case
+from hexrig.loading.catalog import stem_of
 from hexrig_toolchain.errors import UsageError, suggest
 from hexrig_toolchain.files import FileKind
 from hexrig_toolchain.pipelines import compile_pipeline
@@ -20,7 +20,7 @@ def write_listings(case: Case, target: Target, forms: Sequence[str]) -> list[Pat
     for form in forms:
         if form not in FORMS:
             raise UsageError(f"Cannot emit '{form}'. {suggest(form, FORMS)}")
-    stem = re.sub(r"[^\w-]+", "_", Path(case.name).stem)
+    stem = stem_of(case.name)
     stems = [stem, *(f"{stem}.{part}" for part in case.sources.parts)]
     written = []
     # The statement comes first and by itself, since it needs no LLVM and is wanted most when that fails.

@@ -55,7 +55,7 @@ class Shapes:
     """The cases round one call that the pipeline accepts."""
 
     def __init__(self, case: Case, bound: Bound) -> None:
-        self._case, self._bound, self._queries = case, bound, bound.queries
+        self._bound, self._queries = bound, bound.queries
         queries, self._has_reference = bound.queries, case.workload.reference is not None
         self._regions = {name: bound.regions[name] for name in (*queries.inputs, *queries.outputs)}
         # A stack of inputs cannot be drawn at random, so it keeps its size.

@@ -1,5 +1,6 @@
 """How a CPU program reaches a DSP: through the vendor's library, or through the simulated one."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -14,7 +15,6 @@ from hexrig.sites.local import LocalSite
 from hexrig.sites.site import Site
 from hexrig_toolchain import cache
 from hexrig_toolchain.errors import UnsupportedError
-from hexrig_toolchain.fingerprints import digest
 from hexrig_toolchain.linking import fastrpc, skels
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.targets import Target
@@ -25,9 +25,8 @@ _ANDROID_FOLDER = "/data/local/tmp"
 
 def file_holding(contents: bytes) -> Path:
     """Return a file in the cache that has these contents."""
-    return (
-        cache.cached("bytes", digest(contents.hex()), lambda folder: (folder / "file").write_bytes(contents)) / "file"
-    )
+    key = hashlib.sha256(contents).hexdigest()
+    return cache.cached("bytes", key, lambda folder: (folder / "file").write_bytes(contents)) / "file"
 
 
 def library_path(*more: str, first: str = "{folder}") -> dict[str, str]:
