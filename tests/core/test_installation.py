@@ -39,7 +39,10 @@ def test_im2col_runs_from_an_installed_copy(source, tmp_path):
         [python, "-c", "import hexrig_kernels as k; print(k.__file__)"], cwd=tmp_path, text=True
     )
     assert where.startswith(str(tmp_path))
-    done = subprocess.run([python.with_name("hexrig"), "run", "im2col"], cwd=tmp_path, capture_output=True, text=True)
+    # This makes the borrowed packages count as installed, as they are here, so the cache knows the same compilers.
+    environment = {**os.environ, "PYTHONUSERBASE": sys.prefix}
+    command = [python.with_name("hexrig"), "run", "im2col"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "PASSED" in done.stdout
 
