@@ -16,7 +16,9 @@ import pytest
 from PIL import Image
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README = ROOT / "README.md"
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [README, ROOT / "CHANGELOG.md", *MANUAL]
 BLOCK = re.compile(r"((?:.+\n)*\n?(?:<!--.*-->\n)?)^```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 
 
@@ -58,8 +60,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"\((docs/\S+?\.md)", PAGES[0].read_text())
-    assert {ROOT / path for path in listed} == set(PAGES[1:])
+    listed = re.findall(r"\((docs/\S+?\.md)", README.read_text())
+    assert {ROOT / path for path in listed} == set(MANUAL)
 
 
 def test_the_shell_completes_commands_and_workloads():
