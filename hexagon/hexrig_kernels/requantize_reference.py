@@ -8,7 +8,7 @@ from hexrig import Array
 from hexrig_kernels.requantize import RESIDUAL_SHIFT, SUM_FRACTION_BITS, OutputRange, Rescale, Residual, wide_clamp
 
 # NumPy is fast only along a long axis, and on a few rows at a time, which stay in the cache.
-_LONG_ROW, _VALUES_AT_ONCE = 1 << 13, 1 << 16
+_LONG_ROW, _VALUES_AT_ONCE = 1 << 13, 1 << 17
 _Q15_HALF = 1 << 14
 
 

@@ -14,6 +14,7 @@ from hexrig_kernels.networks.graph.evaluation import evaluate
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.concat import Concat
 from hexrig_kernels.networks.ops.conv import Conv
+from hexrig_kernels.networks.ops.shared import products
 from hexrig_kernels.networks.ops.shared.elementwise import Map
 from hexrig_kernels.networks.passes.calibration import calibrate
 from hexrig_kernels.networks.passes.quantizing import quantize
@@ -155,3 +156,13 @@ def test_with_uint8_weights_a_result_does_not_depend_on_the_other_inputs(tmp_pat
     assert np.array_equal(first.reference()["y"][0], second.reference()["y"][0])
     assert distance(first.reference()["y"], onnx_runtime(proto, x=x)["y"]) < 0.05
     assert unfed.cannot_export is None
+
+
+@pytest.mark.parametrize("rows", [1, 3, 50])
+@pytest.mark.parametrize("may_be_signed", [False, True])
+def test_the_references_products_are_exact_at_the_extremes(monkeypatch, rows, may_be_signed):
+    if not may_be_signed:
+        monkeypatch.setattr(products, "_signed_weights_are_exact", lambda: False)
+    random = np.random.default_rng(0)
+    values, weights = random.choice(np.uint8([0, 255]), (rows, 300)), random.choice(np.int8([-128, 127]), (300, 21))
+    assert np.array_equal(products.integer_product(weights)(values, 7), (values.astype(int) - 7) @ weights)

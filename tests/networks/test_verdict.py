@@ -1,10 +1,14 @@
 """What an int8 run must show to pass. The integer reference stands in for the device, which gives the same bits."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import hexrig
+from hexrig_kernels.networks.checking.clipping import Clipping
 from hexrig_kernels.networks.frontends.onnx.model import onnx_model
+from hexrig_kernels.networks.graph.quantization import Quantization
 from support import onnx_models
 from support.onnx_models import imported, model, normal
 
@@ -170,3 +174,15 @@ def test_a_few_inputs_that_vary_far_more_than_noise_does_are_no_alarm():
     proto = model("(float[N, 1, 800, 800] x) => (float[] y) { y = GlobalAveragePool (x) }")
     levels = np.float32([0, 1, -0.6325, -0.3675]).reshape(-1, 1, 1, 1)
     assert review(proto, x=np.broadcast_to(levels, (4, 1, 800, 800)).copy()).failure is None
+
+
+@pytest.mark.parametrize("by_channel", [False, True])
+def test_the_share_that_is_clipped_counts_both_ends_of_every_channel(by_channel):
+    graph = onnx_models.bound(pointwise([1, 2, 3, 1, 2, 3], [0] * 6), x=normal(1, 12, 5, 6)).graph
+    inputs, output = {"x": normal(9, 1, 12, 5, 6)}, graph.outputs["y"]
+    gains = np.linspace(0.2, 1, 6).reshape(1, 6, 1, 1) if by_channel else None
+    tensors = {**graph.tensors, output: replace(graph.tensors[output], quantization=Quantization(0.04, 55, 8, gains))}
+    found = Clipping(graph, replace(graph, tensors=tensors, quantized=True), inputs)
+    exact, share = found.outputs["y"], gains if by_channel else 1
+    cut = exact - exact.clip(-55 * 0.04 * share, 200 * 0.04 * share)
+    assert found.of_tensors()[output] == pytest.approx(np.sqrt(np.mean(cut**2)) / exact.std(), 1e-4)

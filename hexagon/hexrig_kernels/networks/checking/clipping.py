@@ -9,6 +9,9 @@ from hexrig_kernels.networks.graph import evaluation
 from hexrig_kernels.networks.graph.evaluation import Arrays
 from hexrig_kernels.networks.graph.graph import Graph, Layer, Tensor
 
+# An end of a range: the comparison that is true beyond it, and where it lies for each channel.
+End = tuple[np.ufunc, Array]
+
 
 class Clipping:
     """Runs the float32 reference and watches its tensors.
@@ -21,9 +24,12 @@ class Clipping:
         watched = [x for x in graph.tensors if not quantized.is_float(x) and _measured_at(graph, quantized, x) == x]
         self._limits = {tensor: quantized.quantization(tensor).limits for tensor in watched}
         self._inputs = {name: _measured_at(graph, quantized, tensor) for name, tensor in graph.inputs.items()}
-        self.outputs, self._means = evaluation.evaluate_and_watch(
-            graph, inputs, lambda name, values: _means(quantized.tensors[name], values) if name in self._limits else []
-        )
+        ends = {tensor: _open_ends(graph, quantized, tensor) for tensor in watched}
+
+        def watch(name: str, values: Array) -> Sequence[Array]:
+            return _means(quantized.tensors[name], ends[name], values) if name in ends else []
+
+        self.outputs, self._means = evaluation.evaluate_and_watch(graph, inputs, watch)
 
     def of_tensors(self) -> dict[str, float]:
         """Return each tensor's loss over the whole run."""
@@ -58,18 +64,28 @@ def _bounds(tensor: Tensor) -> list[Array]:
     return [np.asarray(limit * (1 if gains is None else gains), np.float32) for limit in tensor.quantization.limits]
 
 
-def _means(tensor: Tensor, values: Array) -> Sequence[Array]:
+def _open_ends(graph: Graph, quantized: Graph, name: str) -> list[End]:
+    """The ends of a tensor's range that a useful value can pass."""
+    tensor, maker = quantized.tensors[name], graph.maker(name)
+    reaches = np.clip((maker.low, maker.high) if maker else tensor.useful, *tensor.useful)
+    ends = zip((np.less, np.greater), _bounds(tensor), reaches, strict=True)
+    return [(beyond, bound) for beyond, bound, reach in ends if beyond(reach, bound).any()]
+
+
+def _means(tensor: Tensor, ends: Sequence[End], values: Array) -> Sequence[Array]:
     """For each call: the mean of the values, of their squares, and of the squares of what is cut off."""
-    useful = values if np.isinf(tensor.useful).all() else values.clip(*tensor.useful)
-    cut = useful.clip(*_bounds(tensor))
-    with np.errstate(all="ignore"):
-        cut -= useful
     # In the order in which they lie in memory, and as dot products, which are several times faster than sums.
     order = 0, *(1 + np.argsort(values.strides[1:])[::-1])
-    rows, cuts = (each.transpose(order).reshape(len(each), -1) for each in (values, cut))
+    rows, cuts = values.transpose(order).reshape(len(values), -1), np.zeros(len(values))
     with np.errstate(all="ignore"):
-        totals = np.einsum("ij->i", rows), np.vecdot(rows, rows), np.vecdot(cuts, cuts)
-    return [total / tensor.size for total in totals]
+        sums, squares = np.einsum("ij->i", rows), np.vecdot(rows, rows)
+        for beyond, bound in ends:
+            # Few values are cut off, so the rest of the work is on those alone.
+            places = np.flatnonzero(beyond(values, bound).transpose(order))
+            calls, useful = places // tensor.size, rows.take(places).clip(*tensor.useful)
+            limits = np.broadcast_to(bound, values.shape).transpose(order).flat[places] if bound.ndim else bound
+            cuts += np.bincount(calls, np.square(useful - limits) * beyond(useful, limits), len(values))
+    return [total / tensor.size for total in (sums, squares, cuts)]
 
 
 def _measured_at(graph: Graph, quantized: Graph, tensor: str) -> str:

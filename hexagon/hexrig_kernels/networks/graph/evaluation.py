@@ -26,15 +26,16 @@ def reference(graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
     """Compute one layer, in integers if the graph is quantised."""
     if graph.quantized:
         return layer.op.integer_reference(graph, layer, operands)
-    return clamped(layer, layer.op.float_reference(graph, layer, operands))
+    result = layer.op.float_reference(graph, layer, operands)
+    # Sums of products are new arrays, where another result may be a view of its operand.
+    return clamped(layer, result, in_place=layer.op.channel_axis is not None)
 
 
-def clamped(layer: Layer, values: Array) -> Array:
+def clamped(layer: Layer, values: Array, *, in_place: bool = False) -> Array:
     """Apply the layer's clamp to real values."""
     if not layer.is_clamped:
         return values
-    low, high = np.float32(layer.low), np.float32(layer.high)
-    return np.asarray(np.maximum(values, low) if high == np.inf else np.clip(values, low, high))
+    return np.asarray(np.clip(values, np.float32(layer.low), np.float32(layer.high), values if in_place else None))
 
 
 def count_calls(inputs: Arrays) -> int:

@@ -16,6 +16,7 @@ from hexrig_kernels.networks.graph.builder import Builder
 from hexrig_kernels.networks.graph.evaluation import clamped
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.ops.shared import weighted
+from hexrig_kernels.networks.ops.shared.products import float_product
 from hexrig_kernels.window import Window
 
 # The kernel that gives float scores reads the weights once a row, and its sums must fit 32 bits beside the bias.
@@ -37,17 +38,18 @@ class Dense(weighted.Weighted):
         return rows[None, random.permutation(len(rows))[:count]]
 
     def float_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
-        return self.float_totals(graph, layer, operands[0])
+        multiply = self.prepared(layer, lambda: float_product(layer.weights))
+        return multiply(self.patches(operands[0], 0)[0], layer.bias).reshape(-1, *graph.shape(layer.output))
 
     def can_give_floats(self, graph: Graph, layer: Layer) -> bool:
         rows = math.prod(graph.shape(layer.output)[:-1])
         return rows <= _MOST_SCORE_ROWS and layer.weights.shape[1] <= _MOST_SCORE_DEPTH
 
     def integer_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
-        totals = self.integer_totals(graph, layer, operands[0])
+        sums = self.integer_sums(graph, layer, operands[0])
         if graph.is_float(layer.output):
-            return clamped(layer, totals.astype(np.float32) * _score_scales(graph, layer))
-        return weighted.requantized(graph, layer, totals)
+            return clamped(layer, (sums + layer.bias).astype(np.float32) * _score_scales(graph, layer))
+        return weighted.requantized(graph, layer, sums)
 
     def lower_float(self, lowering: Lowering, layer: Layer) -> None:
         inputs, output = lowering.in_plain_order(layer)

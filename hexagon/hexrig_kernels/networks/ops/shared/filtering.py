@@ -9,6 +9,7 @@ from hexrig import Array
 from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.ops.shared import weighted
+from hexrig_kernels.networks.ops.shared.products import float_convolution
 from hexrig_kernels.networks.ops.shared.windows import as_maps, windows
 from hexrig_kernels.window import Window
 
@@ -27,6 +28,8 @@ class Filtering(weighted.Weighted):
         return self.groups > 1 and layer.weights.shape[:2] == (self.groups, 1)
 
     def patches(self, source: Array, fill: int) -> Array:
+        if self.window == Window() and self.groups == 1:
+            return source.transpose(0, 1, 3, 4, 2).reshape(1, -1, source.shape[2])
         views = windows(source, self.window, fill)
         by_group = np.moveaxis(views.reshape(*views.shape[:-1], self.groups, -1), -2, 0)
         return by_group.reshape(self.groups, -1, self.window.taps * by_group.shape[-1])
@@ -37,10 +40,9 @@ class Filtering(weighted.Weighted):
         return np.moveaxis(picked, -1, 1).reshape(len(picked), self.groups, -1).swapaxes(0, 1)
 
     def float_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
-        if self.is_depthwise(layer):
-            views, filters = windows(operands[0], self.window, 0), layer.weights[:, 0].transpose(1, 2, 0).copy()
-            return as_maps(np.einsum("nyxijc,ijc->nyxc", views, filters) + layer.bias, graph.shape(layer.output))
-        result = np.moveaxis(self.float_totals(graph, layer, operands[0]), -1, 2)
+        convolve = self.prepared(layer, lambda: float_convolution(layer.weights, self.window, self.groups))
+        pixels = np.moveaxis(operands[0].reshape(-1, *operands[0].shape[2:]), 1, -1)
+        result = as_maps(convolve(pixels, layer.bias), graph.shape(layer.output))
         for residual in operands[1:]:
             result += residual
         return result
@@ -50,9 +52,9 @@ class Filtering(weighted.Weighted):
             views = windows(operands[0], self.window, graph.quantization(layer.inputs[0]).zero)
             taps = [views[:, :, :, y, x] for y, x in np.ndindex(views.shape[3:5])]
             return as_maps(depthwise_filters(graph, layer).reference(taps), graph.shape(layer.output))
-        totals = self.integer_totals(graph, layer, operands[0])
+        sums = self.integer_sums(graph, layer, operands[0])
         residuals = [np.moveaxis(term, 2, -1) for term in operands[1:]]
-        return np.moveaxis(weighted.requantized(graph, layer, totals, residuals), -1, 2)
+        return np.moveaxis(weighted.requantized(graph, layer, sums, residuals), -1, 2)
 
 
 def depthwise_filters(graph: Graph, layer: Layer) -> Filters:

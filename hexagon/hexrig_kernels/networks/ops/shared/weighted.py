@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
+from weakref import finalize
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from hexrig_kernels.networks.codegen.plan import Buffer
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
-from hexrig_kernels.networks.ops.shared.integer_products import multiplier_by
+from hexrig_kernels.networks.ops.shared.products import Function, integer_product
 from hexrig_kernels.requantize import MAX_RESIDUAL_RATIO, OutputRange, Rescale, Residual
 from hexrig_kernels.requantize_reference import requantize_reference
 
@@ -27,8 +27,7 @@ _LARGEST_BIAS = 2.0**28
 _SMALLEST_MULTIPLIER = 2.0**-22
 
 # The references use a layer's weights again for every few calls.
-_MATRICES: WeakKeyDictionary[Layer, Array] = WeakKeyDictionary()
-_MULTIPLIERS: WeakKeyDictionary[Layer, Callable[[Array, int], Array]] = WeakKeyDictionary()
+_FUNCTIONS: dict[tuple[int, Operator], Function] = {}
 
 
 @dataclass(frozen=True)
@@ -72,35 +71,30 @@ class Weighted(Operator):
         weights = rounded.astype(np.int8).reshape(layer.weights.shape)
         return replace(layer, weights=weights, bias=bias, weight_scales=scales), output
 
-    def float_totals(self, graph: Graph, layer: Layer, source: Array) -> Array:
-        """Return the float layer's sums of products and its bias, with the channels last."""
-        patches = self.patches(source, 0)
-        if layer not in _MATRICES:
-            _MATRICES[layer] = _matrices(layer, len(patches))
-        return self._with_bias(graph, layer, patches @ _MATRICES[layer])
+    def prepared(self, layer: Layer, make: Callable[[], Function]) -> Function:
+        """Return the function that has the layer's weights built in. It is kept for as long as they are."""
+        key = id(layer.weights), self
+        if key not in _FUNCTIONS:
+            _FUNCTIONS[key] = make()
+            finalize(layer.weights, _FUNCTIONS.pop, key, None)
+        return _FUNCTIONS[key]
 
-    def integer_totals(self, graph: Graph, layer: Layer, source: Array) -> Array:
-        """Return the quantised layer's accumulators, with the channels last."""
+    def integer_sums(self, graph: Graph, layer: Layer, source: Array) -> Array:
+        """Return the quantised layer's sums of products, with the channels last and without the bias."""
         patches = self.patches(source, zero := graph.quantization(layer.inputs[0]).zero)
-        if layer not in _MULTIPLIERS:
-            matrices = _matrices(layer, len(patches))
-            _MULTIPLIERS[layer] = multiplier_by(matrices if len(patches) > 1 else matrices[0])
-        return self._with_bias(graph, layer, _MULTIPLIERS[layer](patches, zero))
-
-    def _with_bias(self, graph: Graph, layer: Layer, sums: Array) -> Array:
+        multiply = self.prepared(layer, lambda: integer_product(_matrices(layer, len(patches))))
         shape = list(graph.shape(layer.output))
         shape.append(shape.pop(self.channel_axis or 0))
-        totals = sums.swapaxes(0, 1).reshape(-1, *shape)
-        totals += layer.bias
-        return totals
+        return multiply(patches, np.array(zero)).swapaxes(0, 1).reshape(-1, *shape)
 
     def multiply_adds(self, graph: Graph, layer: Layer) -> int:
         return int(graph.tensors[layer.output].size * layer.weights[0].size)
 
 
 def _matrices(layer: Layer, groups: int) -> Array:
-    """The weights as (group, tap and channel, row)."""
-    return np.moveaxis(layer.weights, 1, -1).reshape(groups, len(layer.weights) // groups, -1).swapaxes(1, 2)
+    """The weights as (group, tap and channel, row). A single group is a plain matrix, which is packed only once."""
+    matrices = np.moveaxis(layer.weights, 1, -1).reshape(groups, len(layer.weights) // groups, -1).swapaxes(1, 2)
+    return matrices if groups > 1 else matrices[0]
 
 
 def _mean_effect(layer: Layer, errors: Array, means: Array) -> Array:
@@ -139,11 +133,11 @@ def _requantization(graph: Graph, layer: Layer) -> tuple[Rescale, Residual | Non
     return rescale, next(iter(residuals), None)
 
 
-def requantized(graph: Graph, layer: Layer, totals: Array, residuals: Sequence[Array] = ()) -> Array:
-    """Turn accumulators into the layer's integers, in NumPy. All arrays have their channels last."""
+def requantized(graph: Graph, layer: Layer, sums: Array, residuals: Sequence[Array] = ()) -> Array:
+    """Turn `integer_sums` into the layer's integers, in NumPy. All arrays have their channels last."""
     rescale, term = _requantization(graph, layer)
     residual, wide = (term, residuals[0]) if term else None, graph.quantization(layer.output).is_wide
-    return requantize_reference(totals, rescale, output_range(graph, layer), residual, wide=wide)
+    return requantize_reference(sums, rescale, output_range(graph, layer), residual, wide=wide, bias=layer.bias)
 
 
 def storage_of(graph: Graph, layer: Layer, planar_input: bool = False, planar_output: bool = False) -> Storage:
