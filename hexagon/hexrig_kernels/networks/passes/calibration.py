@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 import hexrig
-import hexrig_kernels
 from hexrig import Array
 from hexrig_kernels.networks.graph import evaluation
 from hexrig_kernels.networks.graph.evaluation import Arrays
 from hexrig_kernels.networks.graph.graph import Graph, Layer, Shape
 from hexrig_kernels.networks.graph.quantization import Quantization
+from hexrig_kernels.remembering import code_digest
 
 # A value's bin is its sign, its exponent and four bits of its mantissa, so one pass serves whatever the range.
 _DROPPED_BITS = 19
@@ -106,11 +106,10 @@ def _channel_shapes(graph: Graph) -> dict[str, Shape]:
 
 def key(graph: Graph, inputs: Arrays) -> str:
     """Sum up everything on which a calibration depends."""
-    digest = hashlib.sha256(repr((np.__version__, graph.inputs, graph.tensors)).encode())
+    digest = hashlib.sha256(repr((np.__version__, code_digest(), graph.inputs, graph.tensors)).encode())
     # A reference may call anything in this package, and an operator may come from outside it.
     classes = {kind for layer in graph.layers for kind in type(layer.op).__mro__[:-1]}
-    code = {*Path(hexrig_kernels.__file__).parent.rglob("*.py"), *(Path(inspect.getfile(kind)) for kind in classes)}
-    for file in sorted(code):
+    for file in sorted({Path(inspect.getfile(kind)) for kind in classes}):
         digest.update(file.read_bytes())
     for layer in graph.layers:
         digest.update(repr((type(layer.op), layer.op, layer.inputs, layer.output, layer.low, layer.high)).encode())

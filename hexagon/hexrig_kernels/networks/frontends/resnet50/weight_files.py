@@ -74,7 +74,6 @@ def imagenet_class_names() -> list[str]:
 
 
 def _open_safetensors(path: Path) -> Weights:
-    import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16
     from safetensors import SafetensorError, safe_open
 
     try:
@@ -86,6 +85,8 @@ def _open_safetensors(path: Path) -> Weights:
     def read(name: str, shape: Shape) -> Array:
         if name not in names:
             raise UsageError(f"{path} has no tensor '{name}'. The names must be torchvision's, as timm's are.")
+        if file.get_slice(name).get_dtype() not in ("F16", "F32", "F64"):
+            import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16, and is slow to load
         tensor = file.get_tensor(name)
         if tensor.shape != shape:
             raise UsageError(f"'{name}' in {path} has the shape {tensor.shape}, but the network needs {shape}.")
