@@ -6,6 +6,7 @@ from hexrig.model.measurement import measures_of
 from hexrig.model.results import AGAINST, Result
 from hexrig.model.samples import format_seconds, summarize
 from hexrig.reports.cases import ignores_power, is_warning
+from hexrig_toolchain.scheduling import SCHEDULE_PREFIX
 
 _COLOURS = {"passed": "green", "failed": "red", "error": "red", "unchecked": "yellow"}
 # These measures have lines of their own, with more than the one figure.
@@ -26,7 +27,10 @@ def show_result(result: Result) -> None:
 
 
 def _rows(result: Result) -> list[tuple[str, str]]:
-    rows = [("params", " ".join(f"{name}={value}" for name, value in result.params.items()))] if result.params else []
+    own = [f"{name}={value}" for name, value in result.params.items() if not name.startswith(SCHEDULE_PREFIX)]
+    rows = [("params", " ".join(own))] if own else []
+    if len(own) < len(result.params):
+        rows.append(("schedule", _schedule(result)))
     if result.packets is not None:
         limit = f"; the limit of vrmpy or of streaming is {result.limit:,}" if result.limit else ""
         parts = (
@@ -52,6 +56,14 @@ def _rows(result: Result) -> list[tuple[str, str]]:
         for name, value in result.metrics.items()
     ]
     return [*rows, ("check", _check(result))]
+
+
+def _schedule(result: Result) -> str:
+    """A found schedule has a score of parameters, most of them as usual."""
+    from hexrig.loading.arguments import as_text
+    from hexrig.scheduling.printing import label
+
+    return label({name: as_text(value) for name, value in result.params.items()})
 
 
 def _power(result: Result) -> str:

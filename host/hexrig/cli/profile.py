@@ -7,7 +7,7 @@ import click
 from hexrig.cli import _options
 
 if TYPE_CHECKING:
-    from hexrig.model.results import Cost, Loop
+    from hexrig.model.results import Cost, Loop, Result
 
 _MOST_ROWS, _MOST_PACKETS, _USUAL_LOOPS, _BAR_WIDTH = 20, 24, 3, 12
 
@@ -60,7 +60,7 @@ def command(
         else:
             _show_costs("Func", funcs)
         for loop in found.loops[: _USUAL_LOOPS if loops is None else loops]:
-            _show_loop(loop, result.packets or 1, whole)
+            _show_loop(loop, result, whole)
     sys.exit(1 if result.status == "failed" else 0)
 
 
@@ -125,11 +125,15 @@ def _cells(cost: "Cost", share: str) -> dict[str, str]:
     }
 
 
-def _show_loop(loop: "Loop", total: int, whole: bool) -> None:
+def _show_loop(loop: "Loop", result: "Result", whole: bool) -> None:
     from hexrig.profiling.loops import SLOTS
 
     slots = loop.instructions / max(loop.packets_per_iteration, 1) / SLOTS
-    click.secho(f"\nLoop in {loop.func}: {loop.packets:,} packets, {loop.packets / total:.1%}", bold=True)
+    heading = f"\nLoop in {loop.func}: {loop.packets:,} packets, {loop.packets / (result.packets or 1):.1%}"
+    if loop.estimate and result.estimate:
+        # Loops are listed by the larger of the two shares.
+        heading += f"; {loop.estimate.cycles / (result.estimate.cycles or 1):.1%} of the estimated cycles"
+    click.secho(heading, bold=True)
     click.echo(
         f"  {loop.iterations:,} iterations of {loop.packets_per_iteration} packets; {slots:.0%} of slots used; "
         f"{loop.hvx_instructions / max(loop.instructions, 1):.0%} HVX; {loop.vector_spills} vector spills"

@@ -90,7 +90,8 @@ class Offload:
         def files() -> None:
             self._files = offload_files(self.dsp, OffloadSettings(threads=1 if self.serial else None))
 
-        gather([support, files, self.dsp.files])
+        with progress("Preparing the DSP's libraries"):
+            gather([support, files, self.dsp.files])
 
     def program(self, pipeline: Pipeline) -> Program:
         runner = programs.link_program(pipeline, self._support)

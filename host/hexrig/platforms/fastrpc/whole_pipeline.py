@@ -19,6 +19,7 @@ from hexrig.sites.site import Finished
 from hexrig_toolchain.linking import fastrpc, skels
 from hexrig_toolchain.pipelines import Pipeline
 from hexrig_toolchain.processes import gather
+from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
 
 
@@ -39,7 +40,8 @@ class FastRpc:
         def support() -> None:
             self._support = skels.job_support(self.target)
 
-        gather([support, self.dsp.files, lambda: fastrpc.launcher(self.dsp.cpu)])
+        with progress("Preparing the DSP's libraries"):
+            gather([support, self.dsp.files, lambda: fastrpc.launcher(self.dsp.cpu)])
 
     def program(self, pipeline: Pipeline, timed_parts: Sequence[str] = ()) -> Program:
         """Link the pipeline into a skel, and say how its launcher is started.
