@@ -34,7 +34,7 @@ class Page:
         return self.browser.execute_script(script, selector)
 
     def column(self, heading):
-        return self.texts(f'#runs td[abbr="{heading}"]')
+        return self.texts("#runs .name" if heading == "Workload" else f'#runs td[abbr="{heading}"]')
 
     def until(self, condition):
         WebDriverWait(self.browser, 20, 0.05).until(lambda _: condition())
@@ -89,7 +89,7 @@ def test_every_part_is_drawn_and_fits_the_window(show):
 
 
 def test_every_measure_has_a_column_that_sorts_by_number_and_an_estimate_is_called_one(show):
-    results = [estimated(900, 0.003), estimated(900, 0.006, power="low"), timed([0.002], workload="d")]
+    results = [estimated(900, 0.003), estimated(900, 0.006, power="low"), timed([0.0002], workload="d")]
     results += [counted(10_000, "b", heap_bytes=4096), counted(80, "c")]
     page = show(results, baseline=[estimated(1000, 0.001), counted(1, "gone")])
     assert page.column("Estimated time") == ["3 ms on v73", "6 ms on v73", "", "", ""]
@@ -107,7 +107,7 @@ def test_every_measure_has_a_column_that_sorts_by_number_and_an_estimate_is_call
     assert page.column("Packets") == ["80", "900", "900", "10,000", ""]
     page.sort_by("Packets")
     assert page.column("Workload") == ["b", "blur", "blur", "c", "d"]
-    assert page.column("Median time") == ["", "", "", "", "2 ms"]
+    assert page.column("Median time") == ["", "", "", "", "200 \N{MICRO SIGN}s"]
     page.one("tr.run").click()
     assert "4,096 bytes" in page.one("tr.opened").text
 
@@ -228,6 +228,10 @@ def test_a_week_of_work_stays_true(show):
     assert page.texts("#power .bartext") == ["4 s", "2 s"]
     assert page.texts("#power .ytick") == ["voted (older code)"]
     assert "No mode was applied on a CPU, so there is nothing to compare for cpu on host" in page.one("#power").text
+    labels = " ".join(page.texts("#samples .ytick"))
+    assert "low (not applied): 4 s" in labels
+    assert "low (older code): 4 s" in labels
+    assert "versions of the code" in page.one("#provenance").text
 
     page.filter("blur.py")
     assert (page.column("Workload"), page.column("vs previous run")) == (
@@ -236,7 +240,7 @@ def test_a_week_of_work_stays_true(show):
     )
 
     page.filter("edited")
-    assert page.column("Packets") == ["100"]
+    assert (page.column("Packets"), page.texts("#runs .version")) == (["100"], ["c4 modified 2"])
     packets, estimate, failure = page.traces("history")
     assert (packets["x"], packets["y"]) == ([0, 1, 2, 3, 4, 5], [1, 2, None, 0.5, 0.75, 0.25])
     assert packets["marker"]["symbol"][3:] == ["circle", "circle-open", "circle-open"]

@@ -15,7 +15,7 @@ from hexrig.model.measurement import MEASURES, MeasureKind
 from hexrig.reports.pages import to_markdown
 from hexrig.reports.rows import tabulate
 from hexrig.reports.terminal import plain_console, print_results
-from support.results import counted, estimated, profile, timed, wrong
+from support.results import counted, estimated, made_at, profile, timed, wrong
 
 
 def read_csv(path):
@@ -46,6 +46,12 @@ def test_markdown_shows_status_costs_failures_and_the_profile(tmp_path):
     assert "| 1,500 packets |  | 1.50x | 1.500x (slower) |" in text
     for words in ("at (5, 2), is 7 and should be 9", "| `conv.2` | 300 | 50.0% |", "`gone`", "`top1`: 0.875"):
         assert words in text
+
+
+def test_markdown_names_modified_code_and_gives_no_spread_or_failure_to_an_unchecked_run():
+    text = to_markdown(tabulate([timed([1.0, 2.0, 3.0], status="unchecked", **made_at(1, 0, "edit", modified=True))]))
+    assert "| **unchecked** |  |  |  |  |  | `c1 modified 1` |" in text
+    assert "Failures" not in text
 
 
 def test_reports_show_the_estimate_beside_packets_and_judge_as_compare_does(tmp_path):

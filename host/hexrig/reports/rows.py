@@ -133,7 +133,7 @@ def tabulate(results: Sequence[Result], baseline: Sequence[Result] | None = None
                 failure=failure_text(run),
                 notes=notes,
                 warnings=warnings,
-                spread=summarize(run.seconds).spread if run.seconds else None,
+                spread=summarize(run.seconds).spread if cost and run.seconds else None,
                 over_limit=cost.value / run.limit if cost and cost.unit == "packets" and run.limit else None,
             )
     for run_id, change in changes.items():

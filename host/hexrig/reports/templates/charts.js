@@ -49,7 +49,7 @@ function bars(x, text, hovertext, more = {}) {
 
 function drawLimit(rows) {
   const all = rows.filter((row) => row.over_limit).sort((a, b) => b.over_limit - a.over_limit);
-  const caption = "The limit over each case's packets. The limit is the peak of vrmpy, or one streamed vector a packet.";
+  const caption = "How near each case comes to the fewest packets that its work could take. Longer is better.";
   if (!openPanel("#limit", all.length, caption, MOST_BARS, "the lowest")) return;
   const shown = all.slice(0, MOST_BARS);
   const shares = shown.map((row) => 1 / row.over_limit);
@@ -82,7 +82,7 @@ function drawBaseline(rows) {
 
 function drawSamples(rows) {
   const all = rows.filter((row) => row.unit === "seconds" && row.value).sort((a, b) => b.spread - a.spread);
-  const caption = "Each sample against its run's median. The slowest 5% may lie off the chart.";
+  const caption = "How far each sample lies from the median of its run. The slowest 5% may lie off the chart.";
   if (!openPanel("#samples", all.length, caption, MOST_BARS, "the noisiest")) return;
   const shown = all.slice(0, MOST_BARS);
   const traces = shown.map((row, position) => ({

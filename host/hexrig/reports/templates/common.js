@@ -37,14 +37,19 @@ function groupBy(items, keyOf) {
   return [...groups.values()];
 }
 
+// The data spells microseconds as a terminal does.
+const withMicro = (text) => text.replace(/(?<=\d) us\b/, " µs");
 const shortTime = (started) => started?.slice(0, 16).replace("T", " ") ?? "";
 const hasFailed = (row) => row.run.status === "failed" || row.run.status === "error";
+const wasNotApplied = (row) => row.ignores_power || row.run.power.applied === false;
 const toolsText = (row) => Object.entries(row.run.tools).map(([name, version]) => `${name} ${version}`).join(" · ");
 
 for (const [order, row] of report.rows.entries()) {
   const { run } = row;
   [row.unit, row.value] = row.cost ?? [null, null];
   row.order = order;
+  for (const cell of Object.values(row.measures)) cell[1] = withMicro(cell[1]);
+  if (row.against) row.against.cost = withMicro(row.against.cost);
   // These stay the same when the report is written again with more runs.
   row.id = row.newest ? row.link : `${row.link}-${run.started?.replace(/\D/g, "") ?? order}`;
   row.judgement = row.ratio_of === "estimate" ? `${row.verdict}, by the estimate` : row.verdict;
@@ -53,3 +58,7 @@ for (const [order, row] of report.rows.entries()) {
   row.title = `${row.name} ${row.brief_params}`.trim();
   row.place = [run.device, run.target, run.power.requested].filter(Boolean).join(", ");
 }
+
+const newest = report.rows.filter((row) => row.newest);
+// The commits, modified or not, at which the cases last ran.
+const newestVersions = [...new Set(newest.filter((row) => row.run.commit).map((row) => report.steps[row.step]))];

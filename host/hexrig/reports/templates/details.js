@@ -104,7 +104,7 @@ function drawProfile(row) {
 function loopDetails(loop, index) {
   const figures = [
     `${formatCount(loop.packets)} packets`,
-    `${loop.packets_per_iteration} an iteration`,
+    `${loop.packets_per_iteration} in each iteration`,
     `${formatPercent(loop.instructions / (ISSUE_SLOTS * loop.packets_per_iteration))} of slots`,
     `${formatPercent(loop.hvx_instructions / loop.instructions)} HVX`,
     plural(loop.vector_spills, "vector spill"),

@@ -9,7 +9,7 @@ const estimateText = ({ run: { estimate } }) => `${formatCost("estimate", estima
 
 function drawCycles(rows) {
   const all = longestFirst(rows);
-  const caption = "Issuing packets, waiting for results, waiting for memory, and threads without work.";
+  const caption = "The threads are issuing packets, stalled on a result, waiting for memory, or idle.";
   if (!openPanel("#cycles", all.length, caption, MOST_BARS, "the longest")) return;
   const shown = all.slice(0, MOST_BARS);
   const total = (row) => Object.values(row.parts).reduce((sum, cycles) => sum + cycles, 0) || 1;
@@ -26,8 +26,8 @@ function drawCycles(rows) {
 // Both axes are in units of each run's own peaks, so that one roof serves every core and clock.
 function drawRoofline(rows) {
   const all = longestFirst(rows).filter(({ run: { estimate } }) => estimate.unstalled_cycles);
-  const caption = "By the estimate. Under the slope, the bandwidth beyond L2 bounds a case; under the flat, its packets do. " +
-    "The gap to the roof is waiting. An arrow stays within L2.";
+  const caption = "By the estimate, memory bandwidth bounds a case under the slope, and packets bound one under the flat. " +
+    "The gap below the line is time spent waiting. An arrow is a case whose data nearly all stays in L2.";
   if (!openPanel("#roofline", all.length, caption, MOST_LINES, "the longest")) return;
   const shown = all.slice(0, MOST_LINES);
   const names = shortNames(shown);

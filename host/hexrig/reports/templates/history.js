@@ -45,7 +45,7 @@ function drawHistory(rows) {
 
   const steps = [...new Set(shown.flatMap(({ runs }) => runs.map((row) => row.step)))].sort((a, b) => a - b);
   const places = new Map(steps.map((step, place) => [step, place]));
-  const names = shortNames(shown.map(({ runs }) => runs[0]));
+  const names = shortNames(shown.map(({ runs }) => runs.find((row) => row.newest) ?? runs.at(-1)));
   const traces = shown.flatMap((each, index) => caseTraces(each, names[index], PALETTE[index], places));
   const tickvals = [...steps.keys()].filter((place) => place % Math.ceil(steps.length / MOST_TICKS) === 0);
   const xaxis = { tickvals, ticktext: tickvals.map((place) => plain(report.steps[steps[place]])) };

@@ -16,8 +16,9 @@ function tellingParams(rows) {
 }
 
 function shortNames(rows, { power = true } = {}) {
-  const places = [(row) => row.run.device, (row) => row.run.target, (row) => (power ? row.run.power.requested : "")];
-  const shownPlaces = places.filter((valueOf) => differs(rows, valueOf));
+  const mode = (row) => row.run.power.requested + (wasNotApplied(row) ? " (not applied)" : row.older_code ? " (older code)" : "");
+  const shownPlaces = [(row) => row.run.device, (row) => row.run.target].filter((valueOf) => differs(rows, valueOf));
+  if (power && differs(rows, (row) => row.run.power.requested)) shownPlaces.push((row) => row.run.power.requested && mode(row));
   const stem = (row) => [row.name, ...shownPlaces.map((valueOf) => valueOf(row))].filter(Boolean).join(" ");
   return rows.map((row) => {
     const { params } = row.run;

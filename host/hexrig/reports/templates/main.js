@@ -1,7 +1,5 @@
 // The head of the page, and the controls that drive the rest.
 
-const newest = report.rows.filter((row) => row.newest);
-
 function drawGlance() {
   const figure = (text, tone) => element("strong", { className: tone }, text);
   const counted = (show, words, tone) => {
@@ -18,17 +16,17 @@ function drawGlance() {
     ...(newest.some((row) => row.run.status === "unchecked") ? [counted("unchecked", "unchecked", "warn")] : []),
     ...(newest.some((row) => row.verdict) ? judged : []),
     ...means.map(([unit, mean]) =>
-      element("div", { className: "tile" }, figure(`${mean.toFixed(3)}×`, ""), `${unit}, geometric mean`)),
+      element("div", { className: "tile" }, figure(`${mean.toFixed(3)}×`, ""), `${report.headings[unit].toLowerCase()} vs ${report.baseline}, geometric mean`)),
   );
 }
 
 function drawProvenance() {
-  const last = report.rows.findLast((row) => row.newest);
+  const last = newest.at(-1);
   const versions = report.baseline_versions;
   const parts = [
     `${plural(newest.length, "case")}, ${plural(report.rows.length, "run")}`,
     last.run.started && `last run ${shortTime(last.run.started)} UTC`,
-    last.run.commit && `commit ${report.steps[last.step]}`,
+    newestVersions.length > 1 ? `${newestVersions.length} versions of the code` : newestVersions[0] && `commit ${newestVersions[0]}`,
     versions.length && `baseline ${versions.length > 3 ? `of ${versions.length} commits` : versions.join(", ")}`,
     toolsText(last),
   ];

@@ -3,7 +3,7 @@
 const PAGE_ROWS = 25;
 const STATUS_TONES = { passed: "good", unchecked: "warn" };
 const collator = new Intl.Collator("en", { numeric: true });
-const tellingByName = new Map(groupBy(report.rows.filter((row) => row.newest), (row) => row.name)
+const tellingByName = new Map(groupBy(newest, (row) => row.name)
   .map((kin) => [kin[0].name, tellingParams(kin)]));
 
 function textColumn(heading, valueOf, className = "") {
@@ -24,8 +24,14 @@ function paramsCell(row) {
 
 // A remark goes under its figure, so that the columns stay narrow.
 const remarked = (text, remark) => element("span", {}, text, remark ? element("small", {}, ` (${remark})`) : null);
-const powerCell = ({ run: { power }, ignores_power: ignores }) =>
-  remarked(power.requested, (power.applied === false || ignores) && "not applied");
+const powerCell = (row) => remarked(row.run.power.requested, wasNotApplied(row) && "not applied");
+
+// The head of the page names a commit that all cases share, and the older runs have a column for theirs.
+function workloadCell(row) {
+  const isNeeded = newestVersions.length > 1 && !view.older && row.run.commit;
+  const version = element("small", { className: "version" }, report.steps[row.step]);
+  return element("span", {}, element("span", { className: "name" }, row.name), isNeeded ? version : null);
+}
 
 const columns = [
   {
@@ -34,7 +40,7 @@ const columns = [
       row.newest && row.older_code && "older code"),
     tone: (row) => (hasFailed(row) ? "bad" : row.warnings.length ? "warn" : STATUS_TONES[row.run.status]),
   },
-  textColumn("Workload", (row) => row.name),
+  { ...textColumn("Workload", (row) => row.name), show: workloadCell },
   { ...textColumn("Parameters", (row) => row.params || null, "long"), show: paramsCell },
   textColumn("Device", (row) => row.run.device),
   textColumn("Target", (row) => row.run.target),
