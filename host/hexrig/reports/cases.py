@@ -41,6 +41,17 @@ def ranked_cost(result: Result) -> Measure | None:
     return Measure("estimate", result.estimate.seconds) if cost and cost.unit == "packets" and result.estimate else cost
 
 
+def over_limit(result: Result) -> float | None:
+    """A run's packets over its workload's limit, where it has both."""
+    cost = measure(result)
+    return cost.value / result.limit if cost and cost.unit == "packets" and result.limit else None
+
+
+def timing_notes(result: Result) -> list[str]:
+    """The warnings about a run's timed samples and its temperature."""
+    return timing_warnings(result.seconds or [], result.power.celsius_before, result.power.celsius_after)
+
+
 def is_warning(note: str) -> bool:
     """Whether a result's note asks for attention, where others only inform."""
     return bool(_WARNING.search(note))
@@ -48,8 +59,7 @@ def is_warning(note: str) -> bool:
 
 def notes_of(result: Result) -> tuple[list[str], list[str]]:
     """All that is to be said of a run, and the warnings among it."""
-    timing = timing_warnings(result.seconds or [], result.power.celsius_before, result.power.celsius_after)
-    notes = list(dict.fromkeys([*result.notes, *timing]))
+    notes = list(dict.fromkeys([*result.notes, *timing_notes(result)]))
     return notes, list(filter(is_warning, notes))
 
 

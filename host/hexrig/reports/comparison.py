@@ -9,8 +9,7 @@ from typing import Literal
 
 from hexrig.model.measurement import MEASURES, Measure
 from hexrig.model.results import Result
-from hexrig.model.samples import timing_warnings
-from hexrig.reports.cases import ignores_power, measure, place, ranked_cost, title
+from hexrig.reports.cases import ignores_power, measure, place, ranked_cost, timing_notes, title
 from hexrig.reports.matching import CaseKey
 from hexrig.reports.timelines import timelines
 from hexrig_toolchain.errors import UsageError
@@ -167,11 +166,7 @@ def comparable(old: Result, new: Result) -> bool:
 
 def _judge_timings(old: Result, new: Result, verdict: Verdict, ratio: float) -> Change:
     before, after = old.seconds or [], new.seconds or []
-    warnings = [
-        f"{side} run: {warning}"
-        for side, run in (("Old", old), ("New", new))
-        for warning in timing_warnings(run.seconds or [], run.power.celsius_before, run.power.celsius_after)
-    ]
+    warnings = [f"{side} run: {warning}" for side, run in (("Old", old), ("New", new)) for warning in timing_notes(run)]
     if verdict == "same":
         return Change(old, new, verdict, ratio, warnings=warnings)
     if min(len(before), len(after)) < FEWEST_FOR_TEST:

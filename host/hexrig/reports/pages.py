@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
@@ -49,6 +50,7 @@ def to_markdown(table: Table) -> str:
     )
 
 
+@cache
 def _template(name: str) -> "jinja2.Template":
     import jinja2
 

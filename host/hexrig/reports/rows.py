@@ -15,6 +15,7 @@ from hexrig.reports.cases import (
     ignores_power,
     measure,
     notes_of,
+    over_limit,
     params_text,
     short_commit,
     version_text,
@@ -134,7 +135,7 @@ def tabulate(results: Sequence[Result], baseline: Sequence[Result] | None = None
                 notes=notes,
                 warnings=warnings,
                 spread=summarize(run.seconds).spread if cost and run.seconds else None,
-                over_limit=cost.value / run.limit if cost and cost.unit == "packets" and run.limit else None,
+                over_limit=over_limit(run),
             )
     for run_id, change in changes.items():
         _add_change(rows[run_id], change)

@@ -9,7 +9,17 @@ from rich.table import Table
 from rich.text import Text
 
 from hexrig.model.results import Result
-from hexrig.reports.cases import abbreviator, cells_of, failure_text, headings_of, is_warning, measure, place, title
+from hexrig.reports.cases import (
+    abbreviator,
+    cells_of,
+    failure_text,
+    headings_of,
+    is_warning,
+    measure,
+    over_limit,
+    place,
+    title,
+)
 from hexrig.reports.comparison import Change, Comparison
 from hexrig.reports.matching import case_keys
 
@@ -44,11 +54,10 @@ def print_results(console: Console, results: Sequence[Result]) -> None:
     beside = headings_of(results, after_first=True)
     table = figures_table([heading, "Status"], ["Cost", "vs limit", *beside.values()])
     for result in results if len(results) <= LONG_TABLE else failed:
-        cost = measure(result)
-        over_limit = f"{cost.value / result.limit:.2f}x" if cost and cost.unit == "packets" and result.limit else ""
+        against_limit = f"{ratio:.2f}x" if (ratio := over_limit(result)) else ""
         cells = cells_of(result)
         figures = [cells[unit][1] if unit in cells else "" for unit in beside]
-        table.add_row(brief(result), styled(result.status), cost_text(result), over_limit, *figures)
+        table.add_row(brief(result), styled(result.status), cost_text(result), against_limit, *figures)
     if table.row_count:
         console.print(table)
     noted: dict[str, list[Result]] = {}
@@ -108,7 +117,7 @@ def figures_table(words: Sequence[str], figures: Sequence[str]) -> Table:
 
 
 def _case_column(results: Sequence[Result]) -> tuple[str, Callable[[Result], str]]:
-    """Its heading, and each run's text. Where all ran in one place, only the heading says so."""
+    """The heading of the column of cases, and each run's text. A place that all share goes in the heading."""
     abbreviate, places = abbreviator(results), set(map(place, results))
     names = dict(zip(map(id, results), (key.name for key in case_keys(results)), strict=True))
 
