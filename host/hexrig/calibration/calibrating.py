@@ -75,7 +75,10 @@ def calibrate(save: Path | str, *, rehearse: str | Path | None = None, **options
 
 
 class _Bench:
-    """Each probe is built for the device, and the same code is recorded once under QEMU."""
+    """Times the probes, and estimates them.
+
+    Each probe is built for the device, and the same code is recorded once under QEMU.
+    """
 
     def __init__(self, device: Device, settings: Settings, planted: Core | None, recordings: ExitStack) -> None:
         self._device, self._settings, self._planted, self._stack = device, settings, planted, recordings
@@ -114,7 +117,10 @@ class _Bench:
 
 
 def _core_file(name: str, start: Core, fitted: Fit, clocks: Mapping[str, int], origin: str) -> CoreFile:
-    """It lists every figure, so that it keeps its meaning when the shipped cores change."""
+    """The file to save for a fitted core.
+
+    It lists every figure, so that it keeps its meaning when the shipped cores change.
+    """
     kept = f"as in {start.name}"
     figures = {key: Figure(value, guessed=kept) for key, value in fitted.core.figures.items()}
     for key, probes in fitted.decided_by.items():

@@ -51,7 +51,7 @@ class Proposer:
         return found
 
     def first(self) -> Iterator[Choices]:
-        """Tiles of the shapes that suit the cheapest arrangement."""
+        """The first choices to measure: tiles of the shapes that suit the cheapest arrangement."""
         start = self._arranged()
         start = replace(start, strip=self._even_strip(start.strip, start))
         usual = self.draft(start)
@@ -67,7 +67,7 @@ class Proposer:
         return self._new([*proposed, replace(proposed[0], vtcm=True)])
 
     def plainer(self) -> Iterator[Choices]:
-        """For when nothing has passed: ones that demand less of the arguments, or of the compiler."""
+        """Choices that demand less of the arguments or of the compiler, for when nothing has passed."""
         start = replace(self._arranged(), rows=1)
         everything = replace(start, stored=tuple(self.draft(start).storable), sliding=False, strip=32)
         proposed = [replace(start, step=step) for step in (2, 4, 8, 16)]
@@ -75,7 +75,7 @@ class Proposer:
         return self._new([*proposed, replace(everything, aligned=False, phases="none", regroup=False, prefetch="none")])
 
     def near(self, best: Choices) -> Iterator[Choices]:
-        """Those that differ from it in one thing, with what tends to gain most first."""
+        """The choices that differ from the best in one thing, with what tends to gain most first."""
         usual = self.draft(best)
         others = sorted((_flipped(best, name) for name in usual.storable), key=self._cost)
         others = [each for each in others if self._cost(each) <= _DEARER * usual.cost]
@@ -126,7 +126,7 @@ class Proposer:
         return tile * math.ceil(height / strips / tile)
 
     def _height(self, image: Image) -> int:
-        """Of an output that has rows, and otherwise 0."""
+        """The rows of an image that is an output, or 0 for any other."""
         buffers, free = self._algorithm.outputs.get(image.func.name), image.layout.free
         start, end = self._sizes[buffers[0].name][free[1]] if buffers and len(free) > 1 else (0, 0)
         return end - start

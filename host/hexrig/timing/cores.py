@@ -36,7 +36,7 @@ class Figure(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
 
 
 class CoreFile(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """What a file leaves out comes from the shipped core that it extends."""
+    """The contents of a core file. What a file leaves out comes from the shipped core that it extends."""
 
     name: str
     extends: str | None = None

@@ -59,7 +59,10 @@ def qemu_runner(runner: Runner, sources: Sources) -> Runner:
 def model_call(
     runner: Runner, sources: Sources, call: Call, settings: Settings, core: Core, packets: int | None
 ) -> Modelled:
-    """`packets` is the runner's count. Where the runner is not QEMU's, the same code is counted on this computer."""
+    """Record one call, and replay it on the core.
+
+    `packets` is the runner's count. Where the runner is not QEMU's, the same code is counted on this computer.
+    """
     threads = round(min(settings.threads or core.figures["hvx_units"], core.figures["hvx_units"]))
     settings = replace(settings, threads=None, timed=False)
     packets = packets if isinstance(runner.platform, Qemu) else None

@@ -24,7 +24,10 @@ _NEVER_CALLED = ["--defsym=NRT_MemInfo_call_dtor=hexrig_replay"]
 
 @memoize
 def load_model() -> Callable[[Mapping[str, Array]], None]:
-    """The function takes the arrays of `ARGUMENTS` by name, and replays until it pauses or ends."""
+    """Load the model, compiling it if need be.
+
+    The function takes the arrays of `ARGUMENTS` by name, and replays until it pauses or ends.
+    """
     sources = [_FOLDER / "tables.py", Path(__file__), *sorted((_FOLDER / "replay").glob("*.py"))]
     folder = cache.cached("model", ([file_digest(path) for path in sources], HOST_ARCH), _build)
     function = ctypes.CDLL(str(folder / "model.so")).hexrig_replay

@@ -61,7 +61,10 @@ class Program:
 
 
 def read_program(executable: Path, parts: Collection[str]) -> Program:
-    """`parts` names the pipelines that are linked in beside the main one."""
+    """Decode a linked program into the model's tables.
+
+    `parts` names the pipelines that are linked in beside the main one.
+    """
     code = [Path(__file__), Path(tables.__file__), tools.C_FOLDER / "recording/recorder.S"]
     code += sorted((tools.C_FOLDER.parent / "machine_code").glob("*.py"))
     key = (executable, sorted(parts), [file_digest(path) for path in code])

@@ -26,7 +26,7 @@ class Recording:
 
 @contextmanager
 def record(runner: Runner, call: Call, settings: Settings, parts: Collection[str]) -> Iterator[Recording]:
-    """`runner` must be one for QEMU. The file is removed afterwards."""
+    """Record one call, for the length of the block. `runner` must be one for QEMU. The file is removed afterwards."""
     program = read_program(runner.program.executable, parts)
     recorder = copy.copy(runner)
     recorder.program = replace(runner.program, files={**runner.program.files, "runner": program.recorder})

@@ -30,7 +30,10 @@ class SiliconFaultError(DeviceError):
 
 @dataclass(frozen=True)
 class Replay:
-    """Rows of `Column`s. Their cycles are averaged over the threads, so all rows add up to `cycles`."""
+    """What a call cost on one core.
+
+    Rows of `Column`s. Their cycles are averaged over the threads, so all rows add up to `cycles`.
+    """
 
     cycles: float
     threads: int
@@ -57,7 +60,10 @@ def split_of(row: Array) -> Split:
 
 
 def replay(recording: Recording, core: Core, clock_hz: int, threads: int, *, warm: bool = True) -> Replay:
-    """With `warm`, the call is replayed twice, so that the second starts with the caches that the first left."""
+    """Replay a recording on a core.
+
+    With `warm`, the call is replayed twice, so that the second starts with the caches that the first left.
+    """
     program = recording.program
     counts = {"machine": 1, "threads": threads, "jobs": threads * tables.MAX_NESTING}
     counts |= {"predictions": len(program.packets), "costs": len(program.packets) * 2 * COLUMNS}
@@ -138,7 +144,10 @@ def _start_call(arrays: dict[str, Array]) -> None:
 
 
 def _averaged(rows: Array, cycles: float, threads: int) -> Array:
-    """Idle time is what is left of the threads' time. It is shared out by how many were idle while each row ran."""
+    """Add each row's idle time, and divide its cycles among the threads.
+
+    Idle time is what is left of the threads' time. It is shared out by how many were idle while each row ran.
+    """
     rows = rows.copy()
     busy, weights = rows[:, : Column.IDLE], rows[:, Column.IDLE]
     shares = weights if weights.any() else busy.sum(axis=1)
@@ -170,7 +179,10 @@ def _raise_for(machine: Any, recording: Recording) -> None:
 
 
 def _is_mapped(page: int, is_used: Array, mapped: list[range]) -> bool:
-    """The simulator's heap is one huge mapping, of which a device would have only the part that is in use."""
+    """Whether a device would have this page.
+
+    The simulator's heap is one huge mapping, of which a device would have only the part that is in use.
+    """
     for span in mapped:
         if page << tables.PAGE_SHIFT in span:
             above = is_used[max(page - _SPARE_PAGES, 0) : span.stop >> tables.PAGE_SHIFT]

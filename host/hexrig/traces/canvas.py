@@ -40,7 +40,10 @@ def paint_stored(file: TraceFile, boxes: Mapping[Track, Box]) -> dict[Track, Arr
 
 
 def _zeros(cells: int, width: int) -> Array:
-    """NumPy's own would ask for huge pages, which cost a sparse Func memory and a virtual machine time."""
+    """An array of zeros in ordinary pages.
+
+    NumPy would ask for huge pages, which waste memory on a sparse Func and are slow in a virtual machine.
+    """
     return np.frombuffer(mmap.mmap(-1, cells * width, mmap.MAP_PRIVATE), f"u{width}")
 
 

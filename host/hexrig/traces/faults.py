@@ -104,7 +104,10 @@ def find_fault(
 
 
 def _asked(check: Check, name: str) -> float | Tolerance | None:
-    """The user's tolerance is for every Func. The workload's is for its outputs, unless it goes by their cells."""
+    """The tolerance that was asked for this Func, if any.
+
+    The user's tolerance is for every Func. The workload's is for its outputs, unless it goes by their cells.
+    """
     if check.tolerance is not None or name not in check.regions:
         return check.tolerance
     own = check.workload.tolerance
@@ -134,7 +137,10 @@ def _compare_with_best(ways: list[tuple[Sources, str]], compare: _Compare, resul
 def _without_layouts(
     funcs: list[FuncComparison], as_target: Callable[[], list[FuncComparison]], result: Result
 ) -> list[FuncComparison]:
-    """A Func that is laid out for each target's vectors differs with no fault, as the target's own definition shows."""
+    """Pass over the Funcs that differ only because each target lays them out for its own vectors.
+
+    Such a Func agrees once the host runs the target's definition of it.
+    """
     first = next((func.name for func in funcs if func.mismatch), None)
     try:
         second = as_target() if first else []

@@ -118,7 +118,7 @@ class TraceFile:
         return filled
 
     def _check_end(self, position: int, rest: memoryview) -> None:
-        """No whole packet follows, so the trace ends here, or is cut here, or is damaged here."""
+        """Tell whether the trace ends, is cut or is damaged at a place where no whole packet follows."""
         try:
             if rest:
                 parse(rest, self.layout)
@@ -148,7 +148,7 @@ class TraceFile:
 
 
 def _one_ahead(stretches: Iterator[_Stretch]) -> Iterator[_Stretch]:
-    """A thread reads and walks the next one while the caller works on this one."""
+    """Yield each stretch of the file, while a thread reads and walks the next."""
     with ThreadPoolExecutor(1) as reader:
         ahead = reader.submit(next, stretches, None)
         while stretch := ahead.result():

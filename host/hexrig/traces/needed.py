@@ -47,7 +47,10 @@ class NeededOnly(TraceFile):
             yield chunk
 
     def _clip(self, chunk: Chunk, packets: Array, track: Track, lanes: int, regions: Array) -> None:
-        """A lane outside becomes a copy of the last inside, and a packet with none inside becomes no store at all."""
+        """Drop the lanes of these stores that lie outside their regions.
+
+        A lane outside becomes a copy of the last inside, and a packet with none inside becomes no store at all.
+        """
         starts = chunk.offsets[packets] + self.layout.header_words
         coordinates = sliding_window_view(chunk.words.view(np.int32), track.dimensions * lanes, writeable=True)
         within = coordinates[starts].reshape(-1, track.dimensions, lanes) - regions[:, 0::2, None]

@@ -80,7 +80,10 @@ def assemble(file: TraceFile, found: Survey, names: set[str]) -> tuple[Trace, di
 
 
 def _warnings(file: TraceFile, names: set[str]) -> list[str]:
-    """LLVM pads each vector of coordinates to a power of two, and Halide 21 copies them as if it did not."""
+    """Warn of each Func whose coordinates Halide's own writer has garbled.
+
+    LLVM pads each vector of coordinates to a power of two, and Halide 21 copies them as if it did not.
+    """
     odd = {
         kind.track.func: kind.lanes
         for kind in file.kinds

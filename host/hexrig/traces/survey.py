@@ -65,7 +65,10 @@ def survey(file: TraceFile) -> Survey:
 
 
 def _check_one_form_each(file: TraceFile, first_seen: dict[Track, int]) -> None:
-    """Two pipelines may each have a Func of one name, but within a pipeline a Func has one type and one rank."""
+    """Refuse a trace in which a Func changes its type or its rank.
+
+    Two pipelines may each have a Func of one name, but within a pipeline a Func has one type and one rank.
+    """
     forms: dict[tuple[str, int], Track] = {}
     for track, position in first_seen.items():
         if (first := forms.setdefault((track.func, track.element), track)) != track:
@@ -124,7 +127,10 @@ class _Ranges:
 
 
 def _extended(table: Array, rows: int, fill: int) -> Array:
-    """It starts on a cache line: a block that straddles two is several times slower to update."""
+    """A copy of the table with more rows.
+
+    It starts on a cache line: a block that straddles two is several times slower to update.
+    """
     cells = rows * table.shape[1]
     memory = np.full(cells + native.BLOCK, fill, np.int32)
     start = -(memory.ctypes.data // memory.itemsize) % native.BLOCK

@@ -40,7 +40,7 @@ _LONGEST = 70  # characters of an operand, beyond which it gets a name
 
 
 def spell_type(type: Type) -> str:
-    """As `hl.UInt(8)`."""
+    """A type in Halide's Python API, such as `hl.UInt(8)`."""
     names = {"int": "Int", "uint": "UInt", "float": "Float"}
     if type.code == "handle":
         return "hl.Handle()"
@@ -78,7 +78,10 @@ class Printer:
         return [spelt[root][0] for root in roots]
 
     def as_expr(self, value: Expr, text: str) -> str:
-        """For the places where Halide does not take a Func's value, a parameter or a plain number for an Expr."""
+        """Wrap the text in `hl.Expr` if it is a Func's value, a parameter or a plain number.
+
+        Halide does not convert those everywhere.
+        """
         is_bare = (value.op == "const" and value.type == I32) or (value.op == "param" and "." not in value.value)
         return f"hl.Expr({text})" if is_bare or (value.op == "read" and value.source in self.funcs) else text
 

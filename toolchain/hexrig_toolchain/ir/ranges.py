@@ -90,7 +90,7 @@ class Ranges:
         return (0, value.type.bits) if op in ("popcount", "count_leading_zeros", "count_trailing_zeros") else None
 
     def _of_blend(self, first: Expr, second: Expr) -> Range | None:
-        """Of `a * (whole - weight) + b * weight`, whose terms are never both large."""
+        """The range of `a * (whole - weight) + b * weight`, whose terms are never both large."""
         products = [self._bare(each) for each in (first, second)]
         if any(each.op != "mul" or not self.never_wraps(each) for each in products):
             return None

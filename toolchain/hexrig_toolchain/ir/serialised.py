@@ -94,11 +94,17 @@ class _Reader:
         return Algorithm(arguments, outputs, self._funcs, self._tables, requirements)
 
     def _message(self, requirement: _Record) -> tuple[Expr, ...]:
-        """Halide wraps a requirement's message in a call of its error function, and one that joins the parts."""
+        """The parts of a requirement's message.
+
+        Halide wraps a requirement's message in a call of its error function, and one that joins the parts.
+        """
         return self._one(requirement, 2, {}).args[1].args
 
     def _argument(self, requirement: _Record) -> Scalar | Buffer:
-        """generators/plans.py describes the message. Halide joins its texts, so each label ends one."""
+        """The argument that a requirement describes.
+
+        generators/plans.py describes the message. Halide joins its texts, so each label ends one.
+        """
         parts = self._message(requirement)
         values = {text.value.split()[-1]: value for text, value in zip(parts[::2], parts[1::2], strict=False)}
         name, spelt, *rest = parts[0].value.split()
@@ -115,7 +121,10 @@ class _Reader:
         return Buffer(name, type, int(rest[0]), int(rest[1]), constraints)
 
     def _name(self, given: str, anonymous: str) -> str:
-        """Halide numbers what has no name or a taken one, by a count that any edit of the schedule can change."""
+        """A name for a Func that an edit of the schedule cannot change.
+
+        Halide numbers what has no name or a taken one, by a count that any edit of the schedule can change.
+        """
         if given not in self._names:
             stem = re.sub(r"\W", "_", given.partition("$")[0])
             stem = anonymous if _ANONYMOUS.fullmatch(stem) else stem

@@ -44,7 +44,7 @@ class Range:
         return self.low >= -(1 << 15) and self.high < (1 << 15 if self.low < 0 else 1 << 16)
 
     def as_type(self, name: str) -> "Range":
-        """After a cast. Of a wide type's own limits nothing can be learnt, so those count as unknown."""
+        """The range after a cast. The limits of a wide type tell nothing, so they count as unknown."""
         if not (integer := _INTEGER.fullmatch(name)):
             return Range()
         bits = int(integer[2])
@@ -68,7 +68,7 @@ class Ranges:
         return Range().as_type(self._types.get(buffer, "")).bits
 
     def _of_buffer(self, name: str) -> Range:
-        """All that is stored in it. One that is computed from itself may hold anything."""
+        """The range of all that is stored in a buffer. One that is computed from itself may hold anything."""
         if name not in self._buffers:
             self._buffers[name] = Range().as_type(self._types.get(name, ""))
             lines = [line for line in self._lines if line.stored == name]

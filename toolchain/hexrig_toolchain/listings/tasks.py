@@ -26,7 +26,7 @@ class Task:
 
     @cached_property
     def lines(self) -> list[Line]:
-        """Its own lines, and those of the parallel loops inside it."""
+        """The task's own lines, and those of the parallel loops inside it."""
         own = list(self._function.within())
         used = {as_symbol(name) for line in own for name in _FUNCTION_USE.findall(line.text)}
         inner = (Task(self._statement, name) for name in used & self._statement.functions.keys())
@@ -34,7 +34,7 @@ class Task:
 
     @cached_property
     def plain_stores(self) -> list[Line]:
-        """Its stores that are not `atomic`."""
+        """The task's stores that are not `atomic`."""
         return [line for line in self.lines if line.stored and not any(map(_LOCKED.match, _enclosing(line)))]
 
     def captured(self, closure: Sequence[int], pointer_bytes: int) -> dict[str, int]:

@@ -11,7 +11,7 @@ def short_register(number: int) -> int:
 
 
 def _direct(flow: Flow, fields: Fields, *, conditional: bool = False) -> Instruction:
-    """`s` and `t` are registers that it reads, and `S` and `T` the same in four bits."""
+    """A branch to a fixed address. `s` and `t` are registers that it reads, and `S` and `T` the same in four bits."""
     reads = (*fields.present("st"), *map(short_register, fields.present("ST")))
     target = Relative(fields.masks["i"], fields.immediate(4, signed=True))
     return Instruction(reads=reads, flow=flow, is_conditional=conditional, relative=target)

@@ -67,7 +67,7 @@ def read_computing(word: int) -> Instruction | None:
 
 @memoize
 def _forms() -> list[dict[int, dict[int, Any]]]:
-    """By a word's top byte, then by the mask of its fixed bits, then by those bits."""
+    """The encodings, indexed by a word's top byte, then by the mask of its fixed bits, and then by those bits."""
 
     def make(folder: Path) -> None:
         with progress("Learning Hexagon's encodings from the assembler, once"):
@@ -128,7 +128,10 @@ def _spelled(syntax: str, changed: int) -> str:
 
 
 def _roles(file: str, letter: str, kind: str) -> list[str]:
-    """The manual calls results d and e, and x and y where they are also read."""
+    """Whether an operand is read, read early or written.
+
+    The manual calls results d and e, and x and y where they are also read.
+    """
     if letter in "de":
         return ["writes"]
     if letter in "xy":

@@ -87,6 +87,6 @@ _GROUPS = [
 
 
 def read_duplex(word: int) -> tuple[Instruction, Instruction]:
-    """Both halves. An extender before the word only ever changes a constant, so it does not matter here."""
+    """The two instructions of a duplex. An extender before it only changes a constant, so it does not matter here."""
     high, low = _GROUPS[word >> 28 & 14 | word >> 13 & 1]
     return high.read(word >> 16 & 0x1FFF) or Instruction(), low.read(word & 0x1FFF) or Instruction()

@@ -84,7 +84,10 @@ def _store_constant(fields: Fields) -> Instruction:
 
 
 def _bit_reversed(use: Use, fields: Fields) -> Instruction:
-    """The register is taken as the address, which is then in the right 64 KiB but may seem misaligned."""
+    """An access with bit-reversed addressing.
+
+    The register is taken as the address, which is then in the right 64 KiB but may seem misaligned.
+    """
     return _addressed(use, 1, (), fields)
 
 

@@ -50,7 +50,10 @@ def block_starts(packets: Sequence[Packet]) -> list[bool]:
 def write_recording_program(
     program: Path, code: Code, starts: Sequence[bool], recorded: Sequence[Sequence[int]], output: Path
 ) -> None:
-    """`recorded` gives, for each packet, the registers whose values are wanted just before it runs."""
+    """Write a copy of the program that records its blocks and addresses.
+
+    `recorded` gives, for each packet, the registers whose values are wanted just before it runs.
+    """
     image = Image(program.read_bytes())
     recorder = image.free_address()
     patched_text = recorder + _RECORDER_BYTES

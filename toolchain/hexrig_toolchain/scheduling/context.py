@@ -70,7 +70,7 @@ class Context:
         return all(end and (end - same).constant == 0 for end, same in zip((limits.low, limits.high), own, strict=True))
 
     def direct(self, value: Expr) -> Expr:
-        """A read of a buffer, as it is but safe."""
+        """The same read of a buffer, with each position held within what the algorithm reads."""
         return value.with_args(self.held(value.source, index, arg) for index, arg in enumerate(value.args))
 
 

@@ -13,7 +13,7 @@ _FREE_REGISTERS = 16  # of 32; LLVM spills long before it must
 
 
 def guessed_cost(values: Sequence[Expr], rows: int) -> float:
-    """In instructions for 128 columns of one row, with what a tile computes for the rows around its own."""
+    """A guess at the instructions for 128 columns of one row, with what a tile computes for the rows around its own."""
     work = distinct_work(values)
     heights = {each: _height(each) for each in work}
     halo = max(heights.values(), default=0)

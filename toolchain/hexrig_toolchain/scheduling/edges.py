@@ -104,17 +104,17 @@ def _given(root: Expr, not_negative: Sequence[Expr]) -> Expr:
 
 
 def likely(value: Expr) -> Expr:
-    """Halide gives the turns of a loop in which this branch is taken a loop of their own."""
+    """Mark a branch as likely, so that Halide gives the turns that take it a loop of their own."""
     return ir.make("likely", value.type, value)
 
 
 def promise(value: Expr, low: Expr, high: Expr) -> Expr:
-    """Halide asks for no more of a buffer than this, and emits no code for it."""
+    """Promise that a position lies in a range. Halide then needs no more of the buffer, and emits no clamp."""
     return ir.make("unsafe_promise_clamped", I32, value, low, high)
 
 
 def late_zero(counter: Expr) -> Expr:
-    """Zero, as LLVM can tell from a counter that is never negative, and Halide cannot."""
+    """A zero that LLVM can simplify away and Halide cannot. `counter` must never be negative."""
     return promise(ir.make("popcount", I32, counter) // 32, ir.const(0), ir.const(0))
 
 
@@ -128,9 +128,10 @@ def aligned_position(element: Expr, type: Type, first: Expr, last: Expr, *, carr
 
 
 def mended(element: Expr, inside: Expr, before: tuple[Expr, Expr] | None, after: tuple[Expr, Expr] | None) -> Expr:
-    """`inside`, but another value before one element, and from another on. Each is given as that element and the value.
+    """Give the lanes beyond a row's ends their boundary values, and the others the value `inside`.
 
-    Whole vectors are told apart by scalars, and lanes in the value's own width, as 32-bit positions take four vectors.
+    `before` and `after` each hold the element at which that end lies, and the value beyond it. Whole vectors are told
+    apart by scalars, and lanes in the value's own width, as 32-bit positions take four vectors.
     """
     lanes = lanes_of(inside.type)
     vector, lane_type = element // lanes, Type("uint", max(inside.type.bits, 8))

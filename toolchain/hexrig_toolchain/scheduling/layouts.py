@@ -27,7 +27,7 @@ class Layout:
 
     @property
     def free(self) -> list[int]:
-        """The other dimensions. Vectors run along the first, and the second counts rows."""
+        """The dimensions that are not channels. Vectors run along the first, and the second counts rows."""
         return [dimension for dimension in range(len(self.origin)) if dimension not in self.channels]
 
     @property
@@ -73,7 +73,10 @@ class Demands:
         self.buffers[name] = replace(self.buffers[name], alignment=max(buffer.alignment, VECTOR_BYTES))
 
     def reach_back(self, name: str, dimension: int) -> None:
-        """Halide's bounds query would move what is needed of an input to its fixed start, and not extend it there."""
+        """Make a bounds query extend what is needed of an input back to its fixed start.
+
+        By itself, Halide would move the region there and keep its extent.
+        """
         start, extent = (ir.field(name, kind, dimension) for kind in ("min", "extent"))
         if extent not in self.buffers[name].constraints:
             self._constrain(name, extent, extent + start - self.layouts[name].origin[dimension])

@@ -21,7 +21,7 @@ class Row:
 
 
 class RowLoader:
-    """For one input, or for one boundary condition, at one point of its other dimensions."""
+    """Reads the rows of one input or boundary condition, at one point of its other dimensions."""
 
     def __init__(self, context: Context, func: Func, point: Sequence[Expr], across: int) -> None:
         boundary = edges.boundary(func, func.variables[across])
@@ -108,7 +108,7 @@ class RowLoader:
         return element, ir.make("mux", value.type, self._channel_of_lane(value.type), *values)
 
     def _channel_of_lane(self, type: ir.Type) -> Expr:
-        """From a table, or Halide would take the vector apart by channels, lane by lane."""
+        """Each lane's channel. It comes from a table, or Halide would take the vector apart lane by lane."""
         tables, lanes = self._context.tables, lanes_of(type)
         if (entry := ir.cast(ir.Type("uint", type.bits), X % self._step)) not in tables:
             tables[entry] = Func(self._context.name("channel"), 1, (entry,))

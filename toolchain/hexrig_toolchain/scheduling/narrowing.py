@@ -72,7 +72,10 @@ class Narrower:
         return self._converted(self.exact(value), value, type)
 
     def _converted(self, made: Expr, value: Expr, type: Type) -> Expr:
-        """HVX shifts and saturates in one step, but truncates in a further one, except for the upper half."""
+        """Cast `made`, which equals `value`, to the type in the cheapest way.
+
+        HVX shifts and saturates in one step, but truncates in a further one, except for the upper half.
+        """
         is_plain_shift = made.op == "div" and made.type.code == "int" and _shift_of(made) not in (None, type.bits)
         is_shift = is_plain_shift or made.op == "rounding_shift_right"
         if is_shift and made.type.bits > type.bits and fits(self._ranges(value), type.limits):
@@ -122,20 +125,26 @@ class Narrower:
         return value.with_args(map(self.same, args))
 
     def _scalar(self, value: Expr) -> Expr:
-        """Positions and scalars are left alone, except for reads within them."""
+        """Narrow only the reads within a position or a scalar."""
         if value.has_reads:
             return value.with_args(map(self._index if value.op == "read" else self._scalar, value.args))
         return value
 
     def _as_factor(self, scalar: Expr) -> Expr:
-        """HVX multiplies a vector fastest by a scalar that is plainly a byte or a halfword."""
+        """A scalar factor in the narrowest type that holds it.
+
+        HVX multiplies a vector fastest by a scalar that is plainly a byte or a halfword.
+        """
         while scalar.op == "cast" and _is_number(scalar.args[0]) and self._ranges.never_wraps(scalar):
             scalar = scalar.args[0]
         fitting = (type for type in (I8, U8, I16) if _is_number(scalar) and fits(self._ranges(scalar), type.limits))
         return ir.cast(next(fitting, scalar.type), scalar)
 
     def _index(self, position: Expr) -> Expr:
-        """Halide must see how far an index can reach, and lanes beyond a row's end hold anything."""
+        """Narrow the index of a look-up, and keep it within its range.
+
+        Halide must see how far an index can reach, and lanes beyond a row's end hold anything.
+        """
         if not position.has_reads or not position.variables:
             return position
         if position.op == "add" and not all(arg.has_reads for arg in position.args) and position.type == I32:

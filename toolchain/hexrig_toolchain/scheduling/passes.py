@@ -39,7 +39,7 @@ class Pass:
 
     @property
     def funcs(self) -> list[Func]:
-        """All of them, each after those that it reads."""
+        """The Funcs of the pass, each after those that it reads."""
         return [*(func for func, _ in self.loaded), *self.shared, self.func]
 
 
@@ -97,7 +97,10 @@ class _Arranger:
         ]
 
     def _take(self, name: str, body: Expr, *, is_result: bool = False) -> None:
-        """Scalar code is kept apart from what can be vector code, by a buffer on each side."""
+        """Record a plane's definition, and which planes must be stored for it.
+
+        Scalar code is kept apart from what can be vector code, by a buffer on each side.
+        """
         is_kept = body.type.is_integer or is_result or name in self._stored
         if is_kept and name not in self._planes.rows:
             body = with_tables(ir.rewrite(body, self._float_inlined), self._planes)
@@ -109,7 +112,10 @@ class _Arranger:
         self._bodies[name] = body
 
     def _gathered_apart(self, reader: str, value: Expr) -> Expr | None:
-        """HVX gathers only from VTCM into VTCM, so that takes a pass of its own."""
+        """Replace a look-up in a long table by a read of a plane that gathers it.
+
+        HVX gathers only from VTCM into VTCM, so that takes a pass of its own.
+        """
         if (
             value.op != "read"
             or value.source in self._bodies
@@ -171,7 +177,10 @@ class _Arranger:
         return dict(reversed(bodies.items()))
 
     def _groups(self, bodies: dict[str, Expr], results: Sequence[Expr]) -> list[list[str]]:
-        """Planes of one size that are equally far from the inputs share a pass, and so their loads."""
+        """Group the stored planes into passes.
+
+        Planes of one size that are equally far from the inputs share a pass, and so their loads.
+        """
         depth: dict[str, int] = {}
         for name, body in bodies.items():
             depth[name] = 1 + max((depth[each.source] for each in self._sources([body])), default=0)

@@ -83,7 +83,10 @@ class Planes:
         return layout is not None and layout.free[0] == across
 
     def _inlined(self, func: Func, value: Expr) -> Expr:
-        """Arguments that read are lowered already, so others stand in for them meanwhile."""
+        """A Func's definition in place of a read of it.
+
+        Arguments that read are lowered already, so others stand in for them meanwhile.
+        """
         stand_ins = {
             arg: ir.read(f"{_STAND_IN}{id(arg)}", arg.type, map(ir.var, sorted(arg.variables)))
             for arg in value.args

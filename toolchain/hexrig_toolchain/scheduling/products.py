@@ -29,7 +29,10 @@ class Products:
         return self._done[value]
 
     def _sum(self, value: Expr) -> Expr | None:
-        """Each two bytes with constant weights are one `vmpa`, where Halide would widen them, shift and add."""
+        """Rewrite a weighted sum of bytes in pairs.
+
+        Each two bytes with constant weights are one `vmpa`, where Halide would widen them, shift and add.
+        """
         terms, constant = _terms(value)
         taps = {term: weight for term, weight in terms.items() if _is_byte(term) and X.value in term.variables}
         taps = {term: weight for term, weight in taps.items() if fits((weight, weight), I8.limits)}
@@ -53,9 +56,10 @@ class Products:
         return total
 
     def _dot_products(self, value: Expr) -> Expr | None:
-        """Halide gives each four terms to one `vrmpy`, and interleaves their bytes first.
+        """Order a sum of products of bytes in groups of four.
 
-        Where those are neighbours in one row, every output that reads the row shares that interleaving.
+        Halide gives each four terms to one `vrmpy`, and interleaves their bytes first. Where those are neighbours in
+        one row, every output that reads the row shares that interleaving.
         """
         terms, constant = _terms(value)
         rows: dict[Expr, dict[int, Expr]] = {}
@@ -87,7 +91,10 @@ class Products:
         return total
 
     def _product(self, value: Expr) -> Expr | None:
-        """Where Halide sees that just one factor is a byte, it multiplies in 32 bits."""
+        """Keep a product with a byte in 16 bits.
+
+        Where Halide sees that just one factor is a byte, it multiplies in 32 bits.
+        """
         wide, byte = sorted(value.args, key=_is_byte)
         if _is_byte(byte) and wide.op == "cast" and wide.args[0].type in (U8, I8):
             # Spelt out, since Halide forgets that a scalar is a byte.
@@ -98,7 +105,10 @@ class Products:
         return self(wide) * (self(byte) + ir.cast(I16, self._hidden(0)))
 
     def _hidden(self, value: int) -> Expr:
-        """Each has its own place, or Halide would add the terms of equal weight first."""
+        """A constant that is read from the table of weights.
+
+        Each has its own place, or Halide would add the terms of equal weight first.
+        """
         self._context.weights.append(value)
         return ir.read(WEIGHTS, I8, [ir.const(len(self._context.weights) - 1)])
 

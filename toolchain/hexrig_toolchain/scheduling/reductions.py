@@ -64,7 +64,7 @@ class _Reduction:
         self.vectors = ir.const(0), (self.width + VECTOR_BYTES - 1) // VECTOR_BYTES
 
     def stages(self) -> list[Stage]:
-        """Those of one task, their copy for all tasks, and the Func that joins them."""
+        """The stages of the reduction: one task's results, their copy for all tasks, and the Func that joins them."""
         can_scatter = self.op == "add" and self.type.bits in (16, 32) and len(self.bins) == len(self.update.args) == 1
         can_scatter = can_scatter and self.bins[0][1] - self.bins[0][0] < _MOST_BINS and self.context.choices.vtcm
         if self.left.constant is None or (self.bins and not can_scatter):
@@ -144,7 +144,10 @@ class _Reduction:
         return ir.select(ir.binary("le", self.width // VECTOR_BYTES, vector), cut, edges.likely(value))
 
     def _in_vectors(self, value: Expr, column: Expr) -> Expr:
-        """The last vector of a row reaches beyond it, which is safe only where it is aligned."""
+        """Read an input in whole vectors, from a copy if need be.
+
+        The last vector of a row reaches beyond it, which is safe only where it is aligned.
+        """
         context, layout = self.context, self.context.demands.layouts.get(value.source)
         if not (layout and column.variables & value.variables):
             return value
@@ -155,7 +158,10 @@ class _Reduction:
         return value.with_args([edges.promise(value.args[0], *context.needed(value.source, 0)), *value.args[1:]])
 
     def _apart(self, value: Expr, from_reads: int | None = None) -> Expr:
-        """What this loop would compute badly becomes an image: floats, or in scalar code a formula of several reads."""
+        """Move into an image of its own what this loop would compute badly.
+
+        That is floats, or in scalar code a formula of several reads.
+        """
         pixels = [each for each in ir.reads_in(value) if _COLUMN.value in each.variables]
         is_hard = any(map(is_scalar_only, ir.walk(value))) or (from_reads and len(pixels) >= from_reads)
         if not is_hard or value.variables != {_COLUMN.value, _ROW.value}:

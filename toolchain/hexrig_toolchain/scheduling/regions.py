@@ -48,7 +48,7 @@ def constant_extents(region: Region) -> list[int | None]:
 
 
 def is_small(region: Region) -> bool:
-    """Whether it is that of a table, and not of an image."""
+    """Whether a region is as small as a table, and not the size of an image."""
     return math.prod(extent or math.inf for extent in constant_extents(region)) <= _SMALL
 
 
@@ -116,7 +116,10 @@ def _hull(a: Interval, b: Interval) -> Interval:
 
 
 def _extreme(op: str, a: Expr, b: Expr) -> Expr:
-    """The taps of a stencil give many ends that differ by constants, of which only one counts."""
+    """The minimum or maximum of two ends, with those that cannot count left out.
+
+    The taps of a stencil give many ends that differ by constants, of which only one counts.
+    """
     if a.op == op:
         for index, part in enumerate(a.args):
             if (merged := _extreme(op, part, b)) is part or merged is b:

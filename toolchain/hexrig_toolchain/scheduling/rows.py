@@ -88,7 +88,10 @@ def share_rows(
 
 
 def _is_worth_keeping(value: Expr, with_reads: bool) -> bool:
-    """Widening, and a product with a scalar, are free within the instruction that adds them."""
+    """Whether a value costs enough to be kept for other rows.
+
+    Widening, and a product with a scalar, are free within the instruction that adds them.
+    """
     if value.op == "read":
         return with_reads or any(arg.has_reads for arg in value.args)
     is_widening = value.op == "cast" and value.type.bits >= value.args[0].type.bits

@@ -41,7 +41,10 @@ def _demand(machine: Record, thread: Record, located: int) -> int:
 
 @compiled
 def _store(machine: Record, thread: Record, located: int) -> float:
-    """A store does not wait for its line, only for a slot in which to miss. This gives the time when it has one."""
+    """Mark a line as written, and return when the thread may go on.
+
+    A store does not wait for its line, only for a slot in which to miss.
+    """
     has_slot, misses = free_slot(thread.misses), find(machine.l2, located >> LINE_SHIFT) < 0
     machine.l2.dirty[_demand(machine, thread, located)] = 1
     return has_slot if misses else 0.0
@@ -66,7 +69,10 @@ def _fill_l1(machine: Record, thread: Record, line: int, asked: float) -> int:
 
 @compiled
 def vector_load(machine: Record, thread: Record, address: int) -> None:
-    """Vectors pass L1 by. The scalar side asks for the line, so misses overlap as far as it is ahead."""
+    """Charge a vector load.
+
+    Vectors pass L1 by. The scalar side asks for the line, so misses overlap as far as it is ahead.
+    """
     stall_vectors(thread, _stored_until(thread, address), STORE_TO_LOAD)
     located = physical(machine, thread, address)
     if located >= 0:
@@ -77,7 +83,7 @@ def vector_load(machine: Record, thread: Record, address: int) -> None:
 
 @compiled
 def vector_store(machine: Record, thread: Record, address: int) -> None:
-    """It also takes the line out of L1."""
+    """Charge a vector store, and take its line out of L1."""
     located = physical(machine, thread, address)
     if located >= 0:
         stall_vectors(thread, thread.time + use_l2_port(machine, thread, 1.0), L2_BANDWIDTH)
@@ -94,7 +100,7 @@ def vector_store(machine: Record, thread: Record, address: int) -> None:
 
 @compiled
 def scalar_load(machine: Record, thread: Record, address: int) -> None:
-    """A miss in L1 holds the thread."""
+    """Charge a scalar load. A miss in L1 holds the thread."""
     stall(thread, _stored_until(thread, address), STORE_TO_LOAD)
     located, cache = physical(machine, thread, address), machine.l1
     if located < 0:
@@ -121,7 +127,7 @@ def scalar_load(machine: Record, thread: Record, address: int) -> None:
 
 @compiled
 def scalar_store(machine: Record, thread: Record, address: int) -> None:
-    """It goes through to L2, and brings nothing into L1."""
+    """Charge a scalar store, which goes through to L2 and brings nothing into L1."""
     located = physical(machine, thread, address)
     if located >= 0:
         use_l2_port(machine, thread, _SCALAR_SHARE)

@@ -9,7 +9,10 @@ from hexrig.timing.replay.basics import Record, compiled
 
 @compiled
 def add_region(regions: Record, start: int, end: int, space: int) -> None:
-    """Later regions hide earlier ones. When the table is full, memory is taken to be shared."""
+    """Record which space a range of addresses belongs to.
+
+    Later regions hide earlier ones. When the table is full, memory is taken to be shared.
+    """
     if regions.count < tables.MAX_REGIONS:
         row = regions.count
         regions.rows[row, 0], regions.rows[row, 1], regions.rows[row, 2] = start, end, space

@@ -75,7 +75,10 @@ def _start_block(machine: Record, thread: Record, packets: Record, words: Record
 
 @compiled
 def _branch(machine: Record, thread: Record, packet: Record, is_taken: bool, predictions: Record) -> None:
-    """Each conditional branch has a two-bit counter. A vector packet is long enough to hide a taken branch."""
+    """Charge a taken or a mispredicted branch.
+
+    Each conditional branch has a two-bit counter. A vector packet is long enough to hide a taken branch.
+    """
     if is_taken and not packet.flags & tables.IS_VECTOR:
         stall(thread, thread.time + machine.figures.taken_branch, BRANCHES)
     if packet.flags & tables.IS_CONDITIONAL:
@@ -87,7 +90,10 @@ def _branch(machine: Record, thread: Record, packet: Record, is_taken: bool, pre
 
 @compiled
 def _charge_block(machine: Record, thread: Record, packet: Record, costs: Record, sections: Record) -> None:
-    """A C function's cost goes to the block of Halide's code that led to it."""
+    """Add what the thread has just spent to its block and its section.
+
+    A C function's cost goes to the block of Halide's code that led to it.
+    """
     spent, cycles = thread.spent, 0.0
     for column in range(THREAD_START + 1):
         cycles += spent[column]

@@ -28,7 +28,7 @@ def _skip_task(machine: Record, job: Record, packets: Record, words: Record) -> 
 
 @compiled
 def _wake(machine: Record, thread: Record, time: float) -> None:
-    """Time in which a thread waited is charged to no packet."""
+    """Start a resting thread at this time. Its wait is charged to no packet."""
     thread.time = thread.vector_time = thread.front = max(thread.front, time)
     thread.fetch_time = max(thread.fetch_time, thread.time)
     thread.is_running, thread.packet = 1, -1
