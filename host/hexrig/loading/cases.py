@@ -108,9 +108,8 @@ def _project_of(workload: Workload, folder: Path) -> Project:
 def _generator(part: Part, found: catalog.Found, timeout: float, project: Project) -> Generator:
     path, name = _locate(part.generator, found.folder)
     params = {key: _as_path(as_text(value), found.folder, path) for key, value in part.params.items()}
-    return Generator(
-        path, name, params, timeout, variables=variables.capture([part.generator, found.workload]), project=project
-    )
+    captured = variables.capture([part.generator, found.workload])
+    return Generator(path, name, params, timeout, variables=captured, project=project, trusted=part.trusted)
 
 
 def _as_path(text: str, folder: Path, generator: Path) -> str:

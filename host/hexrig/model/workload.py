@@ -28,6 +28,8 @@ class Part:
 
     generator: GeneratorSource
     params: Mapping[str, Scalar] = field(default_factory=dict)
+    trusted: bool = False
+    """Whether C code calls it with buffers that always fit. It then has no bounds query, and no checks on the DSP."""
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,7 @@ def _run(
     if mending.is_wanted(generator) and cpp.compiler():
         environment[mending.LIBRARY] = str(mending.library())
         environment["HEXRIG_TRACE_RAMPS"] = "1" if "ramps" in generator.plan else ""
+        environment["HEXRIG_TRUSTED"] = "1" if generator.trusted and target.kind == "hexagon" else ""
         if target.kind == "offload":
             environment["HEXRIG_DSP_RUNTIMES"] = str(cache.state_folder("dsp-runtimes", halide_key(target)))
     elif mending.is_wanted(generator) and target.hvx:

@@ -23,6 +23,7 @@ class Generator:
     variables: bytes = field(default=b"", repr=False)  # from variables.py
     project: Project = field(default_factory=Project)  # for C++
     llvm_options: Sequence[str] = ()  # for HVX, beyond the usual ones
+    trusted: bool = False  # whether its caller always passes what it takes, so that the DSP need not check
     original: "Generator | None" = None  # the user's own, if hexrig wrote this one to give it a schedule
     demands: Sequence[str] = ()  # that such a schedule adds, in words
 

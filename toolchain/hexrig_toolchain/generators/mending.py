@@ -42,7 +42,9 @@ def is_wanted(generator: Generator) -> bool:
 
 def key(generator: Generator) -> object:
     """A part of a cache key that changes when the mends do."""
-    return is_wanted(generator) and bool(cpp.compiler()) and (_sources_key(), "ramps" in generator.plan)
+    return (
+        is_wanted(generator) and bool(cpp.compiler()) and (_sources_key(), "ramps" in generator.plan, generator.trusted)
+    )
 
 
 @memoize

@@ -141,7 +141,7 @@ class Plan:
             if (key := _key(call.part)) not in names:
                 words = re.sub(r"[^A-Za-z0-9]+", "_", call.layer).strip("_")[-60:].strip("_")
                 names[key] = f"layer_{words or 'unnamed'}_{hashlib.sha256(key.encode()).hexdigest()[:6]}"
-                parts[names[key]] = call.part
+                parts[names[key]] = replace(call.part, trusted=True)
         return parts, [names[_key(call.part)] for call in self.calls]
 
     def _blocks(self, space: str) -> list[Block]:

@@ -23,6 +23,7 @@ using namespace Halide::Internal;
 #include "single_lanes.h"
 #include "strided_stores.h"
 #include "trace_ramps.h"
+#include "trusted_calls.h"
 #include "unvectorising.h"
 
 namespace {
@@ -99,6 +100,7 @@ Interval bounds_if_any(const Expr &e, const Scope<Interval> &scope, const FuncVa
     redirect(bounds_of_expr_in_scope, bounds_if_any);
     redirect(rewrite_interleavings, merge_strided_stores);
     redirect(vectorize_loops, vectorise_the_rest);
+    redirect(lower_parallel_tasks, lower_trusted_tasks);
     redirect(compile_module_to_hexagon_shared_object, with_runtime_kept);
     redirect(debug_is_active_impl, note_place);
     redirect<void(const InternalError &)>(throw_error, throw_with_place);
