@@ -5,10 +5,12 @@
 
 `half`, `shift` and `multiplier` belong to a channel. docs/internals/convolution.md derives the error bounds.
 
+Where every real multiplier is a power of two, the shift does all the work, and a kernel leaves the product out.
+
 A wide output is uint16: twice the scaled value, saturated, plus 2**15. Any other zero point is part of the bias.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import halide as hl
@@ -25,6 +27,8 @@ SUM_FRACTION_BITS = 4
 MAX_RESIDUAL_RATIO = 3.0
 # A byte shifted this far fills a positive int16.
 RESIDUAL_SHIFT = 7
+# A zero point that is shifted this far leaves half of an accumulator's range for the sum.
+LONGEST_LONE_SHIFT = 22
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,10 @@ class Rescale:
 
     shift: hexrig.Array  # int32
     multiplier: hexrig.Array  # int16
+    only_shifts: bool = False
+    """Whether the multipliers change no result, so that a kernel may leave them out."""
+    zero: int = 0
+    """If so, the output's zero point, which is then added before the shift."""
 
     @classmethod
     def of(cls, real: hexrig.Array, *, with_residual: bool = False, wide: bool = False) -> "Rescale":
@@ -96,10 +104,24 @@ class Rescale:
         multiplier = np.minimum(np.rint(np.ldexp(real, shift + 15 + result_bits)), 2**15 - 1)
         return cls(shift.astype(np.int32), multiplier.astype(np.int16))
 
+    def simplified(self, output: OutputRange) -> tuple["Rescale", OutputRange]:
+        """Requantise by shifts alone, if each multiplier is a power of two. Not for a residual or a wide output."""
+        spare = NARROW_FRACTION_BITS + (self.multiplier == 2 ** (14 - NARROW_FRACTION_BITS))
+        shift = (self.shift + spare).astype(np.int32)
+        if np.any(self.multiplier != 1 << 15 - spare) or shift.min() < 0 or shift.max() > LONGEST_LONE_SHIFT:
+            return self, output
+        return Rescale(shift, np.full_like(self.multiplier, 2**15 - 1), True, output.zero), replace(output, zero=0)
+
+    def padded(self, channels: int) -> "Rescale":
+        """Add spare channels, up to this many in all. From a sum of 0 they give the output's zero point."""
+        spare = 0, channels - len(self.shift)
+        multiplier = np.pad(self.multiplier, spare, constant_values=(2**15 - 1) * self.only_shifts)
+        return replace(self, shift=np.pad(self.shift, spare), multiplier=multiplier)
+
     @property
     def half(self) -> hexrig.Array:
-        """The amount that makes each shift round to nearest. A kernel adds it to its bias when it packs the weights."""
-        return (1 << np.maximum(self.shift, 0).astype(np.int64)) >> 1
+        """What makes each shift round to nearest, and give `zero`. A kernel adds it to its bias when it packs."""
+        return (2 * self.zero + 1 << np.maximum(self.shift, 0).astype(np.int64)) >> 1
 
     def require_fits(self, largest_accumulator: hexrig.Array) -> None:
         """Refuse channels whose accumulator, of at most this magnitude, could leave 32 bits."""

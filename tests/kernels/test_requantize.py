@@ -47,7 +47,9 @@ def test_halide_and_numpy_agree():
     real, output = multipliers_for(0), OutputRange(77, 5, 240)
     total, rescale = accumulators_for(real, 0), Rescale.of(real)
     channel, row = hl.vars("channel row")
-    rounded, shift, multiplier = map(hl.Buffer, [(total + rescale.half).astype(np.int32), *vars(rescale).values()])
+    rounded, shift, multiplier = map(
+        hl.Buffer, [(total + rescale.half).astype(np.int32), rescale.shift, rescale.multiplier]
+    )
     result = hl.Func("result")
     result[channel, row] = requantize(rounded[channel, row], shift[channel], multiplier[channel], output)
     actual = np.asarray(result.vectorize(channel, 16).realize(total.shape[::-1]))

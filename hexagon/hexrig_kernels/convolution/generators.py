@@ -45,7 +45,8 @@ def _generate(
     if hasattr(g, "residual"):
         residual = ResidualInput(Flat(g.residual, outputs), hl.Expr(g.residual_multiplier), hl.Expr(g.residual_offset))
         require_dense(g.residual, outputs)
-    constants = Constants(g.packed_weights, g.packed_offsets, g.packed_multipliers, hl.Expr(g.input_zero))
+    packed = g.packed_weights, g.packed_offsets, g.packed_multipliers
+    constants = Constants(*packed, hl.Expr(g.input_zero), g.only_shifts)
     source, clamp = Flat(g.input, inputs), read_params(g, OutputRange)
     traced, wide = g.target().has_feature(hl.TargetFeature.TraceStores), g.output.type().bits() > 8
     if isinstance(plan, Planes):
@@ -65,7 +66,7 @@ class Conv:
 
     # Images of the output's buffer that are left as they are. Blocked, they are the other channels of a wider tensor.
     images_before, images_after = hl.GeneratorParam(0), hl.GeneratorParam(0)
-    with_residual, wide = hl.GeneratorParam(False), hl.GeneratorParam(False)
+    with_residual, wide, only_shifts = hl.GeneratorParam(False), hl.GeneratorParam(False), hl.GeneratorParam(False)
     planar_input, planar_output = hl.GeneratorParam(False), hl.GeneratorParam(False)
 
     def configure(g: hl.Generator) -> None:
@@ -89,6 +90,8 @@ class Conv:
 @with_params(MatrixProduct, OutputRange, Overrides)
 class Matmul:
     """The generator of `matmul`, which is a 1x1 convolution of one column of pixels."""
+
+    only_shifts = hl.GeneratorParam(False)
 
     def configure(g: hl.Generator) -> None:
         _declare(g, 2, with_residual=False)

@@ -30,12 +30,12 @@ def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Res
     `weights` is int8, of `Convolution.weights_shape`. `bias` is in steps of the accumulator.
     """
     conv = tiling.conv
-    start = starting_sums(conv, weights, bias, rescale, input_zero)
+    constants = channel_constants(conv, weights, bias, rescale, input_zero, conv.out_channels + 1)
     slab, rest = np.divmod(tiling.first_channels[:, None] + np.arange(tiling.block), tiling.column_bytes)
     pixel, within = np.divmod(rest, tiling.output.channels)
-    # Spare lanes get the zeros that follow the last channel.
+    # Spare lanes get the constants that follow the last channel's.
     own = np.minimum(slab * tiling.output.channels + within, conv.out_channels)
-    start, shift, multiplier = (np.pad(values, (0, 1))[own] for values in (start, rescale.shift, rescale.multiplier))
+    start, shift, multiplier = (values[own] for values in constants)
     mixed = multiplier.reshape(tiling.blocks, tiling.vectors, -1)[:, Stores(tiling).mixes[0]]
     mixed = mixed.reshape(*mixed.shape[:2], -1)
     return Packed(
@@ -47,10 +47,10 @@ def pack(tiling: Tiling, weights: hexrig.Array, bias: hexrig.Array, rescale: Res
     )
 
 
-def starting_sums(
-    conv: Convolution, weights: hexrig.Array, bias: hexrig.Array, rescale: Rescale, input_zero: int
-) -> hexrig.Array:
-    """What each channel's sum starts from, once its constants are found to fit."""
+def channel_constants(
+    conv: Convolution, weights: hexrig.Array, bias: hexrig.Array, rescale: Rescale, input_zero: int, channels: int
+) -> tuple[hexrig.Array, hexrig.Array, hexrig.Array]:
+    """What each sum starts from, its shift and its multiplier, with spare channels up to this many in all."""
     if weights.shape != conv.weights_shape or weights.dtype != np.int8:
         raise hexrig.UsageError(
             f"The weights must be int8 of shape {conv.weights_shape}, not {weights.dtype} of shape {weights.shape}."
@@ -58,7 +58,8 @@ def starting_sums(
     flat = weights.reshape(conv.out_channels, -1).astype(np.int16)
     bias = bias.astype(np.int64)
     rescale.require_fits(np.abs(flat).sum(axis=1) * max(input_zero, 255 - input_zero) + np.abs(bias))
-    return np.asarray(bias - input_zero * flat.sum(axis=1) + rescale.half)
+    start, rescale = np.pad(bias - input_zero * flat.sum(axis=1), (0, channels - len(bias))), rescale.padded(channels)
+    return start + rescale.half, rescale.shift, rescale.multiplier
 
 
 def _pack_block(

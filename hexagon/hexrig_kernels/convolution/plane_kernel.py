@@ -14,7 +14,6 @@ from hexrig_kernels.hvx.funcs import last_update, start_of, type_of
 from hexrig_kernels.hvx.opaque import not_carried, unseen_zero
 from hexrig_kernels.hvx.transposition import reading
 from hexrig_kernels.machine import HVX_BYTES, HVX_THREADS, WORD, ceil_div, largest_factor
-from hexrig_kernels.requantize import scale
 from hexrig_kernels.shape import position
 
 vector, channel, dot, tile, block, phase, strip = hl.vars("vector channel dot tile block phase strip")
@@ -189,7 +188,7 @@ def _tile(
 
     scaled, half = hl.Func("scaled"), hl.Var("half")
     narrowed = hl.i16_sat(shifted[hl.unsafe_promise_clamped(half * 2 * LANES + lane, 0, 0), 0, *where[2:]])
-    scaled[lane, half, *where[2:]] = scale(narrowed, constants.multipliers[lane, 0, own + nothing])
+    scaled[lane, half, *where[2:]] = constants.scale(narrowed, lane, 0, own + nothing)
 
     for func, parts, lanes in (sums, vector, LANES), (shifted, vector, LANES), (scaled, half, 2 * LANES):
         func.bound(lane, 0, lanes).bound(parts, 0, TILE_PIXELS // lanes).bound(channel, 0, plan.channels)
@@ -217,4 +216,4 @@ def _prefetch(output: hl.Func, r: hl.RDom, source: Flat, plan: Planes, constants
         pixels = down.reach(2 * plan.rows) * conv.input.width
     fetch = Fetch(source, first * channels, pixels * channels, plan.slabs, conv.input.pixels * channels)
     hint = fetcher("fetch_input", fetch, constants.zero).compute_at(output, r[4])
-    return kept_alive(hint[0, 0, plan.sharing.turn(r), 0, 0], constants)
+    return kept_alive(hint[0, 0, plan.sharing.turn(r), 0, 0], constants.zero)

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 import hexrig
-from hexrig_kernels.convolution.packing import Packed, starting_sums
+from hexrig_kernels.convolution.packing import Packed, channel_constants
 from hexrig_kernels.convolution.problem import Convolution
 from hexrig_kernels.hvx.sharing import Sharing
 from hexrig_kernels.hvx.transposition import FEWEST_VECTORS, Transposition
@@ -271,7 +271,8 @@ def possible_planes(conv: Convolution, storage: Storage, machine: Machine) -> It
 def pack_planes(plan: Planes, weights: hexrig.Array, bias: hexrig.Array, rescale: Rescale, input_zero: int) -> Packed:
     """Lay out a layer's constants as `packing.pack` does. Every lane of a vector has the same channel."""
     conv, (each, groups) = plan.conv, plan.group
-    start, depth = starting_sums(conv, weights, bias, rescale, input_zero), weights.shape[-1]
+    start, shift, multiplier = channel_constants(conv, weights, bias, rescale, input_zero, groups * each)
+    depth = weights.shape[-1]
     spread = np.zeros((groups * each, conv.window.taps, plan.read * WORD), np.int8)
     for channel, filters in enumerate(weights.reshape(conv.out_channels, -1, depth)):
         first = channel // each * depth
@@ -280,10 +281,6 @@ def pack_planes(plan: Planes, weights: hexrig.Array, bias: hexrig.Array, rescale
     firsts = np.minimum(np.arange(plan.blocks) * plan.channels, each - plan.channels)
     by_word = spread.reshape(groups, each, conv.window.y.filter, -1, plan.read, WORD).swapaxes(3, 4)
     blocks = by_word.reshape(groups, each, plan.dots, WORD)[:, firsts[:, None] + np.arange(plan.channels)]
-
-    start, shift, multiplier = (
-        np.pad(values, (0, len(spread) - len(values))) for values in (start, rescale.shift, rescale.multiplier)
-    )
     return Packed(
         blocks.swapaxes(2, 3).reshape(-1, plan.channels * WORD).view(np.uint8),
         np.stack([start, shift, 0 * shift], axis=1).astype(np.int32)[..., None].repeat(LANES, -1),

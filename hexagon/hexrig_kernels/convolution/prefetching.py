@@ -71,13 +71,13 @@ def prefetch(
     for index, (level, fetch) in enumerate(wanted):
         hint = fetcher(f"{output.name()}_fetch_{index}_{fetch.tensor.tensor.name()}", fetch, constants.zero)
         total += hint.compute_at(output, loops[level])[0, *places[level]]
-    return kept_alive(total, constants)
+    return kept_alive(total, constants.zero)
 
 
-def kept_alive(hints: hl.Expr, constants: Constants) -> hl.Expr:
-    """A 0 that uses the values of some `fetcher`s."""
+def kept_alive(hints: hl.Expr, zero: hl.Expr) -> hl.Expr:
+    """A 0 that uses the values of some `fetcher`s. `zero` is 0 at run time."""
     # The mask is 0 to LLVM alone, which then drops the loads.
-    return hl.unsafe_promise_clamped(hints & not_carried(constants.zero & 1), 0, 0)
+    return hl.unsafe_promise_clamped(hints & not_carried(zero & 1), 0, 0)
 
 
 def weights_fetcher(name: str, constants: Constants, tiling: Tiling) -> hl.Func:

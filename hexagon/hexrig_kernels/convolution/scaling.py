@@ -9,7 +9,6 @@ from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.views import block, image, lane, row
 from hexrig_kernels.hvx.funcs import choose
 from hexrig_kernels.machine import ceil_div
-from hexrig_kernels.requantize import scale
 
 member, vector = hl.vars("member vector")
 TILE = tile, row, image, block
@@ -38,7 +37,7 @@ class Scaled:
         scaled = hl.Func(f"{name}_scaled")
         narrowed = hl.i16_sat(shifted[hl.unsafe_promise_clamped(lane, 0, lanes - 1), 0, vector, *TILE])
         mix = choose(vector, stores.mixes[1].tolist())
-        scaled[lane, vector, *TILE] = scale(narrowed, constants.multipliers[lane, mix, own_block])
+        scaled[lane, vector, *TILE] = constants.scale(narrowed, lane, mix, own_block)
         self._keep(scaled.align_storage(lane, 2 * lanes), len(order))
         shifted.compute_at(scaled, vector).store_in(hl.MemoryType.Register)
         if stores.closes_up:

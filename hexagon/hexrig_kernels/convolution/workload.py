@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import hexrig
-from hexrig_kernels.blocked import fill_slabs, from_blocked, to_blocked
+from hexrig_kernels.blocked import SLAB, fill_slabs, from_blocked, to_blocked
 from hexrig_kernels.convolution.choice import BY_RULE, MOST_PIXELS, MOST_VECTORS, Overrides, choose_tiling, folds
 from hexrig_kernels.convolution.generators import Conv, Matmul, conv_params
 from hexrig_kernels.convolution.planes import Storage
@@ -11,7 +11,7 @@ from hexrig_kernels.convolution.plans import choose_plan, pack_for
 from hexrig_kernels.convolution.problem import Convolution, DotProduct, MatrixProduct
 from hexrig_kernels.convolution.reference import accumulators
 from hexrig_kernels.hvx.generating import params_of
-from hexrig_kernels.machine import HVX_BYTES, VRMPY_PEAK, ceil_div
+from hexrig_kernels.machine import HVX_BYTES, VRMPY_PEAK, ceil_div, round_up
 from hexrig_kernels.requantize import OutputRange, Rescale, Residual
 from hexrig_kernels.requantize_reference import requantize_reference
 from hexrig_kernels.shape import Shape
@@ -71,6 +71,7 @@ def layer_workload(
     `as_matrix` drops the input's and the output's width and batch, which are 1.
     """
     rescale = Rescale.of(data.multipliers, with_residual=residual is not None)
+    rescale, output = (rescale, output) if residual else rescale.simplified(output)
     dot = DotProduct.of(target)
     tiling, plan = (
         choose_tiling(conv, dot, overrides),
@@ -93,7 +94,7 @@ def layer_workload(
         total = accumulators(conv, dense, data.input_zero, data.weights, data.bias)
         if not conv.blocked_output:
             return requantize_reference(total, rescale, output, added).reshape(result)
-        scales = Rescale(fill_slabs(rescale.shift), fill_slabs(rescale.multiplier))
+        scales = rescale.padded(round_up(conv.out_channels, SLAB))
         added = added and (added[0], from_blocked(added[1], len(scales.shift)))
         return to_blocked(requantize_reference(fill_slabs(total), scales, output, added))
 
@@ -106,7 +107,7 @@ def layer_workload(
     term = residual
     return hexrig.Workload(
         generator,
-        params=params,
+        params={**params, **params_of(output), "only_shifts": rescale.only_shifts},
         inputs=inputs,
         outputs={"output": result[::-1]},
         reference=with_residual if term else plain,

@@ -1,6 +1,8 @@
 """The depthwise algorithm: dot products over the words, and requantisation."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import halide as hl
 
@@ -17,6 +19,66 @@ from hexrig_kernels.shape import Tensor, batch
 part, row, period, band, column, word = hl.vars("part row period band column word")
 AT = row, period, band, column, tile, batch
 HERE = lane, part, *AT
+
+
+class Operands(NamedTuple):
+    """What a layer reads: its input, the tables of `Packed`, and the input's zero point."""
+
+    source: Tensor
+    weights: Tensor
+    scales: Tensor
+    input_zero: hl.Expr
+
+
+@dataclass(frozen=True)
+class Requantizing:
+    """How shifted sums become the output. `only_shifts` is that of the `Rescale` which was packed."""
+
+    clamp: OutputRange
+    wide: bool = False
+    only_shifts: bool = False
+
+    def scale(self, narrowed: hl.Expr, multiplier: hl.Expr, nothing: hl.Expr | int = 0) -> hl.Expr:
+        """Apply a multiplier from the table of scales, and the zero point."""
+        scaled = narrowed if self.only_shifts else scale(narrowed, hl.i16(multiplier))
+        # The zero point is added here, because LLVM's pipeliner can lose the loads of a pair that is added at once.
+        # Not with +: Halide 21 takes a stored sum of a vector and a scalar for one whose lanes are dealt out.
+        return hl.saturating_add(scaled, hl.i16(self.clamp.zero + nothing)) if self.clamp.zero else scaled
+
+    def finish(self, scaled: hl.Expr, nothing: hl.Expr | int = 0) -> hl.Expr:
+        """What is stored for a result of `scale`."""
+        return (to_wide if self.wide else to_byte)(scaled, replace(self.clamp, zero=0), nothing=nothing)
+
+
+def dot_products(
+    index: Sequence[hl.Var],
+    start: hl.Expr,
+    product: Callable[[hl.Expr, hl.Expr, hl.Expr], hl.Expr],
+    words: int,
+    taps: int,
+    apart: int,
+    beside: Sequence[hl.Var],
+    wanted: hl.Expr | None = None,
+) -> list[hl.Func]:
+    """The last Func is `start` plus each `product(byte, word, tap)`. The sums for `beside` are made side by side.
+
+    A dot product that accumulates takes both of HVX's multipliers. The first `apart` have a separate addition instead,
+    and take one: Halide keeps them apart in an unsigned sum.
+    """
+    totals = []
+    for kind, dots in (hl.UInt(32), range(apart)), (hl.Int(32), range(apart, words * taps)):
+        if dots:
+            total, r = hl.Func("total"), hl.RDom([(0, WORD), (dots.start, len(dots))], "dot")
+            if wanted is not None:
+                r.where(wanted)
+            total[*index] = hl.cast(kind, start)
+            total[*index] += hl.cast(kind, product(r.x, r.y / taps, r.y % taps))
+            stage = total.update().atomic().reorder(r.x, index[0], *beside, r.y).vectorize(r.x).vectorize(index[0])
+            for loop in *beside, r.y:
+                stage.unroll(loop)
+            totals.append(total)
+            start = total[*index]
+    return totals
 
 
 def first_pixel(tiling: Tiling, period: hl.Expr, tile: hl.Expr) -> hl.Expr:
@@ -42,22 +104,17 @@ class Filtering:
     that live for one turn of the last loop, and `kept_registers` for one turn of those before it.
     """
 
-    def __init__(
-        self, tiling: Tiling, words: hl.Func, weights: Tensor, scales: Tensor, clamp: OutputRange, wide: bool
-    ) -> None:
-        self._tiling, self._layout = tiling, tiling.layout
-        self._words, self._weights, self._scales = words, weights, scales
+    def __init__(self, tiling: Tiling, words: hl.Func, operands: Operands, requantizing: Requantizing) -> None:
+        self._tiling, self._layout, self._requantizing = tiling, tiling.layout, requantizing
+        self._words, self._weights, self._scales = words, operands.weights, operands.scales
         self._table = batch / self._layout.input.batch * tiling.columns + column
-        nothing = self._nothing()
         self.result, self.kept = hl.Func("filtered"), hl.Func("kept")
         self.passes = hl.RDom([(0, 1 if self._layout.together else self._layout.words)], "passes")
         self.kept_registers: list[hl.Func] = []
         self.registers: list[hl.Func] = []
 
-        self._zero = hl.i16(clamp.zero + nothing) if clamp.zero else None
         scaled, half = self._in_registers("scaled", self._halves()), self._layout.lanes // 2
-        finish = to_wide if wide else to_byte
-        self.result[lane, *AT] = finish(scaled[lane % half, lane / half, *AT], replace(clamp, zero=0), nothing=nothing)
+        self.result[lane, *AT] = requantizing.finish(scaled[lane % half, lane / half, *AT], self._nothing())
 
     def _halves(self) -> hl.Expr:
         """The 16-bit results at `HERE`."""
@@ -106,29 +163,24 @@ class Filtering:
         """The 16-bit half at `part`, from two quarters."""
         quarter, shifted = self._layout.quarter, self._in_registers("shifted", quarters)
         multiplier = self._scales[2 * part % self._layout.distinct * quarter + lane, MULTIPLIER, self._table]
-        scaled = scale(hl.i16_sat(shifted[lane % quarter, 2 * part + lane / quarter, *AT]), hl.i16(multiplier))
-        # The zero point is added here, because LLVM's pipeliner can lose the loads of a pair that is added at once.
-        # Not with +: Halide 21 takes a stored sum of a vector and a scalar for one whose lanes are dealt out.
-        return scaled if self._zero is None else hl.saturating_add(scaled, self._zero)
+        narrowed = hl.i16_sat(shifted[lane % quarter, 2 * part + lane / quarter, *AT])
+        return self._requantizing.scale(narrowed, multiplier, self._nothing())
 
     def _sum(self, start: hl.Expr, words: int, *first_word: hl.Var) -> hl.Func:
         """`start` and the dot products with this many words, at `HERE` and `first_word`."""
         taps, index = self._layout.window.x.filter, (*HERE, *first_word)
-        # A dot product that accumulates takes both of HVX's multipliers. One with a separate addition takes one, and
-        # Halide keeps them apart in an unsigned sum. A mix fills the packets best, unless loads fill them already.
+        # A mix of both kinds of dot product fills the packets best, unless loads fill them already.
         loads_fill = self._layout.together == 2 and self._layout.band == 1
         apart = words * taps * 2 // 3 if self._layout.machine.hvx and not loads_fill else 0
-        for kind, dots in (hl.UInt(32), range(apart)), (hl.Int(32), range(apart, words * taps)):
-            if dots:
-                total, r = hl.Func("total"), hl.RDom([(0, WORD), (dots.start, len(dots))], "dot")
-                r.where(self._wanted(part))
-                total[index] = hl.cast(kind, start)
-                total[index] += hl.cast(kind, self._product(r.x, sum(first_word, r.y / taps), r.y % taps))
-                stage = total.update().atomic().reorder(r.x, lane, row, r.y).vectorize(r.x).vectorize(lane)
-                stage.unroll(row).unroll(r.y).unroll(part)
-                self.registers.append(total)
-                start = total[index]
-        return total
+
+        def product(byte: hl.Expr, own_word: hl.Expr, tap: hl.Expr) -> hl.Expr:
+            return self._product(byte, sum(first_word, own_word), tap)
+
+        totals = dot_products(index, start, product, words, taps, apart, [row], self._wanted(part))
+        for total in totals:
+            total.update().unroll(part)
+        self.registers += totals
+        return totals[-1]
 
     def _product(self, byte: hl.Expr, word: hl.Expr, tap: hl.Expr) -> hl.Expr:
         tiling, layout, across = self._tiling, self._layout, self._layout.window.x

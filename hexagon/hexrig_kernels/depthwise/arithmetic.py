@@ -41,14 +41,15 @@ class Filters:
         if weights.dtype != np.int8:
             raise hexrig.UsageError(f"The weights must be int8, not {weights.dtype}.")
         flat, rescale = weights.reshape(len(weights), -1).astype(np.int64), Rescale.of(multipliers, wide=wide)
+        rescale, output = (rescale, output) if wide else rescale.simplified(output)
         start = bias.astype(np.int64) - input_zero * flat.sum(axis=1)
         rescale.require_fits(MIDDLE * np.abs(flat).sum(axis=1) + np.abs(start + MIDDLE * flat.sum(axis=1)))
         return cls(np.moveaxis(weights, 0, -1), start, rescale, output, wide)
 
     @property
     def params(self) -> dict[str, int]:
-        """The generator parameters that give `Depthwise` this output range."""
-        return params_of(self.output)
+        """The generator parameters that make `Depthwise` requantise in this way."""
+        return params_of(self.output) | {"wide": self.wide, "only_shifts": self.rescale.only_shifts}
 
     def with_channels(self, count: int) -> "Filters":
         """Pad the layer to `count` channels. The spare ones give the output's zero point."""
@@ -56,8 +57,9 @@ class Filters:
         def extended(array: hexrig.Array) -> hexrig.Array:
             return np.pad(array, [*[(0, 0)] * (array.ndim - 1), (0, count - array.shape[-1])])
 
-        rescale = Rescale(extended(self.rescale.shift), extended(self.rescale.multiplier))
-        return replace(self, weights=extended(self.weights), bias=extended(self.bias), rescale=rescale)
+        return replace(
+            self, weights=extended(self.weights), bias=extended(self.bias), rescale=self.rescale.padded(count)
+        )
 
     def reference(self, taps: Sequence[hexrig.Array]) -> hexrig.Array:
         """Compute the output in NumPy, from what each tap reads in every window, with channels last."""

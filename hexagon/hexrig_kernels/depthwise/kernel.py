@@ -5,9 +5,20 @@ from typing import NamedTuple, TypeAlias
 
 import halide as hl
 
-from hexrig_kernels.depthwise.algorithm import Filtering, band, first_lane, first_pixel, part, period, row
+from hexrig_kernels.depthwise.algorithm import (
+    Filtering,
+    Operands,
+    Requantizing,
+    band,
+    first_lane,
+    first_pixel,
+    part,
+    period,
+    row,
+)
 from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.depthwise.packing import packed_extents
+from hexrig_kernels.depthwise.registers import filter_in_registers
 from hexrig_kernels.depthwise.tiling import Tiling, choose_tiling
 from hexrig_kernels.depthwise.words import lane, make_words
 from hexrig_kernels.hvx.funcs import last_update
@@ -46,16 +57,21 @@ def depthwise(
     *,
     rows: int = 0,
     wide: bool = False,
+    only_shifts: bool = False,
 ) -> None:
     """Define and schedule `output`, from the tables of `Packed`. `rows` overrides the height of a strip.
 
-    A `wide` output has 16 bits.
+    A `wide` output has 16 bits, and `only_shifts` is that of the `Rescale` which was packed.
     """
+    operands, requantizing = Operands(source, weights, scales, input_zero), Requantizing(clamp, wide, only_shifts)
+    if layout.in_registers:
+        filter_in_registers(operands, output, layout, requantizing)
+        return
     tiling, machine = choose_tiling(layout), layout.machine
     if rows:
         tiling = replace(tiling, strip=min(ceil_div(rows, layout.band), layout.bands))
     words = make_words(source, input_zero, tiling)
-    filtering = Filtering(tiling, words, weights, scales, clamp, wide)
+    filtering = Filtering(tiling, words, operands, requantizing)
     stores, strips = (_store_directly if layout.direct else _store_through_scratch)(filtering.result, output, tiling)
 
     reads = layout.window.y.reach(tiling.strip * layout.band) * layout.source.row
@@ -172,7 +188,7 @@ class Depthwise:
     packed_weights = hl.InputBuffer(hl.Int(8), 3)
     packed_scales = hl.InputBuffer(hl.Int(32), 3)
     input_zero = hl.InputScalar(hl.UInt(8))
-    wide = hl.GeneratorParam(False)
+    wide, only_shifts = hl.GeneratorParam(False), hl.GeneratorParam(False)
 
     def configure(g: hl.Generator) -> None:
         g.add_output("output", hl.OutputBuffer(hl.UInt(16 if g.wide else 8), 4))
@@ -180,7 +196,8 @@ class Depthwise:
     def generate(g: hl.Generator) -> None:
         layout = Layout(read_params(g, Shape), read_params(g, Window), Machine.of(g.target()), g.blocked)
         inputs = g.input, g.packed_weights, g.packed_scales, hl.Expr(g.input_zero)
-        depthwise(*inputs, g.output, layout, read_params(g, OutputRange), rows=g.strip, wide=g.wide)
+        clamp = read_params(g, OutputRange)
+        depthwise(*inputs, g.output, layout, clamp, rows=g.strip, wide=g.wide, only_shifts=g.only_shifts)
         require_dense(g.input, layout.source.extents)
         for table, extents in zip((g.packed_weights, g.packed_scales), packed_extents(layout), strict=True):
             require_dense(table, extents)

@@ -22,7 +22,7 @@ class Packed(NamedTuple):
 
 def packed_extents(layout: Layout) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The extents of both tables of `Packed`, in Halide's order."""
-    columns = layout.slabs * choose_tiling(layout).columns
+    columns = layout.slabs * len(_column_starts(layout))
     return (layout.lanes, layout.distinct * layout.dots, columns), (layout.lanes, len(SCALES), columns)
 
 
@@ -40,11 +40,17 @@ def pack(layout: Layout, filters: Filters) -> Packed:
     return Packed(np.ascontiguousarray(weights), np.ascontiguousarray(scales, np.int32))
 
 
+def _column_starts(layout: Layout) -> hexrig.Array:
+    if layout.in_registers:
+        return np.zeros(1, int)
+    tiling = choose_tiling(layout)
+    return np.maximum(np.arange(tiling.columns) * layout.lanes - tiling.overlap, 0)
+
+
 def _channels(layout: Layout) -> hexrig.Array:
     """The channel in each lane of each column."""
-    tiling, stored = choose_tiling(layout), layout.source.channels
-    starts = np.maximum(np.arange(tiling.columns) * layout.lanes - tiling.overlap, 0)
-    within = (starts[:, None] + np.arange(layout.lanes)) % layout.pixel % stored
+    stored = layout.source.channels
+    within = (_column_starts(layout)[:, None] + np.arange(layout.lanes)) % layout.pixel % stored
     return np.concatenate([slab * stored + within for slab in range(layout.slabs)])
 
 

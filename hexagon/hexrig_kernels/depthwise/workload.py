@@ -45,7 +45,7 @@ def depthwise(
     packed = pack(layout, filters)
     return hexrig.Workload(
         Depthwise,
-        params=params_of(shape, window, output, storage, strip),
+        params=params_of(shape, window, storage, strip) | filters.params,
         inputs={
             "input": random_tensor(layout.source),
             "packed_weights": packed.weights,

@@ -1,5 +1,7 @@
 """Terms that are zero, and that steer Halide and LLVM away from harmful rewrites of HVX loads."""
 
+import os
+
 import halide as hl
 import numpy as np
 
@@ -18,6 +20,19 @@ def not_carried(loop: hl.Expr) -> hl.Expr:
 def unseen_zero() -> hl.Expr:
     """Stored, or xored with what is copied, this keeps LLVM from calling memset or memcpy, which are scalar."""
     return table(np.zeros(1, np.uint8))[hl.Expr(0)]
+
+
+def running_on(index: hl.Expr) -> hl.Expr:
+    """An index that may run on past its dimension, into those that follow it in memory. Halide takes it for 0."""
+    return hl.unsafe_promise_clamped(index, 0, 0)
+
+
+def keep_loads_after_stores() -> None:
+    """Have LLVM keep each load behind the stores before it. In long unrolled code it would load all first, and spill.
+
+    LLVM reads its options once, so this has no effect in a process that has compiled something. No value depends on it.
+    """
+    os.environ["HL_LLVM_ARGS"] = f"-enable-aa-sched-mi=false {os.environ.get('HL_LLVM_ARGS', '')}".strip()
 
 
 def _full_words(word: hl.Expr) -> hl.Expr:

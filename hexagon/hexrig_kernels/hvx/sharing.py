@@ -64,8 +64,13 @@ class Sharing:
 
     def turn(self, r: hl.RDom) -> hl.Expr:
         """Which turn of the loop this is."""
-        (inner, task), size = _last_two(r), self.extents[0][1]
-        return hl.min(task * size + inner, self.turns - 1) if self.guarded else start_of(task, size, self.turns) + inner
+        turn = self.first_turn(r) + _last_two(r)[0]
+        return hl.min(turn, self.turns - 1) if self.guarded else turn
+
+    def first_turn(self, r: hl.RDom) -> hl.Expr:
+        """The turn with which this task starts."""
+        task, size = _last_two(r)[1], self.extents[0][1]
+        return task * size if self.guarded else start_of(task, size, self.turns)
 
     def domain(self, extents: Sequence[int], name: str) -> hl.RDom:
         """The stage's RDom, with these extents inside the loop."""

@@ -14,6 +14,7 @@ from hexrig_kernels.depthwise import packing as depthwise_packing
 from hexrig_kernels.depthwise import tiling as depthwise_tiling
 from hexrig_kernels.depthwise.kernel import Depthwise
 from hexrig_kernels.depthwise.layout import Layout
+from hexrig_kernels.depthwise.registers import choose_strips
 from hexrig_kernels.hvx.generating import window_params
 from hexrig_kernels.machine import HVX_BYTES
 from hexrig_kernels.networks.codegen import float_convolutions
@@ -107,15 +108,7 @@ class Conv(Filtering):
             return
         filters, zero = depthwise_filters(graph, layer), np.uint8(graph.quantization(layer.inputs[0]).zero)
         layout = Layout(conv.input, conv.window, DotProduct.of(lowering.target).machine, conv.blocked_input)
-        clamp = {
-            "output_zero": filters.output.zero,
-            "output_min": filters.output.low,
-            "output_max": filters.output.high,
-        }
-        part = Part(
-            Depthwise,
-            window_params(conv.input, conv.window) | clamp | {"blocked": layout.blocked, "wide": filters.wide},
-        )
+        part = Part(Depthwise, window_params(conv.input, conv.window) | filters.params | {"blocked": layout.blocked})
         packed = map(lowering.plan.constant, depthwise_packing.pack(layout, filters))
         lowering.plan.call(layer.name, part, *inputs, *packed, zero, output)
 
@@ -175,6 +168,8 @@ class Conv(Filtering):
         if not self.is_depthwise(layer):
             return cost_of(choose_plan(conv, dot, weighted.storage_of(graph, layer)))
         layout = Layout(conv.input, conv.window, dot.machine, layer.output in graph.blocked)
+        if layout.in_registers:
+            return choose_strips(layout).sharing.packets
         return depthwise_tiling.choose_tiling(layout).cost() * layout.result.batch
 
     def describe(self, layer: Layer) -> str:

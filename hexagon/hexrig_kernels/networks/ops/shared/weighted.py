@@ -17,6 +17,7 @@ from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.shared.products import Function, integer_product
+from hexrig_kernels.networks.ops.shared.shifting import gains_by_shifting, shifting_scales
 from hexrig_kernels.remembering import remembered
 from hexrig_kernels.requantize import MAX_RESIDUAL_RATIO, OutputRange, Rescale, Residual
 from hexrig_kernels.requantize_reference import requantize_reference
@@ -66,6 +67,8 @@ class Weighted(Operator):
             scales = np.where((low >= -128.01 * given) & (high <= 127.01 * given), given, scales)
         floor = np.maximum(np.abs(layer.bias) / _LARGEST_BIAS, output.scale * _SMALLEST_MULTIPLIER) / source.scale
         scales = np.maximum(scales, floor)
+        if given is None and gains_by_shifting(graph, layer, output):
+            scales = shifting_scales(scales, source.scale / output.scale)
         exact = rows / scales.astype(np.float32)[:, None]
         rounded = np.rint(exact)
         drift = 0 if means is None else _mean_effect(layer, rounded - exact, means)
@@ -128,18 +131,20 @@ def multipliers(graph: Graph, layer: Layer) -> Array:
     return np.asarray(source.scale * np.asarray(layer.weight_scales) / output.scale)
 
 
-def _requantization(graph: Graph, layer: Layer) -> tuple[Rescale, Residual | None]:
+def _requantization(graph: Graph, layer: Layer) -> tuple[Rescale, OutputRange, Residual | None]:
     output = graph.quantization(layer.output)
     residuals = [Residual(term.scale / output.scale, term.zero) for term in map(graph.quantization, layer.inputs[1:])]
     rescale = Rescale.of(multipliers(graph, layer), with_residual=bool(residuals), wide=output.is_wide)
-    return rescale, next(iter(residuals), None)
+    clamp = output_range(graph, layer)
+    rescale, clamp = (rescale, clamp) if residuals or output.is_wide else rescale.simplified(clamp)
+    return rescale, clamp, next(iter(residuals), None)
 
 
 def requantized(graph: Graph, layer: Layer, sums: Array, residuals: Sequence[Array] = ()) -> Array:
     """Turn `integer_sums` into the layer's integers, in NumPy. All arrays have their channels last."""
-    rescale, term = _requantization(graph, layer)
+    rescale, clamp, term = _requantization(graph, layer)
     residual, wide = (term, residuals[0]) if term else None, graph.quantization(layer.output).is_wide
-    return requantize_reference(sums, rescale, output_range(graph, layer), residual, wide=wide, bias=layer.bias)
+    return requantize_reference(sums, rescale, clamp, residual, wide=wide, bias=layer.bias)
 
 
 def storage_of(graph: Graph, layer: Layer, planar_input: bool = False, planar_output: bool = False) -> Storage:
@@ -152,8 +157,7 @@ def call_convolution(
 ) -> None:
     """Lower a quantised layer to the conv workload's generator. The buffers are the layer's inputs and its output."""
     graph, (source, *residuals, result) = lowering.graph, buffers
-    zero, output = graph.quantization(layer.inputs[0]).zero, output_range(graph, layer)
-    rescale, term = _requantization(graph, layer)
+    zero, (rescale, output, term) = graph.quantization(layer.inputs[0]).zero, _requantization(graph, layer)
     weights = np.moveaxis(layer.weights, 1, -1).reshape(conv.weights_shape)
     storage = storage_of(
         graph, layer, planar_input=bool(params.get("planar_input")), planar_output=bool(params.get("planar_output"))
@@ -163,5 +167,5 @@ def call_convolution(
     if term:
         arguments += [*residuals, np.int16(term.multiplier), np.int16(term.offset(output))]
     options = {"with_residual": term is not None, "wide": graph.quantization(layer.output).is_wide}
-    part = Part(Conv, {**conv_params(conv, output), **options, **params})
+    part = Part(Conv, {**conv_params(conv, output), **options, "only_shifts": rescale.only_shifts, **params})
     lowering.plan.call(layer.name, part, source, *arguments, result)
