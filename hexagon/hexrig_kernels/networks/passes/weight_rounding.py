@@ -24,11 +24,15 @@ _DAMPING = 0.01
 
 
 def rounded_layers(graph: Graph, quantized: Graph, inputs: Arrays) -> Iterator[Layer]:
-    """Yield float layers whose weights are int8 values already, with the gains that `quantized` gives their inputs."""
+    """Yield float layers whose weights are int8 values already, with the gains and scales of `quantized`."""
+    own_scales = {layer.output: layer.weight_scales for layer in quantized.layers if isinstance(layer.op, Weighted)}
     for layer, windows in _sample_windows(graph, inputs).items():
         gains = quantized.quantization(layer.inputs[0]).gains
         folded = None if gains is None else input_gains(layer, gains)
-        yield _rounded(layer, np.concatenate(windows, 1), np.ones(()) if folded is None else folded)
+        scales, result = own_scales.get(layer.output), quantized.tensors[layer.output].quantization
+        if scales is not None and result and result.gains is not None:
+            scales = scales * result.gains.ravel()
+        yield _rounded(layer, np.concatenate(windows, 1), np.ones(()) if folded is None else folded, scales)
 
 
 def _sample_windows(graph: Graph, inputs: Arrays) -> dict[Layer, list[Array]]:
@@ -42,12 +46,13 @@ def _sample_windows(graph: Graph, inputs: Arrays) -> dict[Layer, list[Array]]:
     return found
 
 
-def _rounded(layer: Layer, windows: Array, gains: Array) -> Layer:
-    """`windows` is (group, sample, weight of a row)."""
+def _rounded(layer: Layer, windows: Array, gains: Array, wanted_scales: Array | None) -> Layer:
+    """`windows` is (group, sample, weight of a row). Without `wanted_scales`, each row gets the finest."""
     groups, samples, depth = windows.shape
     gains = np.broadcast_to(gains, layer.weights.shape).reshape(groups, -1, depth)
     exact = layer.weights.reshape(gains.shape) * gains
     scales = np.maximum(np.abs(exact).max(2), 1e-30) / 127
+    scales = scales if wanted_scales is None else wanted_scales.reshape(scales.shape)
     # The bias makes up for the mean, so only the variation counts.
     means = windows.mean(1, keepdims=True)
     centred = ((windows - means) / gains[:, :1]).astype(np.float32)
