@@ -68,7 +68,7 @@ function drawBaseline(rows) {
   const changes = shown.map((row) => row.ratio - 1);
   const trace = bars(
     changes,
-    changes.map((change) => (change > 0 ? "+" : "") + formatPercent(change)),
+    changes.map(formatChange),
     shown.map((row) => hover(row, formatCost(...(row.ratio_of === "estimate" ? row.ranked : row.cost)),
       `was ${row.against.cost}`, row.judgement)),
     { marker: { color: shown.map((row) => colour(VERDICT_TONES[row.verdict] ?? "plain")) }, textposition: "outside" },

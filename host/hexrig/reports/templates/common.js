@@ -17,6 +17,8 @@ function element(tag, properties = {}, ...children) {
 
 const formatCount = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 }).format;
 const formatPercent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
+const formatChange = new Intl.NumberFormat("en-US",
+  { style: "percent", minimumFractionDigits: 1, signDisplay: "exceptZero" }).format;
 const formatRatio = (ratio) => `${ratio.toFixed(ratio < 100 ? 2 : 0)}×`;
 const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
