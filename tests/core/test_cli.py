@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -7,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from elftools.elf.elffile import ELFFile
 
@@ -88,22 +88,30 @@ def descendants(pid):
     return [*children, *(grandchild for child in children for grandchild in descendants(child))]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGQUIT])
+def is_running(pid):
+    """An orphan that has ended stays listed where the first process of a container never waits for it."""
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGKILL])
 def test_an_interrupted_build_leaves_no_process(generators, number):
     command = [*HEXRIG, "run", f"{generators}/faults.py:faulty", "fault=endless"]
-    restore = lambda: signal.signal(number, signal.SIG_DFL)  # noqa: E731 - a background job ignores it
+    restore = lambda: signal.signal(signal.SIGQUIT, signal.SIG_DFL)  # noqa: E731 - a background job ignores it
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as child:
         while "Building faulty" not in (line := child.stderr.readline()):
             assert line
         time.sleep(0.1)
         started = descendants(child.pid)
         child.send_signal(number)
-        assert child.wait(20) == 130
-        assert child.stderr.read().strip().endswith("Interrupted.")
+        assert child.wait(20) == (-number if number == signal.SIGKILL else 130)
+        assert child.stderr.read().strip().endswith("Interrupted.") == (number != signal.SIGKILL)
     assert started
     # The compiler is ended by its parent, a moment after hexrig has gone.
     deadline = time.monotonic() + 10
-    while any(os.path.exists(f"/proc/{pid}") for pid in started):
+    while any(map(is_running, started)):
         assert time.monotonic() < deadline
         time.sleep(0.05)
 

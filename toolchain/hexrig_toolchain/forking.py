@@ -5,15 +5,17 @@ loads a user's file itself, so no run can see what another has done.
 """
 
 import atexit
+import gc
 import os
 import pickle
+import select
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
@@ -25,9 +27,10 @@ from hexrig_toolchain.processes import CANCEL_POLL_SECONDS, Completed, check_can
 from hexrig_toolchain.progress import follow
 
 CHILD_MARK = "HEXRIG_IN_GENERATOR"
-_SERVER = "from hexrig_toolchain.generators import python_child as c; c.forking.serve(c.main)"
+_SERVER = "from hexrig_toolchain.generators import python_child; python_child.serve()"
 # NumPy's threads take longer to start than a small build. A fixed hash keeps the order of a generator's sets.
 _SETTINGS = {CHILD_MARK: "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+_HEARD = (signal.SIGCHLD, signal.SIGTERM)
 
 _lock = threading.Lock()
 _servers: dict[object, tuple["subprocess.Popen[bytes]", socket.socket]] = {}
@@ -60,7 +63,7 @@ def start() -> socket.socket:
 def _stop(server: "subprocess.Popen[bytes]", connection: socket.socket, owner: int) -> None:
     connection.close()
     if owner == os.getpid():
-        server.kill()
+        server.terminate()
         server.wait()
 
 
@@ -82,7 +85,7 @@ def call(request: tuple[Any, ...], *, timeout: float, cwd: Path, environment: Ma
                 with suppress(TimeoutError):
                     status = ours.recv(1)
         finally:
-            # This ends the child. Its watcher closes the other end once nothing of it is left.
+            # This ends the child. The server closes the other end once nothing of it is left.
             ours.shutdown(socket.SHUT_WR)
             ours.settimeout(5)
             with suppress(OSError):
@@ -94,55 +97,83 @@ def call(request: tuple[Any, ...], *, timeout: float, cwd: Path, environment: Ma
 
 
 def serve(function: Callable[..., int]) -> None:
-    """The server's loop, which ends when its starter does."""
+    """The server's loop. It ends when its starter does or on SIGTERM, and takes its children with it."""
     requests = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    signal.signal(signal.SIGCHLD, _reap)
-    while descriptors := socket.recv_fds(requests, 1, 3)[1]:
-        if os.fork() == 0:
-            try:
-                requests.close()
-                _watch(function, *descriptors)
-            finally:
-                os._exit(0)
-        for descriptor in descriptors:
-            os.close(descriptor)
+    signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+    for number in _HEARD:
+        signal.signal(number, lambda *_: None)
+    # A child's search for cycles would otherwise copy every page that holds an object.
+    gc.freeze()
+    callers: dict[int, int] = {}  # by child
+    waiting: dict[int, int] = {}  # the child of each caller that has not hung up
+    try:
+        while True:
+            ready = _readable([requests.fileno(), signals, *waiting])
+            for caller in ready & waiting.keys():
+                _end_group(waiting.pop(caller))
+            if signals in ready and signal.SIGTERM in os.read(signals, 4096):
+                return
+            for child, status in _ended():
+                _end_group(child)
+                waiting.pop(caller := callers.pop(child), None)
+                with suppress(OSError):
+                    os.write(caller, bytes([shell_status(status)]))
+                os.close(caller)
+            if requests.fileno() in ready:
+                if not (descriptors := socket.recv_fds(requests, 1, 3)[1]):
+                    return
+                caller, arguments, output = descriptors
+                unused = [requests.fileno(), signals, wakeup, caller, *callers.values()]
+                child = _start_child(function, arguments, output, unused)
+                callers[child], waiting[caller] = caller, child
+    finally:
+        for child in callers:
+            _end_group(child)
+        # Unloading LLVM takes longer than a small build.
+        os._exit(0)
 
 
-def _reap(*_: object) -> None:
-    """Wait for the children that have ended. Ignoring them would leave their CPU time out of the server's."""
+def _readable(descriptors: Iterable[int]) -> set[int]:
+    poll = select.poll()
+    for descriptor in descriptors:
+        poll.register(descriptor, select.POLLIN)
+    return {descriptor for descriptor, _ in poll.poll()}
+
+
+def _ended() -> Iterator[tuple[int, int]]:
+    """Each child that has ended, with its return code."""
     with suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            yield ended[0], os.waitstatus_to_exitcode(ended[1])
 
 
-def _watch(function: Callable[..., int], caller: int, arguments: int, output: int) -> None:
-    """Start the child, end it if the caller hangs up, and pass on its status."""
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+def _end_group(child: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child, signal.SIGKILL)
+
+
+def _start_child(function: Callable[..., int], arguments: int, output: int, unused: Iterable[int]) -> int:
+    """Fork a process in a group of its own, which keeps nothing of the server's."""
     if (child := os.fork()) == 0:
         status = 1
         try:
-            os.close(caller)
             os.setpgid(0, 0)
+            signal.set_wakeup_fd(-1)
+            for number in _HEARD:
+                signal.signal(number, signal.SIG_DFL)
+            for descriptor in unused:
+                os.close(descriptor)
             status = _run(function, arguments, output)
         finally:
-            # Unloading LLVM takes longer than a small build.
             os._exit(status)
-    os.setpgid(child, child)
-
-    def end_group() -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(child, signal.SIGKILL)
-
-    def await_hangup() -> None:
-        with suppress(OSError):
-            os.read(caller, 1)
-        end_group()
-
-    threading.Thread(target=await_hangup, daemon=True).start()
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    end_group()
-    os.write(caller, bytes([shell_status(status)]))
+    # Whichever of the two comes first, the group exists before it is ended.
+    with suppress(OSError):
+        os.setpgid(child, child)
+    os.close(arguments)
+    os.close(output)
+    return child
 
 
 def _run(function: Callable[..., int], arguments: int, output: int) -> int:

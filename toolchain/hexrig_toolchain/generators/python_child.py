@@ -17,9 +17,13 @@ from hexrig_toolchain.booleans import BOOLEANS
 from hexrig_toolchain.errors import UsageError, suggest
 from hexrig_toolchain.generators import halide_private, plans, python_plans, variables
 from hexrig_toolchain.generators.halide_private import alias_parameters, registered_name
-from hexrig_toolchain.generators.python_files import defining_module, load_file, without_stale_bytecode
+from hexrig_toolchain.generators.python_files import defining_module, load_file, own_folders, without_stale_bytecode
 
-__all__ = ["forking", "main"]
+
+def serve() -> None:
+    """Become the server, which forks a process for each call of `main`."""
+    own_folders()  # so that no child searches for them again
+    forking.serve(main)
 
 
 def main(
