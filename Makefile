@@ -1,6 +1,8 @@
 # `make demo` and `make test` need only make and Python 3.11 to 3.13 with venv.
 PYTHON ?= python3
 BIN := .venv/bin
+# One more than the cores, since many tests wait for a deadline, a server or a library that another is building.
+WORKERS ?= $(shell expr $$(nproc) + 1)
 
 .PHONY: demo test sweeps lint setup
 
@@ -8,10 +10,10 @@ demo: setup
 	$(BIN)/hexrig run im2col
 
 test: setup
-	$(BIN)/pytest -n auto --dist loadfile @tests/slowest.args
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile @tests/slowest.args
 
 sweeps: setup
-	$(BIN)/pytest -n auto --dist loadfile --hypothesis-profile long
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile --hypothesis-profile long
 
 lint: setup
 	$(BIN)/ruff check .
