@@ -12,6 +12,7 @@ from hexrig_kernels.blocked import SLAB, fill_slabs, slabs
 from hexrig_kernels.machine import HVX_BYTES, ceil_div
 from hexrig_kernels.networks.codegen.boundary import read_input
 from hexrig_kernels.networks.codegen.kernels.base import Kernel
+from hexrig_kernels.networks.codegen.kernels.streaming import can_stream
 from hexrig_kernels.networks.codegen.plan import Buffer, Plan
 from hexrig_kernels.networks.codegen.reordering import reorder
 from hexrig_kernels.networks.graph.encoding import Encoding
@@ -133,7 +134,8 @@ class Lowering:
         """Call a kernel whose operands broadcast against its output, with rows as long as they can be made."""
         *operands, output = _merge_axes([*operands, output])
         if self.target.hvx and self.graph.quantized:
-            *operands, output = _lengthen_rows([*operands, output], self.plan)
+            arrange = _fill_vectors if kernel.streams and _rows_fill_vectors(operands, output) else _lengthen_rows
+            *operands, output = arrange([*operands, output], self.plan)
         self.call(name, kernel, *operands, *whole, output)
 
     def arranged(self, array: Array, tensor: str, order: Order) -> Array:
@@ -170,6 +172,22 @@ class Lowering:
                     f"`{lower.__name__}` of the operator {type(layer.op).__name__} leaves '{layer.output}' unwritten. "
                     "It must call a kernel whose last argument is `lowering.write(layer.output, order)`."
                 )
+
+
+def _rows_fill_vectors(operands: Sequence[Buffer], output: Buffer) -> bool:
+    """Whether `stream` can take the buffers with their rows as they are."""
+    return can_stream([each.shape[::-1] for each in operands], output.shape[::-1])
+
+
+def _fill_vectors(buffers: Sequence[Buffer], plan: Plan) -> Sequence[Buffer]:
+    """Repeat each constant that has one short row, until it fills a vector."""
+
+    def filled(buffer: Buffer) -> Buffer:
+        if buffer.block.content is None or buffer.shape == buffers[-1].shape or not 1 < buffer.shape[-1] < HVX_BYTES:
+            return buffer
+        return plan.constant(np.tile(buffer.block.content.reshape(buffer.shape), HVX_BYTES // buffer.shape[-1]))
+
+    return list(map(filled, buffers))
 
 
 def _lengthen_rows(buffers: Sequence[Buffer], plan: Plan) -> Sequence[Buffer]:

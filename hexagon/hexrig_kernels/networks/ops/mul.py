@@ -35,7 +35,9 @@ class Mul(Arithmetic):
     ) -> tuple[Layer, Quantization]:
         """The upper half of a 16-bit product is far cheaper, and will do unless the result's scale is very fine."""
         (unit,) = Product().units(graph, layer)
-        return replace(layer, op=Product()) if unit <= output.scale * _FINEST_UNIT else layer, output
+        if unit > output.scale * _FINEST_UNIT:
+            return layer, output
+        return Product().quantize(graph, replace(layer, op=Product()), output, means)
 
     def precise(self, layer: Layer) -> Operator:
         return Product()

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import halide as hl
 import msgspec
@@ -25,8 +25,6 @@ TYPES = {
 }
 # Below this many operations, waking other threads costs more than it saves.
 PARALLEL_WORK = 1 << 16
-# In vectors.
-_LONG_ROW = 8
 
 
 @dataclass(frozen=True)
@@ -67,6 +65,9 @@ def decode(text: str) -> Any:
 
 class Kernel(msgspec.Struct, frozen=True):
     """A Halide algorithm with its schedule, for arrays as they are stored. Its fields are compiled in."""
+
+    streams: ClassVar[bool] = False
+    """Whether it is defined by `stream`, which takes several short rows as one vector by itself."""
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
         """Define and schedule `output.func`."""
@@ -138,15 +139,10 @@ def sweep(
     work: int = 1,
     *,
     only_copies: bool = False,
-    vectors: int = 1,
 ) -> None:
-    """Schedule a pure Func: vectors along one dimension, and its outermost loop shared among threads.
-
-    A long row takes several `vectors` in each turn.
-    """
+    """Schedule a pure Func: vectors along one dimension, and its outermost loop shared among threads."""
     func, loops, trips = output.func, list(variables), list(output.extents)
     if along is not None and (lanes := lanes_for(output, trips[along], machine, only_copies=only_copies)) > 1:
-        lanes *= vectors if trips[along] >= _LONG_ROW * vectors * lanes else 1
         lane = hl.Var("lane")
         func.split(loops[along], loops[along], lane, lanes, hl.TailStrategy.ShiftInwards)
         func.reorder(lane, *loops).vectorize(lane)

@@ -12,11 +12,14 @@ from hexrig_kernels.hvx.sharing import Sharing
 from hexrig_kernels.machine import HVX_BYTES, Machine, ceil_div
 from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, sweep
 from hexrig_kernels.networks.codegen.kernels.copying import Run, write_runs
+from hexrig_kernels.networks.codegen.kernels.streaming import stream
 
 # Halide turns this many unrolled vector stores into shuffles.
 _MOST_INTERLEAVED = 4
 # A float costs as much to make as this many bytes do to copy.
 _FLOAT_WORK = 16
+# The HVX packets for a vector.
+_LOOKUP_COST = 8
 
 
 class Permute(Kernel, frozen=True):
@@ -46,11 +49,9 @@ class Lookup(Kernel, frozen=True):
     """Takes integers, and then a table with the result for each of them."""
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
-        at = output.variables()
         source, table = inputs
-        output.func[at] = table.func[hl.i32(source.func[at])]
         # Each step of a lookup waits for the one before, so HVX takes two vectors at a time.
-        sweep(output, at, machine, work=4, vectors=2 if machine.hvx else 1)
+        stream([source], output, machine, lambda values: table.func[hl.i32(values[0])], _LOOKUP_COST, together=2)
 
 
 class Dequantize(Kernel, frozen=True):

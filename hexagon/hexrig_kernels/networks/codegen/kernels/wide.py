@@ -6,23 +6,27 @@ Terms and multipliers are int16. The multipliers and the offsets broadcast, so e
 """
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import halide as hl
 
 from hexrig_kernels.machine import Machine
-from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, sweep
+from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand
+from hexrig_kernels.networks.codegen.kernels.streaming import stream
 from hexrig_kernels.requantize import scale
 
 # A byte less its zero point, shifted this far, fills an int16.
 BYTE_SHIFT = 7
 # The zero point with which all of a wide value's bits fit an int16. With any other, the last bit is dropped.
 MIDDLE = 1 << 15
-# A value costs as much as this many bytes do to copy.
-_WORK = 8
+# The HVX packets for a vector of results.
+_COST, _SCALE_COST, _BYTE_COST = 12, 4, 2
 
 
 class Terms(Kernel, frozen=True):
     """Takes the layer's inputs, each term's multipliers, the offsets, and what else its `terms` need."""
+
+    streams: ClassVar[bool] = True
 
     zeros: tuple[int, ...]
     shift: int
@@ -37,19 +41,20 @@ class Terms(Kernel, frozen=True):
         return list(centred)
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
-        at, count = output.variables(), len(self.zeros)
         spread = len(inputs) - self.tables()
-        values = [hl.cast(operand.func.type(), operand.broadcast(at, output, machine)) for operand in inputs[:spread]]
+        stream(inputs[:spread], output, machine, lambda values: self._result(values, inputs[spread:]), _COST)
+
+    def _result(self, values: Sequence[hl.Expr], tables: Sequence[Operand]) -> hl.Expr:
+        count = len(self.zeros)
         centred = [_centred(value, zero) for value, zero in zip(values, self.zeros, strict=False)]
-        terms = self.terms(centred, values[count + 2 :], inputs[spread:])
+        terms = self.terms(centred, values[count + 2 :], tables)
         total = values[count + len(terms)]
         for term, multiplier in zip(terms, values[count:], strict=False):
             total += hl.widening_mul(term, multiplier)
         kind = hl.UInt(self.top.bit_length())
         result = hl.saturating_cast(kind, total >> self.shift)
         result = hl.max(result, hl.cast(kind, self.low)) if self.low else result
-        output.func[at] = hl.min(result, hl.cast(kind, self.high)) if self.high < self.top else result
-        sweep(output, at, machine, work=_WORK)
+        return hl.min(result, hl.cast(kind, self.high)) if self.high < self.top else result
 
     def tables(self) -> int:
         """How many of the last inputs do not broadcast."""
@@ -59,6 +64,10 @@ class Terms(Kernel, frozen=True):
 def _shifted(byte: hl.Expr) -> hl.Expr:
     """A product, since the table's lookups keep the unit that shifts busy."""
     return hl.i16(hl.widening_mul(byte, hl.u8(1 << BYTE_SHIFT)))
+
+
+def _joined(upper: hl.Expr, lower: hl.Expr) -> hl.Expr:
+    return _shifted(upper) + hl.i16(lower)
 
 
 def _centred(value: hl.Expr, zero: int) -> hl.Expr:
@@ -108,6 +117,8 @@ class Gate(Kernel, frozen=True):
     multipliers each come as their upper 8 bits and their lower 7. Made from bytes, their lanes need no shuffling.
     """
 
+    streams: ClassVar[bool] = True
+
     zero: int
     place_offset: int
     place_shift: int
@@ -115,15 +126,37 @@ class Gate(Kernel, frozen=True):
     shift: int
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
-        at, (*operands, table) = output.variables(), inputs
-        source, *halves = (hl.cast(x.func.type(), x.broadcast(at, output, machine)) for x in operands)
-        factor, multiplier = (_shifted(upper) + hl.i16(lower) for upper, lower in (halves[:2], halves[2:]))
+        *operands, table = inputs
+        stream(operands, output, machine, lambda values: self._result(table, *values), _COST)
+
+    def _result(self, table: Operand, source: hl.Expr, *halves: hl.Expr) -> hl.Expr:
+        factor, multiplier = _joined(*halves[:2]), _joined(*halves[2:])
         value = _centred(source, self.zero)
         place = hl.u8_sat(hl.saturating_add(scale(value, factor), hl.i16(self.place_offset)) >> self.place_shift)
         gate = _shifted(table.func[hl.i32(place)])
         total = hl.saturating_add(scale(scale(value, multiplier), gate), hl.i16(self.offset))
-        output.func[at] = hl.u8_sat(total >> self.shift)
-        sweep(output, at, machine, work=_WORK)
+        return hl.u8_sat(total >> self.shift)
+
+
+class Scale(Kernel, frozen=True):
+    """Gives bytes of a product whose second factor broadcasts, so that its share of the arithmetic is done once.
+
+    It takes the two factors, and the multipliers in the two parts that `Gate` takes.
+    """
+
+    streams: ClassVar[bool] = True
+
+    zeros: tuple[int, int]
+    offset: int
+    shift: int
+
+    def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
+        stream(inputs, output, machine, self._result, _SCALE_COST)
+
+    def _result(self, values: Sequence[hl.Expr]) -> hl.Expr:
+        value, factor = map(_centred, values, self.zeros)
+        total = hl.saturating_add(scale(value, scale(factor, _joined(*values[2:]))), hl.i16(self.offset))
+        return hl.u8_sat(total >> self.shift)
 
 
 class TakeByte(Kernel, frozen=True):
@@ -132,6 +165,4 @@ class TakeByte(Kernel, frozen=True):
     upper: bool
 
     def build(self, inputs: Sequence[Operand], output: Operand, machine: Machine) -> None:
-        at = output.variables()
-        output.func[at] = hl.u8(inputs[0].func[at] >> 8 * self.upper)
-        sweep(output, at, machine, work=2)
+        stream(inputs, output, machine, lambda values: hl.u8(values[0] >> 8 * self.upper), _BYTE_COST)

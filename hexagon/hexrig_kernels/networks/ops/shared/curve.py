@@ -16,14 +16,21 @@ from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.shared.segments import Fit, Table
-from hexrig_kernels.networks.ops.shared.wide import Terms, centred, centred_unit, goes_by_channel
+from hexrig_kernels.networks.ops.shared.wide import (
+    FEWEST_BITS,
+    MOST_BITS,
+    Terms,
+    centred,
+    centred_unit,
+    goes_by_channel,
+    halves,
+    int16,
+    spare_bits,
+)
 from hexrig_kernels.requantize import multiply_q15
 
 if TYPE_CHECKING:
     from hexrig_kernels.networks.ops.shared.elementwise import Map
-
-# The bits after the point that a `Gate` needs in its places and its results, and that 16 bits have room for.
-_FEWEST_BITS, _MOST_BITS = 2, 7
 
 
 @lru_cache(256)
@@ -63,11 +70,11 @@ class Curve(Terms):
         table = self._table(graph, layer)
         density = 2 * MIDDLE / (table.high - table.low)
         factors = centred_unit(graph.quantization(layer.inputs[0])) * density
-        shift = min(15 + _spare_bits(factors), 15)
+        shift = min(15 + spare_bits(factors), 15)
         offset = round(math.ldexp(0.5 - (table.low + table.high) / 2 * density, shift))
         starts, rises = table.entries[:-1], np.clip(np.diff(table.entries), 1 - MIDDLE, MIDDLE - 1)
         fields = {"place_offset": offset, "place_shift": shift, "times_input": table.times_input}
-        return fields, [_int16(factors, shift)], [_int16(starts, 0), _int16(rises, 0)]
+        return fields, [int16(factors, shift)], [int16(starts, 0), int16(rises, 0)]
 
     def describe(self, layer: Layer) -> str:
         return self.function.describe(layer)
@@ -87,14 +94,14 @@ class Gate(Operator):
         if (table := _fit(self.function, source, output).gate) is None:
             return None
         reals = centred_unit(source) * table.density, centred_unit(source) * table.unit * 256 / output.scales
-        shifts = [min(_spare_bits(each), _MOST_BITS) for each in reals]
+        shifts = [min(spare_bits(each), MOST_BITS) for each in reals]
         place, offset = (
             round(math.ldexp(x + 0.5, n))
             for x, n in zip((-table.low * table.density, output.zero), shifts, strict=True)
         )
-        if min(shifts) < _FEWEST_BITS or abs(place) >= MIDDLE:
+        if min(shifts) < FEWEST_BITS or abs(place) >= MIDDLE:
             return None
-        constants = [_int16(each, 15 + shift) for each, shift in zip(reals, shifts, strict=True)]
+        constants = [int16(each, 15 + shift) for each, shift in zip(reals, shifts, strict=True)]
         return kernels.Gate(source.zero, place, shifts[0], offset, shifts[1]), constants, table.entries.astype(np.uint8)
 
     def integer_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
@@ -107,8 +114,7 @@ class Gate(Operator):
 
     def lower_integer(self, lowering: Lowering, layer: Layer) -> None:
         (kernel, constants, table), rank = self._parts(lowering.graph, layer), len(lowering.graph.shape(layer.output))
-        halves = [np.array(half, np.uint8, ndmin=rank) for each in constants for half in divmod(each, 1 << BYTE_SHIFT)]
-        lowering.elementwise(layer, kernel, halves, [table])
+        lowering.elementwise(layer, kernel, [half for each in constants for half in halves(each, rank)], [table])
 
     def takes_blocked(self, graph: Graph, layer: Layer) -> bool:
         return goes_by_channel(graph, layer)
@@ -120,12 +126,3 @@ class Gate(Operator):
         found = self.fixed_point(graph.quantization(layer.inputs[0]), graph.quantization(layer.output))
         assert found is not None
         return found
-
-
-def _spare_bits(values: Array) -> int:
-    """How often the values can be doubled and stay below 1."""
-    return -math.frexp(values.max() * 1.001)[1]
-
-
-def _int16(values: Array, bits: int) -> Array:
-    return np.asarray(np.rint(np.ldexp(values, bits)), np.int16)

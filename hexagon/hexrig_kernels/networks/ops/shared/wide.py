@@ -5,7 +5,7 @@ They exist only in quantised graphs. codegen/kernels/wide.py gives their arithme
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +21,8 @@ from hexrig_kernels.requantize import multiply_q15
 
 # One unit of a term then moves the result across a quarter of the widest range.
 _LARGEST_MULTIPLIER = 2.0**14
+# The bits after the point that a byte needs before it is rounded, and that 16 bits have room for.
+FEWEST_BITS, MOST_BITS = 2, 7
 
 
 def centred(values: Array, source: Quantization) -> Array:
@@ -35,6 +37,21 @@ def centred_unit(source: Quantization) -> Array:
     """The real value of one unit of what `centred` gives."""
     share = 2.0**-kernels.BYTE_SHIFT if not source.is_wide else 1 if source.zero == kernels.MIDDLE else 2
     return np.asarray(source.scales, np.float64) * share
+
+
+def spare_bits(values: Array) -> int:
+    """How often the values can be doubled and stay below 1."""
+    return -math.frexp(values.max() * 1.001)[1]
+
+
+def int16(values: Array, bits: int) -> Array:
+    """Round values to so many bits after the point."""
+    return np.asarray(np.rint(np.ldexp(values, bits)), np.int16)
+
+
+def halves(values: Array, rank: int) -> list[Array]:
+    """Positive int16 values as their upper 8 bits and their lower 7, which is how some kernels take them."""
+    return [np.array(half, np.uint8, ndmin=rank) for half in divmod(values, 1 << kernels.BYTE_SHIFT)]
 
 
 def goes_by_channel(graph: Graph, layer: Layer) -> bool:
@@ -132,6 +149,15 @@ class Product(Terms):
 
     kernel = kernels.Multiply
 
+    def quantize(
+        self, graph: Graph, layer: Layer, output: Quantization, means: Array | None
+    ) -> tuple[Layer, Quantization]:
+        large, small = sorted(layer.inputs, key=lambda name: -graph.tensors[name].size)
+        scaling = replace(layer, op=Scaling(), inputs=(large, small))
+        is_byte = not output.is_wide and output.clamp(layer.low, layer.high) == (0, output.top)
+        fits = is_byte and graph.tensors[small].size < graph.tensors[large].size
+        return scaling if fits and _scaling_shift(graph, scaling, output) >= FEWEST_BITS else layer, output
+
     def units(self, graph: Graph, layer: Layer) -> list[Array]:
         left, right = (centred_unit(graph.quantization(name)) for name in layer.inputs)
         return [left * right * kernels.MIDDLE]
@@ -141,6 +167,41 @@ class Product(Terms):
 
     def describe(self, layer: Layer) -> str:
         return "Mul"
+
+
+@dataclass(frozen=True)
+class Scaling(Operator):
+    """Gives bytes of a `Product` whose second input broadcasts, as a gate does. It takes a third of the packets."""
+
+    def integer_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
+        numbers, multipliers = self._fixed_point(graph, layer)
+        values, factors = map(centred, operands, map(graph.quantization, layer.inputs))
+        total = multiply_q15(values, multiply_q15(factors, multipliers)) + numbers.offset
+        return np.asarray((np.minimum(total, kernels.MIDDLE - 1) >> numbers.shift).clip(0, 255), np.uint8)
+
+    def lower_integer(self, lowering: Lowering, layer: Layer) -> None:
+        kernel, multipliers = self._fixed_point(lowering.graph, layer)
+        lowering.elementwise(layer, kernel, halves(multipliers, len(lowering.graph.shape(layer.output))))
+
+    def takes_blocked(self, graph: Graph, layer: Layer) -> bool:
+        return goes_by_channel(graph, layer)
+
+    def describe(self, layer: Layer) -> str:
+        return "Mul"
+
+    def _fixed_point(self, graph: Graph, layer: Layer) -> tuple[kernels.Scale, Array]:
+        output, (values, factors) = graph.quantization(layer.output), map(graph.quantization, layer.inputs)
+        shift = _scaling_shift(graph, layer, output)
+        kernel = kernels.Scale((values.zero, factors.zero), round(math.ldexp(output.zero + 0.5, shift)), shift)
+        return kernel, int16(_scaling_multipliers(graph, layer, output), 15 + shift)
+
+
+def _scaling_multipliers(graph: Graph, layer: Layer, output: Quantization) -> Array:
+    return np.asarray(Product().units(graph, layer)[0] * kernels.MIDDLE / output.scales)
+
+
+def _scaling_shift(graph: Graph, layer: Layer, output: Quantization) -> int:
+    return min(spare_bits(_scaling_multipliers(graph, layer, output)), MOST_BITS)
 
 
 @dataclass(frozen=True)
