@@ -23,15 +23,15 @@ import halide as hl
 class Edges:
     strip = hl.GeneratorParam(16)
     input = hl.InputBuffer(hl.UInt(8), 2)
-    output = hl.OutputBuffer(hl.UInt(8), 2)
+    output_{edit} = hl.OutputBuffer(hl.UInt(8), 2)
 
     def generate(g):
         x, y = hl.vars("x y")
-        smooth = hl.Func("smooth_{edit}")
+        smooth, output = hl.Func("smooth"), g.output_{edit}
         smooth[x, y] = hl.u8((hl.u16(g.input[x, y]) + g.input[x, y + 1]) / 2)
-        g.output[x, y] = hl.absd(smooth[x, y], smooth[x + 1, y])
-        g.output.hexagon().vectorize(x, 128).parallel(y, g.strip)
-        smooth.compute_at(g.output, y).vectorize(x, 128)
+        output[x, y] = hl.absd(smooth[x, y], smooth[x + 1, y])
+        output.hexagon().vectorize(x, 128).parallel(y, g.strip)
+        smooth.compute_at(output, y).vectorize(x, 128)
 """
 SIZES = ("1280x720", "4096x2250")
 # What the table says, the command, and the same through the API. Later rows use the files of earlier ones.
