@@ -106,6 +106,19 @@ def test_a_later_core_in_the_jits_target_becomes_v68(monkeypatch, capfd):
     assert (out, "built for v68" in err) == ("host-hvx-hvx_v68\n", True)
 
 
+@pytest.mark.parametrize(
+    ("own", "seen"),
+    [
+        ("-hvc-va=false", "-slot1-store-slot0-load=false -hvc-va=false"),
+        ("-slot1-store-slot0-load=true", "-slot1-store-slot0-load=true"),
+    ],
+)
+def test_the_jit_avoids_packets_that_qemu_runs_wrongly(monkeypatch, capfd, own, seen):
+    monkeypatch.setenv("HL_LLVM_ARGS", own)
+    hexrig.execute(["printenv", "HL_LLVM_ARGS"])
+    assert capfd.readouterr().out == f"{seen}\n"
+
+
 def test_modules_can_be_released_and_loaded_again(program, capfd):
     hexrig.execute([program, "run=64", "release", "run=64"])
     assert capfd.readouterr().out == "run ok\nrelease ok\nrun ok\n"

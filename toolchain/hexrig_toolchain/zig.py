@@ -17,12 +17,13 @@ from hexrig_toolchain.targets import Target
 GLIBC = "2.17"
 # The C is scalar, so one build for the oldest core serves every HVX version.
 HEXAGON_CPU = "hexagonv62"
+# Under QEMU 7.2 a load sometimes misses the store that it follows in a :mem_noshuf packet.
+LLVM_OPTION_FOR_QEMU = "-slot1-store-slot0-load=false"
 # For Halide's LLVM and for clang's alike.
 HVX_LLVM_OPTIONS = (
     # The pass that realigns vector accesses gives different code from one build to the next.
     "-hvc-va=false",
-    # Under QEMU 7.2 a load sometimes misses the store that it follows in a :mem_noshuf packet.
-    "-slot1-store-slot0-load=false",
+    LLVM_OPTION_FOR_QEMU,
     # LLVM would turn a loop that copies vectors into a call of memmove, taken or not by the buffers' addresses.
     "-disable-memmove-idiom=true",
 )

@@ -27,6 +27,7 @@ from hexrig.sites.site import Launch
 from hexrig_toolchain.errors import DeviceError, UsageError
 from hexrig_toolchain.targets import HOST_ARCH, LATER_CORES, Target
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
+from hexrig_toolchain.zig import LLVM_OPTION_FOR_QEMU
 
 _ELF_MACHINE, _AARCH64 = slice(18, 20), (183).to_bytes(2, "little")
 _LATER_CORE = re.compile("|".join(f"hvx_v{core}" for core in LATER_CORES))
@@ -110,7 +111,8 @@ def _run_there(
     # As copies, so that the program finds its files beside itself and may change them.
     copies = ["program", *(pushed.name for pushed in push)]
     command = [*program.command, *words[1:]]
-    launch = Launch(command, files, timeout, list(program.addenda), program.environment, copies, live)
+    environment = {**program.environment, **_for_jit(device, "")}
+    launch = Launch(command, files, timeout, list(program.addenda), environment, copies, live)
     try:
         finished = device.site.launch(launch, folder)
     except _NoReaderError:
@@ -120,6 +122,13 @@ def _run_there(
     if finished.timed_out:
         raise _too_slow(timeout)
     return finished.status
+
+
+def _for_jit(device: Device, own_options: str) -> dict[str, str]:
+    """The environment in which a program compiles code that QEMU runs rightly. The user's own choice stands."""
+    if device.config.is_hardware or LLVM_OPTION_FOR_QEMU.partition("=")[0] in own_options:
+        return {}
+    return {"HL_LLVM_ARGS": f"{LLVM_OPTION_FOR_QEMU} {own_options}".strip()}
 
 
 class _NoReaderError(Exception):
@@ -152,6 +161,7 @@ def _run_here(words: list[str], device: Device, settings: OffloadSettings, timeo
         dsp = replace(dsp, cpu=Target.parse("host"))
     fill_folder(folder, dsp, settings)
     environment = {**os.environ, **library_path(*dsp.more_folders, first=str(folder))}
+    environment |= _for_jit(device, os.environ.get("HL_LLVM_ARGS", ""))
     for variable in ("HL_JIT_TARGET", "HL_TARGET"):
         if variable in environment:
             environment[variable] = _LATER_CORE.sub(_as_halide_has_it, environment[variable])
