@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import hexrig
+from hexrig.profiling import addresses
 from support.cli import hexrig as command
 
 STAGES = Path(__file__).with_name("stages.py")
@@ -18,6 +19,16 @@ def test_the_parts_add_up_to_the_plain_count(workload):
     assert result.packets == hexrig.run(workload).result.packets
     assert sum(cost.packets for cost in result.profile.funcs) == result.packets
     assert sum(cost.estimate.cycles for cost in result.profile.funcs) == pytest.approx(result.estimate.cycles, abs=10)
+    assert not any(cost.name.startswith("(all of") for cost in result.profile.funcs)
+
+
+@pytest.mark.parametrize("change", [lambda packets: packets[:-1], lambda packets: packets + packets[-1:]])
+def test_a_function_whose_listing_differs_gets_a_row_of_its_own(monkeypatch, change):
+    read = addresses.read_packets
+    monkeypatch.setattr(addresses, "read_packets", lambda blocks: change(read(blocks)))
+    result = hexrig.profile(f"{STAGES}:stages", {"output": "1024x16"}).result
+    assert result.profile.funcs[0].name.startswith("(all of ")
+    assert any("differs from the code that ran" in note for note in result.notes)
 
 
 def test_the_work_of_other_threads_is_attributed():

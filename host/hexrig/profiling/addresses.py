@@ -12,6 +12,11 @@ from hexrig_toolchain.machine_code.packets import read_code
 from hexrig_toolchain.pipelines import FUNCTION, Sources
 
 OVERHEAD = "(set-up and checks)"
+_UNLISTED = "(all of {})"
+_UNLISTED_NOTE = (
+    "LLVM's assembly for {} differs from the code that ran, as it can for a very long loop. "
+    "So that function has one row for all its Funcs, and its loops are not listed."
+)
 _CALL = re.compile(r"\bcall #*(\w+)")
 
 
@@ -24,6 +29,7 @@ class Place:
     func: str  # as a profile lists it
     packet: Packet | None = None  # None without a listing, and in the padding before an aligned loop
     calls_a_stage: bool = False
+    note: str = ""  # for a reader of the profile
 
 
 def place_packets(program: Path, sources: Sources, listings: Mapping[str, Listing]) -> list[Place]:
@@ -41,8 +47,13 @@ def place_packets(program: Path, sources: Sources, listings: Mapping[str, Listin
 
 def _placed(function: str, generator: str, listing: Listing, are_empty: Sequence[bool]) -> Iterable[Place]:
     listed = read_packets(listing.blocks.get(function, []))
+    if (matched := _matched(are_empty, listed)) is None:
+        name = function.removeprefix(f"{FUNCTION}_")
+        whole = Place(function, generator, _UNLISTED.format(name), note=_UNLISTED_NOTE.format(name))
+        yield from [whole] * len(are_empty)
+        return
     stages, func = _extern_calls(listed, listing.statement.extern_stages(function)), None
-    for packet in _matched(are_empty, listed):
+    for packet in matched:
         func = stages.get(id(packet), packet.block.func) if packet else func
         name = OVERHEAD if not func else func if generator == FUNCTION else f"{generator}/{func}"
         yield Place(function, generator, name, packet, id(packet) in stages)
@@ -61,10 +72,15 @@ def _extern_calls(packets: Sequence[Packet], stages: Mapping[str, Sequence[str]]
     return found
 
 
-def _matched(are_empty: Iterable[bool], listed: list[Packet]) -> list[Packet | None]:
-    """The assembler adds packets of nops, and otherwise keeps the listing's packets and their order."""
+def _matched(are_empty: Iterable[bool], listed: list[Packet]) -> list[Packet | None] | None:
+    """The listed packet for each of a function's own, or None if the listing is of other code.
+
+    The assembler adds packets of nops, and otherwise keeps the listing's packets and their order.
+    """
     found, position = [], 0
     for empty in are_empty:
         found.append(listed[position] if position < len(listed) and empty <= listed[position].is_empty else None)
+        if not (found[-1] or empty):
+            return None
         position += found[-1] is not None
-    return found if position == len(listed) else [None] * len(found)
+    return found if position == len(listed) else None

@@ -24,8 +24,8 @@ from hexrig_toolchain.processes import gather
 _HOT_SHARE = 0.01
 
 
-def profile_packets(prepared: Prepared, replay: Replay, most_loops: int) -> Profile:
-    """Split the packets and the estimated cycles among the Funcs, layers and loops.
+def profile_packets(prepared: Prepared, replay: Replay, most_loops: int) -> tuple[Profile, list[str]]:
+    """Split the packets and the estimated cycles among the Funcs, layers and loops, and give notes on that.
 
     Halide's assembly says which Func and which loop each packet of the replay belongs to.
     """
@@ -35,11 +35,13 @@ def profile_packets(prepared: Prepared, replay: Replay, most_loops: int) -> Prof
     funcs = _added_up((place.func for place in places), replay.own + replay.called)
     types = {argument.name: argument.dtype.name for argument in runner.signature}
     ranges = {name: Ranges(each.statement, types if name == FUNCTION else {}) for name, each in listings.items()}
-    return Profile(
+    profile = Profile(
         sorted(funcs, key=lambda cost: -(cost.packets or 0)),
         _layers(replay, prepared.case.workload.layers),
         [_loop(replay, members, ranges) for members in _hot_loops(replay, places)[:most_loops]],
     )
+    listed = {cost.name for cost in funcs}
+    return profile, sorted({place.note for place in places if place.note and place.func in listed})
 
 
 def _listings(prepared: Prepared, replay: Replay, most_loops: int) -> dict[str, Listing]:

@@ -57,9 +57,9 @@ def profile(
             result.profile = sampled(prepared, settings, result.seconds)
         elif prepared.core:
             replay = prepared.add_estimate(result, settings, prepared.core).replay
-            result.profile = profile_packets(
-                prepared, replay, _MOST_LOOPS * (not is_network) if loops is None else loops
-            )
+            most_loops = _MOST_LOOPS * (not is_network) if loops is None else loops
+            result.profile, notes = profile_packets(prepared, replay, most_loops)
+            result.notes += notes
         for cost in result.profile.layers if result.profile else ():
             if info := case.workload.layer_info.get(cost.name):
                 cost.operator, cost.shape = info.operator, list(info.shape)
