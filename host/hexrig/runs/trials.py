@@ -1,4 +1,4 @@
-"""The runs on a device that one result rests on. docs/guards.md has the method."""
+"""The runs on a device that one result rests on. docs/internals/checks.md has the method."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

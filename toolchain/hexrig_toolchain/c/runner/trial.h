@@ -1,5 +1,6 @@
 // A trial calls the pipeline in a way that a right one cannot notice: its scratch holds poison, and its tasks run one
-// at a time, in an unusual order, while the memory that they share is watched. docs/guards.md has the method.
+// at a time, in an unusual order, while the memory that they share is watched.
+// docs/internals/checks.md has the method.
 // Only takeover.c needs Halide's runtime, so the simulated firmware uses the rest for offloaded code.
 #pragma once
 #include "runner.h"
