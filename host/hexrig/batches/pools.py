@@ -1,16 +1,14 @@
 """The devices of a batch. Each is opened once, and a pool's jobs are shared among its members."""
 
-import tempfile
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from hexrig.batches.execution import execute
 from hexrig.batches.job import Job, Outcome, failed_outcome
 from hexrig.config.model import DeviceConfig
 from hexrig.devices.device import Device, device_from
-from hexrig.sites.site import Launch
+from hexrig.sites.site import Launch, run_at
 from hexrig_toolchain.errors import DeviceError, HexrigError, UsageError, suggest
 from hexrig_toolchain.progress import log
 
@@ -99,9 +97,8 @@ class Pools:
 
 def _answers(device: Device) -> bool:
     """Tells a lost connection from a pipeline that crashed, which would crash on every member."""
-    with tempfile.TemporaryDirectory(prefix="hexrig-") as folder:
-        try:
-            device.site.launch(Launch(["true"], {}, _PROBE_SECONDS), Path(folder))
-        except DeviceError:
-            return False
+    try:
+        run_at(device.site, Launch(["true"], {}, _PROBE_SECONDS))
+    except DeviceError:
+        return False
     return True

@@ -13,7 +13,7 @@ from hexrig.platforms.fastrpc.probe import DspFacts, probe_dsp
 from hexrig.platforms.hexagon_sim import check_simulator
 from hexrig.platforms.table import PLATFORMS, Need
 from hexrig.runs.api import run
-from hexrig.sites.site import Launch
+from hexrig.sites.site import Launch, run_at
 from hexrig.transports.adb_client import AdbClient
 from hexrig_toolchain import processes, tools
 from hexrig_toolchain.errors import BuildError, DeviceError, HexrigError
@@ -131,8 +131,7 @@ def check_folder(device: Device) -> str:
 
 def _check_qemu(device: Device, arch: str) -> str:
     command = [*emulators.qemu_command(arch, remote=device.is_remote), "--version"]
-    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
-        done = device.site.launch(Launch(command, {}, _SECONDS), Path(scratch))
+    done = run_at(device.site, Launch(command, {}, _SECONDS))
     if done.status:
         missing = emulators.explain_missing_qemu(arch, done)
         raise DeviceError(missing or f"qemu-{arch} cannot start: {done.stderr.strip()}\nInstall it again.")

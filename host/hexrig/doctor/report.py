@@ -1,10 +1,8 @@
 """The text file of `hexrig doctor --report`: all that is needed to mend a fault on a device that is not at hand."""
 
 import platform
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
-from importlib import metadata
 from pathlib import Path
 
 from msgspec import structs
@@ -19,7 +17,7 @@ from hexrig.platforms.fastrpc import logs
 from hexrig.platforms.fastrpc.votes import mode_clocks
 from hexrig.runs.options import settings_for
 from hexrig.runs.prepared import prepare
-from hexrig.sites.site import Launch
+from hexrig.sites.site import Launch, run_at
 from hexrig_toolchain import tools
 from hexrig_toolchain.errors import DeviceError, HexrigError
 from hexrig_toolchain.linking.skels import VARIANTS
@@ -90,7 +88,7 @@ def _listed(facts: dict[str, object]) -> str:
 
 
 def _this_computer() -> str:
-    own = {"hexrig": metadata.version("hexrig"), "python": platform.python_version(), "system": platform.platform()}
+    own = {"python": platform.python_version(), "system": platform.platform()}
     return _listed({**own, **tools.versions()})
 
 
@@ -102,8 +100,7 @@ def _settings(device: Device) -> str:
 
 def _firmware(device: Device) -> str:
     script = Path(__file__).with_name("firmware.sh").read_text()
-    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
-        done = device.site.launch(Launch(["sh", "-c", script], {}, 60), Path(scratch))
+    done = run_at(device.site, Launch(["sh", "-c", script], {}, 60))
     if done.timed_out:
         raise DeviceError(f"It did not end, after:\n{done.stdout}")
     return done.stdout

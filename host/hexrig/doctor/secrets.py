@@ -4,13 +4,12 @@ import getpass
 import os
 import re
 import socket
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from hexrig.devices.device import Device
-from hexrig.sites.site import Launch
+from hexrig.sites.site import Launch, run_at
 from hexrig.transports.adb_client import AdbClient, serial_of
 from hexrig_toolchain.errors import HexrigError
 
@@ -60,8 +59,8 @@ def names_of(device: Device, *, is_connected: bool) -> Iterator[str]:
         with suppress(HexrigError):
             yield from (attached.serial for attached in AdbClient(adb).attached())
     if is_connected:
-        with suppress(HexrigError), tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
-            said = device.site.launch(Launch(["sh", "-c", _ASK_IDENTITY], {}, 30), Path(scratch)).stdout
+        with suppress(HexrigError):
+            said = run_at(device.site, Launch(["sh", "-c", _ASK_IDENTITY], {}, 30)).stdout
             for word in said.replace("\0", "\n").split():
                 # The chip's serial is decimal here, and hexadecimal in logs.
                 yield from [word, f"0x{int(word):x}", f"{int(word):08x}"] if word.isdecimal() else [word]

@@ -25,6 +25,7 @@ from hexrig.platforms.fastrpc.dsps import SimulatedDsp, library_path
 from hexrig.platforms.fastrpc.offload import DEFAULT_DEADLINE_SECONDS, OffloadSettings, fill_folder, offload_files
 from hexrig.sites.site import Launch
 from hexrig_toolchain.errors import DeviceError, UsageError
+from hexrig_toolchain.processes import shell_status
 from hexrig_toolchain.targets import HOST_ARCH, LATER_CORES, Target
 from hexrig_toolchain.tools import DEFAULT_TIMEOUT_SECONDS
 from hexrig_toolchain.zig import LLVM_OPTION_FOR_QEMU
@@ -205,7 +206,7 @@ def _wait_for(words: list[str], environment: dict[str, str], timeout: float | No
     finally:
         child.kill()
         child.wait()
-    return status if status >= 0 else 128 - status
+    return shell_status(status)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Qualcomm's hexagon-sim, whose timing model gives cycles. The SDK links the program where the simulator is."""
 
 import re
-import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from hexrig.model.measurement import Measurement
 from hexrig.platforms.base import Program
 from hexrig.platforms.sdk import SIMULATOR_FILES, find_tools
 from hexrig.protocol.report import Report
-from hexrig.sites.site import Finished, Launch, Site
+from hexrig.sites.site import Finished, Launch, Site, run_at
 from hexrig_toolchain import cache, tools, zig
 from hexrig_toolchain.errors import BuildError, DeviceError
 from hexrig_toolchain.fingerprints import file_digest
@@ -44,7 +43,7 @@ class HexagonSim:
         objects = {f"{number}.o": path for number, path in enumerate([*pipeline.objects, *self._support])}
         sources = {name: tools.C_FOLDER / "runner" / name for name in ("runner.h", "job.h")}
         sources["port.c"] = tools.C_FOLDER / "ports" / "hexagon_sim.c"
-        sources["HalideRuntime.h"] = tools.package_folder("halide") / "include" / "HalideRuntime.h"
+        sources["HalideRuntime.h"] = tools.halide_header("HalideRuntime.h")
         core = f"-mv{self.config.core_for(self.target)}"
         flags = [core, "-mhvx", "-mhvx-length=128B", "-G0", "-O2", "-I.", *_MEMORY]
         command = [f"{self._tools}/bin/hexagon-clang", *flags, "port.c", *objects, "-lhexagon", "-lm", "-o", "runner"]
@@ -89,8 +88,7 @@ def _missing_library(finished: Finished) -> str | None:
 def check_simulator(site: Site, config: DeviceConfig) -> str:
     """Find hexagon-sim at the site, check that it starts, and return its folder."""
     folder = find_tools(site, config.sdk, SIMULATOR_FILES)
-    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
-        done = site.launch(Launch([f"{folder}/bin/hexagon-sim", "--version"], {}, 60), Path(scratch))
+    done = run_at(site, Launch([f"{folder}/bin/hexagon-sim", "--version"], {}, 60))
     if done.status in (126, 127):
         raise DeviceError(_missing_library(done) or f"{folder}/bin/hexagon-sim cannot start: {done.stderr.strip()}")
     return folder

@@ -1,11 +1,10 @@
 """Finds the tools of Qualcomm's SDK at a site."""
 
 import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from hexrig.sites.site import Launch, Site
+from hexrig.sites.site import Launch, Site, run_at
 from hexrig_toolchain.errors import DeviceError
 
 SIMULATOR_FILES = ("bin/hexagon-sim", "bin/hexagon-clang", "lib/iss", "target/hexagon/lib")
@@ -32,8 +31,7 @@ done
 
 def find_tools(site: Site, sdk: str | None, needed: Sequence[str]) -> str:
     """The newest Tools folder of the SDK that the device file or the usual variables name."""
-    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
-        said = site.launch(Launch(["sh", "-c", _SEARCH, "sh", sdk or "", *needed], {}, 60), Path(scratch)).stdout
+    said = run_at(site, Launch(["sh", "-c", _SEARCH, "sh", sdk or "", *needed], {}, 60)).stdout
     roots, folders, lacking = (re.findall(f"^{key} (.*)$", said, re.MULTILINE) for key in ("root", "tools", "lacks"))
     if not roots:
         raise DeviceError(

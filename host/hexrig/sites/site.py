@@ -1,5 +1,6 @@
 """A site runs one command in a private folder, with the files it needs, and brings files back."""
 
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,3 +54,9 @@ class Site(Protocol):
 
     def close(self) -> None:
         """Let go of any connection."""
+
+
+def run_at(site: Site, launch: Launch) -> Finished:
+    """Make a launch that brings no file back."""
+    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
+        return site.launch(launch, Path(scratch))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hexrig_toolchain import zig
+from hexrig_toolchain.linking.arithmetic import MATHS
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.progress import progress
 from hexrig_toolchain.targets import Target
@@ -15,12 +16,10 @@ _LIBC = """__cxa_atexit __errno __libc_init abort access atoi bcopy calloc clock
     pthread_mutex_destroy pthread_mutex_init pthread_mutex_lock pthread_mutex_unlock pthread_setspecific puts qsort
     read realloc realpath sched_yield setenv snprintf strchr strcmp strcpy strdup strlen strncmp strncpy strrchr
     strstr syscall sysconf unsetenv usleep vsnprintf write"""
-_LIBM = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs floor fma
-    fmax fmin fmod hypot ldexp log log10 log1p log2 nearbyint pow rint round sin sincos sinh sqrt tan tanh trunc"""
 # All of these are in Android 7.
 LIBRARIES = {
     "libc.so": _LIBC.split(),
-    "libm.so": [name + suffix for name in _LIBM.split() for suffix in ("", "f")],
+    "libm.so": [name + suffix for name in [*MATHS.split(), "sincos"] for suffix in ("", "f")],
     "libdl.so": ["dl_iterate_phdr", "dladdr", "dlclose", "dlerror", "dlopen", "dlsym"],
     "liblog.so": ["__android_log_print"],
 }

@@ -10,13 +10,13 @@ from hexrig_toolchain.errors import BuildError
 from hexrig_toolchain.processes import gather
 from hexrig_toolchain.progress import progress
 
-_MATHS = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs floor fma
+MATHS = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs floor fma
     fmax fmin fmod hypot ldexp log log10 log1p log2 nearbyint pow rint round sin sinh sqrt tan tanh trunc"""
 _HELPERS = """adddf3 subdf3 muldf3 divdf3 divsf3 fast_adddf3 fast_subdf3 fast_muldf3 fast_divdf3 fast_divsf3 sqrt sqrtf
     sqrtdf2 fast2_sqrtf fast2_sqrtdf2 divsi3 modsi3 udivsi3 umodsi3 divdi3 moddi3 udivdi3 umoddi3
     memcpy_likely_aligned_min32bytes_mult8bytes"""
 FUNCTIONS = (
-    *(name + suffix for name in _MATHS.split() for suffix in ("", "f")),
+    *(name + suffix for name in MATHS.split() for suffix in ("", "f")),
     *(f"__hexagon_{name}" for name in _HELPERS.split()),
     *("__extendhfsf2", "__truncsfhf2", "__truncdfhf2", "__gnu_h2f_ieee", "__gnu_f2h_ieee"),
     *("memcmp", "bcmp", "memcpy", "memmove", "memset"),

@@ -30,7 +30,7 @@ BOARD_TRIALS = (*_TRIALS, "qemu/board_trial.c")
 # For a skel, whose VTCM comes from the firmware.
 VTCM_POISON = "runner/vtcm.c"
 
-_ELF_FLAGS_OFFSET = 36
+ELF_FLAGS_OFFSET = 36
 
 
 def support(target: Target) -> list[Path]:
@@ -82,13 +82,13 @@ def link_for_qemu(name: str, inputs: Sequence[Path]) -> Path:
 def _marked_as_v66(program: Path) -> Path:
     """QEMU 7.2 runs v68 integer code, but refuses a file that says so."""
     with program.open("rb") as file:
-        (version,) = struct.unpack_from("<I", file.read(64), _ELF_FLAGS_OFFSET)
+        (version,) = struct.unpack_from("<I", file.read(64), ELF_FLAGS_OFFSET)
     if version <= 0x66:
         return program
 
     def make(folder: Path) -> None:
         image = bytearray(program.read_bytes())
-        struct.pack_into("<I", image, _ELF_FLAGS_OFFSET, 0x66)
+        struct.pack_into("<I", image, ELF_FLAGS_OFFSET, 0x66)
         (folder / program.name).write_bytes(image)
         (folder / program.name).chmod(0o755)
 

@@ -37,7 +37,7 @@ _WRAPPED = ("malloc", "free", "memalign", "qurt_thread_create", "HAP_request_VTC
 _FLAGS = ("-shared", "-Bsymbolic", "--gc-sections", *(f"--wrap={name}" for name in _WRAPPED))
 _ON_PAGES = """--hash-style=sysv -z max-page-size=4096 -z common-page-size=4096 -z separate-loadable-segments
     -z norelro -z now --build-id=none"""
-_DT_HEXAGON_VER, _ABI_VERSION, _ELF_FLAGS_OFFSET = 0x70000001, 3, 36
+_DT_HEXAGON_VER, _ABI_VERSION = 0x70000001, 3
 
 
 @dataclass(frozen=True)
@@ -177,5 +177,5 @@ def _check_and_mark(path: Path, variant: Variant, core: int | None) -> None:
             file.seek(dynamic["p_offset"] + 8 * tags.index("DT_FLAGS_1"))
             file.write(struct.pack("<II", _DT_HEXAGON_VER, _ABI_VERSION))
         if core:
-            file.seek(_ELF_FLAGS_OFFSET)
+            file.seek(programs.ELF_FLAGS_OFFSET)
             file.write(struct.pack("<I", int(str(core), 16)))

@@ -1,10 +1,9 @@
 """Reads a device's system log for what it says of the DSP."""
 
 import re
-import tempfile
 from pathlib import Path
 
-from hexrig.sites.site import Launch, Site
+from hexrig.sites.site import Launch, Site, run_at
 from hexrig_toolchain.linking import skels
 from hexrig_toolchain.linking.symbols import Symbols
 from hexrig_toolchain.pipelines import FUNCTION
@@ -26,8 +25,7 @@ _CRC_ADVICE = (
 
 def dsp_log_lines(site: Site) -> list[str]:
     """The recent lines about FastRPC and the DSP, from logcat, the journal and the kernel."""
-    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
-        finished = site.launch(Launch(["sh", "-c", _COMMAND], {}, timeout=15), Path(scratch))
+    finished = run_at(site, Launch(["sh", "-c", _COMMAND], {}, timeout=15))
     return [line for line in finished.stdout.splitlines() if _ABOUT_THE_DSP.search(line)]
 
 

@@ -1,13 +1,11 @@
 """Asks a device about its FastRPC library and its DSP, for `hexrig doctor`."""
 
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 from hexrig.platforms import emulators
 from hexrig.platforms.fastrpc.dsps import Dsp, explained
 from hexrig.protocol.report import Report
-from hexrig.sites.site import Launch, Site
+from hexrig.sites.site import Launch, Site, run_at
 from hexrig_toolchain.linking import fastrpc, skels
 from hexrig_toolchain.processes import gather
 
@@ -31,8 +29,7 @@ def probe_dsp(dsp: Dsp, site: Site) -> DspFacts:
     probe, skel = gather([lambda: fastrpc.probe(dsp.cpu), lambda: skels.offload_skel(dsp.hooks)])
     program = dsp.program("probe", {"probe": probe, skels.OFFLOAD_SKEL: skel}, skel)
     launch = Launch(program.command, program.files, _TIMEOUT_SECONDS, environment=program.environment)
-    with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
-        finished = site.launch(launch, Path(scratch))
+    finished = run_at(site, launch)
     answers, _, problem = f"\n{finished.stdout}".partition("\nproblem ")
     report = Report(answers.encode())
 
