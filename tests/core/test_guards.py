@@ -61,6 +61,47 @@ def test_a_variable_in_c_that_tasks_put_back_is_a_race(generators, shared, statu
     assert (result.status, SHARING in (result.error or "")) == (status, shared)
 
 
+@pytest.mark.parametrize(
+    ("way", "where", "races"),
+    [
+        ("under_a_mutex", HOST, False),
+        ("under_a_mutex", BOARD, False),
+        ("under_a_spin_lock", HEXAGON, False),
+        ("counted", ARM, False),
+        ("counted_in_assembly", HEXAGON, False),
+        ("after_an_equal_store", HEXAGON, False),
+        ("in_a_block_of_its_own", HEXAGON, False),
+        ("beside_an_atomic", HEXAGON, True),
+        ("beside_a_mutex", HOST, True),
+        ("past_a_maximum_that_has_stopped_rising", HEXAGON, True),
+        ("in_one_block", HEXAGON, True),
+    ],
+)
+def test_c_may_share_only_what_it_synchronises(generators, way, where, races):
+    project = {"sources": [generators / "synchronised.c"], "defines": [f"WAY={way}"]}
+    result = hexrig.run(generators / "hazards.py", {"case": "rows_in_c"}, **project, **where).result
+    assert (result.status, SHARING in (result.error or "")) == ("failed" if races else "passed", races)
+
+
+@pytest.mark.parametrize(
+    ("how", "size", "step", "where"),
+    [
+        ("add", "1024x1024", 2, HOST),
+        ("store", "1024x1024", 3, HOST),
+        ("keep", "128x4", 2, OFFLOAD),
+        ("keep_vectors", "128x4", 2, HEXAGON),
+    ],
+)
+def test_a_few_shared_cells_are_found_though_the_output_is_large_or_they_stay_unchanged(
+    generators, how, size, step, where
+):
+    def run(step):
+        return hexrig.run(generators / "scatters.py", {"how": how, "output": size, "step": step}, **where).result
+
+    assert run(1).status == "passed"
+    assert "loop of 'output', update 0, race" in run(step).error
+
+
 def test_offload_on_hardware_is_also_checked_on_the_simulated_dsp(hazard):
     result = hazard("undef_vtcm", OFFLOAD | {"device": pretend_hardware(threads=1)})
     assert (result.status, result.device) == ("failed", "phone")

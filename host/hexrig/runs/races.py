@@ -1,14 +1,16 @@
-"""Says which loops raced, of those in which the runner saw two tasks change the same byte."""
+"""Says which parallel loops race, from what the runner saw their tasks do."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from hexrig.checking.host import host_counterpart
 from hexrig.devices.device import open_device
 from hexrig.devices.runner import Runner
+from hexrig.protocol.conditions import UNUSUAL, Conditions
 from hexrig.protocol.report import Report
-from hexrig_toolchain import tools
+from hexrig.runs.closer_builds import closer_runner, has_atomics_in_assembly, users_c_objects
 from hexrig_toolchain.generators.python_files import belongs_to_user
 from hexrig_toolchain.linking.symbols import Symbols
 from hexrig_toolchain.listings.statements import Statement
@@ -17,12 +19,12 @@ from hexrig_toolchain.pipelines import FUNCTION, compile_pipeline
 
 # Tasks may share memory through atomic(), and the runtime locks what it shares between them.
 _SYNCHRONISES = re.compile(r"\batomic [({]|\bhalide_(?:mutex|memoization|profiler|hexagon_run)")
-_SYNCHRONISES_IN_C = re.compile(rb"atomic|mutex|__sync_", re.IGNORECASE)
-_C_COMMENT = re.compile(rb"//.*|/\*(?s:.*?)\*/")
-_COVERAGE = ("type=3", "trace-pc", "trace-loads", "trace-stores")
 _PARALLEL_UPDATE = re.compile(rb"_par_for_\w+_s[1-9]\d*_")
 _LOOP = re.compile(r".*_par_for_(\w+?)_s(\d+)_(\w+?)(?:_rebased)?")
 _CAPTURED_WORDS = 64  # see c/runner/watch.c
+
+Rerun = Callable[[Runner, Conditions], Report]
+Loop = str | None  # its function, where that can be named
 
 
 @dataclass(frozen=True)
@@ -33,87 +35,127 @@ class Sharing:
     synchronised: bool = False  # whether there are other such loops, which only real threads can test
 
 
-def sharing_in(reports: Sequence[Report], runner: Runner) -> Sharing:
-    """Find the parallel loops whose tasks changed the same memory in these runs, and which of them race.
+def sharing_in(reports: Sequence[Report], runner: Runner, rerun: Rerun) -> Sharing:
+    """Find the parallel loops whose tasks shared memory in these runs, and which of them race.
 
-    Only Halide's own account of the code tells whether a loop synchronises, and it is built only if needed.
+    Where the runs leave room for a race that they could not show, `rerun` makes more with other builds.
     """
-    racing: list[str | None] = []
-    rows, synchronised = [row for report in reports for row in report.rows("race")], False
-    may_reduce = bool(reports) and _may_reduce_in_parallel(runner)
-    tasks = _tasks(runner) if rows or may_reduce else {}
-    symbols = Symbols(runner.program.executable) if rows else None
-    for address, anchor, *memory in rows:
-        function = symbols and (known := symbols.named("trial_loop")) and symbols.at(address - anchor + known.address)
-        loop = function.name if function else None
-        if _is_synchronised(loop, memory, tasks, runner):
-            synchronised = True
-        else:
-            racing.append(loop)
+    if not reports:
+        return Sharing([])
+    may_reduce = _may_reduce_in_parallel(runner)
+    seen = _Seen(reports, runner)
+    racing, synchronised = set(seen.plain), bool(seen.locked or seen.offloaded_with_atomics)
     if may_reduce:
-        racing += [name for name, task in tasks.items() if any(task.cells_that_all_change())]
-    # Offloaded code is not in that account, so the simulated firmware looks for atomic instructions in it.
-    for report in reports:
-        if report.rows("offloaded_race"):
-            synchronised |= bool(report.rows("offloaded_atomics"))
-            racing += [] if report.rows("offloaded_atomics") else [None]
+        racing |= {name for name, task in seen.tasks.items() if any(task.cells_that_all_change())}
+    if racing or (seen.unexplained and not users_c_objects(runner)):
+        racing |= seen.unexplained
+    elif seen.has("parallel"):
+        racing, in_c = _look_closer(seen, may_reduce, rerun)
+        synchronised |= in_c
+    if not racing and may_reduce and runner.target.kind == "offload":
+        # The lowered statement leaves offloaded stages out, so the same schedule is built to stay on the CPU.
+        sources = runner.sources.changed(lambda generator: generator.with_plan([f"as {runner.target}"]))
+        on_cpu = Runner(replace(sources, exported_as=None), host_counterpart(runner.target), open_device())
+        return Sharing(sharing_in([rerun(on_cpu, UNUSUAL[0])], on_cpu, rerun).races, synchronised)
     return Sharing(sorted(set(map(_describe, racing))), synchronised)
 
 
-def closer_runners(reports: Sequence[Report], runner: Runner) -> Iterator[Runner]:
-    """Other builds of the pipeline, in which a race may show that these runs cannot reveal."""
-    if glancing := _glancing_runner(reports, runner):
-        yield glancing
-    if reports and runner.target.kind == "offload" and _may_reduce_in_parallel(runner):
-        # The lowered statement leaves offloaded stages out, so the same schedule is built to stay on the CPU.
-        on_cpu = runner.sources.changed(lambda generator: generator.with_plan([f"as {runner.target}"]))
-        yield Runner(replace(on_cpu, exported_as=None), host_counterpart(runner.target), open_device())
+def _look_closer(seen: "_Seen", may_reduce: bool, rerun: Rerun) -> tuple[set[Loop], bool]:
+    """The loops that race in a closer build, if one is called for, and whether the user's C synchronises there."""
+    runner, own_c = seen.runner, users_c_objects(seen.runner)
+    scattering = [task for task in seen.tasks.values() if task.scatters] if may_reduce else []
+    updated = {func for task in scattering for func in task.updated_funcs if runner.target.kind != "offload"}
+    variables = any(b"hexrig_users_" in path.read_bytes() for path in own_c)
+    every_store = bool(own_c and (seen.unexplained or seen.locked))
+    was_sampled = bool(own_c or scattering) and seen.has("sampled")
+    if not (updated or variables or every_store or was_sampled):
+        return set(), False
+    closer = closer_runner(runner, updated, variables=variables, every_store=every_store)
+    # Each order keeps some tasks in one group, where watching cannot tell them apart.
+    orders = UNUSUAL if was_sampled and not updated else UNUSUAL[:1]
+    close = _Seen([rerun(closer, conditions) for conditions in orders], closer)
+    cells = zip(close.loops("updated_cell"), close.reports[0].texts("subject"), strict=False)
+    racing = close.plain | {loop for (loop, _), func in cells if _may_update(seen.tasks.get(loop or ""), func)}
+    # What atomics change only looks like a race to the watcher. In such a loop, the C's plain stores decide.
+    in_c = {loop for loop, _ in close.loops("c_synchronises")}
+    if (variables or every_store) and has_atomics_in_assembly(closer):
+        in_c |= seen.unexplained | close.unexplained
+    if in_c & close.unexplained and not every_store:
+        # Only watching every word showed this sharing, so the stores that made it were not followed.
+        seen.unexplained |= close.unexplained
+        return _look_closer(seen, may_reduce, rerun)
+    racing |= {loop for loop, _ in close.loops("race_in_c")} | (seen.unexplained | close.unexplained) - in_c
+    return racing, bool(in_c)
 
 
-def _glancing_runner(reports: Sequence[Report], runner: Runner) -> Runner | None:
-    """A build with c/runner/glances.c, if there are parallel loops and variables in C that nothing locks."""
-    sources = runner.sources
-    compiled = runner.pipeline.objects[1 + len(sources.parts) :]
-    if not any(report.rows("parallel") for report in reports) or _synchronises_in_c(runner):
-        return None
-    if not any(b"hexrig_users_" in path.read_bytes() for path in compiled):
-        return None
-    flags = [word for option in _COVERAGE for word in ("-Xclang", f"-fsanitize-coverage-{option}")]
-    files = [*sources.c_files, tools.C_FOLDER / "runner/glances.c"]
-    return Runner(replace(sources, c_files=files, c_flags=flags), runner.target, runner.device)
+class _Seen:
+    """The loops in which two tasks changed the same memory in some runs of one build, by what explains that."""
+
+    def __init__(self, reports: Sequence[Report], runner: Runner) -> None:
+        self.reports, self.runner = reports, runner
+        self.plain: set[Loop] = set()  # in a Func that they store to without atomic()
+        self.locked: set[Loop] = set()
+        self.unexplained: set[Loop] = set()
+        for loop, memory in self.loops("race"):
+            task = self.tasks.get(loop or "")
+            # A loop that cannot be named may be any of them.
+            lines = (line for each in ([task] if task else self.tasks.values()) for line in each.lines)
+            if task and _is_plainly_stored(task, memory, runner.target.bits // 8):
+                self.plain.add(loop)
+            else:
+                (self.locked if any(_SYNCHRONISES.search(line.text) for line in lines) else self.unexplained).add(loop)
+        # Offloaded code is not in the statement, so the simulated firmware looks for atomic instructions in it.
+        self.offloaded_with_atomics = self.has("offloaded_race") and self.has("offloaded_atomics")
+        if self.has("offloaded_race") and not self.offloaded_with_atomics:
+            self.plain.add(None)
+
+    @cached_property
+    def tasks(self) -> dict[str, Task]:
+        """Halide's own account of each loop. It is built only if needed."""
+        sources = self.runner.sources
+        objects = compile_pipeline(sources, self.runner.target, emit=("stmt",)).objects[: 1 + len(sources.parts)]
+        statements = (Statement(path.with_suffix(".stmt").read_text()) for path in objects)
+        return {name: Task(statement, name) for statement in statements for name in statement.functions}
+
+    @cached_property
+    def _symbols(self) -> Symbols:
+        return Symbols(self.runner.program.executable)
+
+    def has(self, key: str) -> bool:
+        return any(report.rows(key) for report in self.reports)
+
+    def loops(self, key: str) -> Iterator[tuple[Loop, list[int]]]:
+        """The loop that each row with this key names, and the rest of the row."""
+        for address, anchor, *rest in (row for report in self.reports for row in report.rows(key)):
+            function = (known := self._symbols.named("trial_loop")) and self._symbols.at(
+                address - anchor + known.address
+            )
+            yield function.name if function else None, rest
+
+
+def _is_plainly_stored(task: Task, memory: Sequence[int], pointer_bytes: int) -> bool:
+    """Whether a conflict lies in a buffer that the task stores to without `atomic`.
+
+    `memory` has the words of its closure, and then each conflict's region and address.
+    """
+    pointers = task.captured(memory[:_CAPTURED_WORDS], pointer_bytes)
+    plain = {line.stored for line in task.plain_stores}
+    for region, address in zip(memory[_CAPTURED_WORDS::2], memory[_CAPTURED_WORDS + 1 :: 2], strict=True):
+        below = [name for name, start in pointers.items() if region <= start <= address]
+        if max(below, key=pointers.__getitem__, default="") in plain:
+            return True
+    return False
+
+
+def _may_update(task: Task | None, func: str) -> bool:
+    """Whether a cell that two tasks read and stored is one that they update without `atomic`."""
+    return task is None or func in task.updated_funcs
 
 
 def _may_reduce_in_parallel(runner: Runner) -> bool:
     """Whether the user's own generator has an update with a parallel loop. Lowering it again takes time."""
     own = belongs_to_user(str(runner.sources.as_written.main.path))
     return own and any(_PARALLEL_UPDATE.search(path.read_bytes()) for path in runner.pipeline.objects)
-
-
-def _tasks(runner: Runner) -> dict[str, Task]:
-    objects = compile_pipeline(runner.sources, runner.target, emit=("stmt",)).objects[: 1 + len(runner.sources.parts)]
-    statements = (Statement(path.with_suffix(".stmt").read_text()) for path in objects)
-    return {name: Task(statement, name) for statement in statements for name in statement.functions}
-
-
-def _is_synchronised(loop: str | None, memory: Sequence[int], tasks: dict[str, Task], runner: Runner) -> bool:
-    """Whether a loop has a right to what its tasks share. One that cannot be named may be any of them.
-
-    `memory` has the words of its closure, and then each conflict's region and address.
-    """
-    if task := tasks.get(loop or ""):
-        pointers = task.captured(memory[:_CAPTURED_WORDS], runner.target.bits // 8)
-        plain = {line.stored for line in task.plain_stores}
-        for region, address in zip(memory[_CAPTURED_WORDS::2], memory[_CAPTURED_WORDS + 1 :: 2], strict=True):
-            below = [name for name, start in pointers.items() if region <= start <= address]
-            if max(below, key=pointers.__getitem__, default="") in plain:
-                return False
-    lines = (line for each in ([task] if task else tasks.values()) for line in each.lines)
-    return _synchronises_in_c(runner) or any(_SYNCHRONISES.search(line.text) for line in lines)
-
-
-def _synchronises_in_c(runner: Runner) -> bool:
-    own = (path for path in runner.sources.c_files if tools.C_FOLDER not in path.parents)
-    return any(_SYNCHRONISES_IN_C.search(_C_COMMENT.sub(b"", path.read_bytes())) for path in own)
 
 
 def _describe(loop: str | None) -> str:

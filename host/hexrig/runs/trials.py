@@ -11,9 +11,10 @@ from hexrig.checking.validation import chunks
 from hexrig.checking.verdict import Observation
 from hexrig.devices.runner import Execution, RunError, Runner
 from hexrig.model.workload import Array
-from hexrig.protocol.conditions import MEASURED, UNUSUAL
+from hexrig.protocol.conditions import MEASURED, UNUSUAL, Conditions
 from hexrig.protocol.job_file import Settings
-from hexrig.runs.races import Sharing, closer_runners, sharing_in
+from hexrig.protocol.report import Report
+from hexrig.runs.races import Sharing, sharing_in
 from hexrig.runs.reruns import Outcome, Reruns, agree, bits
 
 _THREADS = 4
@@ -39,12 +40,7 @@ def trials(runner: Runner, bound: Bound, settings: Settings, *, checked: bool = 
     reruns = Reruns(runner, bound.call, settings)
     measured, outcomes = reruns.measured_and(UNUSUAL if checked else ())
     ended = [outcome for outcome in outcomes if isinstance(outcome, Execution)]
-    sharing = sharing_in([run.report for run in ended], runner)
-    for closer in () if sharing.races else closer_runners([run.report for run in ended], runner):
-        outcome = Reruns(closer, bound.call, settings).under(UNUSUAL[0])
-        if isinstance(outcome, RunError):
-            raise outcome
-        sharing = replace(sharing, races=[*sharing.races, *sharing_in([outcome.report], closer).races])
+    sharing = sharing_in([run.report for run in ended], runner, partial(_report_of, bound, settings))
     causes: list[Callable[[], str]] = [partial(reruns.cause, *pair) for pair in zip(UNUSUAL, outcomes, strict=False)]
     threads = _threads_to_try(runner, settings, ended, sharing)
     if threads:
@@ -67,6 +63,13 @@ def trials(runner: Runner, bound: Bound, settings: Settings, *, checked: bool = 
         yield Trial(measured, Observation(outputs), if_wrong=explain)
     if differing:
         yield replace(first, if_right="")
+
+
+def _report_of(bound: Bound, settings: Settings, runner: Runner, conditions: Conditions) -> Report:
+    outcome = Reruns(runner, bound.call, settings).under(conditions)
+    if isinstance(outcome, RunError):
+        raise outcome
+    return outcome.report
 
 
 def _right_only_as_usual(cause: Callable[[], str]) -> str:

@@ -13,8 +13,12 @@ _PARALLEL = re.compile(r"_par_for_(?:(?!_fork_|_for_)\S)* \(__user_context, ([\w
 _MEMBER = re.compile(r"let (\S+) = (?:\(([^)]+)\))?load_typed_struct_member\(.*, (\d+)\)$")
 _FUNCTION_USE = re.compile(r"::([\w.$]+)")
 _NAME = re.compile(r"[A-Za-z_][\w.$]*")
+_LOADED = re.compile(r"([\w.$:]+)\[")
 _SERIAL_LOOP = re.compile(r"for \(([^,]+), (.*)")
 _GUARD = re.compile(r"(?:\} else )?if |for ")
+# Halide names a reduction's variables so, and keeps that in the name of each loop that comes from one.
+_REDUCTION_VARIABLE = re.compile(r"\.s[1-9]\d*\.\S*\$[xyzw\d]")
+_TUPLE_MEMBER = re.compile(r"\.\d+$")
 _LOCKED = re.compile(r"atomic [({]")
 
 
@@ -37,6 +41,25 @@ class Task:
         """The task's stores that are not `atomic`."""
         return [line for line in self.lines if line.stored and not any(map(_LOCKED.match, _enclosing(line)))]
 
+    @cached_property
+    def _shared(self) -> set[str]:
+        return {found[1] for line in self._function.children if (found := _MEMBER.match(line.text))}
+
+    @property
+    def scatters(self) -> bool:
+        """Whether tasks may meet in a cell. Only those of a loop over a reduction's variable can, without `atomic`."""
+        loop = _PARALLEL.search(self._function.text)
+        is_reduction = bool(loop and _REDUCTION_VARIABLE.search(loop[1]))
+        return is_reduction and any(line.stored in self._shared for line in self.plain_stores)
+
+    @cached_property
+    def updated_funcs(self) -> set[str]:
+        """The Funcs in whose cells tasks may meet, and which they read as well as store."""
+        stored = {line.stored for line in self.plain_stores if self.scatters and line.stored in self._shared}
+        rests = [line.text.removeprefix(line.stored or "") for line in self.lines] if stored else []
+        loaded = {name for text in rests for name in _LOADED.findall(text)}
+        return {_TUPLE_MEMBER.sub("", name) for name in loaded & stored}
+
     def captured(self, closure: Sequence[int], pointer_bytes: int) -> dict[str, int]:
         """The address of each pointer that it captures, from its closure's words. The widest members come first."""
         members = [found for line in self._function.children if (found := _MEMBER.match(line.text))]
@@ -58,11 +81,10 @@ class Task:
         """
         if not (loop := _PARALLEL.search(self._function.text)):
             return
-        shared = {found[1] for line in self._function.children if (found := _MEMBER.match(line.text))}
         written = {name for line in self.lines for name in (line.stored, line.allocated) if name}
         for line in self._function.within():
             if (
-                line.stored in shared
+                line.stored in self._shared
                 and line in self.plain_stores
                 and isinstance(store := parsed(line.text), ast.Assign)
             ):

@@ -12,6 +12,7 @@ typedef struct {
 } loop;
 
 stack_span task_stack;
+uint32_t task_clock;
 
 static loop *loop_of(void *function) {
     static loop loops[KNOWN_LOOPS];
@@ -41,15 +42,18 @@ __attribute__((noinline)) static int run_loop(void *context, halide_task_t task,
     bool watched = size > 1 && trial.order != ORDER_FORWARDS && !self->raced && self->times_watched < TIMES_WATCHED;
     self->times_watched += watched;
     watcher *w = watched ? watcher_open(size, &groups, captured) : NULL;
-    if (watched && !w) report_text("failure", "The device has no room to watch the tasks for races.");
-    for (int group = 0, started = 0; group < groups && !status; group++) {
+    if (watched && !w) report_no_room();
+    if (settle_accesses) settle_accesses();
+    running_loop running = {task_stack.loop, self->function, task_clock + 1};
+    task_stack.loop = &running;
+    for (int group = 0; group < groups && !status; group++) {
         int index, step, count;
         tasks_of_group(group, groups, size, &index, &step, &count);
         for (; count && !status; count--, index += step) {
             task_stack.top = __builtin_frame_address(0);
-            bool glancing = watched && glances_begin && glances_begin(!started++);
+            running.task_began = ++task_clock;
             status = call_on_poison(task, context, min + index, closure, task_stack.floor, &self->stack_depth);
-            if (glancing) glances_end(self->function);
+            if (settle_accesses) settle_accesses();
         }
         if (w) watcher_look(w);
     }

@@ -46,9 +46,9 @@ static inline uint64_t bytes_set(uint64_t word) {
 #define SECTION_END __attribute__((weak, visibility("hidden"))) extern uint8_t
 SECTION_END __start_hexrig_users_bss[], __stop_hexrig_users_bss[], __start_hexrig_users_data[], __stop_hexrig_users_data[];
 
-// glances.c, which only a build for it links. The second is called only if the first gave true.
-__attribute__((weak, visibility("hidden"))) bool glances_begin(bool is_first_task);
-__attribute__((weak, visibility("hidden"))) void glances_end(void *function);
+// records.c and c_accesses.c, which only a closer build links.
+extern __attribute__((weak, visibility("hidden"))) const bool watches_every_word;
+__attribute__((weak, visibility("hidden"))) void settle_accesses(void);  // before a task starts or ends
 
 // scratch.c
 enum { POISONED_PAGE_BYTES = 2048 };
@@ -68,6 +68,9 @@ int call_on_poison(halide_task_t task, void *context, int index, uint8_t *closur
 typedef struct watcher watcher;
 bool watch(void *start, size_t size);           // false without memory
 size_t unwatch(void *start);                    // gives the size
+#define NEVER UINT32_MAX
+uint32_t watched_since(const void *address);    // by `task_clock`, or NEVER
+void report_no_room(void);
 void excuse(const void *word);                  // a word that threads change without their turn
 // NULL without memory. It says how many looks it can afford. The closure tells later which buffer an address is in.
 watcher *watcher_open(int tasks, int *groups, const void *closure);
@@ -75,8 +78,15 @@ void watcher_look(watcher *w);                   // after each group of tasks
 bool watcher_close(watcher *w, void *function);  // reports the loop, and says so, if two groups changed the same byte
 
 // tasks.c
+extern uint32_t task_clock;  // advances at least when a task starts
+typedef struct running_loop {
+    const struct running_loop *outer;
+    void *function;
+    uint32_t began, task_began;
+} running_loop;
 typedef struct {
-    uint8_t *floor, *top;  // `top` is where the running task's frames start
+    uint8_t *floor, *top;      // `top` is where the running task's frames start
+    const running_loop *loop;  // that the task belongs to, if any
 } stack_span;
 extern stack_span task_stack;
 size_t *stack_depth_of(void *function);

@@ -15,6 +15,7 @@ typedef struct region {
     struct region *next;
     uint8_t *start;
     size_t size;
+    uint32_t since;
 } region;
 
 typedef struct {
@@ -55,7 +56,7 @@ bool watch(void *start, size_t size) {
     region *made = malloc(sizeof *made);
     if (!made) return false;
     lock();
-    *made = (region){regions, start, size};
+    *made = (region){regions, start, size, task_clock};
     regions = made;
     unlock();
     return true;
@@ -73,6 +74,21 @@ size_t unwatch(void *start) {
     return size;
 }
 
+uint32_t watched_since(const void *address) {
+    lock();
+    const region *r = regions;
+    while (r && (uintptr_t)address - (uintptr_t)r->start >= r->size) r = r->next;
+    uint32_t since = r ? r->since : NEVER;
+    unlock();
+    return since;
+}
+
+void report_no_room(void) {
+    static bool reported;
+    if (!reported) report_text("failure", "The device has no room to watch the tasks for races.");
+    reported = true;
+}
+
 static const void *excused[EXCUSED_WORDS];
 
 static bool is_excused(const void *word) {
@@ -88,10 +104,12 @@ void excuse(const void *word) {
 }
 
 static sample sample_of(const region *r, size_t step) {
+    static bool reported;
     uintptr_t first = (uintptr_t)r->start & -8;
     size_t words = ((uintptr_t)r->start + r->size - first + 7) / 8;
     // An odd step comes to every column of rows whose length is a power of two.
-    step = (step < words / SMALL_WORDS ? step : words / SMALL_WORDS) | 1;
+    step = &watches_every_word ? 1 : (step < words / SMALL_WORDS ? step : words / SMALL_WORDS) | 1;
+    if (step > 1 && !reported) REPORT("sampled", reported = true);
     return (sample){(const uint64_t *)first, (words + step - 1) / step, step};
 }
 

@@ -1,0 +1,184 @@
+// Finds a byte that the user's C changes in one task, and changes or reads in another, with nothing to order the two.
+// They are ordered if the first task then releases a lock or an atomic, and the second has acquired one.
+// That C is built with clang's sanitizers for this, which call these functions at each access and for each atomic.
+#define DEFINES_WATCHED_CALLS
+#include "records.h"
+
+#include <stdlib.h>
+
+#include "watched_calls.h"
+
+enum { WIDEST_STORE = 256 };
+enum { BYTES, RELEASES };  // the spaces of records: by address, and by the clock's reading at a release
+
+// Without it, only the C's own variables are followed, until it allocates memory.
+extern __attribute__((weak, visibility("hidden"))) const char hexrig_follows_every_store;
+
+// A store is announced before it is made, so whether it changed anything shows only at the next event.
+static struct {
+    const uint8_t *start;
+    size_t size;
+    uint8_t before[WIDEST_STORE];
+} pending;
+static uint32_t last_acquired, last_changed, last_reported;
+static bool has_blocks;
+
+static bool is_variable(const uint8_t *address) {
+    return (__start_hexrig_users_bss <= address && address < __stop_hexrig_users_bss) ||
+           (__start_hexrig_users_data <= address && address < __stop_hexrig_users_data);
+}
+
+static bool is_followed(const uint8_t *address) {
+    if (!task_stack.loop) return false;
+    return is_variable(address) || ((&hexrig_follows_every_store || has_blocks) && watched_since(address) != NEVER);
+}
+
+static void check_order(const uint8_t *address, const record *byte, bool is_read) {
+    const running_loop *loop = loop_between(byte->changed);
+    // A task may read back what it has stored, though an earlier one had stored the same.
+    if (!loop || (is_read && byte->touched >= loop->task_began)) return;
+    const record *release = record_at(RELEASES, byte->changed, false);
+    if (last_acquired >= loop->task_began && release && release->changed) return;
+    // Otherwise the earlier task had other memory at this address.
+    if (watched_since(address) <= byte->changed) report_loop("race_in_c", loop, NULL);
+}
+
+static void note_store(const uint8_t *address, bool changes) {
+    record *byte = record_at(BYTES, (uintptr_t)address, true);
+    if (!byte) return;
+    if (changes) check_order(address, byte, false), byte->changed = last_changed = task_clock;
+    byte->touched = task_clock;
+}
+
+void settle_accesses(void) {
+    size_t size = pending.size;
+    pending.size = 0;
+    // Halide may have freed the block since.
+    if (!size || !is_followed(pending.start)) return;
+    for (size_t i = 0; i < size; i++) note_store(pending.start + i, pending.start[i] != pending.before[i]);
+}
+
+void __asan_storeN(const uint8_t *start, size_t size) {
+    if (!is_followed(start)) return;
+    settle_accesses();
+    pending.start = start, pending.size = size < WIDEST_STORE ? size : WIDEST_STORE;
+    memcpy(pending.before, start, pending.size);
+}
+
+void __asan_loadN(const uint8_t *start, size_t size) {
+    if (!is_variable(start) || !task_stack.loop) return;
+    settle_accesses();
+    for (const uint8_t *address = start; last_changed && address < start + size; address++) {
+        const record *byte = record_at(BYTES, (uintptr_t)address, false);
+        if (byte) check_order(address, byte, true);
+    }
+}
+
+#define ACCESSES_OF(size)                                                         \
+    void __asan_store##size(const uint8_t *start) { __asan_storeN(start, size); } \
+    void __asan_load##size(const uint8_t *start) { __asan_loadN(start, size); }
+ACCESSES_OF(1) ACCESSES_OF(2) ACCESSES_OF(4) ACCESSES_OF(8) ACCESSES_OF(16)
+
+static void note_stores(const uint8_t *to, const uint8_t *from, size_t step, size_t size) {
+    if (!is_followed(to)) return;
+    settle_accesses();
+    for (size_t i = 0; i < size; i++) note_store(to + i, to[i] != from[i * step]);
+}
+
+void *__asan_memmove(void *to, const void *from, size_t size) {
+    __asan_loadN(from, size);
+    note_stores(to, from, 1, size);
+    return memmove(to, from, size);
+}
+
+void *__asan_memcpy(void *to, const void *from, size_t size) {
+    return __asan_memmove(to, from, size);
+}
+
+void *__asan_memset(void *to, int value, size_t size) {
+    note_stores(to, &(uint8_t){value}, 0, size);
+    return memset(to, value, size);
+}
+
+static void *followed(void *block, size_t size) {
+    has_blocks = true;
+    if (block) watch(block, size);
+    return block;
+}
+
+static void *forgotten(void *block) {
+    settle_accesses();
+    unwatch(block);
+    return block;
+}
+
+// These and the locks below are weak, since the user's C may define a function of the same name.
+void *memalign(size_t alignment, size_t size);
+__attribute__((weak)) void *__asan_malloc(size_t size) { return followed(malloc(size), size); }
+__attribute__((weak)) void *__asan_memalign(size_t alignment, size_t size) { return followed(memalign(alignment, size), size); }
+__attribute__((weak)) void __asan_free(void *block) { free(forgotten(block)); }
+#ifndef __hexagon__
+void *calloc(size_t count, size_t size), *realloc(void *block, size_t size);
+__attribute__((weak)) void *__asan_calloc(size_t count, size_t size) { return followed(calloc(count, size), count * size); }
+__attribute__((weak)) void *__asan_realloc(void *block, size_t size) { return followed(realloc(forgotten(block), size), size); }
+#endif
+
+static void synchronise(bool acquires, bool releases) {
+    if (!task_stack.loop) return;
+    for (const running_loop *each = task_stack.loop; each && last_reported < each->began; each = each->outer) {
+        report_loop("c_synchronises", each, NULL);
+    }
+    last_reported = task_clock;
+    settle_accesses();
+    if (releases && last_changed == task_clock) {
+        record *release = record_at(RELEASES, task_clock++, true);
+        if (release) release->changed = true;
+    }
+    if (acquires) last_acquired = task_clock;
+}
+
+static void by_order(int order, bool loads, bool stores) {
+    synchronise(loads && order != __ATOMIC_RELAXED && order != __ATOMIC_RELEASE, stores && order >= __ATOMIC_RELEASE);
+}
+
+#define CHANGE(bits, name, builtin)                                                                 \
+    uint##bits##_t __tsan_atomic##bits##_##name(uint##bits##_t *at, uint##bits##_t value, int order) { \
+        by_order(order, true, true);                                                                \
+        return builtin(at, value, __ATOMIC_SEQ_CST);                                                \
+    }
+#define FETCH(bits, name) CHANGE(bits, fetch_##name, __atomic_fetch_##name)
+#define ATOMICS_OF(bits)                                                                                          \
+    uint##bits##_t __tsan_atomic##bits##_load(const uint##bits##_t *at, int order) {                              \
+        by_order(order, true, false);                                                                             \
+        return __atomic_load_n(at, __ATOMIC_SEQ_CST);                                                             \
+    }                                                                                                             \
+    void __tsan_atomic##bits##_store(uint##bits##_t *at, uint##bits##_t value, int order) {                       \
+        by_order(order, false, true);                                                                             \
+        __atomic_store_n(at, value, __ATOMIC_SEQ_CST);                                                            \
+    }                                                                                                             \
+    uint##bits##_t __tsan_atomic##bits##_compare_exchange_val(uint##bits##_t *at, uint##bits##_t expected,        \
+                                                              uint##bits##_t value, int order, int on_failure) {  \
+        by_order(order, true, true);                                                                              \
+        return __sync_val_compare_and_swap(at, expected, value);                                                  \
+    }                                                                                                             \
+    CHANGE(bits, exchange, __atomic_exchange_n)                                                                   \
+    FETCH(bits, add) FETCH(bits, sub) FETCH(bits, and) FETCH(bits, or) FETCH(bits, xor) FETCH(bits, nand)
+ATOMICS_OF(8) ATOMICS_OF(16) ATOMICS_OF(32) ATOMICS_OF(64)
+
+void __tsan_atomic_thread_fence(int order) {
+    by_order(order, true, true);
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+void __tsan_atomic_signal_fence(int order) {}
+void __tsan_init(void) {}
+void __asan_handle_no_return(void) {}
+
+// None of them takes more than two pointers.
+#define CALLING(name, body)                           \
+    int real_##name(void *, void *) __asm__(#name);   \
+    __attribute__((weak)) int __asan_##name(void *a, void *b) { body }
+#define TAKES(name) CALLING(name, int result = real_##name(a, b); synchronise(true, false); return result;)
+#define GIVES(name) CALLING(name, synchronise(false, true); return real_##name(a, b);)
+#define BOTH(name) CALLING(name, int result = real_##name(a, b); synchronise(true, true); return result;)
+HEXRIG_LOCKS(TAKES, GIVES, BOTH)
