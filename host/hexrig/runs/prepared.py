@@ -26,6 +26,7 @@ from hexrig.model.results import Result
 from hexrig.model.workload import Array
 from hexrig.protocol.job_file import Settings
 from hexrig.runs import provenance
+from hexrig.runs.alignment import require_aligned
 from hexrig.runs.estimating import core_for
 from hexrig.runs.listings import write_listings
 from hexrig.runs.options import Options, settings_for
@@ -111,6 +112,8 @@ class Prepared:
             run = with_other_scalars(self, with_simulated_dsp(self, run, settings), settings)
         if self.core and run.result.status != "failed":
             self.add_estimate(run.result, settings, self.core)
+        elif self.check.expectation and run.result.status != "failed":
+            run.result.notes += require_aligned(self.runner, self.bound.call, settings)
         return run
 
     def add_estimate(self, result: Result, settings: Settings, core: "Core") -> "Modelled":

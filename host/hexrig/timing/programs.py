@@ -10,11 +10,11 @@ import numpy as np
 
 from hexrig.model.workload import Array
 from hexrig.timing import tables
-from hexrig_toolchain import cache, tools
+from hexrig_toolchain import cache
 from hexrig_toolchain.fingerprints import file_digest
 from hexrig_toolchain.machine_code.instructions import STACK_POINTER, V0, Access, Flow, Instruction, Unit
 from hexrig_toolchain.machine_code.packets import Packet, read_code
-from hexrig_toolchain.machine_code.recording import block_starts, write_recording_program
+from hexrig_toolchain.machine_code.recording import block_starts, rewriter_key, write_recording_program
 from hexrig_toolchain.pipelines import FUNCTION
 
 # The stage at which a scalar result is ready, and those at which one is read, as in LLVM's itineraries for v66.
@@ -65,9 +65,7 @@ def read_program(executable: Path, parts: Collection[str]) -> Program:
 
     `parts` names the pipelines that are linked in beside the main one.
     """
-    code = [Path(__file__), Path(tables.__file__), tools.C_FOLDER / "recording/recorder.S"]
-    code += sorted((tools.C_FOLDER.parent / "machine_code").glob("*.py"))
-    key = (executable, sorted(parts), [file_digest(path) for path in code])
+    key = (executable, sorted(parts), [file_digest(Path(path)) for path in (__file__, tables.__file__)], rewriter_key())
     folder = cache.cached("recorder", key, lambda folder: _write(executable, parts, folder))
     arrays = {name: np.fromfile(folder / name, tables.ARGUMENTS[name]) for name in ("packets", "operands", "accesses")}
     return Program(folder / "runner", **arrays, functions=json.loads((folder / "functions.json").read_text()))

@@ -28,8 +28,17 @@ class Recording:
 def record(runner: Runner, call: Call, settings: Settings, parts: Collection[str]) -> Iterator[Recording]:
     """Record one call, for the length of the block. `runner` must be one for QEMU. The file is removed afterwards."""
     program = read_program(runner.program.executable, parts)
+    with run_recorder(runner, program.recorder, call, settings) as (path, mapped):
+        yield Recording(program, path, mapped)
+
+
+@contextmanager
+def run_recorder(
+    runner: Runner, executable: Path, call: Call, settings: Settings
+) -> Iterator[tuple[Path, list[range]]]:
+    """Run a recording copy of the runner's program. It gives the recording, and the memory that could be read."""
     recorder = copy.copy(runner)
-    recorder.program = replace(runner.program, files={**runner.program.files, "runner": program.recorder})
+    recorder.program = replace(runner.program, files={**runner.program.files, "runner": executable})
     with tempfile.TemporaryDirectory(prefix="hexrig-") as scratch:
         kept = {name: Path(scratch) / name for name in (RECORDING_FILE, MAP_FILE)}
         try:
@@ -40,4 +49,4 @@ def record(runner: Runner, call: Call, settings: Settings, parts: Collection[str
                 where = f"which takes a few times as long as the call, and room in {Path(scratch).parent}"
                 raise DeviceError(f"The call could not be recorded, {where}.\n{error}") from None
         rows = re.findall(r"^(\w+)-(\w+) r", kept[MAP_FILE].read_text(errors="replace"), re.MULTILINE)
-        yield Recording(program, kept[RECORDING_FILE], [range(int(start, 16), int(end, 16)) for start, end in rows])
+        yield kept[RECORDING_FILE], [range(int(start, 16), int(end, 16)) for start, end in rows]

@@ -4,6 +4,8 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from pathlib import Path
 
+_EXECUTABLE = 4
+
 
 @dataclass(frozen=True, order=True)
 class Function:
@@ -22,12 +24,16 @@ class Symbols:
         from elftools.elf.sections import SymbolTableSection
 
         with program.open("rb") as file:
-            table = ELFFile(file).get_section_by_name(".symtab")
+            elf = ELFFile(file)
+            code = {number for number, section in enumerate(elf.iter_sections()) if section["sh_flags"] & _EXECUTABLE}
+            table = elf.get_section_by_name(".symtab")
             symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
             self.functions = sorted(
                 Function(symbol["st_value"], symbol["st_size"], symbol.name)
                 for symbol in symbols
-                if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_shndx"] != "SHN_UNDEF"
+                # Assembly often leaves the type of a function unsaid.
+                if symbol["st_shndx"] in code
+                and (symbol["st_info"]["type"] == "STT_FUNC" or symbol["st_info"]["bind"] == "STB_GLOBAL")
             )
 
     def at(self, address: int) -> Function | None:

@@ -6,11 +6,12 @@ registers, and then each of its packets leaves the registers that were asked for
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from hexrig_toolchain import zig
+from hexrig_toolchain import tools, zig
 from hexrig_toolchain.errors import UnsupportedError
+from hexrig_toolchain.fingerprints import file_digest
 from hexrig_toolchain.machine_code import emitting
 from hexrig_toolchain.machine_code.instructions import Flow, scatter_bits
 from hexrig_toolchain.machine_code.packets import Code, Packet, is_extender
@@ -23,8 +24,18 @@ STACK_TOP, STACK_BYTES = 0x30000000, 8 << 20
 _CURSOR, _BUFFER_BYTES = STACK_TOP + PAGE_BYTES, 16 << 20
 _RECORDER_BYTES = 2048
 # Where its routines start.
-_BEFORE_SYSTEM_CALL, _AFTER_SYSTEM_CALL, _RECORD = 4, 8, 12
+_BEFORE_SYSTEM_CALL, _AFTER_SYSTEM_CALL, FINISH, RECORD = 4, 8, 12, 16
+SPARE_WORD = _CURSOR + 64  # for a probe's own use
 _COUNTED_CALL = "counted_call"
+
+# The words to put before a packet, from its number, the address that they will have, and the recorder's.
+Probe = Callable[[int, int, int], list[int]]
+
+
+def rewriter_key() -> list[str]:
+    """What decides a rewritten program, besides the program itself."""
+    files = [tools.C_FOLDER / "recording/recorder.S", *sorted(Path(__file__).parent.glob("*.py"))]
+    return [file_digest(path) for path in files]
 
 
 def block_starts(packets: Sequence[Packet]) -> list[bool]:
@@ -54,11 +65,21 @@ def write_recording_program(
 
     `recorded` gives, for each packet, the registers whose values are wanted just before it runs.
     """
+
+    def probe(number: int, address: int, recorder: int) -> list[int]:
+        entry = emitting.entry(address, number, recorder + RECORD) if starts[number] else []
+        return entry + emitting.append(recorded[number], _CURSOR)
+
+    write_probed_program(program, code, starts, probe, output)
+
+
+def write_probed_program(program: Path, code: Code, starts: Sequence[bool], probe: Probe, output: Path) -> None:
+    """Write a copy of the program in which the counted call runs a probe before each packet."""
     image = Image(program.read_bytes())
     recorder = image.free_address()
     patched_text = recorder + _RECORDER_BYTES
     copy = patched_text + len(code.contents)
-    words, entries = _copy(code.packets, starts, recorded, copy, recorder)
+    words, entries = _copy(code.packets, starts, probe, copy, recorder)
     if copy + 4 * len(words) > STACK_TOP - STACK_BYTES:
         raise UnsupportedError("The program's code and static data are too large to follow its packets.")
     contents = _recorder(recorder, patched_text, code).ljust(_RECORDER_BYTES, b"\0")
@@ -85,7 +106,7 @@ def _recorder(address: int, patched_text: int, code: Code) -> bytes:
 
 
 def _copy(
-    packets: Sequence[Packet], starts: Sequence[bool], recorded: Sequence[Sequence[int]], address: int, recorder: int
+    packets: Sequence[Packet], starts: Sequence[bool], probe: Probe, address: int, recorder: int
 ) -> tuple[list[int], dict[int, int]]:
     """The copy's words, and where each block starts in it, by the block's original address."""
     words: list[int] = []
@@ -94,8 +115,7 @@ def _copy(
     for number, packet in enumerate(packets):
         if starts[number]:
             entries[packet.address] = address + 4 * len(words)
-            words += emitting.entry(entries[packet.address], number, recorder + _RECORD)
-        words += emitting.append(recorded[number], _CURSOR)
+        words += probe(number, address + 4 * len(words), recorder)
         traps = any(instruction.flow == Flow.TRAP for _, instruction in packet.instructions)
         if traps:
             words += emitting.entry(address + 4 * len(words), 0, recorder + _BEFORE_SYSTEM_CALL)

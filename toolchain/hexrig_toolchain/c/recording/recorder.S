@@ -23,6 +23,7 @@ _start:
     jump begin
     jump before_system_call
     jump after_system_call
+    jump finish
 
 // A block calls this with its first packet's number in r30. That and the predicates are written, and nothing changes.
 record:
@@ -119,6 +120,7 @@ begin:
 
     { r0 = r17; callr r16 }
     r30 = #-1
+finish:  // with the last number in r30
     call record
     call flush
 
