@@ -90,6 +90,8 @@ def test_c_may_share_only_what_it_synchronises(generators, way, where, races):
         ("store", "1024x1024", 3, HOST),
         ("keep", "128x4", 2, OFFLOAD),
         ("keep_vectors", "128x4", 2, HEXAGON),
+        ("keep_in_async", "128x4", 2, HOST),
+        ("keep_in_pairs", "128x4", 3, HOST),
     ],
 )
 def test_a_few_shared_cells_are_found_though_the_output_is_large_or_they_stay_unchanged(
@@ -99,7 +101,7 @@ def test_a_few_shared_cells_are_found_though_the_output_is_large_or_they_stay_un
         return hexrig.run(generators / "scatters.py", {"how": how, "output": size, "step": step}, **where).result
 
     assert run(1).status == "passed"
-    assert "loop of 'output', update 0, race" in run(step).error
+    assert "loop of 'cells', update 0, race" in run(step).error
 
 
 def test_offload_on_hardware_is_also_checked_on_the_simulated_dsp(hazard):

@@ -12,14 +12,23 @@ class Scatter:
     def generate(g):
         x, y = hl.vars("x y")
         r = hl.RDom([(0, 8), (0, 3)])
-        g.output[x, y] = x + y
+        cells = hl.Func("cells")
+        cells[x, y] = x + y
         row = hl.clamp(r.y / g.step, 0, 2)
         if g.how == "add":
-            g.output[101, row] += r.x + 1
+            cells[101, row] += r.x + 1
         elif g.how == "store":  # the first and the last of three tasks store the same, so every order ends alike
-            g.output[101, row] = r.y % 2
+            cells[101, row] = r.y % 2
         else:  # a maximum that never rises
-            g.output[r.x, row] = hl.max(g.output[r.x, row], -r.y)
-        update = g.output.update().allow_race_conditions().parallel(r.y)
+            cells[r.x, row] = hl.max(cells[r.x, row], -r.y)
+        g.output[x, y] = cells[x, y]
+        cells.compute_root()
+        update = cells.update().allow_race_conditions()
+        if g.how == "keep_in_pairs":  # Halide gives the last task code of its own, in which the row is a constant
+            update.split(r.y, outer := hl.RVar("outer"), r.y, 2).parallel(outer)
+        else:
+            update.parallel(r.y)
+        if g.how == "keep_in_async":
+            cells.async_()
         if g.how == "keep_vectors":
             update.vectorize(r.x)

@@ -17,7 +17,7 @@ _LOADED = re.compile(r"([\w.$:]+)\[")
 _SERIAL_LOOP = re.compile(r"for \(([^,]+), (.*)")
 _GUARD = re.compile(r"(?:\} else )?if |for ")
 # Halide names a reduction's variables so, and keeps that in the name of each loop that comes from one.
-_REDUCTION_VARIABLE = re.compile(r"\.s[1-9]\d*\.\S*\$[xyzw\d]")
+_REDUCTION_VARIABLE = re.compile(r"_s[1-9]\d*_\w*__[xyzw\d]")
 _TUPLE_MEMBER = re.compile(r"\.\d+$")
 _LOCKED = re.compile(r"atomic [({]")
 
@@ -26,7 +26,7 @@ class Task:
     """The function that one turn of a parallel loop calls."""
 
     def __init__(self, statement: Statement, symbol: str) -> None:
-        self._statement, self._function = statement, statement.functions[symbol]
+        self._statement, self._symbol, self._function = statement, symbol, statement.functions[symbol]
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -48,8 +48,7 @@ class Task:
     @property
     def scatters(self) -> bool:
         """Whether tasks may meet in a cell. Only those of a loop over a reduction's variable can, without `atomic`."""
-        loop = _PARALLEL.search(self._function.text)
-        is_reduction = bool(loop and _REDUCTION_VARIABLE.search(loop[1]))
+        is_reduction = bool(_REDUCTION_VARIABLE.search(self._symbol.rpartition("_par_for_")[2]))
         return is_reduction and any(line.stored in self._shared for line in self.plain_stores)
 
     @cached_property
@@ -91,7 +90,7 @@ class Task:
                 own, cell = _Dependence(line, {loop[1], *written}), store.targets[0]
                 assert isinstance(cell, ast.Subscript)
                 updates = ast.unparse(cell) in ast.unparse(store.value)
-                if own.may_be_common(cell.slice) and (updates or (own.varies(store.value) and own.is_reached_by_all())):
+                if own.may_be_common(cell.slice) and (updates or own.varies(store.value)) and own.is_reached_by_all():
                     yield name_of(cell.value)
 
 
