@@ -8,6 +8,7 @@ from hexrig_kernels.networks.checking.verdict import distance
 from hexrig_kernels.networks.frontends.onnx.model import onnx_model
 from hexrig_kernels.networks.graph.evaluation import evaluate, quantized_inputs
 from hexrig_kernels.networks.ops.shared.curve import Gate
+from hexrig_kernels.networks.passes.bias_correction import with_corrected_biases
 from hexrig_kernels.networks.passes.calibration import calibrate
 from hexrig_kernels.networks.passes.precision import choose_precision
 from hexrig_kernels.networks.passes.quantizing import quantize
@@ -97,6 +98,40 @@ def test_only_the_layers_that_bytes_ruin_are_refined():
     assert not refined.graph.quantization(graph.layers[1].output).is_plain
     assert refined.graph.quantization(graph.layers[-2].output).is_plain
     assert "costs an estimated" in refined.notes[-1]
+
+
+def cancelling():
+    """Nearly equal channels, whose large weights must cancel. The input itself is exact in bytes."""
+    text = "(float[N, 4, 12, 12] x) => (float[] y) { a = Conv (x, mix)  y = Conv (a, w) }"
+    mix = np.float32([[1, 0, 0, 0], [0.7071, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]]).reshape(4, 4, 1, 1)
+    w = normal(16, 4, 1, 1)
+    w[:, 0], w[:, 1] = 700 * w[:, 0], -700 * w[:, 0] / 0.7071
+    return model(text, mix=mix, w=w)
+
+
+def test_weights_that_bytes_ruin_get_16_bits(tmp_path):
+    x = np.random.default_rng(0).integers(0, 256, (8, 4, 12, 12)).astype(np.float32)
+    graph, inputs = calls(cancelling(), x)
+    assert error(graph, choose_precision(graph, inputs, wide="*", narrow="*").graph, inputs) > 0.5
+    choice = choose_precision(graph, inputs)
+    assert error(graph, choice.graph, inputs) < 0.15
+    assert "1 have 16-bit weights" in choice.notes[-1]
+    assert hexrig.run(save(cancelling(), tmp_path), {"x": x}, target="hexagon").result.status == "passed"
+
+
+def test_a_bias_makes_up_for_small_values_that_all_round_to_zero():
+    text = "(float[N, 8, 12, 12] x) => (float[] y) { a = Relu (x)  y = Conv (a, w) }"
+    x = np.random.default_rng(0).uniform(0, 0.4, (8, 8, 12, 12)).astype(np.float32)
+    x[:, 0] *= 600
+    weights = np.abs(normal(3, 8, 1, 1))
+    graph, inputs = calls(model(text, w=weights), x)
+    statistics, forms = calibrate(graph, inputs).get, {graph.outputs["y"]: Form(wide=True)}
+    corrected = with_corrected_biases(graph, graph, quantize(graph, statistics, forms), inputs)
+    before, after = (
+        np.abs(np.mean(outputs(quantize(each, statistics, forms), inputs)["y"] - evaluate(graph, inputs)["y"]))
+        for each in (graph, corrected)
+    )
+    assert after < before / 20
 
 
 def test_a_network_that_bytes_suit_is_left_alone():

@@ -210,7 +210,9 @@ def _shown(shape: Shape, drops_batch: bool) -> Shape:
 def _quantized(fed: Feed, options: Options) -> tuple[Graph, list[str], bool]:
     """The int8 graph, notes on it, and whether noise settled any of its scales."""
     graph = fed.binding.graph
-    built, calibrated, remarks = choose_precision(graph, fed.calibration, options.wide, options.narrow)
+    built, calibrated, remarks = choose_precision(
+        graph, fed.calibration, options.wide, options.narrow, on_noise=fed.calibrates_on_noise
+    )
     notes = [f"Calibrated on {fed.origin}."]
     if graph.prescribes_quantization:
         notes = [

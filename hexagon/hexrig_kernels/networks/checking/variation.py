@@ -10,7 +10,7 @@ from hexrig import Array
 # The error may reach this share of the variation. An output that does not respond at all measures 1 or more.
 RUINED = 0.5
 # With few values, chance alone gives large ratios. They are allowed as far as a network whose true ratio is this...
-_SOUND = 0.25
+SOUND = 0.25
 # ...would exceed them in this share of runs.
 _FALSE_ALARMS = 1e-3
 # Variation below this share of a value, or of the whole output's variation, is float32's own rounding.
@@ -56,7 +56,7 @@ def blind_spot(error: Variances, signal: Variances, shares: Variances, sizes: Ar
         # Neighbouring values vary together, so they count for less than their number.
         weight = np.sqrt(counts[worst])
         freedoms = error.freedom * weight, max(signal.freedom, shares.freedom) * weight
-        if ratios[worst] > _SOUND * _by_chance(*freedoms, int(np.count_nonzero(counts))):
+        if ratios[worst] > SOUND * _by_chance(*freedoms, int(np.count_nonzero(counts))):
             place = ", ".join(str(worst[axis]) if axis in kept else ":" for axis in range(part.ndim))
             where = f"at [{place}]" if kept else "as a whole" if part.all() else "in one of the parts that it joins"
             return f"{where}, its error is {ratios[worst]:.2g} times what float32 varies by from input to input"

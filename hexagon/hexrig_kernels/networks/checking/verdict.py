@@ -9,7 +9,7 @@ import numpy as np
 from hexrig import Array, Review
 from hexrig_kernels.networks.checking.clipping import Clipping
 from hexrig_kernels.networks.checking.probing import Probed, probe
-from hexrig_kernels.networks.checking.variation import RUINED, Variances, blind_spot, details, lost_detail
+from hexrig_kernels.networks.checking.variation import RUINED, SOUND, Variances, blind_spot, details, lost_detail
 from hexrig_kernels.networks.graph import evaluation
 from hexrig_kernels.networks.graph.evaluation import Arrays
 from hexrig_kernels.networks.graph.graph import Graph, Layer
@@ -37,15 +37,31 @@ def distance(actual: Array, exact: Array) -> float:
     return float(error / max(exact.std(), _LEAST_SPREAD * size, np.finfo(np.float32).tiny))
 
 
-def loss(graph: Graph, actual: Arrays, exact: Arrays, parts: Mapping[str, Sequence[Array]]) -> float:
-    """Measure how far outputs are from float32's: by their worst distance, or by the detail that is lost."""
+def loss(
+    graph: Graph,
+    actual: Arrays,
+    exact: Arrays,
+    parts: Mapping[str, Sequence[Array]],
+    detail_share: float = _DETAIL_SHARE,
+) -> float:
+    """Measure how far outputs are from float32's: by their worst distance, or by a share of the detail that is lost."""
     found = []
     for name in exact:
         pair = [_comparable(graph, name, each[name]) for each in (actual, exact)]
         found.append(_worst_distance(pair[0], pair[1], parts[name]))
         for part in parts[name]:
-            found += [_DETAIL_SHARE * error / detail for _, error, detail in details(pair[0], pair[1], part)]
+            found += [detail_share * error / detail for _, error, detail in details(pair[0], pair[1], part)]
     return float(np.nan_to_num(np.max(found), nan=np.inf))
+
+
+def is_sound(graph: Graph, quantized: Graph, inputs: Arrays, outputs: Arrays, exact: Arrays, *, on_noise: bool) -> bool:
+    """Whether outputs keep their variation, with so little distance and lost detail that other inputs should too."""
+    parts = output_parts(graph)
+    if loss(graph, outputs, exact, parts, detail_share=1) > SOUND:
+        return False
+    with np.errstate(all="ignore"):
+        pair = [{name: _comparable(graph, name, each[name]) for name in exact} for each in (outputs, exact)]
+        return not any(_lost_variation(graph, quantized, inputs, pair[0], pair[1], parts, on_noise))
 
 
 def judge(graph: Graph, quantized: Graph, inputs: Arrays, outputs: Arrays, *, on_noise: bool = False) -> Review:

@@ -54,30 +54,39 @@ def quantized_inputs(graph: Graph, inputs: Arrays) -> dict[str, Array]:
     return {name: graph.quantization(tensor).quantize(inputs[name]) for name, tensor in graph.inputs.items()}
 
 
+def groups_of_calls(graph: Graph, inputs: Arrays) -> list[Arrays]:
+    """Cut the inputs into those of a few calls each."""
+    step, calls = calls_at_once(graph), count_calls(inputs)
+    starts = range(0, calls, step)
+    return [{name: x[first : min(first + step, calls)] for name, x in inputs.items()} for first in starts]
+
+
+def with_spent_tensors(graph: Graph) -> Iterator[tuple[Layer, set[str]]]:
+    """Yield each layer, with the tensors that no later one reads."""
+    last_reader = {name: layer for layer in graph.layers for name in layer.inputs}
+    return ((layer, {name for name in layer.inputs if last_reader[name] is layer}) for layer in graph.layers)
+
+
 def tensors(graph: Graph, inputs: Arrays, arithmetic: Arithmetic = reference) -> Iterator[tuple[str, Array]]:
     """Yield every tensor's name and values, for a few calls at a time. `inputs` goes by buffer name."""
-    calls = count_calls(inputs)
-    at_once = calls_at_once(graph)
-    last_reader = {name: layer for layer in graph.layers for name in layer.inputs}
-    for first in range(0, calls, at_once):
-        count = min(at_once, calls - first)
-        values = {
-            tensor: inputs[name][first : first + count].reshape(count, *graph.shape(tensor))
-            for name, tensor in graph.inputs.items()
-        }
+    for group in groups_of_calls(graph, inputs):
+        count = count_calls(group)
+        values = {tensor: group[name].reshape(count, *graph.shape(tensor)) for name, tensor in graph.inputs.items()}
         yield from values.items()
-        for layer in graph.layers:
-            with np.errstate(all="ignore"):
-                result = arithmetic(graph, layer, [values[name] for name in layer.inputs])
-            values[layer.output] = fitted(layer, result, (count, *graph.shape(layer.output)))
+        for layer, spent in with_spent_tensors(graph):
+            values[layer.output] = computed(graph, layer, [values[name] for name in layer.inputs], count, arithmetic)
             yield layer.output, values[layer.output]
-            for name in set(layer.inputs):
-                if last_reader[name] is layer:
-                    del values[name]
+            for name in spent:
+                del values[name]
 
 
-def fitted(layer: Layer, result: Array | None, shape: tuple[int, ...]) -> Array:
-    """Give what a reference returned this shape, or say what is wrong with it."""
+def computed(
+    graph: Graph, layer: Layer, operands: Sequence[Array], calls: int, arithmetic: Arithmetic = reference
+) -> Array:
+    """Compute one layer for so many calls, or say what is wrong with its reference."""
+    with np.errstate(all="ignore"):
+        result: Array | None = arithmetic(graph, layer, operands)
+    shape = calls, *graph.shape(layer.output)
     who = f"The reference of the operator {type(layer.op).__name__}"
     if result is None:
         raise UsageError(f"{who} returned nothing for '{layer.name}'.")
@@ -87,15 +96,12 @@ def fitted(layer: Layer, result: Array | None, shape: tuple[int, ...]) -> Array:
         raise UsageError(f"{who} gave the shape {result.shape} for '{layer.name}', not {shape}.") from None
 
 
-def in_groups(graph: Graph, inputs: Arrays, work: Callable[[Arrays], T], *, in_order: bool = False) -> list[T]:
+def _in_groups(graph: Graph, inputs: Arrays, work: Callable[[Arrays], T], *, in_order: bool = False) -> list[T]:
     """Call `work` with the inputs of a few calls at a time, and return its results in order.
 
     The threads that the matrix products would have share the groups instead, so that everything else is shared too.
     """
-    step = calls_at_once(graph)
-    groups = [
-        {name: x[first : first + step] for name, x in inputs.items()} for first in range(0, count_calls(inputs), step)
-    ]
+    groups = groups_of_calls(graph, inputs)
     if in_order or len(groups) == 1:
         return list(map(work, groups))
     blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
@@ -118,7 +124,7 @@ def evaluate_and_watch(
         return outputs, seen
 
     # Another arithmetic may draw random numbers, whose order must repeat.
-    found = in_groups(graph, inputs, work, in_order=arithmetic is not reference)
+    found = _in_groups(graph, inputs, work, in_order=arithmetic is not reference)
     outputs = {name: np.concatenate([each[tensor] for each, _ in found]) for name, tensor in graph.outputs.items()}
     return outputs, {tensor: [seen[tensor] for _, seen in found] for tensor in found[0][1]}
 

@@ -139,8 +139,8 @@ def _measure(graph: Graph, inputs: Arrays) -> dict[str, Statistics]:
         found[name] = replace(found[name], channel_lows=lows, channel_highs=highs)
 
     def arithmetic(graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
-        shape = len(operands[0]) if operands else 1, *graph.shape(layer.output)
-        result = evaluation.fitted(layer, layer.op.float_reference(graph, layer, operands), shape)
+        unclamped = replace(layer, low=-math.inf, high=math.inf)
+        result = evaluation.computed(graph, unclamped, operands, len(operands[0]) if operands else 1)
         note_channels(layer.output, result, layer.low, layer.high)
         return evaluation.clamped(layer, result)
 

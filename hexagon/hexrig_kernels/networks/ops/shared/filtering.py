@@ -36,7 +36,8 @@ class Filtering(weighted.Weighted):
 
     def some_windows(self, source: Array, count: int, random: np.random.Generator) -> Array:
         views = windows(source, self.window, 0)
-        picked = views[np.unravel_index(random.permutation(views[..., 0, 0, 0].size)[:count], views.shape[:3])]
+        places = views[..., 0, 0, 0].size
+        picked = views[np.unravel_index(random.choice(places, min(count, places), replace=False), views.shape[:3])]
         return np.moveaxis(picked, -1, 1).reshape(len(picked), self.groups, -1).swapaxes(0, 1)
 
     def float_reference(self, graph: Graph, layer: Layer, operands: Sequence[Array]) -> Array:
