@@ -50,7 +50,7 @@ def sharing_in(reports: Sequence[Report], runner: Runner, rerun: Rerun) -> Shari
     if racing or (seen.unexplained and not users_c_objects(runner)):
         racing |= seen.unexplained
     elif seen.has("parallel"):
-        racing, in_c = _look_closer(seen, may_reduce, rerun)
+        racing, in_c = _look_closer(seen, may_reduce, rerun, every_store=seen.has("beyond_variables"))
         synchronised |= in_c
     if not racing and may_reduce and runner.target.kind == "offload":
         # The lowered statement leaves offloaded stages out, so the same schedule is built to stay on the CPU.
@@ -60,31 +60,35 @@ def sharing_in(reports: Sequence[Report], runner: Runner, rerun: Rerun) -> Shari
     return Sharing(sorted(set(map(_describe, racing))), synchronised)
 
 
-def _look_closer(seen: "_Seen", may_reduce: bool, rerun: Rerun) -> tuple[set[Loop], bool]:
+def _look_closer(seen: "_Seen", may_reduce: bool, rerun: Rerun, *, every_store: bool) -> tuple[set[Loop], bool]:
     """The loops that race in a closer build, if one is called for, and whether the user's C synchronises there."""
     runner, own_c = seen.runner, users_c_objects(seen.runner)
     scattering = [task for task in seen.tasks.values() if task.scatters] if may_reduce else []
     updated = {func for task in scattering for func in task.updated_funcs if runner.target.kind != "offload"}
     variables = any(b"hexrig_users_" in path.read_bytes() for path in own_c)
-    every_store = bool(own_c and (seen.unexplained or seen.locked))
+    every_store = every_store and bool(own_c)
     was_sampled = bool(own_c or scattering) and seen.has("sampled")
     if not (updated or variables or every_store or was_sampled):
-        return set(), False
+        return seen.unexplained, False
     closer = closer_runner(runner, updated, variables=variables, every_store=every_store)
-    # Each order keeps some tasks in one group, where watching cannot tell them apart.
-    orders = UNUSUAL if was_sampled and not updated else UNUSUAL[:1]
-    close = _Seen([rerun(closer, conditions) for conditions in orders], closer)
+    close = _Seen([rerun(closer, UNUSUAL[1])], closer)
     cells = zip(close.loops("updated_cell"), close.reports[0].texts("subject"), strict=False)
-    racing = close.plain | {loop for (loop, _), func in cells if _may_update(seen.tasks.get(loop or ""), func)}
+    racing = {loop for (loop, _), func in cells if _may_update(seen.tasks.get(loop or ""), func)}
+    looks = [seen, close]
+    if was_sampled and not racing:
+        # Each order keeps some tasks in one group, where watching cannot tell them apart.
+        watching = closer_runner(runner, (), variables=False, every_store=False)
+        looks.append(_Seen([rerun(watching, UNUSUAL[0])], watching))
+    racing |= {loop for look in looks for loop in look.plain}
+    unexplained = {loop for look in looks for loop in look.unexplained}
     # What atomics change only looks like a race to the watcher. In such a loop, the C's plain stores decide.
     in_c = {loop for loop, _ in close.loops("c_synchronises")}
     if (variables or every_store) and has_atomics_in_assembly(closer):
-        in_c |= seen.unexplained | close.unexplained
-    if in_c & close.unexplained and not every_store:
+        in_c |= unexplained
+    if own_c and not every_store and any(look.has("beyond_variables") for look in looks):
         # Only watching every word showed this sharing, so the stores that made it were not followed.
-        seen.unexplained |= close.unexplained
-        return _look_closer(seen, may_reduce, rerun)
-    racing |= {loop for loop, _ in close.loops("race_in_c")} | (seen.unexplained | close.unexplained) - in_c
+        return _look_closer(seen, may_reduce, rerun, every_store=True)
+    racing |= {loop for loop, _ in close.loops("race_in_c")} | (unexplained - in_c)
     return racing, bool(in_c)
 
 

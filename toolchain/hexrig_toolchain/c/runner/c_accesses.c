@@ -8,81 +8,117 @@
 
 #include "watched_calls.h"
 
-enum { WIDEST_STORE = 256 };
 enum { BYTES, RELEASES };  // the spaces of records: by address, and by the clock's reading at a release
+enum { RECENT_ACCESSES = 64 };
 
-// Without it, only the C's own variables are followed, until it allocates memory.
+// Without it, only the C's own variables are followed, and the memory that it allocates.
 extern __attribute__((weak, visibility("hidden"))) const char hexrig_follows_every_store;
 
-// A store is announced before it is made, so whether it changed anything shows only at the next event.
-static struct {
+// A task repeats the same few accesses very often, so their records are written only when it is done with them.
+// A store is announced before it is made, so whether it changed anything shows only later.
+typedef struct {
     const uint8_t *start;
-    size_t size;
-    uint8_t before[WIDEST_STORE];
-} pending;
-static uint32_t last_acquired, last_changed, last_reported;
+    uint64_t before, changes;
+    uint32_t size, stored, acquired;  // the clock at the last store, or 0, and `last_acquired` at the first
+} access;
+
+static access recent[RECENT_ACCESSES];
+static uint64_t used;  // a bit for each of those
+static uint32_t last_acquired, last_stored, last_reported;
 static bool has_blocks;
 
-static bool is_variable(const uint8_t *address) {
-    return (__start_hexrig_users_bss <= address && address < __stop_hexrig_users_bss) ||
-           (__start_hexrig_users_data <= address && address < __stop_hexrig_users_data);
-}
+#define INLINE __attribute__((always_inline)) static inline
 
-static bool is_followed(const uint8_t *address) {
+INLINE bool is_followed(const uint8_t *address) {
     if (!task_stack.loop) return false;
-    return is_variable(address) || ((&hexrig_follows_every_store || has_blocks) && watched_since(address) != NEVER);
+    if (is_users_variable(address)) return true;
+    if (!&hexrig_follows_every_store && !has_blocks) return false;
+    return watched_since(address) < task_stack.loop->task_began;
 }
 
-static void check_order(const uint8_t *address, const record *byte, bool is_read) {
+INLINE uint64_t value_at(const uint8_t *start, size_t size) {
+    uint64_t value = 0;
+    for (size_t i = 0; i < size; i++) value |= (uint64_t)start[i] << 8 * i;
+    return value;
+}
+
+static void check_order(const uint8_t *address, const record *byte, uint32_t acquired, bool is_read) {
     const running_loop *loop = loop_between(byte->changed);
     // A task may read back what it has stored, though an earlier one had stored the same.
     if (!loop || (is_read && byte->touched >= loop->task_began)) return;
     const record *release = record_at(RELEASES, byte->changed, false);
-    if (last_acquired >= loop->task_began && release && release->changed) return;
+    if (acquired >= loop->task_began && release && release->changed) return;
     // Otherwise the earlier task had other memory at this address.
     if (watched_since(address) <= byte->changed) report_loop("race_in_c", loop, NULL);
 }
 
-static void note_store(const uint8_t *address, bool changes) {
+static void note_store(const uint8_t *address, bool changes, uint32_t when, uint32_t acquired) {
     record *byte = record_at(BYTES, (uintptr_t)address, true);
     if (!byte) return;
-    if (changes) check_order(address, byte, false), byte->changed = last_changed = task_clock;
     byte->touched = task_clock;
+    if (!changes) return;
+    check_order(address, byte, acquired, false);
+    if (when > byte->changed) byte->changed = when;
+}
+
+static void settle(access *a) {
+    // Halide may have freed the block since.
+    if (a->stored && is_followed(a->start)) {
+        uint64_t changes = a->changes | (value_at(a->start, a->size) ^ a->before);
+        for (size_t i = 0; i < a->size; i++) note_store(a->start + i, changes >> 8 * i & 255, a->stored, a->acquired);
+    }
+    a->start = NULL, a->stored = 0;
 }
 
 void settle_accesses(void) {
-    size_t size = pending.size;
-    pending.size = 0;
-    // Halide may have freed the block since.
-    if (!size || !is_followed(pending.start)) return;
-    for (size_t i = 0; i < size; i++) note_store(pending.start + i, pending.start[i] != pending.before[i]);
+    for (; used; used &= used - 1) settle(&recent[__builtin_ctzll(used)]);
 }
 
-void __asan_storeN(const uint8_t *start, size_t size) {
-    if (!is_followed(start)) return;
-    settle_accesses();
-    pending.start = start, pending.size = size < WIDEST_STORE ? size : WIDEST_STORE;
-    memcpy(pending.before, start, pending.size);
-}
-
-void __asan_loadN(const uint8_t *start, size_t size) {
-    if (!is_variable(start) || !task_stack.loop) return;
-    settle_accesses();
-    for (const uint8_t *address = start; last_changed && address < start + size; address++) {
+static void check_read(const uint8_t *start, size_t size) {
+    for (const uint8_t *address = start; address < start + size; address++) {
         const record *byte = record_at(BYTES, (uintptr_t)address, false);
-        if (byte) check_order(address, byte, true);
+        if (byte && byte->changed) check_order(address, byte, last_acquired, true);
     }
 }
 
-#define ACCESSES_OF(size)                                                         \
-    void __asan_store##size(const uint8_t *start) { __asan_storeN(start, size); } \
-    void __asan_load##size(const uint8_t *start) { __asan_loadN(start, size); }
-ACCESSES_OF(1) ACCESSES_OF(2) ACCESSES_OF(4) ACCESSES_OF(8) ACCESSES_OF(16)
+__attribute__((noinline)) static void remember(access *a, const uint8_t *start, size_t size, bool is_store) {
+    settle(a);
+    used |= 1ull << (a - recent);
+    *a = (access){start, value_at(start, size), 0, size, is_store ? task_clock : 0, last_acquired};
+    for (size_t i = 0; is_store && i < size; i++) note_store(start + i, false, 0, 0);
+    if (!is_store) check_read(start, size);
+}
+
+INLINE void follow(const uint8_t *start, size_t size, bool is_store) {
+    if (is_store ? !is_followed(start) : !last_stored || !task_stack.loop || !is_users_variable(start)) return;
+    access *a = &recent[((uintptr_t)start / size + size) % RECENT_ACCESSES];
+    if (is_store) last_stored = task_clock;
+    if (a->start != start || a->size != size || (is_store && !a->stored)) return remember(a, start, size, is_store);
+    if (is_store) a->stored = task_clock, a->changes |= value_at(start, size) ^ a->before;
+}
+
+INLINE void follow_all(const uint8_t *start, size_t size, bool is_store) {
+    for (; size >= 8; size -= 8, start += 8) follow(start, 8, is_store);
+    while (size--) follow(start++, 1, is_store);
+}
+
+#define ACCESSES_OF(size, how)                                                \
+    void __asan_store##size(const uint8_t *start) { how(start, size, true); } \
+    void __asan_load##size(const uint8_t *start) { how(start, size, false); }
+ACCESSES_OF(1, follow) ACCESSES_OF(2, follow) ACCESSES_OF(4, follow) ACCESSES_OF(8, follow) ACCESSES_OF(16, follow_all)
+
+void __asan_storeN(const uint8_t *start, size_t size) {
+    if (is_followed(start)) follow_all(start, size, true);
+}
+
+void __asan_loadN(const uint8_t *start, size_t size) {
+    if (is_users_variable(start)) follow_all(start, size, false);
+}
 
 static void note_stores(const uint8_t *to, const uint8_t *from, size_t step, size_t size) {
     if (!is_followed(to)) return;
-    settle_accesses();
-    for (size_t i = 0; i < size; i++) note_store(to + i, to[i] != from[i * step]);
+    last_stored = task_clock;
+    for (size_t i = 0; i < size; i++) note_store(to + i, to[i] != from[i * step], task_clock, last_acquired);
 }
 
 void *__asan_memmove(void *to, const void *from, size_t size) {
@@ -123,21 +159,20 @@ __attribute__((weak)) void *__asan_calloc(size_t count, size_t size) { return fo
 __attribute__((weak)) void *__asan_realloc(void *block, size_t size) { return followed(realloc(forgotten(block), size), size); }
 #endif
 
-static void synchronise(bool acquires, bool releases) {
+INLINE void synchronise(bool acquires, bool releases) {
     if (!task_stack.loop) return;
     for (const running_loop *each = task_stack.loop; each && last_reported < each->began; each = each->outer) {
         report_loop("c_synchronises", each, NULL);
     }
     last_reported = task_clock;
-    settle_accesses();
-    if (releases && last_changed == task_clock) {
+    if (releases && last_stored == task_clock) {
         record *release = record_at(RELEASES, task_clock++, true);
         if (release) release->changed = true;
     }
     if (acquires) last_acquired = task_clock;
 }
 
-static void by_order(int order, bool loads, bool stores) {
+INLINE void by_order(int order, bool loads, bool stores) {
     synchronise(loads && order != __ATOMIC_RELAXED && order != __ATOMIC_RELEASE, stores && order >= __ATOMIC_RELEASE);
 }
 

@@ -46,6 +46,11 @@ static inline uint64_t bytes_set(uint64_t word) {
 #define SECTION_END __attribute__((weak, visibility("hidden"))) extern uint8_t
 SECTION_END __start_hexrig_users_bss[], __stop_hexrig_users_bss[], __start_hexrig_users_data[], __stop_hexrig_users_data[];
 
+static inline bool is_users_variable(const uint8_t *address) {
+    return (__start_hexrig_users_bss <= address && address < __stop_hexrig_users_bss) ||
+           (__start_hexrig_users_data <= address && address < __stop_hexrig_users_data);
+}
+
 // records.c and c_accesses.c, which only a closer build links.
 extern __attribute__((weak, visibility("hidden"))) const bool watches_every_word;
 __attribute__((weak, visibility("hidden"))) void settle_accesses(void);  // before a task starts or ends

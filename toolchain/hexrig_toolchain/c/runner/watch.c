@@ -34,6 +34,7 @@ typedef struct {
 
 struct watcher {
     size_t conflicts, roundings, sample_count, place_count;
+    bool is_beyond_variables;  // whether any conflict lies outside those of the user's C
     uintptr_t captured[CAPTURED_WORDS];
     place places[MOST_PLACES];
     shadow *shadows;
@@ -162,7 +163,9 @@ static void note_place(watcher *w, const sample *s, uintptr_t address) {
 __attribute__((noinline)) static void note_conflict(watcher *w, const sample *s, uintptr_t address, uint64_t a, uint64_t b) {
     bool as_floats = are_close_floats(a, b) && are_close_floats(a >> 32, b >> 32);
     *(as_floats ? &w->roundings : &w->conflicts) += 1;
-    if (!as_floats) note_place(w, s, address);
+    if (as_floats) return;
+    note_place(w, s, address);
+    w->is_beyond_variables |= !is_users_variable((const uint8_t *)address);
 }
 
 static void look_at_each(watcher *w, const sample *s, const uint64_t *word, shadow *known, size_t count) {
@@ -205,6 +208,7 @@ __attribute__((noinline)) static void report_race(const watcher *w, void *functi
 bool watcher_close(watcher *w, void *function) {
     bool raced = w->conflicts && w->conflicts >= w->roundings;
     if (raced) report_race(w, function);
+    if (raced && w->is_beyond_variables) REPORT("beyond_variables", 1);
     free(w->shadows);
     free(w);
     return raced;
