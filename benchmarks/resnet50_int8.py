@@ -21,6 +21,7 @@ TARGET_PACKETS = 18_500_000
 TARGET_ARENA_BYTES = 8_000_000
 TARGET_AGREEMENT = 236 / 242
 TARGET_CHECKING_SECONDS = 0.125
+FEW, MANY = 4, 36
 
 
 def on_hvx(photographs: Path) -> bool:
@@ -60,14 +61,19 @@ def agreement(photographs: Path) -> bool:
     return bool(same.mean() >= TARGET_AGREEMENT)
 
 
-def checking(photographs: Path) -> bool:
-    """What both references and the verdict take for each image, with no device."""
-    arguments = {"images": photographs / "evaluation", "calibration": photographs / "calibration"}
+def seconds_to_check(photographs: Path, count: int) -> tuple[np.ndarray, str | None]:
+    """The wall time and the processor time of both references and the verdict, with no device, and any failure."""
+    arguments = {"images": photographs / "evaluation", "calibration": photographs / "calibration", "count": count}
     workload = resnet50(hexrig.Target.parse("host"), precision="int8", **arguments)
     start = time.perf_counter(), time.process_time()
-    outputs = workload.reference()
-    failure = workload.review(outputs).failure
-    wall, work = np.subtract((time.perf_counter(), time.process_time()), start) / len(outputs["probabilities"])
+    failure = workload.review(workload.reference()).failure
+    return np.subtract((time.perf_counter(), time.process_time()), start), failure
+
+
+def checking(photographs: Path) -> bool:
+    """What each further image takes. The first check only loads the libraries."""
+    _, (few, _), (many, failure) = (seconds_to_check(photographs, count) for count in (FEW, FEW, MANY))
+    wall, work = (many - few) / (MANY - FEW)
     print(f"checking: {wall:.3f} s an image, and {work:.3f} s of processor time (target {TARGET_CHECKING_SECONDS} s)")
     return bool(failure is None and wall <= TARGET_CHECKING_SECONDS)
 

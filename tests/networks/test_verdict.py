@@ -108,9 +108,16 @@ def test_one_clipped_input_among_many_fails():
     assert "In call 2000" in review(perceptron(), x=x).failure
 
 
+def test_a_tensor_of_few_values_has_room_for_larger_ones(calibration):
+    text = "(float[N, 24] x) => (float[] y) { total = MatMul (x, ones)  a = LeakyRelu (total)  y = MatMul (a, w) }"
+    largest, proto = np.load(calibration).sum(1).max(), model(text, ones=np.ones((24, 9), np.float32), w=(9, 3))
+    x = np.float32(np.linspace(0, 1.8 * largest / 24, 20)[:, None] * np.ones(24))
+    assert review(proto, x=x, calibration=calibration).metrics["clipped"] == 0
+
+
 def test_a_clipped_tensor_is_named_though_the_input_is_in_range(calibration):
     text = "(float[N, 24] x) => (float[] y) { total = MatMul (x, ones)  a = LeakyRelu (total)  y = MatMul (a, w) }"
-    proto = model(text, ones=np.ones((24, 9), np.float32), w=(9, 3))
+    proto = model(text, ones=np.ones((24, 48), np.float32), w=(48, 3))
     assert (
         "The tensor 'total' lies outside"
         in review(proto, x=normal(30, 1) / 1.5 + normal(30, 24) / 9, calibration=calibration).failure
@@ -120,7 +127,7 @@ def test_a_clipped_tensor_is_named_though_the_input_is_in_range(calibration):
 def test_a_clipped_tensor_is_not_blamed_for_another_error(calibration):
     text = """(float[N, 24] x) => (float[] y) {
         total = MatMul (x, ones)  a = LeakyRelu (total)  b = MatMul (a, faint)  c = MatMul (x, w)  y = Add (b, c) }"""
-    proto = model(text, ones=np.ones((24, 9), np.float32), faint=normal(9, 3) / 1000, w=(24, 3))
+    proto = model(text, ones=np.ones((24, 48), np.float32), faint=normal(48, 3) / 1000, w=(24, 3))
     x = normal(30, 1) / 1.5 + normal(30, 24) / 9
     workload = onnx_model(imported(proto), HOST, precision="int8", x=x, calibration=calibration)
     y = workload.reference()["y"]

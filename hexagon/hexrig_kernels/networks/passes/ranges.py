@@ -19,6 +19,8 @@ from hexrig_kernels.networks.passes.calibration import HEADROOM, Statistics
 _FLAT = 1e-5
 # A wide range reaches this far beyond the values seen. A channel's reaches further the fewer those are.
 _WIDE_HEADROOM, _HEADROOM_OF_ONE_SAMPLE = 2, 4
+# So few values, as in a squeeze-and-excitation gate, do not show how far the tensor can reach. It gets more room.
+_FEW_VALUES, _ROOM_FOR_FEW = 2000, 2
 # A channel that its Relu or the like kept quiet has room for this share of what it could have given.
 _AWAKENING = 0.25
 # Room for a surprise takes no more than five of a wide channel's bits.
@@ -56,7 +58,7 @@ class Ranges:
     def _of(self, tensor: str, form: Form) -> Quantization:
         seen = self.statistics(tensor).within(*self.useful(tensor))
         if form == PLAIN:
-            return seen.whole_range() if self._extremes_matter(tensor) else seen.least_error()
+            return self._plain(tensor, seen)
         if form.by_channel and self.has_channels(tensor):
             lows, highs = self._channel_ranges(tensor, wide=form.wide)
             return wide_covering(np.maximum(-lows, highs)) if form.wide else _bytes_covering(lows, highs)
@@ -64,6 +66,13 @@ class Ranges:
             return self.of(tensor, PLAIN)
         low, high = np.clip(_WIDE_HEADROOM * np.array([seen.low, seen.high]), *self._bounds(tensor))
         return wide_covering(np.maximum(-low, high))
+
+    def _plain(self, tensor: str, seen: Statistics) -> Quantization:
+        if self._extremes_matter(tensor):
+            return seen.whole_range()
+        if seen.histogram.sum() > _FEW_VALUES:
+            return seen.least_error()
+        return Quantization.covering(*np.clip(_ROOM_FOR_FEW * np.array([seen.low, seen.high]), *self._bounds(tensor)))
 
     def has_channels(self, tensor: str) -> bool:
         """Whether the tensor could have a scale for each channel. Its clamp must be the same integers in all."""
