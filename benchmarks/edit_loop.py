@@ -64,7 +64,9 @@ def peak_memory(file):
     start, peak = time.perf_counter(), 0
     while child.poll() is None:
         try:
-            peak = max(peak, sum(process.memory_info().rss for process in [child, *child.children(recursive=True)]))
+            # Until a child has started its own program, it shows hexrig's memory as its own.
+            started = [process for process in child.children(recursive=True) if process.cmdline() != child.cmdline()]
+            peak = max(peak, sum(process.memory_info().rss for process in [child, *started]))
         except psutil.NoSuchProcess:
             continue
         time.sleep(0.02)
