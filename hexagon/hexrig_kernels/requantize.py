@@ -11,6 +11,7 @@ A wide output is uint16: twice the scaled value, saturated, plus 2**15. Any othe
 """
 
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Any
 
 import halide as hl
@@ -29,6 +30,8 @@ MAX_RESIDUAL_RATIO = 3.0
 RESIDUAL_SHIFT = 7
 # A zero point that is shifted this far leaves half of an accumulator's range for the sum.
 LONGEST_LONE_SHIFT = 22
+# Up to this shift, every sum that gives a byte fits 16 bits.
+LONGEST_LATE_SHIFT = 8
 
 
 @dataclass(frozen=True)
@@ -80,16 +83,34 @@ class ResidualTerm:
     offset: hl.Expr
 
 
+class Method(IntEnum):
+    """How a kernel scales its sums. Each takes fewer instructions than the one before, and suits fewer layers."""
+
+    PRODUCT = 0
+    SHIFT = 1
+    LATE_SHIFT = 2
+    """The sums are narrowed first, so that one instruction shifts twice as many."""
+
+    def shifted(self, total: hl.Expr, shift: hl.Expr) -> hl.Expr:
+        """The first step, in 32 bits."""
+        return hl.i32(total) if self == Method.LATE_SHIFT else hl.i32(total) >> shift
+
+    def scaled(self, shifted: hl.Expr, operand: hl.Expr) -> hl.Expr:
+        """The second step, which gives an int16. `operand` is the channel's value in `Rescale.operands`."""
+        if self == Method.LATE_SHIFT:
+            return hl.i16(hl.u16_sat(shifted) >> hl.u16(operand))
+        return hl.i16_sat(shifted) if self == Method.SHIFT else scale(hl.i16_sat(shifted), hl.i16(operand))
+
+
 @dataclass(frozen=True)
 class Rescale:
     """Each channel's real multiplier, as integers. A negative shift is to the left."""
 
     shift: hexrig.Array  # int32
     multiplier: hexrig.Array  # int16
-    only_shifts: bool = False
-    """Whether the multipliers change no result, so that a kernel may leave them out."""
+    method: Method = Method.PRODUCT
     zero: int = 0
-    """If so, the output's zero point, which is then added before the shift."""
+    """Where the multipliers change no result, the output's zero point, which is then added before the shift."""
 
     @classmethod
     def of(cls, real: hexrig.Array, *, with_residual: bool = False, wide: bool = False) -> "Rescale":
@@ -110,13 +131,19 @@ class Rescale:
         shift = (self.shift + spare).astype(np.int32)
         if np.any(self.multiplier != 1 << 15 - spare) or shift.min() < 0 or shift.max() > LONGEST_LONE_SHIFT:
             return self, output
-        return Rescale(shift, np.full_like(self.multiplier, 2**15 - 1), True, output.zero), replace(output, zero=0)
+        method = Method.LATE_SHIFT if shift.min() > 0 and shift.max() <= LONGEST_LATE_SHIFT else Method.SHIFT
+        return Rescale(shift, np.full_like(self.multiplier, 2**15 - 1), method, output.zero), replace(output, zero=0)
 
     def padded(self, channels: int) -> "Rescale":
         """Add spare channels, up to this many in all. From a sum of 0 they give the output's zero point."""
         spare = 0, channels - len(self.shift)
-        multiplier = np.pad(self.multiplier, spare, constant_values=(2**15 - 1) * self.only_shifts)
+        multiplier = np.pad(self.multiplier, spare, constant_values=(2**15 - 1) * (self.method != Method.PRODUCT))
         return replace(self, shift=np.pad(self.shift, spare), multiplier=multiplier)
+
+    @property
+    def operands(self) -> hexrig.Array:
+        """What a kernel packs for the second step of its `method`."""
+        return self.shift.astype(np.int16) if self.method == Method.LATE_SHIFT else self.multiplier
 
     @property
     def half(self) -> hexrig.Array:
@@ -135,7 +162,7 @@ class Rescale:
 
 def requantize(accumulator: hl.Expr, shift: hl.Expr, multiplier: hl.Expr, output: OutputRange) -> hl.Expr:
     """Turn a 32-bit sum, which holds the bias and `Rescale.half`, into a byte. `shift` is int32, `multiplier` int16."""
-    return to_byte(scale(hl.i16_sat(accumulator >> shift), multiplier), output)
+    return to_byte(Method.PRODUCT.scaled(Method.PRODUCT.shifted(accumulator, shift), multiplier), output)
 
 
 def scale(narrowed: hl.Expr, multiplier: hl.Expr) -> hl.Expr:

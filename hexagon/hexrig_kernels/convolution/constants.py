@@ -8,7 +8,7 @@ from hexrig_kernels.convolution.packing import ZERO
 from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.machine import require_dense, round_up
-from hexrig_kernels.requantize import scale
+from hexrig_kernels.requantize import Method
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,8 @@ class Constants:
     offsets: hl.ImageParam
     multipliers: hl.ImageParam
     input_zero: hl.Expr
-    only_shifts: bool = False
+    method: Method = Method.PRODUCT
     """That of the `Rescale` which was packed."""
-
-    def scale(self, narrowed: hl.Expr, *index: hl.Expr | hl.Var | int) -> hl.Expr:
-        """Apply the multiplier at this index."""
-        return narrowed if self.only_shifts else scale(narrowed, self.multipliers[index])
 
     def require_layout(self, tiling: Tiling) -> None:
         """Fix the buffers' shapes to those that `packing.pack` gives for this tiling."""

@@ -16,7 +16,7 @@ from hexrig_kernels.convolution.problem import Convolution, DotProduct, MatrixPr
 from hexrig_kernels.convolution.views import Flat
 from hexrig_kernels.hvx.generating import params_of, read_params, with_params
 from hexrig_kernels.machine import require_dense
-from hexrig_kernels.requantize import OutputRange
+from hexrig_kernels.requantize import Method, OutputRange
 
 
 def conv_params(conv: Convolution, output: OutputRange, overrides: Overrides = BY_RULE) -> dict[str, int]:
@@ -46,7 +46,7 @@ def _generate(
         residual = ResidualInput(Flat(g.residual, outputs), hl.Expr(g.residual_multiplier), hl.Expr(g.residual_offset))
         require_dense(g.residual, outputs)
     packed = g.packed_weights, g.packed_offsets, g.packed_multipliers
-    constants = Constants(*packed, hl.Expr(g.input_zero), g.only_shifts)
+    constants = Constants(*packed, hl.Expr(g.input_zero), Method(g.method))
     source, clamp = Flat(g.input, inputs), read_params(g, OutputRange)
     traced, wide = g.target().has_feature(hl.TargetFeature.TraceStores), g.output.type().bits() > 8
     if isinstance(plan, Planes):
@@ -66,7 +66,7 @@ class Conv:
 
     # Images of the output's buffer that are left as they are. Blocked, they are the other channels of a wider tensor.
     images_before, images_after = hl.GeneratorParam(0), hl.GeneratorParam(0)
-    with_residual, wide, only_shifts = hl.GeneratorParam(False), hl.GeneratorParam(False), hl.GeneratorParam(False)
+    with_residual, wide, method = hl.GeneratorParam(False), hl.GeneratorParam(False), hl.GeneratorParam(0)
     planar_input, planar_output = hl.GeneratorParam(False), hl.GeneratorParam(False)
 
     def configure(g: hl.Generator) -> None:
@@ -91,7 +91,7 @@ class Conv:
 class Matmul:
     """The generator of `matmul`, which is a 1x1 convolution of one column of pixels."""
 
-    only_shifts = hl.GeneratorParam(False)
+    method = hl.GeneratorParam(0)
 
     def configure(g: hl.Generator) -> None:
         _declare(g, 2, with_residual=False)

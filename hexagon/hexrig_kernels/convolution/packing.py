@@ -59,7 +59,7 @@ def channel_constants(
     bias = bias.astype(np.int64)
     rescale.require_fits(np.abs(flat).sum(axis=1) * max(input_zero, 255 - input_zero) + np.abs(bias))
     start, rescale = np.pad(bias - input_zero * flat.sum(axis=1), (0, channels - len(bias))), rescale.padded(channels)
-    return start + rescale.half, rescale.shift, rescale.multiplier
+    return start + rescale.half, rescale.shift, rescale.operands
 
 
 def _pack_block(

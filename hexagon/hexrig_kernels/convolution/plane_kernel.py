@@ -184,11 +184,11 @@ def _tile(
     weight = hl.i8(constants.weights[channel * WORD + r.x, place])
     sums[where] = constants.offsets[lane, BIAS, own + nothing]
     sums[where] += hl.i32(operands[at, 0, dx % x.stride, word, r[4], tile, block, strip]) * hl.i32(weight)
-    shifted[where] = sums[where] >> constants.offsets[lane, SHIFT, own + nothing]
+    shifted[where] = constants.method.shifted(sums[where], constants.offsets[lane, SHIFT, own + nothing])
 
     scaled, half = hl.Func("scaled"), hl.Var("half")
-    narrowed = hl.i16_sat(shifted[hl.unsafe_promise_clamped(half * 2 * LANES + lane, 0, 0), 0, *where[2:]])
-    scaled[lane, half, *where[2:]] = constants.scale(narrowed, lane, 0, own + nothing)
+    joined = shifted[hl.unsafe_promise_clamped(half * 2 * LANES + lane, 0, 0), 0, *where[2:]]
+    scaled[lane, half, *where[2:]] = constants.method.scaled(joined, constants.multipliers[lane, 0, own + nothing])
 
     for func, parts, lanes in (sums, vector, LANES), (shifted, vector, LANES), (scaled, half, 2 * LANES):
         func.bound(lane, 0, lanes).bound(parts, 0, TILE_PIXELS // lanes).bound(channel, 0, plan.channels)

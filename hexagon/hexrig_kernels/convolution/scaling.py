@@ -31,13 +31,15 @@ class Scaled:
         channel = index % tiling.vectors * lanes + lane
         shifted = hl.Func(f"{name}_shifted")
         total = accumulator[hl.unsafe_promise_clamped(channel, 0, tiling.block - 1), index // tiling.vectors, *TILE, 0]
-        shifted[lane, member, vector, *TILE] = hl.i32(total) >> constants.offsets[channel, SHIFT, own_block]
+        shifted[lane, member, vector, *TILE] = constants.method.shifted(
+            total, constants.offsets[channel, SHIFT, own_block]
+        )
         shifted.bound(lane, 0, lanes).bound(member, 0, together).vectorize(lane).unroll(member)
 
         scaled = hl.Func(f"{name}_scaled")
-        narrowed = hl.i16_sat(shifted[hl.unsafe_promise_clamped(lane, 0, lanes - 1), 0, vector, *TILE])
+        joined = shifted[hl.unsafe_promise_clamped(lane, 0, lanes - 1), 0, vector, *TILE]
         mix = choose(vector, stores.mixes[1].tolist())
-        scaled[lane, vector, *TILE] = constants.scale(narrowed, lane, mix, own_block)
+        scaled[lane, vector, *TILE] = constants.method.scaled(joined, constants.multipliers[lane, mix, own_block])
         self._keep(scaled.align_storage(lane, 2 * lanes), len(order))
         shifted.compute_at(scaled, vector).store_in(hl.MemoryType.Register)
         if stores.closes_up:

@@ -107,7 +107,7 @@ def layer_workload(
     term = residual
     return hexrig.Workload(
         generator,
-        params={**params, **params_of(output), "only_shifts": rescale.only_shifts},
+        params={**params, **params_of(output), "method": int(rescale.method)},
         inputs=inputs,
         outputs={"output": result[::-1]},
         reference=with_residual if term else plain,

@@ -12,7 +12,7 @@ from hexrig_kernels.depthwise.tiling import Tiling
 from hexrig_kernels.depthwise.words import first_input, first_output, lane, tile
 from hexrig_kernels.hvx.opaque import not_carried
 from hexrig_kernels.machine import WORD
-from hexrig_kernels.requantize import OutputRange, scale, to_byte, to_wide
+from hexrig_kernels.requantize import Method, OutputRange, to_byte, to_wide
 from hexrig_kernels.shape import Tensor, batch
 
 # `part` is a quarter of a vector where values have 32 bits, and a half where they have 16. `row` is within a band.
@@ -32,15 +32,15 @@ class Operands(NamedTuple):
 
 @dataclass(frozen=True)
 class Requantizing:
-    """How shifted sums become the output. `only_shifts` is that of the `Rescale` which was packed."""
+    """How shifted sums become the output. `method` is that of the `Rescale` which was packed."""
 
     clamp: OutputRange
     wide: bool = False
-    only_shifts: bool = False
+    method: Method = Method.PRODUCT
 
-    def scale(self, narrowed: hl.Expr, multiplier: hl.Expr, nothing: hl.Expr | int = 0) -> hl.Expr:
+    def scale(self, shifted: hl.Expr, multiplier: hl.Expr, nothing: hl.Expr | int = 0) -> hl.Expr:
         """Apply a multiplier from the table of scales, and the zero point."""
-        scaled = narrowed if self.only_shifts else scale(narrowed, hl.i16(multiplier))
+        scaled = self.method.scaled(shifted, multiplier)
         # The zero point is added here, because LLVM's pipeliner can lose the loads of a pair that is added at once.
         # Not with +: Halide 21 takes a stored sum of a vector and a scalar for one whose lanes are dealt out.
         return hl.saturating_add(scaled, hl.i16(self.clamp.zero + nothing)) if self.clamp.zero else scaled
@@ -127,7 +127,7 @@ class Filtering:
         if layout.together == 0:
             start = hl.select(word == 0, self._scale(BIAS), 0)
             self._keep(hl.i32(self._sum(start, 1, word)[*HERE, self.passes.x]), part)
-            return self._scaled(self.kept[HERE] >> self._scale(SHIFT))
+            return self._scaled(self._shifted(self.kept[HERE]))
         self._keep(self._scaled(self._quarters()), 2 * part)
         if not self._tiling.finishes_half:
             return self.kept[HERE]
@@ -136,7 +136,10 @@ class Filtering:
 
     def _quarters(self) -> hl.Expr:
         """The whole sums at `HERE`, shifted."""
-        return self._sum(self._scale(BIAS), self._layout.words)[HERE] >> self._scale(SHIFT)
+        return self._shifted(self._sum(self._scale(BIAS), self._layout.words)[HERE])
+
+    def _shifted(self, total: hl.Expr) -> hl.Expr:
+        return self._requantizing.method.shifted(total, self._scale(SHIFT))
 
     def _keep(self, value: hl.Expr, quarter: hl.Expr) -> None:
         """Define `kept` as the sum of `value` over the passes."""
@@ -163,8 +166,8 @@ class Filtering:
         """The 16-bit half at `part`, from two quarters."""
         quarter, shifted = self._layout.quarter, self._in_registers("shifted", quarters)
         multiplier = self._scales[2 * part % self._layout.distinct * quarter + lane, MULTIPLIER, self._table]
-        narrowed = hl.i16_sat(shifted[lane % quarter, 2 * part + lane / quarter, *AT])
-        return self._requantizing.scale(narrowed, multiplier, self._nothing())
+        joined = shifted[lane % quarter, 2 * part + lane / quarter, *AT]
+        return self._requantizing.scale(joined, multiplier, self._nothing())
 
     def _sum(self, start: hl.Expr, words: int, *first_word: hl.Var) -> hl.Func:
         """`start` and the dot products with this many words, at `HERE` and `first_word`."""

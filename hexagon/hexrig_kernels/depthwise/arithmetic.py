@@ -49,7 +49,7 @@ class Filters:
     @property
     def params(self) -> dict[str, int]:
         """The generator parameters that make `Depthwise` requantise in this way."""
-        return params_of(self.output) | {"wide": self.wide, "only_shifts": self.rescale.only_shifts}
+        return params_of(self.output) | {"wide": self.wide, "method": int(self.rescale.method)}
 
     def with_channels(self, count: int) -> "Filters":
         """Pad the layer to `count` channels. The spare ones give the output's zero point."""

@@ -27,7 +27,7 @@ from hexrig_kernels.hvx.generating import Strip, read_params, with_params
 from hexrig_kernels.hvx.rows import keep_in_order, write_rows
 from hexrig_kernels.hvx.strips import prefetch, scratch_memory, share
 from hexrig_kernels.machine import WORD, Machine, ceil_div, require_dense
-from hexrig_kernels.requantize import OutputRange
+from hexrig_kernels.requantize import Method, OutputRange
 from hexrig_kernels.shape import Shape, Tensor, batch, channel, position, x, y
 from hexrig_kernels.window import Window
 
@@ -57,13 +57,13 @@ def depthwise(
     *,
     rows: int = 0,
     wide: bool = False,
-    only_shifts: bool = False,
+    method: Method = Method.PRODUCT,
 ) -> None:
     """Define and schedule `output`, from the tables of `Packed`. `rows` overrides the height of a strip.
 
-    A `wide` output has 16 bits, and `only_shifts` is that of the `Rescale` which was packed.
+    A `wide` output has 16 bits, and `method` is that of the `Rescale` which was packed.
     """
-    operands, requantizing = Operands(source, weights, scales, input_zero), Requantizing(clamp, wide, only_shifts)
+    operands, requantizing = Operands(source, weights, scales, input_zero), Requantizing(clamp, wide, method)
     if layout.in_registers:
         filter_in_registers(operands, output, layout, requantizing)
         return
@@ -188,7 +188,7 @@ class Depthwise:
     packed_weights = hl.InputBuffer(hl.Int(8), 3)
     packed_scales = hl.InputBuffer(hl.Int(32), 3)
     input_zero = hl.InputScalar(hl.UInt(8))
-    wide, only_shifts = hl.GeneratorParam(False), hl.GeneratorParam(False)
+    wide, method = hl.GeneratorParam(False), hl.GeneratorParam(0)
 
     def configure(g: hl.Generator) -> None:
         g.add_output("output", hl.OutputBuffer(hl.UInt(16 if g.wide else 8), 4))
@@ -197,7 +197,7 @@ class Depthwise:
         layout = Layout(read_params(g, Shape), read_params(g, Window), Machine.of(g.target()), g.blocked)
         inputs = g.input, g.packed_weights, g.packed_scales, hl.Expr(g.input_zero)
         clamp = read_params(g, OutputRange)
-        depthwise(*inputs, g.output, layout, clamp, rows=g.strip, wide=g.wide, only_shifts=g.only_shifts)
+        depthwise(*inputs, g.output, layout, clamp, rows=g.strip, wide=g.wide, method=Method(g.method))
         require_dense(g.input, layout.source.extents)
         for table, extents in zip((g.packed_weights, g.packed_scales), packed_extents(layout), strict=True):
             require_dense(table, extents)

@@ -35,7 +35,7 @@ def pack(layout: Layout, filters: Filters) -> Packed:
     bias = filters.bias + filters.rescale.half
     if layout.signed:
         bias += MIDDLE * filters.weights.sum(axis=(0, 1))
-    scales = np.stack([bias, filters.rescale.shift, filters.rescale.multiplier])[:, channels].swapaxes(0, 1)
+    scales = np.stack([bias, filters.rescale.shift, filters.rescale.operands])[:, channels].swapaxes(0, 1)
     weights = _by_dot_product(layout, filters.weights[..., channels[:, : layout.distinct * layout.quarter]])
     return Packed(np.ascontiguousarray(weights), np.ascontiguousarray(scales, np.int32))
 

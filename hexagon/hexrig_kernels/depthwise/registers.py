@@ -147,9 +147,11 @@ def _scaled(
     apart = count if layout.words == 1 else count * 2 // 3
     totals = dot_products(here, scales[lane, BIAS, table], product, layout.words, across.filter, apart, [row, pixel])
     shifted, scaled = hl.Func("shifted"), hl.Func("scaled")
-    shifted[lane, part, row, *AT] = hl.i32(totals[-1][lane, row, part, *AT]) >> scales[lane, SHIFT, table]
-    narrowed = hl.i16_sat(shifted[running_on(part * 2 * SLAB + lane), 0, row, *AT])
-    scaled[lane, part, row, *AT] = requantizing.scale(narrowed, scales[lane, MULTIPLIER, table])
+    shifted[lane, part, row, *AT] = requantizing.method.shifted(
+        totals[-1][lane, row, part, *AT], scales[lane, SHIFT, table]
+    )
+    joined = shifted[running_on(part * 2 * SLAB + lane), 0, row, *AT]
+    scaled[lane, part, row, *AT] = requantizing.scale(joined, scales[lane, MULTIPLIER, table])
     for func in totals:
         func.vectorize(lane).unroll(row).unroll(pixel)
     for func, parts in (shifted, QUARTERS), (scaled, 2):

@@ -68,7 +68,7 @@ class Weighted(Operator):
         floor = np.maximum(np.abs(layer.bias) / _LARGEST_BIAS, output.scale * _SMALLEST_MULTIPLIER) / source.scale
         scales = np.maximum(scales, floor)
         if given is None and gains_by_shifting(graph, layer, output):
-            scales = shifting_scales(scales, source.scale / output.scale)
+            scales = shifting_scales(scales, source.scale / output.scale, rows.shape[1])
         exact = rows / scales.astype(np.float32)[:, None]
         rounded = np.rint(exact)
         drift = 0 if means is None else _mean_effect(layer, rounded - exact, means)
@@ -167,5 +167,5 @@ def call_convolution(
     if term:
         arguments += [*residuals, np.int16(term.multiplier), np.int16(term.offset(output))]
     options = {"with_residual": term is not None, "wide": graph.quantization(layer.output).is_wide}
-    part = Part(Conv, {**conv_params(conv, output), **options, "only_shifts": rescale.only_shifts, **params})
+    part = Part(Conv, {**conv_params(conv, output), **options, "method": int(rescale.method), **params})
     lowering.plan.call(layer.name, part, source, *arguments, result)
