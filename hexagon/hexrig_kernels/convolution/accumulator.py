@@ -22,6 +22,11 @@ WHERE = channel, pixel, tile, row, image, block, part
 COUNTER = tile + row + block
 
 
+def reloading(constants: Constants, tiling: Tiling) -> hl.Expr:
+    """A 0 to add to the place of a constant. Where registers cannot hold it, it is then loaded again for each tile."""
+    return hl.Expr(0) if Reduction(tiling).holds_constants else constants.nothing(COUNTER)
+
+
 class Sums:
     """`func` is the bias plus the products, in 32 bits, at `WHERE` with a `part` of 0.
 
@@ -30,10 +35,11 @@ class Sums:
 
     def __init__(self, name: str, rows: Rows, sums: WindowSums | None, constants: Constants, tiling: Tiling) -> None:
         self._rows, self._constants, self._tiling, self._reduction = rows, constants, tiling, Reduction(tiling)
-        start = constants.offsets[channel, BIAS, block + constants.nothing(COUNTER)]
+        nothing = reloading(constants, tiling)
+        start = constants.offsets[channel, BIAS, block + nothing]
         if sums:
             # Unsigned sums may wrap, and come right in the end.
-            at = tiling.first_column(tile) + pixel + constants.nothing(COUNTER)
+            at = tiling.first_column(tile) + pixel + nothing
             start = hl.u32(start) - sums[at, channel // tiling.dot.lanes, row, image, block]
 
         accumulator = self._define(f"{name}_accumulator", hl.cast(start.type(), 0) if tiling.is_deep else start)
@@ -69,7 +75,8 @@ class Sums:
 
         # The bytes of a word are summed within each lane, which is the dot-product instruction.
         update = last_update(accumulator).split(channel, channel, lane, dot.lanes)
-        update.reorder(byte, lane, pixel, channel, unrolled, *nest)
+        is_tail = reduction.has_tail and loop == reduction.dot_loops[-1]
+        update.reorder(byte, lane, *((channel, unrolled, pixel) if is_tail else (pixel, channel, unrolled)), *nest)
         update.atomic().vectorize(byte).vectorize(lane).unroll(pixel).unroll(channel).unroll(unrolled)
         for each in nest if tiling.unrolled else []:
             update.unroll(each)
@@ -106,4 +113,4 @@ class Sums:
     def _reload_for_each_tile(self, place: hl.Expr, turns: tuple[int, ...]) -> hl.Expr:
         """Where a tile has no loop, LLVM would load the weights once for all tiles, and spill them."""
         is_reloaded = self._tiling.unrolled or math.prod(turns) == 1
-        return place + self._constants.nothing(COUNTER) if is_reloaded else place
+        return place + reloading(self._constants, self._tiling) if is_reloaded else place

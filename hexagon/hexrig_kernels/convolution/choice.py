@@ -23,6 +23,8 @@ MOST_VECTORS = 8
 MOST_ACCUMULATORS = 24
 # Each column of a tile holds a scalar register.
 MOST_PIXELS = 14
+# Small tiles leave registers for the constants.
+FEWEST_PIXELS = 4
 # A longer tile without a loop gains little, and is slow to compile.
 MOST_UNROLLED_PRODUCTS = 400
 MOST_PIPELINED_PRODUCTS = 200
@@ -60,9 +62,9 @@ def choose_tiling(
 
     The registers are `crowded` by a residual, or by a wide output.
     """
-    tiles = list(_tiles(conv, dot, overrides))
-    unrolled = (replace(tiling, unrolled=True) for tiling in tiles if dot.machine.hvx)
-    tiles = sorted(tiles + [tiling for tiling in unrolled if _can_unroll(tiling, crowded)], key=least_cost)
+    tiles = [replace(tiling, crowded=crowded) for tiling in _tiles(conv, dot, overrides)]
+    tiles += filter(_can_unroll, [replace(tiling, unrolled=True) for tiling in tiles if dot.machine.hvx])
+    tiles = sorted((tiling for tiling in tiles if overrides.tile_pixels or _uses_registers(tiling)), key=least_cost)
     if not tiles:
         choices = ", ".join(map(str, folds(conv, dot)))
         raise hexrig.UsageError(f"fold={overrides.fold} does not suit this shape. Choose from: {choices}.")
@@ -107,15 +109,21 @@ def _tiles(conv: Convolution, dot: DotProduct, overrides: Overrides) -> Iterator
         counts = [tiling.vectors for tiling in widths if Stores(tiling).is_possible]
         for vectors in _nearest(overrides.tile_vectors, counts):
             most_pixels = max(min(_fitting_pixels(dot, vectors), columns), 1)
-            fewest_pixels = 1 if overrides.tile_pixels else ceil_div(most_pixels, 2)
+            fewest_pixels = 1 if overrides.tile_pixels else min(ceil_div(most_pixels, 2), FEWEST_PIXELS)
             for pixels in _nearest(overrides.tile_pixels, range(fewest_pixels, most_pixels + 1)):
                 yield Tiling(conv, dot, fold, vectors, pixels, columns, overrides.strip)
 
 
-def _can_unroll(tiling: Tiling, crowded: bool) -> bool:
+def _uses_registers(tiling: Tiling) -> bool:
+    """Whether the tile has at least half of the columns that would fit, or keeps its constants in their place."""
+    most_pixels = min(_fitting_pixels(tiling.dot, tiling.vectors), tiling.columns)
+    return 2 * tiling.pixels >= most_pixels or Reduction(tiling).holds_constants
+
+
+def _can_unroll(tiling: Tiling) -> bool:
     """A tile that LLVM does not pipeline gains only if it is wide, and has registers left for its results."""
-    lines, stores = tiling.window.y.filter * tiling.slabs * tiling.runs, Stores(tiling)
-    products, crowded = lines * sum(map(len, Reduction(tiling).spans)) * tiling.pixels, crowded or stores.closes_up
+    stores = Stores(tiling)
+    products, crowded = Reduction(tiling).weights * tiling.pixels, tiling.crowded or stores.closes_up
     if products <= MOST_PIPELINED_PRODUCTS:
         gains = tiling.has_spare_registers or not crowded
     else:

@@ -14,6 +14,8 @@ ACCUMULATOR_COST = 1.5  # to start it, and to requantise it
 OVERLAP_COST = 25  # to start a loop over unrolled tiles, and to end it
 MOST_PAIRED_INSTRUCTIONS = 800  # in a longer block, LLVM no longer loads two words at once
 PARTIAL_STORE_COST = 3
+MOVED_STORE_COST = 4  # the last of a run, whose values are packed again
+UNALIGNED_RESIDUAL_COST = 6  # its stores then stay a loop
 CLOSING_COST = 2
 L1_MISS_COST = 5
 # Passes send the sums through memory and repay their weights less often, which no count of packets shows.
@@ -23,7 +25,8 @@ DEEP_FACTOR = 1.05
 def cost(tiling: Tiling) -> float:
     """Estimate the packets of the whole layer."""
     stores = Stores(tiling)
-    tile = _tile_cost(tiling) + stores.runs * stores.per_run * (not stores.is_aligned)
+    unaligned = 0 if stores.is_aligned else UNALIGNED_RESIDUAL_COST if tiling.crowded else 1
+    tile = _tile_cost(tiling) + stores.runs * stores.per_run * unaligned
     row = ROW_COST + tiling.blocks * (tiling.tiles * tile + OVERLAP_COST * tiling.unrolled)
     return row * tiling.rows * tiling.images + preparation_cost(tiling)
 
@@ -71,6 +74,7 @@ def _tile_cost(tiling: Tiling) -> float:
     # Part of a vector is stored in masked parts, one for each power of two, whose masks crowd the registers.
     count = stores.runs * stores.per_run
     tile += count * (stores.size % vector).bit_count() ** 2 * PARTIAL_STORE_COST
+    tile += MOVED_STORE_COST * stores.runs * (stores.length % stores.size > 0) * tiling.dot.machine.hvx
     tile += CLOSING_COST * (pixels + count) * stores.closes_up
     return tile * DEEP_FACTOR if tiling.is_deep else tile
 
@@ -78,7 +82,9 @@ def _tile_cost(tiling: Tiling) -> float:
 def _unrolled_cost(tiling: Tiling, runs: int) -> float:
     """The multipliers or the packets' slots run out, whichever is first. The factors are fitted to LLVM 21's code."""
     reduction, pixels, accumulators = Reduction(tiling), tiling.pixels, tiling.vectors * tiling.pixels
-    weights, words = runs * sum(map(len, reduction.spans)), runs * tiling.run // WORD * pixels
+    weights, words = reduction.weights, runs * tiling.run // WORD * pixels
+    if reduction.holds_constants:
+        return (weights * pixels + pixels * len(set(reduction.spans)) + accumulators) / 2 + runs - 1
     instructions = weights * (pixels + 1.5) + words + 3.5 * accumulators + 2 * pixels * len(set(reduction.spans))
     if tiling.column_pitch % (2 * WORD) == 0 and instructions < MOST_PAIRED_INSTRUCTIONS:
         instructions -= words / 2

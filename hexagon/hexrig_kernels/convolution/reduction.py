@@ -17,6 +17,10 @@ MOST_LOADS = 24
 MOST_STAGGERED_LOADS = 18
 # In a tile of these vectors and pixels, LLVM loads weights just before their use. Its shortest loop stalls least.
 STALLING_TILE = 2, 7
+# The last few dot products of a shallow tile follow its loop. One pixel is then scaled beside the next one's products.
+TAIL_DOTS, MOST_DOTS_WITH_TAIL = 2, 48
+# The registers that hold no weight, bias, shift or sum.
+_FREE_REGISTERS = 2
 
 
 class DotLoop(NamedTuple):
@@ -63,15 +67,42 @@ class Reduction:
         """Whether the tile is the `STALLING_TILE`."""
         return self.tiling.dot.machine.hvx and (self.tiling.vectors, self.tiling.pixels) == STALLING_TILE
 
+    @property
+    def weights(self) -> int:
+        """The vectors of weights that a tile reads."""
+        tiling = self.tiling
+        return tiling.window.y.filter * tiling.slabs * tiling.runs * sum(map(len, self.spans))
+
+    @property
+    def holds_constants(self) -> bool:
+        """Whether the weights, the biases and the shifts stay in registers from one tile to the next."""
+        tiling = self.tiling
+        needed = self.weights + tiling.vectors * (tiling.pixels + 2) + _FREE_REGISTERS
+        return tiling.unrolled and needed <= tiling.dot.registers and not tiling.crowded
+
+    @property
+    def has_tail(self) -> bool:
+        """Whether the last of `dot_loops` is the `TAIL_DOTS`."""
+        tiling, dots = self.tiling, self.tiling.run // self.tiling.dot.width
+        is_one_loop = tiling.depth == tiling.run and not (self.is_staggered or self._is_short or tiling.unrolled)
+        return tiling.dot.machine.hvx and is_one_loop and 3 * TAIL_DOTS < dots <= MOST_DOTS_WITH_TAIL and dots % 2 == 0
+
+    @property
+    def _is_short(self) -> bool:
+        """Unrolled whole, a short run lets overlapping windows share their loads."""
+        tiling, weights = self.tiling, sum(map(len, self.spans))
+        fits = weights + tiling.vectors * tiling.pixels < tiling.dot.registers
+        return fits and weights * tiling.pixels <= 3 * LOOP_PRODUCTS
+
     @cached_property
     def dot_loops(self) -> list[DotLoop]:
         """The loops that sum a tile, one after another. A new one starts wherever a vector joins or leaves."""
         tiling, dots = self.tiling, self.tiling.run // self.tiling.dot.width
-        weights, accumulators = sum(map(len, self.spans)), tiling.vectors * tiling.pixels
-        # Unrolled whole, a short run lets overlapping windows share their loads.
-        is_short = weights + accumulators < tiling.dot.registers and weights * tiling.pixels <= 3 * LOOP_PRODUCTS
-        if is_short or tiling.unrolled:
-            return [DotLoop(range(dots), dots, weights / dots)]
+        if self._is_short or tiling.unrolled:
+            return [DotLoop(range(dots), dots, sum(map(len, self.spans)) / dots)]
+        if self.has_tail:
+            tail = range(dots - TAIL_DOTS, dots)
+            return [self._dot_loop(range(tail.start)), DotLoop(tail, TAIL_DOTS, tiling.vectors)]
         edges = sorted({edge for span in self.spans for edge in (span.start, span.stop)})
         dot_loops = (self._dot_loop(range(start, stop)) for start, stop in pairwise(edges))
         return [loop for loop in dot_loops if loop.vectors]
@@ -115,8 +146,9 @@ class Reduction:
                 tiling.column_pitch, vector // 2, (tiling.runs > 1) * tiling.run_pitch, *self.lengths, *starts
             )
             vectors = round_up(tiling.reach, unit * lanes) // vector
+            summed = ceil_div(tiling.reach, vector) if tiling.reach < unit * lanes else vectors
             slides = ceil_div(tiling.columns * tiling.column_pitch // unit, lanes)
-            cost = vectors * (lines + 1.0) + slides * sum(tiling.runs * length // unit + 1 for length in self.lengths)
+            cost = summed * lines + vectors + slides * sum(tiling.runs * length // unit + 1 for length in self.lengths)
             costs[unit] = cost if tiling.reads_part_of_a_pixel else cost * own_sums
         return costs
 

@@ -2,7 +2,7 @@
 
 import halide as hl
 
-from hexrig_kernels.convolution.accumulator import COUNTER, tile
+from hexrig_kernels.convolution.accumulator import COUNTER, reloading, tile
 from hexrig_kernels.convolution.constants import Constants
 from hexrig_kernels.convolution.packing import SHIFT
 from hexrig_kernels.convolution.stores import Stores
@@ -25,7 +25,7 @@ class Scaled:
         lanes, together = tiling.dot.lanes, order.shape[1]
         self._stores, self._lanes = stores, together * tiling.dot.lanes
         self.funcs: list[hl.Func] = []
-        own_block = block + constants.nothing(COUNTER)
+        own_block = block + reloading(constants, tiling)
 
         index = choose(vector * together + member, order.ravel().tolist())
         channel = index % tiling.vectors * lanes + lane

@@ -39,6 +39,8 @@ class Tiling:
     """The rows of a task, or 0 to leave it to the rule."""
     unrolled: bool = False
     """Whether a tile has no loop. LLVM then overlaps its products with the scaling of the tile before."""
+    crowded: bool = False
+    """Whether a residual or a wide output needs registers too."""
 
     @cached_property
     def input(self) -> Shape:

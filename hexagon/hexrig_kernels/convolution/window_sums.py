@@ -56,35 +56,38 @@ class WindowSums:
         unit_words = size // WORD
         # A chunk is one vector of units. What lies beyond the row only fills unused lanes.
         start = hl.min(chunk * unit_words + vector, (tiling.reach - 1) // (lanes * WORD)) * lanes * WORD
-        words = self._sum_words("word_sums", [lane, vector, chunk, row, image, block], start + lane * WORD)
+        wanted = vector < ceil_div(tiling.reach, lanes * WORD)
+        words = self._sum_words(
+            "word_sums", [lane, vector, chunk, row, image, block], start + lane * WORD, wanted=wanted
+        )
 
         def running_on(index: hl.Expr) -> hl.Expr:
             return hl.unsafe_promise_clamped(index, 0, lanes - 1)
 
         where = unit, chunk, row, image, block
-        units, scaled = hl.Func(f"{self._name}_unit_sums"), hl.Func(f"{self._name}_scaled_sums")
+        units, kept = hl.Func(f"{self._name}_unit_sums"), hl.Func(f"{self._name}_kept_sums")
         r = hl.RDom([(0, unit_words)], "across")
         units[where] = hl.u32(0)
         units[where] += words[running_on(unit * unit_words + r.x), 0, chunk, row, image, block]
-        scaled[where] = hl.i32(units[where] << self._shift)
+        kept[where] = hl.i32(units[where])
 
         def window(bytes_of_run: int) -> hl.Expr:
             offsets = (run * tiling.run_pitch + at for run in range(tiling.runs) for at in range(0, bytes_of_run, size))
-            return sum(hl.u32(scaled[running_on(column + at // size), 0, row, image, block]) for at in offsets)
+            return sum(hl.u32(kept[running_on(column + at // size), 0, row, image, block]) for at in offsets)
 
         lengths = self._reduction.lengths
-        self.func[column, length, row, image, block] = choose(length, list(map(window, lengths)))
+        self.func[column, length, row, image, block] = choose(length, list(map(window, lengths))) << self._shift
         self.func.split(column, chunk, column, lanes, hl.TailStrategy.RoundUp).vectorize(column)
         self.func.bound(length, 0, len(lengths)).reorder(column, length, chunk).unroll(length)
         chunks = ceil_div(tiling.reach, size * lanes)
-        scaled.compute_at(self.func, row).bound(unit, 0, lanes).bound(chunk, 0, chunks)
+        kept.compute_at(self.func, row).bound(unit, 0, lanes).bound(chunk, 0, chunks)
         # The last windows' vectors hang over the end, which LLVM does not allow even for unused lanes.
-        scaled.bound_storage(chunk, chunks + 2).vectorize(unit).never_partition_all()
+        kept.bound_storage(chunk, chunks + 2).vectorize(unit).never_partition_all()
         if (chunks + 2) * lanes * WORD > STACK_BYTES:
-            scaled.store_in(hl.MemoryType.Heap)
-        units.compute_at(scaled, chunk).vectorize(unit).store_in(hl.MemoryType.Register)
+            kept.store_in(hl.MemoryType.Heap)
+        units.compute_at(kept, chunk).vectorize(unit).store_in(hl.MemoryType.Register)
         units.update().atomic().vectorize(r.x).vectorize(unit)
-        words.compute_at(scaled, chunk).bound(lane, 0, lanes).bound(vector, 0, unit_words).unroll(vector)
+        words.compute_at(kept, chunk).bound(lane, 0, lanes).bound(vector, 0, unit_words).unroll(vector)
         words.update().unroll(vector)
 
     def _sum_each_window(self) -> None:
@@ -117,12 +120,21 @@ class WindowSums:
             part.compute_at(partial, column)
 
     def _sum_words(
-        self, name: str, where: list[hl.Var], start: hl.Expr, runs: int = 1, vectors: int = 1, lanes: int = 0
+        self,
+        name: str,
+        where: list[hl.Var],
+        start: hl.Expr,
+        runs: int = 1,
+        vectors: int = 1,
+        lanes: int = 0,
+        wanted: hl.Expr | None = None,
     ) -> hl.Func:
         """For each lane, the sum of its word in `vectors` adjacent vectors of each run, in all rows and slabs."""
         tiling, down = self._tiling, self._tiling.window.y
         sums = hl.Func(f"{self._name}_{name}")
         r = hl.RDom([(0, WORD), (0, vectors), (0, runs), (0, down.filter), (0, tiling.slabs)], "word")
+        if wanted is not None:
+            r.where(wanted)
         slab = tiling.first_input(block)[1] + r[4]
         along = start + r.z * tiling.run_pitch + r.y * lanes * WORD + r.x
         sums[*where] = hl.u32(0)
