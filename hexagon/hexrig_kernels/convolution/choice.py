@@ -56,13 +56,18 @@ Rank = tuple[int, bool, float]
 
 @cache
 def choose_tiling(
-    conv: Convolution, dot: DotProduct, overrides: Overrides = BY_RULE, *, crowded: bool = False
+    conv: Convolution,
+    dot: DotProduct,
+    overrides: Overrides = BY_RULE,
+    *,
+    crowded: bool = False,
+    late_shift: bool = False,
 ) -> Tiling:
     """Find the tiling with the fewest packets and waits, among those that fit the cache and busy the threads.
 
-    The registers are `crowded` by a residual, or by a wide output.
+    `crowded` and `late_shift` are as in `Tiling`.
     """
-    tiles = [replace(tiling, crowded=crowded) for tiling in _tiles(conv, dot, overrides)]
+    tiles = [replace(tiling, crowded=crowded, late_shift=late_shift) for tiling in _tiles(conv, dot, overrides)]
     tiles += filter(_can_unroll, [replace(tiling, unrolled=True) for tiling in tiles if dot.machine.hvx])
     tiles = sorted((tiling for tiling in tiles if overrides.tile_pixels or _uses_registers(tiling)), key=least_cost)
     if not tiles:

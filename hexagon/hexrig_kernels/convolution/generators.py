@@ -46,7 +46,7 @@ def _generate(
         residual = ResidualInput(Flat(g.residual, outputs), hl.Expr(g.residual_multiplier), hl.Expr(g.residual_offset))
         require_dense(g.residual, outputs)
     packed = g.packed_weights, g.packed_offsets, g.packed_multipliers
-    constants = Constants(*packed, hl.Expr(g.input_zero), Method(g.method))
+    constants = Constants(*packed, hl.Expr(g.input_zero), storage.method)
     source, clamp = Flat(g.input, inputs), read_params(g, OutputRange)
     traced, wide = g.target().has_feature(hl.TargetFeature.TraceStores), g.output.type().bits() > 8
     if isinstance(plan, Planes):
@@ -82,7 +82,7 @@ class Conv:
             conv.source.extents,
             conv.result.extents,
             result,
-            Storage(g.planar_input, g.planar_output, g.with_residual or g.wide),
+            Storage(g.planar_input, g.planar_output, g.with_residual or g.wide, Method(g.method)),
         )
 
 
@@ -98,4 +98,4 @@ class Matmul:
 
     def generate(g: hl.Generator) -> None:
         conv, outputs = Convolution.matmul(g.rows, g.depth, g.columns), (g.columns, g.rows)
-        _generate(g, conv, (g.depth, g.rows), outputs, Flat(g.output, outputs), Storage())
+        _generate(g, conv, (g.depth, g.rows), outputs, Flat(g.output, outputs), Storage(method=Method(g.method)))

@@ -16,7 +16,7 @@ from hexrig_kernels.convolution.problem import Convolution
 from hexrig_kernels.hvx.sharing import Sharing
 from hexrig_kernels.hvx.transposition import FEWEST_VECTORS, Transposition
 from hexrig_kernels.machine import HVX_BYTES, SCRATCH_BYTES, WORD, Machine, ceil_div, round_up
-from hexrig_kernels.requantize import Rescale
+from hexrig_kernels.requantize import Method, Rescale
 from hexrig_kernels.window import Axis
 
 LANES = HVX_BYTES // WORD
@@ -42,6 +42,7 @@ class Storage:
     planar_output: bool = False
     wide_results: bool = False
     """Whether the results keep 16 bits until they are in the output's order, for a residual or a wide output."""
+    method: Method = Method.PRODUCT
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ MOST_STAGGERED_LOADS = 18
 STALLING_TILE = 2, 7
 # The last few dot products of a shallow tile follow its loop. One pixel is then scaled beside the next one's products.
 TAIL_DOTS, MOST_DOTS_WITH_TAIL = 2, 48
+# From this many pixels, a slab has too few turns of a loop to repay starting it.
+WIDE_TILE = 7
 # The registers that hold no weight, bias, shift or sum.
 _FREE_REGISTERS = 2
 
@@ -78,7 +80,7 @@ class Reduction:
         """Whether the weights, the biases and the shifts stay in registers from one tile to the next."""
         tiling = self.tiling
         needed = self.weights + tiling.vectors * (tiling.pixels + 2) + _FREE_REGISTERS
-        return tiling.unrolled and needed <= tiling.dot.registers and not tiling.crowded
+        return tiling.unrolled and tiling.late_shift and needed <= tiling.dot.registers
 
     @property
     def has_tail(self) -> bool:
@@ -89,8 +91,10 @@ class Reduction:
 
     @property
     def _is_short(self) -> bool:
-        """Unrolled whole, a short run lets overlapping windows share their loads."""
+        """Unrolled whole, a short run lets overlapping windows share their loads, or spares a loop for each slab."""
         tiling, weights = self.tiling, sum(map(len, self.spans))
+        if tiling.dot.machine.hvx and tiling.conv.is_pointwise and tiling.slabs > 1 and tiling.pixels >= WIDE_TILE:
+            return True
         fits = weights + tiling.vectors * tiling.pixels < tiling.dot.registers
         return fits and weights * tiling.pixels <= 3 * LOOP_PRODUCTS
 

@@ -41,6 +41,8 @@ class Tiling:
     """Whether a tile has no loop. LLVM then overlaps its products with the scaling of the tile before."""
     crowded: bool = False
     """Whether a residual or a wide output needs registers too."""
+    late_shift: bool = False
+    """Whether the results are scaled by `Method.LATE_SHIFT`, which needs the fewest registers."""
 
     @cached_property
     def input(self) -> Shape:

@@ -75,7 +75,7 @@ def layer_workload(
     dot = DotProduct.of(target)
     tiling, plan = (
         choose_tiling(conv, dot, overrides),
-        choose_plan(conv, dot, Storage(wide_results=bool(residual)), overrides),
+        choose_plan(conv, dot, Storage(wide_results=bool(residual), method=rescale.method), overrides),
     )
     packed = pack_for(plan, data.weights, data.bias, rescale, data.input_zero)
     images = random_tensor(conv.source)

@@ -149,7 +149,8 @@ def requantized(graph: Graph, layer: Layer, sums: Array, residuals: Sequence[Arr
 
 def storage_of(graph: Graph, layer: Layer, planar_input: bool = False, planar_output: bool = False) -> Storage:
     """How the kernel reads and writes a quantised layer's buffers."""
-    return Storage(planar_input, planar_output, len(layer.inputs) > 1 or graph.quantization(layer.output).is_wide)
+    wide_results = len(layer.inputs) > 1 or graph.quantization(layer.output).is_wide
+    return Storage(planar_input, planar_output, wide_results, _requantization(graph, layer)[0].method)
 
 
 def call_convolution(
