@@ -14,6 +14,7 @@ from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import block, image, lane, row
 from hexrig_kernels.convolution.window_sums import WindowSums
 from hexrig_kernels.hvx.funcs import choose, last_update
+from hexrig_kernels.hvx.opaque import not_carried
 from hexrig_kernels.machine import WORD
 
 channel, pixel, tile, part = hl.vars("channel pixel tile part")
@@ -105,6 +106,9 @@ class Sums:
     def _share_address(self, along: hl.Expr, turns: tuple[int, ...], outer: hl.Expr) -> hl.Expr:
         """If it can follow the addresses through many loops, LLVM gives each load an address register of its own."""
         tiling = self._tiling
+        if tiling.dot.machine.hvx and tiling.unrolled and tiling.tiles == 1 and tiling.window.y.filter > 1:
+            # Halide would carry the words from one row to the next, in a vector.
+            return along + not_carried(row)
         is_nested = tiling.blocks * tiling.slabs > 1 if turns[0] > 1 else self._reduction.is_staggered
         if tiling.dot.machine.hvx and is_nested and not (tiling.conv.is_pointwise or tiling.unrolled):
             return along + self._constants.nothing(outer + COUNTER) * WORD

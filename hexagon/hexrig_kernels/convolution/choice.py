@@ -14,6 +14,7 @@ from hexrig_kernels.convolution.tasks import Tasks, cache_bytes, strip_bytes
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.hvx.tasks import task_count
 from hexrig_kernels.machine import HVX_THREADS, STRIP_BYTES, WEIGHT_BYTES, WORD, ceil_div
+from hexrig_kernels.requantize import Method
 from hexrig_kernels.window import require_addressable, require_at_least
 
 FOLDS = (1, 2, 4, 8)
@@ -28,7 +29,7 @@ FEWEST_PIXELS = 4
 # A longer tile without a loop gains little, and is slow to compile.
 MOST_UNROLLED_PRODUCTS = 400
 MOST_PIPELINED_PRODUCTS = 200
-# A pointwise row is at most this many tiles, so that its window sums fit the stack.
+# A pointwise row is at most this many tiles, or twice as many small ones, so that its window sums fit the stack.
 MOST_TILES = 32
 # A section is at least this many times as wide as the filter and the padding, so that most of it is its own.
 SECTION_MARGINS = 2
@@ -61,13 +62,13 @@ def choose_tiling(
     overrides: Overrides = BY_RULE,
     *,
     crowded: bool = False,
-    late_shift: bool = False,
+    method: Method = Method.PRODUCT,
 ) -> Tiling:
     """Find the tiling with the fewest packets and waits, among those that fit the cache and busy the threads.
 
-    `crowded` and `late_shift` are as in `Tiling`.
+    `crowded` and `method` are as in `Tiling`.
     """
-    tiles = [replace(tiling, crowded=crowded, late_shift=late_shift) for tiling in _tiles(conv, dot, overrides)]
+    tiles = [replace(tiling, crowded=crowded, method=method) for tiling in _tiles(conv, dot, overrides)]
     tiles += filter(_can_unroll, [replace(tiling, unrolled=True) for tiling in tiles if dot.machine.hvx])
     tiles = sorted((tiling for tiling in tiles if overrides.tile_pixels or _uses_registers(tiling)), key=least_cost)
     if not tiles:
@@ -132,7 +133,8 @@ def _can_unroll(tiling: Tiling) -> bool:
     if products <= MOST_PIPELINED_PRODUCTS:
         gains = tiling.has_spare_registers or not crowded
     else:
-        gains = products <= MOST_UNROLLED_PRODUCTS and tiling.vectors > 2 and tiling.has_spare_registers and not crowded
+        has_room = tiling.has_spare_registers or tiling.method != Method.PRODUCT
+        gains = products <= MOST_UNROLLED_PRODUCTS and tiling.vectors > 2 and has_room and not crowded
     return gains and not stores.needs_many_masks
 
 
@@ -149,7 +151,8 @@ def _fitting_pixels(dot: DotProduct, vectors: int) -> int:
 def _row_lengths(whole: Tiling) -> set[int]:
     """The lengths of row to try. A map is cut into sections only to fit the cache, or to busy all threads."""
     if whole.conv.is_pointwise:
-        return {min(tiles * whole.pixels, whole.columns) for tiles in range(1, MOST_TILES + 1)}
+        most = 2 * MOST_TILES if whole.pixels <= FEWEST_PIXELS else MOST_TILES
+        return {min(tiles * whole.pixels, whole.columns) for tiles in range(1, most + 1)}
     across = whole.window.x
     fitting = ceil_div(strip_bytes(whole, 1), STRIP_BYTES)
     margins = across.span + across.before + across.after

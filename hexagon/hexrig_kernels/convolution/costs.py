@@ -84,7 +84,7 @@ def _unrolled_cost(tiling: Tiling, runs: int) -> float:
     reduction, pixels, accumulators = Reduction(tiling), tiling.pixels, tiling.vectors * tiling.pixels
     weights, words = reduction.weights, runs * tiling.run // WORD * pixels
     if reduction.holds_constants:
-        return (weights * pixels + pixels * len(set(reduction.spans)) + accumulators) / 2 + runs - 1
+        return (weights * pixels + pixels * len(set(reduction.spans)) + accumulators) / 2 + 2 * runs - 3
     instructions = weights * (pixels + 1.5) + words + 3.5 * accumulators + 2 * pixels * len(set(reduction.spans))
     if tiling.column_pitch % (2 * WORD) == 0 and instructions < MOST_PAIRED_INSTRUCTIONS:
         instructions -= words / 2

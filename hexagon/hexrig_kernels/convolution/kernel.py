@@ -15,7 +15,7 @@ from hexrig_kernels.convolution.tasks import Tasks, prepares_in_parallel
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import Flat, row
 from hexrig_kernels.convolution.window_sums import WindowSums
-from hexrig_kernels.machine import HVX_BYTES, HVX_THREADS, STACK_BYTES, ceil_div
+from hexrig_kernels.machine import HVX_BYTES, HVX_THREADS, SERIAL_STACK_BYTES, STACK_BYTES, ceil_div
 from hexrig_kernels.requantize import OutputRange, ResidualTerm, to_byte, to_wide
 
 part = hl.Var("part")
@@ -118,9 +118,14 @@ def _schedule_preparation(
     """Pad the input and sum its windows: once for all tasks if they share it, else in each."""
     shared = tasks.by_block
     in_parallel = shared and tasks.parallel and prepares_in_parallel(tiling)
+    copy_bytes = tiling.window.y.reach(tasks.rows) * tiling.all_slabs * rows.pitch * tiling.is_copied
+    # The sums of rows that have one tile each are made together, in a loop that LLVM can pipeline.
+    together = tiling.tiles == tiling.blocks == 1 and not tasks.parallel
+    sums_bytes = sums.row_bytes * (tasks.rows if together else 1) if sums else 0
 
     def store(func: hl.Func, size: int) -> None:
-        func.store_in(hl.MemoryType.Stack if size <= STACK_BYTES and not shared else hl.MemoryType.Heap)
+        fits = size <= STACK_BYTES or (not tasks.parallel and copy_bytes + sums_bytes <= SERIAL_STACK_BYTES)
+        func.store_in(hl.MemoryType.Stack if fits and not shared else hl.MemoryType.Heap)
 
     def share_rows(stage: hl.Func | hl.Stage, count: int) -> None:
         # Not one row to a task: LLVM would then copy it with memcpy, which is scalar.
@@ -128,12 +133,12 @@ def _schedule_preparation(
 
     if rows.copy is not None:
         rows.copy.compute_at(output, loops["whole" if shared else "task"])
-        store(rows.copy, tiling.window.y.reach(tasks.rows) * tiling.all_slabs * rows.pitch)
+        store(rows.copy, copy_bytes)
         if in_parallel and rows.pixel_copy:
             share_rows(rows.pixel_copy, tiling.window.y.reach(tiling.rows))
     if sums:
-        sums.func.compute_at(output, loops["whole" if shared else "row"])
-        store(sums.func, sums.row_bytes)
+        sums.func.compute_at(output, loops["whole" if shared else "task" if together else "row"])
+        store(sums.func, sums_bytes)
         if in_parallel:
             share_rows(sums.func, tiling.rows)
 

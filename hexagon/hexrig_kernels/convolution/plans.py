@@ -9,7 +9,7 @@ from hexrig_kernels.convolution.packing import Packed, pack
 from hexrig_kernels.convolution.planes import Planes, Storage, pack_planes, possible_planes
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.tiling import Tiling
-from hexrig_kernels.requantize import Method, Rescale
+from hexrig_kernels.requantize import Rescale
 
 Plan = Tiling | Planes
 # The model of planes leaves out more than that of a tiling does.
@@ -24,9 +24,7 @@ def choose_plan(conv: Convolution, dot: DotProduct, storage: Storage, overrides:
         if planes is None:
             raise hexrig.UsageError("lanes=pixels needs HVX, and rows of output from 128 bytes to a few KiB.")
         return planes
-    tiling = choose_tiling(
-        conv, dot, overrides, crowded=storage.wide_results, late_shift=storage.method == Method.LATE_SHIFT
-    )
+    tiling = choose_tiling(conv, dot, overrides, crowded=storage.wide_results, method=storage.method)
     may_turn = overrides == BY_RULE and not fills_lanes
     return planes if planes and may_turn and planes.cost * _MARGIN < cost(tiling) else tiling
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.machine import ceil_div, round_up
+from hexrig_kernels.requantize import Method
 
 # LLVM pipelines a loop of about this many products with no gap. Shorter and longer ones lose a packet a turn.
 LOOP_PRODUCTS = 50
@@ -21,7 +22,7 @@ STALLING_TILE = 2, 7
 TAIL_DOTS, MOST_DOTS_WITH_TAIL = 2, 48
 # From this many pixels, a slab has too few turns of a loop to repay starting it.
 WIDE_TILE = 7
-# The registers that hold no weight, bias, shift or sum.
+# The registers that hold no weight, bias, shift or sum. Other methods than the late shift need too many to gain.
 _FREE_REGISTERS = 2
 
 
@@ -80,7 +81,7 @@ class Reduction:
         """Whether the weights, the biases and the shifts stay in registers from one tile to the next."""
         tiling = self.tiling
         needed = self.weights + tiling.vectors * (tiling.pixels + 2) + _FREE_REGISTERS
-        return tiling.unrolled and tiling.late_shift and needed <= tiling.dot.registers
+        return tiling.unrolled and tiling.method == Method.LATE_SHIFT and needed <= tiling.dot.registers
 
     @property
     def has_tail(self) -> bool:

@@ -15,6 +15,7 @@ from hexrig_kernels.blocked import SLAB
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.hvx.funcs import start_of
 from hexrig_kernels.machine import HVX_BYTES, L1_SHARE_BYTES, WEIGHT_BYTES, WORD, ceil_div, round_up
+from hexrig_kernels.requantize import Method
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
 
@@ -41,8 +42,7 @@ class Tiling:
     """Whether a tile has no loop. LLVM then overlaps its products with the scaling of the tile before."""
     crowded: bool = False
     """Whether a residual or a wide output needs registers too."""
-    late_shift: bool = False
-    """Whether the results are scaled by `Method.LATE_SHIFT`, which needs the fewest registers."""
+    method: Method = Method.PRODUCT
 
     @cached_property
     def input(self) -> Shape:

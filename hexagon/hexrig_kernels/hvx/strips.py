@@ -8,7 +8,7 @@ from hexrig_kernels.hvx.tasks import (
     task_size,
     threads_for,
 )
-from hexrig_kernels.machine import PREFETCH_BYTES, SCRATCH_BYTES, STACK_BYTES, Machine
+from hexrig_kernels.machine import PREFETCH_BYTES, SCRATCH_BYTES, SERIAL_STACK_BYTES, STACK_BYTES, Machine
 from hexrig_kernels.shape import Shape, Tensor, batch, y
 
 # Starting a strip takes about a hundred packets: the call, its scratch and its prefetch.
@@ -88,9 +88,13 @@ def scratch_memory(size: int, machine: Machine) -> hl.MemoryType:
     return hl.MemoryType.Stack if size <= (STACK_BYTES if machine.hvx else 2 * SCRATCH_BYTES) else hl.MemoryType.Heap
 
 
-def keep_for_strip(scratch: hl.Func, consumer: hl.Func, size: int, machine: Machine) -> None:
-    """Compute `scratch`, of at most `size` bytes, once for each of the consumer's tasks."""
-    scratch.compute_at(consumer, task).store_in(scratch_memory(size, machine))
+def keep_for_strip(scratch: hl.Func, consumer: hl.Func, size: int, machine: Machine, *, alone: bool = False) -> None:
+    """Compute `scratch`, of at most `size` bytes, once for each of the consumer's tasks.
+
+    It is `alone` if the layer has no other scratch, and runs on one thread.
+    """
+    fits = alone and size <= SERIAL_STACK_BYTES
+    scratch.compute_at(consumer, task).store_in(hl.MemoryType.Stack if fits else scratch_memory(size, machine))
 
 
 def prefetch(stage: hl.Stage, source: Tensor, loop: hl.Var | hl.RVar, ahead: int, machine: Machine) -> None:

@@ -17,6 +17,7 @@ from hexrig_kernels.hvx.strips import (
     split_into_strips,
     strip_height,
 )
+from hexrig_kernels.hvx.tasks import PARALLEL_BYTES
 from hexrig_kernels.machine import Machine, require_dense
 from hexrig_kernels.pooling.arithmetic import Averaging, Division, window_counts
 from hexrig_kernels.pooling.reductions import Average, Maximum, Reduction
@@ -100,7 +101,9 @@ def pool(
     images = images_in_strip(result, rows, work, result.height * held) if loop is None else 1
     split_into_strips(stage, rows, work, machine, images, loop)
     for each, size in zip(scratch, row_bytes, strict=True):
-        keep_for_strip(each.func, output, images * rows * size, machine)
+        keep_for_strip(
+            each.func, output, images * rows * size, machine, alone=len(scratch) == 1 and work < PARALLEL_BYTES
+        )
     prefetch_strip(stage, scratch[0].copies if scratch else [stage], source, down.reach(rows), shape.row, machine)
 
 
