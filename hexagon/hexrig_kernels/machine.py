@@ -30,8 +30,8 @@ WEIGHT_BYTES = 300 * 1024
 STRIP_BYTES = (L2_BYTES - WEIGHT_BYTES) // HVX_THREADS - 1024
 # The most that one scratch buffer takes of a FastRPC thread's 16 KiB stack.
 STACK_BYTES = 3 * 1024
-# Allocating takes over 100 packets, so a layer that is too small for threads may have this much there in all.
-SERIAL_STACK_BYTES = 12 * 1024
+# Allocating takes over 100 packets, so where that counts, all of a layer's scratch may take this much there.
+ALL_STACK_BYTES = 12 * 1024
 # The width and the height of an l2fetch are 16-bit fields.
 PREFETCH_BYTES = 2**16 - 1
 # Qualcomm advises requests of no more than this.

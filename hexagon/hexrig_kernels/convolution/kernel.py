@@ -15,7 +15,7 @@ from hexrig_kernels.convolution.tasks import Tasks, prepares_in_parallel
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.convolution.views import Flat, row
 from hexrig_kernels.convolution.window_sums import WindowSums
-from hexrig_kernels.machine import HVX_BYTES, HVX_THREADS, SERIAL_STACK_BYTES, STACK_BYTES, ceil_div
+from hexrig_kernels.machine import ALL_STACK_BYTES, HVX_BYTES, HVX_THREADS, STACK_BYTES, ceil_div
 from hexrig_kernels.requantize import OutputRange, ResidualTerm, to_byte, to_wide
 
 part = hl.Var("part")
@@ -124,7 +124,7 @@ def _schedule_preparation(
     sums_bytes = sums.row_bytes * (tasks.rows if together else 1) if sums else 0
 
     def store(func: hl.Func, size: int) -> None:
-        fits = size <= STACK_BYTES or (not tasks.parallel and copy_bytes + sums_bytes <= SERIAL_STACK_BYTES)
+        fits = size <= STACK_BYTES or (not tasks.parallel and copy_bytes + sums_bytes <= ALL_STACK_BYTES)
         func.store_in(hl.MemoryType.Stack if fits and not shared else hl.MemoryType.Heap)
 
     def share_rows(stage: hl.Func | hl.Stage, count: int) -> None:

@@ -28,7 +28,7 @@ def convolve_planes(
 ) -> None:
     """Define and schedule `result`'s Func as the convolution of `source`."""
     output, sharing = result.tensor, plan.sharing
-    scratch = _planes(source, plan, constants.input_zero)
+    scratch, outgoing = _planes(source, plan, constants.input_zero), []
     if plan.stores_tiles:
         r = sharing.domain(_tile_loops(plan), "out")
         scaled, own = _tile(scratch[-1], plan, constants, output, r, sharing.turn(r))
@@ -37,11 +37,11 @@ def convolve_planes(
     else:
         length, late = plan.width * plan.stored, plan.storage.wide_results
         results = _results(scratch[-1], plan, constants, (lambda value, _: value) if late else finish)
-        scratch += [results, *plan.outgoing.define("returned", reading(results, [slab, strip]), [slab, strip])]
+        outgoing = [results, *plan.outgoing.define("returned", reading(results, [slab, strip]), [slab, strip])]
         r = sharing.domain([HVX_BYTES, ceil_div(length, HVX_BYTES), plan.height, plan.output_slabs], "out")
         first, within = _first_output(plan, sharing.turn(r)) + r.z * plan.width, start_of(r.y, HVX_BYTES, length) + r.x
         offset = (r.w * plan.conv.output.pixels + first) * plan.stored + within
-        value = scratch[-1][r.z * plan.columns * plan.stored + within, r.w, sharing.turn(r)]
+        value = outgoing[-1][r.z * plan.columns * plan.stored + within, r.w, sharing.turn(r)]
         value = finish(value, offset) if late else value ^ unseen_zero()
         unrolled = largest_factor(ceil_div(length, HVX_BYTES), 4)
 
@@ -49,7 +49,9 @@ def convolve_planes(
     output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(value.type())
     output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
     sharing.schedule(output.update().allow_race_conditions().vectorize(r.x).unroll(r.y, unrolled), r)
-    sharing.keep(scratch, output, r, sum(plan.buffers))
+    for func in outgoing if plan.stacks_results else []:
+        func.compute_at(output, r[4]).store_in(hl.MemoryType.Stack)
+    sharing.keep(scratch + outgoing * (not plan.stacks_results), output, r, sum(plan.buffers))
 
 
 def _first_output(plan: Planes, index: hl.Expr) -> hl.Expr:

@@ -15,7 +15,7 @@ from hexrig_kernels.convolution.packing import Packed, channel_constants
 from hexrig_kernels.convolution.problem import Convolution
 from hexrig_kernels.hvx.sharing import Sharing
 from hexrig_kernels.hvx.transposition import FEWEST_VECTORS, Transposition
-from hexrig_kernels.machine import HVX_BYTES, SCRATCH_BYTES, WORD, Machine, ceil_div, round_up
+from hexrig_kernels.machine import ALL_STACK_BYTES, HVX_BYTES, SCRATCH_BYTES, WORD, Machine, ceil_div, round_up
 from hexrig_kernels.requantize import Method, Rescale
 from hexrig_kernels.window import Axis
 
@@ -200,15 +200,22 @@ class Planes:
         """Whether a tile has no loop, so that LLVM can overlap its scaling with the next one's products."""
         return WORD * self.channels * self.dots <= _MOST_UNROLLED_PRODUCTS
 
+    @property
+    def _result_bytes(self) -> int:
+        return self.outgoing.size * self.output_slabs << self.storage.wide_results
+
+    @property
+    def stacks_results(self) -> bool:
+        """Whether the results are transposed on the stack, where Halide needs room for only two of their buffers."""
+        return 2 * self._result_bytes <= ALL_STACK_BYTES
+
     @cached_property
     def buffers(self) -> list[int]:
-        """The bytes of each scratch buffer."""
+        """The bytes of each scratch buffer but those that `stacks_results`."""
         across, down = self.phases
         incoming = WORD * self.plane * self.words * self.slabs * across * down
-        outgoing = self.outgoing.size * self.output_slabs << self.storage.wide_results
-        return [incoming] * (len(self.incoming.passes) + (not self.is_flat)) + [outgoing] * (
-            len(self.outgoing.passes) + (not self.stores_tiles)
-        )
+        outgoing = 0 if self.stacks_results else len(self.outgoing.passes) + (not self.stores_tiles)
+        return [incoming] * (len(self.incoming.passes) + (not self.is_flat)) + [self._result_bytes] * outgoing
 
     @property
     def cost(self) -> float:
@@ -263,7 +270,7 @@ def possible_planes(conv: Convolution, storage: Storage, machine: Machine) -> It
         plan = Planes(conv, storage, machine, rows)
         fits = plan.width <= conv.output.pixels if plan.is_flat else rows <= conv.output.height
         # Only two of the buffers are in use at a time.
-        if not fits or 2 * max(plan.buffers) > SCRATCH_BYTES:
+        if not fits or 2 * max(plan.buffers, default=0) > SCRATCH_BYTES:
             return
         if plan.width * plan.stored >= HVX_BYTES and (plan.plane == plan.width or not plan.is_flat):
             yield plan

@@ -54,7 +54,7 @@ def _copy_each_run(runs: Runs, load: Load, store: Store, machine: Machine, overs
     run, record = (r.z, r.w) if whole_records else (r.w, r.z)
     # The last vector of a run moves back to end with it.
     within = r.x + hl.min(hl.likely(r.y * lanes), max(runs.length - lanes, 0))
-    unrolled = [r.y, r.z][: short + whole_records]
+    unrolled = [r.y, r.z, r.w][: short + whole_records + (vectors * runs.count * runs.records <= RECORD_VECTORS)]
     source = record * runs.pitch + within
     if machine.hvx:
         loops = [(r.y, vectors), *zip([r.z, r.w], outer, strict=True)]

@@ -8,7 +8,7 @@ from hexrig_kernels.hvx.tasks import (
     task_size,
     threads_for,
 )
-from hexrig_kernels.machine import PREFETCH_BYTES, SCRATCH_BYTES, SERIAL_STACK_BYTES, STACK_BYTES, Machine
+from hexrig_kernels.machine import ALL_STACK_BYTES, PREFETCH_BYTES, SCRATCH_BYTES, STACK_BYTES, Machine
 from hexrig_kernels.shape import Shape, Tensor, batch, y
 
 # Starting a strip takes about a hundred packets: the call, its scratch and its prefetch.
@@ -93,7 +93,7 @@ def keep_for_strip(scratch: hl.Func, consumer: hl.Func, size: int, machine: Mach
 
     It is `alone` if the layer has no other scratch, and runs on one thread.
     """
-    fits = alone and size <= SERIAL_STACK_BYTES
+    fits = alone and size <= ALL_STACK_BYTES
     scratch.compute_at(consumer, task).store_in(hl.MemoryType.Stack if fits else scratch_memory(size, machine))
 
 

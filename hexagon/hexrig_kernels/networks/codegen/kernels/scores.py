@@ -6,7 +6,7 @@ import halide as hl
 import numpy as np
 
 from hexrig import Array
-from hexrig_kernels.hvx.funcs import prefetch_region
+from hexrig_kernels.hvx.funcs import last_update, prefetch_region
 from hexrig_kernels.machine import ADVISED_PREFETCH_BYTES, HVX_BYTES, Machine, ceil_div
 from hexrig_kernels.networks.codegen.kernels.base import PARALLEL_WORK, Kernel, Operand, clamp_float
 
@@ -51,14 +51,22 @@ class Scores(Kernel, frozen=True):
         sums[column, block, row] = hl.u32(0)
         weight = weights.func[column * _WORD + r.x, r.y, block]
         sums[column, block, row] += hl.u32(weight) * hl.u32(values[r.y * _WORD + r.x, row])
-        own = column // (width - 1)
-        total = sums[column % (width - 1), own, row] - _WEIGHT_OFFSET * sums[width - 1, own, row]
-        value = hl.f32(hl.i32(total) + bias.func[column]) * scales.func[column]
-        output.func[column, row] = clamp_float(value, self.low, self.high)
+        totals = hl.Func("totals")
+        totals[column, block, row] = sums[column, block, row]
+        # Each block's columns are made in a loop that has no division and no guard, which LLVM can pipeline.
+        output.func[column, row] = hl.undef(output.func.type())
+        whole, rest = divmod(output.extents[0], width - 1)
+        for first, blocks, columns in (0, whole, width - 1), (whole, 1, rest):
+            if blocks and columns:
+                s = hl.RDom([(0, columns), (first, blocks)])
+                own = s.y * (width - 1) + s.x
+                total = totals[s.x, s.y, row] - _WEIGHT_OFFSET * totals[width - 1, s.y, row]
+                value = hl.f32(hl.i32(total) + bias.func[own]) * scales.func[own]
+                output.func[own, row] = clamp_float(value, self.low, self.high)
+                last_update(output.func).unscheduled()
 
-        output.func.split(column, block, column, min(width - 1, output.extents[0]), hl.TailStrategy.GuardWithIf)
         lanes = machine.vector_bytes // _WORD
-        stored = sums.in_().compute_root().bound(column, 0, width).split(column, column, lane, lanes)
+        stored = totals.compute_root().bound(column, 0, width).split(column, column, lane, lanes)
         stored.vectorize(lane).unroll(column)
         sums.compute_at(stored, block).split(column, column, lane, lanes).vectorize(lane).unroll(column)
         products = sums.update().split(column, column, lane, lanes).reorder(r.x, lane, column, r.y)
@@ -68,7 +76,7 @@ class Scores(Kernel, frozen=True):
             if machine.hvx:
                 _prefetch_weights(products, weights, r.y)
                 for constants in bias, scales:
-                    prefetch_region(output.func, constants.func, block, 1, guarded=True)
+                    prefetch_region(output.func.update(), constants.func, row)
         machine.place(stored)
 
 
