@@ -39,6 +39,8 @@ class Axis:
     before: int = 0
     after: int = 0
     dilation: int = 1
+    unread: int = 0
+    """Pixels at the end of the input that are there only to align its rows."""
 
     def __post_init__(self) -> None:
         require_at_least(1, filter=self.filter, stride=self.stride, dilation=self.dilation)
@@ -52,7 +54,7 @@ class Axis:
     def outputs(self, extent: int, name: str = "extent") -> int:
         """How many windows fit along an input of this extent."""
         require_at_least(1, **{name: extent})
-        padded = self.before + extent + self.after
+        padded = self.before + extent - self.unread + self.after
         if padded < self.span:
             raise hexrig.UsageError(
                 f"The filter spans {self.span}, but the {name} is {extent} ({padded} with padding). "

@@ -62,10 +62,7 @@ def compile_pipeline(sources: Sources, target: Target, emit: Sequence[str] = ("o
     # The runtime takes longer to compile than a small pipeline, so it is built apart, once.
     bare = target.with_features("no_runtime")
     named = {function: sources.main, **sources.parts}
-    generated = gather(
-        partial(generators.generate, each, bare.with_features("no_bounds_query") if each.trusted else bare, name, emit)
-        for name, each in named.items()
-    )
+    generated = gather(partial(generators.generate, generator, bare, name, emit) for name, generator in named.items())
     objects = [each.folder / f"{name}.o" for name, each in zip(named, generated, strict=True)]
     files = {path for each in generated for path in each.identity.sources}
     c_objects = compile_c_files(sources, target)

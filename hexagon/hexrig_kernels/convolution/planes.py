@@ -250,8 +250,15 @@ class Planes:
         operands = self.loaded * self.phases[0] + WORD * (taps - self.phases[0])
         line = max(2 * channels * taps, operands) + 2 * (self.conv.window.taps > 1)
         # LLVM pipelines a short tile, and then spills unless registers are left for that.
-        spills = _SPILL_COST * (channels > _ROOMY_CHANNELS and WORD * channels * self.dots <= _MOST_UNROLLED_PRODUCTS)
-        return _TILE_COST + spills + _CHANNEL_COST * channels + self.dots / taps * line
+        is_pipelined, products = WORD * channels * self.dots <= _MOST_UNROLLED_PRODUCTS, self.dots / taps * line
+        if is_pipelined and channels == _ROOMY_CHANNELS:
+            return _TILE_COST / 2 + _CHANNEL_COST * channels / 2 + products
+        return (
+            _TILE_COST
+            + _SPILL_COST * (is_pipelined and channels > _ROOMY_CHANNELS)
+            + _CHANNEL_COST * channels
+            + products
+        )
 
 
 def _margin(axis: Axis) -> int:

@@ -65,7 +65,7 @@ def serialise(generator: Generator, target: Target) -> tuple[bytes, bytes]:
 
 def generate(generator: Generator, target: Target, function: str, emit: Sequence[str] = ("object",)) -> Generated:
     """Compile the generator's pipeline, unless the cache has it. Halide's outputs are named after `function`."""
-
+    target = target.with_features("no_bounds_query") if generator.trusted else target
     identity = identify(generator, target)
     if identity.autoscheduler and tuple(generator.plan) == ("plain",) and not generator.is_autoscheduled:
         # An alias names an autoscheduler, so its own schedule may store nothing.

@@ -7,13 +7,17 @@ import halide as hl
 import numpy as np
 
 from hexrig import Array
-from hexrig_kernels.machine import Machine, ceil_div
+from hexrig_kernels.hvx.funcs import prefetch_region
+from hexrig_kernels.machine import PREFETCH_BYTES, Machine, ceil_div
 from hexrig_kernels.networks.codegen.kernels.base import Kernel, Operand, lanes_for
 from hexrig_kernels.networks.codegen.lowering import Lowering
+from hexrig_kernels.networks.codegen.plan import Buffer
 from hexrig_kernels.networks.graph.graph import Graph, Layer
 from hexrig_kernels.networks.graph.operator import Move
 
 _MOST_UNROLLED = 16
+# So many rows are fetched while those before them are copied.
+_ROWS_AHEAD = 16
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,11 @@ class Border(Move):
         return result
 
     def lower(self, lowering: Lowering, layer: Layer) -> None:
-        (source,), output = lowering.in_plain_order(layer)
+        self.paint(lowering, layer, lowering.write(layer.output, lowering.plain(layer.output)))
+
+    def paint(self, lowering: Lowering, layer: Layer, output: Buffer) -> None:
+        """Fill a buffer, which may be wider than the layer's output."""
+        source = lowering.read(layer.inputs[0], lowering.plain(layer.inputs[0]))
         row = np.tile(self._stored_colour(lowering.graph, layer), output.shape[2])
         source, output = (each.reshape(*each.shape[:2], each.shape[2] * len(self.colour)) for each in (source, output))
         lowering.call(layer.name, Frame(self.top, self.left * len(self.colour)), source, row, output)
@@ -69,4 +77,8 @@ class Frame(Kernel, frozen=True):
             stage.allow_race_conditions().vectorize(r.x) if lanes > 1 else stage.unscheduled()
             if ceil_div(count, lanes) <= _MOST_UNROLLED:
                 stage.unroll(r.y)
+            if copy is picture and machine.hvx and length * _ROWS_AHEAD <= PREFETCH_BYTES:
+                rows_at_once = hl.RVar("rows")
+                stage.split(r.z, rows_at_once, r.z, _ROWS_AHEAD, hl.TailStrategy.GuardWithIf)
+                prefetch_region(stage, source.func, rows_at_once, 1, guarded=True)
             machine.place(stage)

@@ -51,7 +51,10 @@ class Concat(Move):
         return self.axis == 1 and all(graph.shape(tensor)[1] % SLAB == 0 for tensor in layer.inputs[:-1])
 
     def gains_by_blocking(self, graph: Graph, layer: Layer) -> bool:
-        """Convolutions that make their results for it alone can then write them in place."""
+        return True
+
+    def joins_in_place(self, graph: Graph, layer: Layer) -> bool:
+        """Whether, if blocked, its inputs come from convolutions that can write them into its result."""
         makers = map(graph.maker, layer.inputs)
         return all(made and made.op.changes_layout(made) and graph.only_reader(made.output) for made in makers)
 
@@ -61,13 +64,13 @@ class Concat(Move):
         pixels = graph.tensors[layer.output].size // channels
         if layer.output not in graph.blocked:
             return copying_cost([graph.shape(name)[1] for name in layer.inputs], pixels)
-        return 0 if self.gains_by_blocking(graph, layer) else copying_cost([pixels * SLAB], slabs(channels))
+        return 0 if self.joins_in_place(graph, layer) else copying_cost([pixels * SLAB], slabs(channels))
 
 
 def joined_in_place(graph: Graph, tensor: str) -> Layer | None:
     """The Concat into whose result the tensor is written straight away, if there is one."""
     layer = graph.only_reader(tensor) if tensor in graph.blocked else None
-    return layer if layer and isinstance(layer.op, Concat) and layer.op.gains_by_blocking(graph, layer) else None
+    return layer if layer and isinstance(layer.op, Concat) and layer.op.joins_in_place(graph, layer) else None
 
 
 class Join(Kernel, frozen=True):

@@ -16,13 +16,14 @@ from hexrig_kernels.depthwise.kernel import Depthwise
 from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.depthwise.registers import choose_strips
 from hexrig_kernels.hvx.generating import window_params
-from hexrig_kernels.machine import HVX_BYTES
+from hexrig_kernels.machine import HVX_BYTES, WORD, round_up
 from hexrig_kernels.networks.codegen import float_convolutions
 from hexrig_kernels.networks.codegen.kernels.float_conv import FloatDepthwise
 from hexrig_kernels.networks.codegen.lowering import BLOCKED, Lowering
 from hexrig_kernels.networks.codegen.plan import Buffer
 from hexrig_kernels.networks.graph.builder import Builder
 from hexrig_kernels.networks.graph.graph import CHANNELS_LAST, Graph, Layer
+from hexrig_kernels.networks.ops.border import Border
 from hexrig_kernels.networks.ops.concat import joined_in_place
 from hexrig_kernels.networks.ops.reshape import reshape
 from hexrig_kernels.networks.ops.select import Pick, Select
@@ -104,6 +105,7 @@ class Conv(Filtering):
         inputs = [lowering.read(tensor, lowering.image_order(tensor)) for tensor in layer.inputs]
         output, place = _destination(lowering, layer.output)
         if not self.is_depthwise(layer):
+            conv, inputs[0] = _with_aligned_rows(lowering, layer, conv, inputs[0])
             weighted.call_convolution(lowering, layer, conv, [*inputs, output], place)
             return
         filters, zero = depthwise_filters(graph, layer), np.uint8(graph.quantization(layer.inputs[0]).zero)
@@ -175,6 +177,23 @@ class Conv(Filtering):
     def describe(self, layer: Layer) -> str:
         groups = f" in {self.groups} groups" * (self.groups > 1)
         return f"Conv {describe_window(self.window)}{groups}" + " + Add" * (len(layer.inputs) > 1)
+
+
+def _with_aligned_rows(
+    lowering: Lowering, layer: Layer, conv: Convolution, source: Buffer
+) -> tuple[Convolution, Buffer]:
+    """An image that is copied anyway, to get its border, can have rows of whole pairs of words. The kernel then reads it as it lies."""
+    view, shape = lowering.graph.maker(layer.inputs[0]), conv.input
+    border = lowering.graph.maker(view.inputs[0]) if view and view.inputs else None
+    if conv.is_pointwise or not (
+        border and isinstance(border.op, Border) and lowering.stored[border.output][0, 1, 2, 3].block is source.block
+    ):
+        return conv, source
+    wider = replace(shape, width=round_up(shape.width, 2 * WORD))
+    painted = lowering.plan.allocate(wider.extents[::-1], source.dtype)
+    border.op.paint(lowering, border, painted)
+    window = replace(conv.window, x=replace(conv.window.x, unread=wider.width - shape.width))
+    return replace(conv, input=wider, window=window), painted
 
 
 def _destination(lowering: Lowering, tensor: str) -> tuple[Buffer, dict[str, int]]:

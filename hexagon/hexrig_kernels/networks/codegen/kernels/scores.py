@@ -13,6 +13,7 @@ from hexrig_kernels.networks.codegen.kernels.base import PARALLEL_WORK, Kernel, 
 _WORD = 4
 _LANES = HVX_BYTES // _WORD
 _MOST_VECTORS = 4
+_UNROLLED = 16
 # HVX multiplies a vector by a word of unsigned bytes only if the vector's are unsigned too.
 _WEIGHT_OFFSET = 128
 
@@ -53,7 +54,7 @@ class Scores(Kernel, frozen=True):
         sums[column, block, row] += hl.u32(weight) * hl.u32(values[r.y * _WORD + r.x, row])
         totals = hl.Func("totals")
         totals[column, block, row] = sums[column, block, row]
-        # Each block's columns are made in a loop that has no division and no guard, which LLVM can pipeline.
+        # Each block's columns are made in a loop that has no division.
         output.func[column, row] = hl.undef(output.func.type())
         whole, rest = divmod(output.extents[0], width - 1)
         for first, blocks, columns in (0, whole, width - 1), (whole, 1, rest):
@@ -63,7 +64,8 @@ class Scores(Kernel, frozen=True):
                 total = totals[s.x, s.y, row] - _WEIGHT_OFFSET * totals[width - 1, s.y, row]
                 value = hl.f32(hl.i32(total) + bias.func[own]) * scales.func[own]
                 output.func[own, row] = clamp_float(value, self.low, self.high)
-                last_update(output.func).unscheduled()
+                # A few would be taken out of their vector one by one.
+                last_update(output.func).unroll(s.x, _UNROLLED if columns > _LANES else 1, hl.TailStrategy.GuardWithIf)
 
         lanes = machine.vector_bytes // _WORD
         stored = totals.compute_root().bound(column, 0, width).split(column, column, lane, lanes)
