@@ -4,7 +4,7 @@ from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.reduction import Reduction
 from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tiling import Tiling
-from hexrig_kernels.machine import L1_LINE_BYTES, L1_SHARE_BYTES, WORD, ceil_div
+from hexrig_kernels.machine import HVX_THREADS, L1_LINE_BYTES, L1_SHARE_BYTES, WORD, ceil_div
 
 GAP_COST = 0.7  # the chance that a small tile's loop has an empty packet
 TILE_COST = 9
@@ -49,6 +49,8 @@ def missed_cost(tiling: Tiling, *, by_block: bool) -> float:
     # The blocks share what stays in L1: a tile's columns, or a row's if the loop over the tiles is the inner one.
     shared = tiling.columns if tiling.unrolled else tiling.pixels
     is_kept = not by_block and tiling.conv.groups == 1 and shared * tiling.depth <= L1_SHARE_BYTES
+    # Tasks that are each a block all read one input, which stays if it takes half of L1.
+    is_kept |= by_block and tiling.conv.source.size <= HVX_THREADS * L1_SHARE_BYTES // 2
     columns = tiling.tiles * tiling.pixels * tiling.rows * tiling.images
     return L1_MISS_COST * runs * lines * columns * (1 if is_kept else tiling.blocks)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from hexrig_kernels.convolution.costs import cost, missed_cost, preparation_cost
+from hexrig_kernels.convolution.costs import ROW_COST, cost, missed_cost, preparation_cost
 from hexrig_kernels.convolution.passes import Passes
 from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.hvx.tasks import ANY_DSP, ONE_THREAD, busy_share
@@ -82,7 +82,7 @@ def _plans(tiling: Tiling, work: float, *, by_block: bool) -> list[Tasks]:
         most = min(most, ceil_div(tiling.rows * tiling.images, HVX_THREADS))
         alone = (HVX_THREADS - 1) * preparation_cost(tiling)
         waits = WAKE_COST * (1 + tiling.is_copied) if prepares_in_parallel(tiling) else alone
-    work += missed_cost(tiling, by_block=by_block)
+    work += missed_cost(tiling, by_block=by_block) + ROW_COST * tiling.rows * (copies - tiling.images)
     # A strip prepares again the rows that it shares with the one before.
     shared_rows = 0 if by_block else max(tiling.window.y.span / tiling.window.y.stride - 1, 0)
     again = COPY_COST * tiling.is_copied * shared_rows * tiling.row_bytes / tiling.dot.machine.vector_bytes

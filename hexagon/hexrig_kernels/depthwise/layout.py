@@ -18,8 +18,8 @@ QUARTERS = 4
 # The vectors of weights that can stay in registers through a loop, and through one that only sums a quarter.
 HELD_WEIGHTS = 12
 HELD_FOR_A_QUARTER = 20
-# The largest window whose words fit the registers, and the longest band that gains by being unrolled.
-MOST_SPAN, MOST_UNROLLED_PIXELS, MOST_UNROLLED_DOTS = 5, 64, 640
+# The largest window whose words fit the registers.
+MOST_SPAN = 5
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,7 @@ class Layout:
     def in_registers(self) -> bool:
         """Whether the words need no scratch, as in `registers.py`. A pixel of a slab is one HVX vector of them."""
         is_small = all(axis.span <= MOST_SPAN and axis.stride <= 2 for axis in (self.window.x, self.window.y))
-        fits = QUARTERS <= self.result.width <= min(MOST_UNROLLED_PIXELS, MOST_UNROLLED_DOTS // self.dots)
-        return self.machine.hvx and self.blocked and is_small and fits
+        return self.machine.hvx and self.blocked and is_small and self.result.width >= QUARTERS
 
     @property
     def signed(self) -> bool:
