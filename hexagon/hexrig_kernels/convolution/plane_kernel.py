@@ -37,16 +37,27 @@ def convolve_planes(
     else:
         length, late = plan.width * plan.stored, plan.storage.wide_results
         results = _results(scratch[-1], plan, constants, (lambda value, _: value) if late else finish)
-        outgoing = [results, *plan.outgoing.define("returned", reading(results, [slab, strip]), [slab, strip])]
-        r = sharing.domain([HVX_BYTES, ceil_div(length, HVX_BYTES), plan.height, plan.output_slabs], "out")
-        first, within = _first_output(plan, sharing.turn(r)) + r.z * plan.width, start_of(r.y, HVX_BYTES, length) + r.x
-        offset = (r.w * plan.conv.output.pixels + first) * plan.stored + within
-        value = outgoing[-1][r.z * plan.columns * plan.stored + within, r.w, sharing.turn(r)]
-        value = finish(value, offset) if late else value ^ unseen_zero()
-        unrolled = largest_factor(ceil_div(length, HVX_BYTES), 4)
+        where = [slab, strip]
+        outgoing = [
+            results,
+            *plan.outgoing.define("returned", reading(results, where), where, by_turn=plan.stores_turns),
+        ]
+        if plan.stores_turns:
+            together, last = plan.outgoing.last_turn, outgoing.pop()
+            r = sharing.domain([HVX_BYTES, together // HVX_BYTES, length // together, plan.output_slabs], "out")
+            within, unrolled = r.y * HVX_BYTES + r.x, together // HVX_BYTES
+            value, within = last[within, r.z, r.w, sharing.turn(r)], r.z * together + within
+            last.compute_at(output, r.z).store_in(hl.MemoryType.Register)
+        else:
+            r = sharing.domain([HVX_BYTES, ceil_div(length, HVX_BYTES), plan.height, plan.output_slabs], "out")
+            within, unrolled = start_of(r.y, HVX_BYTES, length) + r.x, largest_factor(ceil_div(length, HVX_BYTES), 4)
+            value = outgoing[-1][r.z * plan.columns * plan.stored + within, r.w, sharing.turn(r)]
+            value, within = value if late else value ^ unseen_zero(), r.z * length + within
+        offset = (r.w * plan.conv.output.pixels + _first_output(plan, sharing.turn(r))) * plan.stored + within
+        value = finish(value, offset) if late else value
 
     offset += _prefetch(output, r, source, plan, constants) * HVX_BYTES
-    output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(value.type())
+    output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(type_of(value))
     output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
     sharing.schedule(output.update().allow_race_conditions().vectorize(r.x).unroll(r.y, unrolled), r)
     for func in outgoing if plan.stacks_results else []:

@@ -126,6 +126,11 @@ class Planes:
         return self.is_flat and self.stored == 1
 
     @property
+    def stores_turns(self) -> bool:
+        """Whether the last pass that transposes the results can store them straight into the output."""
+        return self.is_flat and self.outgoing.columns == self.width and self.outgoing.last_turn >= HVX_BYTES
+
+    @property
     def output_slabs(self) -> int:
         """How many slabs the output has."""
         return self.conv.result.size // (self.conv.output.pixels * self.stored)
@@ -201,6 +206,10 @@ class Planes:
         return WORD * self.channels * self.dots <= _MOST_UNROLLED_PRODUCTS
 
     @property
+    def _copies_results(self) -> bool:
+        return not (self.stores_tiles or self.stores_turns)
+
+    @property
     def _result_bytes(self) -> int:
         return self.outgoing.size * self.output_slabs << self.storage.wide_results
 
@@ -214,7 +223,7 @@ class Planes:
         """The bytes of each scratch buffer but those that `stacks_results`."""
         across, down = self.phases
         incoming = WORD * self.plane * self.words * self.slabs * across * down
-        outgoing = 0 if self.stacks_results else len(self.outgoing.passes) + (not self.stores_tiles)
+        outgoing = 0 if self.stacks_results else len(self.outgoing.passes) + self._copies_results
         return [incoming] * (len(self.incoming.passes) + (not self.is_flat)) + [self._result_bytes] * outgoing
 
     @property
@@ -229,7 +238,7 @@ class Planes:
         strip = images * self.incoming.cost + self.output_slabs * self.outgoing.cost
         strip += self.tiles * self.group[1] * self.blocks * self._tile_cost(self.channels)
         copy = _COPY_COST * ceil_div(self.width * self.stored, HVX_BYTES) * (1 + self.storage.wide_results)
-        strip += self.output_slabs * self.height * (_ROW_COST + copy) * (not self.stores_tiles)
+        strip += self.output_slabs * self.height * (_ROW_COST + copy) * self._copies_results
         if not self.is_flat:
             pixel = ceil_div(self.words, LANES) if self.copies_pixels else self.words / LANES
             padded_rows = images * (self.rows + _margin(self.conv.window.y))

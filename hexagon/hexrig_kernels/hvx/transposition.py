@@ -7,7 +7,7 @@ the two extents must be a power of two, and the other may be anything. A pass do
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import halide as hl
@@ -72,23 +72,38 @@ class Transposition:
         """The values that a turn takes from each part, or gives to it."""
         return self.lanes * (2 if steps == -1 else 1)
 
-    def define(self, name: str, read: Read, where: Sequence[hl.Var]) -> list[hl.Func]:
-        """Define a Func for each pass, indexed by a position and `where`. The last holds the transpose of `read`."""
+    @property
+    def last_turn(self) -> int:
+        """How many adjacent values each turn of the last pass gives, or 0 if it does not give them in order."""
+        together = self.lanes << self.passes[-1] if self.passes and self.passes[-1] > 0 else 0
+        return together if together and self.size % together == 0 else 0
+
+    def define(self, name: str, read: Read, where: Sequence[hl.Var], *, by_turn: bool = False) -> list[hl.Func]:
+        """Define a Func for each pass, indexed by a position and `where`. The last holds the transpose of `read`.
+
+        `by_turn`, it holds only `last_turn` values, and has the turn before `where`. It can then stay in registers.
+        """
         funcs = [hl.Func(name) for _ in self.passes]
         for func, steps in zip(funcs, self.passes, strict=True):
-            func[position, *where] = hl.undef(type_of(read(hl.Expr(0), hl.Expr(0))))
-            (self._deal if steps < 0 else self._interleave)(func, read, steps, where)
-            func.bound(position, 0, self.size).update().allow_race_conditions().never_partition_all()
+            is_turn = by_turn and func is funcs[-1]
+            func[position, *[turn] * is_turn, *where] = hl.undef(type_of(read(hl.Expr(0), hl.Expr(0))))
+            (self._deal if steps < 0 else partial(self._interleave, is_turn=is_turn))(func, read, steps, where)
+            func.bound(
+                position, 0, self.last_turn if is_turn else self.size
+            ).update().allow_race_conditions().never_partition_all()
             read = reading(func, where)
         return funcs
 
-    def _interleave(self, func: hl.Func, read: Read, steps: int, where: Sequence[hl.Var]) -> None:
+    def _interleave(self, func: hl.Func, read: Read, steps: int, where: Sequence[hl.Var], *, is_turn: bool) -> None:
         lanes, parts, length = self.lanes, 1 << steps, self.size >> steps
         # Halide merges the strided stores only if they take their values from registers.
         loaded = hl.Func(f"{func.name()}_loaded")
         loaded[lane, part, turn, *where] = read(start_of(turn, lanes, length) + part * length, lane)
-        r = hl.RDom([(0, parts), (0, lanes), (0, ceil_div(length, lanes))], "interleaving")
-        func[(start_of(r.z, lanes, length) + r.y) * parts + r.x, *where] = loaded[r.y, r.x, r.z, *where]
+        r = hl.RDom([(0, parts), (0, lanes), (0, 1 if is_turn else ceil_div(length, lanes))], "interleaving")
+        if is_turn:
+            func[r.y * parts + r.x, turn, *where] = loaded[r.y, r.x, turn + r.z, *where]
+        else:
+            func[(start_of(r.z, lanes, length) + r.y) * parts + r.x, *where] = loaded[r.y, r.x, r.z, *where]
         func.update().allow_race_conditions().unroll(r.x).vectorize(r.y)
         loaded.compute_at(func, r.z).store_in(hl.MemoryType.Register).vectorize(lane).unroll(part)
 
