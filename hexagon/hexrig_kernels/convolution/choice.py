@@ -21,7 +21,7 @@ FOLDS = (1, 2, 4, 8)
 LANES = ("auto", "channels", "pixels")
 MOST_VECTORS = 8
 # With more, LLVM has no registers left to pipeline the loop.
-MOST_ACCUMULATORS = 24
+MOST_ACCUMULATORS = 25
 # Each column of a tile holds a scalar register.
 MOST_PIXELS = 14
 # Small tiles leave registers for the constants.
