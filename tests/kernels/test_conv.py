@@ -9,10 +9,10 @@ from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.reduction import Reduction
 from hexrig_kernels.convolution.stores import Stores
 from hexrig_kernels.convolution.tasks import Tasks
-from hexrig_kernels.requantize import Residual
+from hexrig_kernels.requantize import Method, Residual
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
-from support.convolutions import check, clamps, convolutions, residuals
+from support.convolutions import check, clamps, convolutions, methods, residuals
 from support.draws import draws
 from support.onnx_models import model, save
 from support.operators import bytes_, passing
@@ -56,6 +56,7 @@ PATHS = {
     "several blocks to a task": (Convolution(Shape(128, 18, 6), 256, SAME), lambda t: t.blocks > 1 and t.is_copied),
     "skipped pixels": (Convolution(Shape(70, 23, 9, 2), 128, Window.square(1, 2)), lambda t: t.copies_pixels),
     "unrolled": (Convolution(Shape(16, 40, 9), 96, blocked_output=True), lambda t: t.unrolled),
+    "a tail after the loop": (Convolution(Shape(160, 7, 3), 160), lambda t: Reduction(t).has_tail),
     "one lane over": (Convolution(Shape(131, 1, 1), 33), lambda t: Stores(t).per_run == 2),
     "one long row": (
         Convolution(Shape(32, 999, 1), 64, Window(Axis(5, 1, 2, 2))),
@@ -66,18 +67,18 @@ PATHS = {
 
 
 @draws(8, 30)
-@given(convolutions(), bytes_, clamps, residuals)
-def test_any_convolution(conv, zero, output, residual):
-    check(conv, zero, output, residual)
+@given(convolutions(), bytes_, clamps, residuals, methods)
+def test_any_convolution(conv, zero, output, residual, method):
+    check(conv, zero, output, residual, method=method)
 
 
 @pytest.mark.parametrize("target", ["arm", "arm-arm_dot_prod", "host", "x86-64-linux-avx2"])
 @draws(2, 3)
-@given(conv=convolutions(), zero=bytes_, output=clamps, residual=residuals)
-def test_any_convolution_on_a_cpu(target, conv, zero, output, residual):
+@given(conv=convolutions(), zero=bytes_, output=clamps, residual=residuals, method=methods)
+def test_any_convolution_on_a_cpu(target, conv, zero, output, residual, method):
     if target.startswith("x86") and hexrig.Target.parse("host").arch != "x86":
         pytest.skip("this is no x86 computer")
-    check(conv, zero, output, residual, target)
+    check(conv, zero, output, residual, target, method=method)
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -85,6 +86,22 @@ def test_each_path(path):
     conv, is_taken = PATHS[path]
     assert is_taken(choose_tiling(conv, HVX))
     check(conv, overrides=Overrides(lanes="channels"))
+
+
+@pytest.mark.parametrize(
+    ("method", "target"), [(Method.SHIFT, "hexagon"), (Method.LATE_SHIFT, "hexagon"), (Method.LATE_SHIFT, "arm")]
+)
+def test_powers_of_two_need_no_product(method, target):
+    conv = Convolution(Shape(16, 40, 9), 80, blocked_output=True)
+    assert Reduction(choose_tiling(conv, HVX, method=method)).holds_constants == (method == Method.LATE_SHIFT)
+    check(conv, target=target, method=method)
+
+
+def test_pixels_that_only_align_the_rows_are_not_read():
+    conv = Convolution(Shape(3, 24, 9), 32, Window(Axis(3, 2, unread=6), Axis(3, 2)))
+    assert conv.output.width == 8
+    assert not choose_tiling(conv, HVX).is_copied
+    check(conv)
 
 
 @pytest.mark.parametrize("target", ["arm", "host", "hexagon-hvx_v62"])

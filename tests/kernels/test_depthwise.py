@@ -10,14 +10,16 @@ from hexrig_kernels.depthwise.arithmetic import Filters
 from hexrig_kernels.depthwise.kernel import Depthwise
 from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.depthwise.packing import pack
+from hexrig_kernels.depthwise.registers import choose_strips
 from hexrig_kernels.depthwise.tiling import choose_tiling
 from hexrig_kernels.depthwise.workload import expected
 from hexrig_kernels.hvx.generating import window_params
 from hexrig_kernels.machine import Machine
-from hexrig_kernels.requantize import OutputRange
+from hexrig_kernels.requantize import Method, OutputRange
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Axis, Window
 from hexrig_kernels.workloads.tensors import taps
+from support.convolutions import methods, powers_of_two
 from support.draws import draws
 from support.operators import bytes_, extreme_tensor, output_of, passing, steps_off, window_values, windowed_shapes
 
@@ -30,16 +32,19 @@ largest_multipliers = st.sampled_from([0.002, 0.015, 0.06, 0.9])
 class Layer:
     """Some channels have only the largest weights, to meet the inputs that `extreme_tensor` pins."""
 
-    def __init__(self, shape, window, largest, zero, clamp):
+    def __init__(self, shape, window, largest, zero, clamp, method=Method.PRODUCT):
         random, each = np.random.default_rng(2), shape.channels
         weights = random.integers(-128, 128, (each, window.y.filter, window.x.filter), np.int8)
         weights[1::4], weights[2::4] = 127, -128
         real = largest * 2 ** random.uniform(-5, 0, each)
         real[0] = largest
+        real = powers_of_two(real, method)
         flat = weights.reshape(each, -1).astype(np.int64)
         bias = np.rint((zero - 128) * flat.sum(axis=1) + random.uniform(-100, 100, each) / real).astype(np.int64)
         self.shape, self.window, self.zero, self.images = shape, window, zero, extreme_tensor(shape)
         self.filters = Filters.of(weights, bias, real, zero, clamp)
+        assert self.filters.rescale.method == method or method == Method.PRODUCT
+        self.clamp = clamp
         total = np.nansum((window_values(self.images, window) - zero) * flat, axis=-1) + bias
         self.exact = np.clip(total * real + clamp.zero, clamp.low, clamp.high)
 
@@ -58,7 +63,7 @@ class Layer:
             {"input": images, "packed_weights": weights, "packed_scales": scales, "input_zero": self.zero},
             reference=lambda input: expected(layout, self.filters, input, self.zero),
         )
-        output, clamp = output_of(workload, target), self.filters.output
+        output, clamp = output_of(workload, target), self.clamp
         if blocked:
             output = from_blocked(output, layout.slabs * SLAB)
         assert steps_off(output[..., :channels], self.exact) < 1
@@ -79,11 +84,25 @@ def test_any_layer(case, largest, zero, clamp):
     Layer(*case, largest, zero, clamp).check()
 
 
-@draws(2, 6)
-@given(windowed_shapes(), largest_multipliers, bytes_, clamps)
-@example((Shape(48, 7, 7, 2), Window.square(3, 1, 1)), 0.06, 9, OutputRange(128))
-def test_any_blocked_layer(case, largest, zero, clamp):
-    Layer(*case, largest, zero, clamp).check(blocked=True)
+@draws(2, 20)
+@given(windowed_shapes(), largest_multipliers, bytes_, clamps, methods)
+def test_any_blocked_layer(case, largest, zero, clamp, method):
+    Layer(*case, largest, zero, clamp, method).check(blocked=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "window", "tiles", "method", "target"),
+    [
+        (Shape(48, 7, 7, 2), Window.square(3, 1, 1), 1, Method.LATE_SHIFT, "hexagon"),
+        (Shape(40, 9, 6), Window(Axis(3, 2, 0, 1), Axis(3, 1, 2, 2, 2)), 1, Method.SHIFT, "offload"),
+        (Shape(20, 67, 9), Window.square(5, 2, 2), 2, Method.PRODUCT, "hexagon"),
+    ],
+)
+def test_words_in_registers(shape, window, tiles, method, target):
+    layout = Layout(shape, window, Machine.of(hl.Target(str(hexrig.Target.parse(target)))), blocked=True)
+    assert layout.in_registers
+    assert choose_strips(layout).tiles == tiles
+    Layer(shape, window, 0.06, 9, OutputRange(128, 3, 251), method).check(target, blocked=True)
 
 
 @pytest.mark.parametrize("target", ["arm-arm_dot_prod", "host"])
@@ -130,7 +149,7 @@ def test_the_cost_does_not_depend_on_the_multipliers(tmp_path):
     np.save(tmp_path / "large.npy", np.geomspace(0.001, 0.5, 96))
     made_up = passing("depthwise", arguments).result.packets
     assert passing("depthwise", arguments | {"multipliers": str(tmp_path / "large.npy")}).result.packets == made_up
-    assert made_up < 21 * 96 * 28 * 28 / 128
+    assert made_up < 17 * 96 * 28 * 28 / 128
 
 
 def test_a_users_weights_are_used(tmp_path):

@@ -8,7 +8,7 @@ from hexrig_kernels.convolution.planes import Planes, Storage
 from hexrig_kernels.convolution.plans import choose_plan
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.networks.frontends.onnx.model import onnx_model
-from hexrig_kernels.requantize import Residual
+from hexrig_kernels.requantize import Method, Residual
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
 from support.convolutions import check
@@ -20,6 +20,7 @@ PIXELS = Overrides(lanes="pixels")
 
 PATHS = {
     "a list of pixels": (Convolution(Shape(40, 19, 11), 7, blocked_input=True), None, lambda p: p.is_flat),
+    "stored from the last pass": (Convolution(Shape(32, 19, 15), 16), Residual(0.7, 9), lambda p: p.stores_turns),
     "padded rows": (
         Convolution(Shape(12, 21, 7, 2), 18, Window.square(3, 1, 2, 2), 3),
         Residual(0.7, 9),
@@ -37,7 +38,7 @@ PATHS = {
 def test_each_path(path):
     conv, residual, is_taken = PATHS[path]
     assert is_taken(choose_plan(conv, HVX, Storage(wide_results=bool(residual)), PIXELS))
-    check(conv, residual=residual, overrides=PIXELS)
+    check(conv, residual=residual, overrides=PIXELS, method=Method.PRODUCT if conv.groups == 1 else Method.LATE_SHIFT)
 
 
 @pytest.mark.parametrize(

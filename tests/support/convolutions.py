@@ -4,12 +4,12 @@ import numpy as np
 from hypothesis import strategies as st
 
 import hexrig
-from hexrig_kernels.blocked import from_blocked
+from hexrig_kernels.blocked import SLAB, from_blocked
 from hexrig_kernels.convolution.choice import BY_RULE
 from hexrig_kernels.convolution.generators import Conv, conv_params
 from hexrig_kernels.convolution.problem import Convolution
 from hexrig_kernels.convolution.workload import layer_workload
-from hexrig_kernels.requantize import OutputRange, Residual
+from hexrig_kernels.requantize import Method, OutputRange, Residual
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
 from hexrig_kernels.workloads.layer_data import LayerData
@@ -17,6 +17,7 @@ from support.operators import axes, bytes_, channels, extreme_tensor, output_of,
 
 clamps = st.one_of(st.just(OutputRange()), st.builds(OutputRange, bytes_, st.integers(0, 40), st.integers(200, 255)))
 layouts = st.sampled_from([False, False, True])
+methods = st.sampled_from(Method)
 residuals = st.one_of(st.none(), st.none(), st.builds(Residual, st.sampled_from([0.02, 0.7, 3.0]), bytes_))
 
 
@@ -29,12 +30,22 @@ def convolutions(draw):
     return Convolution(shape, groups * draw(each), window, groups, draw(layouts), draw(layouts))
 
 
-def extreme_layer(conv, zero):
+def powers_of_two(real, method):
+    """Multipliers near these that call for the method, from the smallest that it takes to the largest."""
+    if method == Method.PRODUCT:
+        return real
+    least, most = (-8, -1) if method == Method.LATE_SHIFT else (-22, 0)
+    exponents = np.rint(np.log2(real)).clip(least, most)
+    exponents[-1], exponents[0] = most, least
+    return 2**exponents
+
+
+def extreme_layer(conv, zero, method=Method.PRODUCT):
     """Some channels have only the largest or the smallest weight, and the multipliers differ a thousandfold."""
     random, each = np.random.default_rng(3), conv.out_channels
     weights = random.integers(-128, 128, conv.weights_shape, np.int8)
     weights[1::5], weights[2::5] = 127, -128
-    real = 2 ** random.uniform(-7, 3, each) / (128 * conv.depth**0.5)
+    real = powers_of_two(2 ** random.uniform(-7, 3, each) / (128 * conv.depth**0.5), method)
     bias = (zero - 128) * weights.reshape(each, -1).sum(axis=1) + random.uniform(-80, 80, each) / real
     return LayerData(weights, np.rint(bias).astype(np.int64), real, zero)
 
@@ -48,10 +59,10 @@ def real_result(conv, data, images, output):
     return (total + data.bias) * data.multipliers + output.zero
 
 
-def check(conv, zero=255, output=None, residual=None, target="hexagon", overrides=BY_RULE):
+def check(conv, zero=255, output=None, residual=None, target="hexagon", overrides=BY_RULE, method=Method.PRODUCT):
     """The kernel equals the integer reference, and both are within a step of the real-valued result."""
     output = output or OutputRange(128, 2, 250)
-    data, images = extreme_layer(conv, zero), extreme_tensor(conv.source)
+    data, images = extreme_layer(conv, zero, Method.PRODUCT if residual else method), extreme_tensor(conv.source)
     params = conv_params(conv, output, overrides) | {"with_residual": residual is not None}
     workload = layer_workload(Conv, params, conv, data, output, hexrig.Target.parse(target), overrides, residual)
 
@@ -61,4 +72,10 @@ def check(conv, zero=255, output=None, residual=None, target="hexagon", override
     real = real_result(conv, data, from_blocked(images, conv.input.channels) if conv.blocked_input else images, output)
     if residual:
         real += (dense(workload.inputs["residual"]) - float(residual.zero)) * residual.ratio
-    assert steps_off(dense(output_of(workload, target, input=images)), real, output.low, output.high) < 0.75
+    result = output_of(workload, target, input=images)
+    assert steps_off(dense(result), real, output.low, output.high) < 0.75
+    if not residual:
+        assert workload.params["method"] == method
+    if conv.blocked_output and not residual:
+        spare = from_blocked(result, len(result) // conv.input.batch * SLAB)[..., conv.out_channels :]
+        assert np.all(spare == np.clip(output.zero, output.low, output.high))

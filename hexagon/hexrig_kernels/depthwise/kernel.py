@@ -18,7 +18,7 @@ from hexrig_kernels.depthwise.algorithm import (
 )
 from hexrig_kernels.depthwise.layout import Layout
 from hexrig_kernels.depthwise.packing import packed_extents
-from hexrig_kernels.depthwise.registers import filter_in_registers
+from hexrig_kernels.depthwise.registers import Strips, choose_strips, filter_in_registers
 from hexrig_kernels.depthwise.tiling import Tiling, choose_tiling
 from hexrig_kernels.depthwise.words import lane, make_words
 from hexrig_kernels.hvx.funcs import last_update
@@ -64,12 +64,13 @@ def depthwise(
     A `wide` output has 16 bits, and `method` is that of the `Rescale` which was packed.
     """
     operands, requantizing = Operands(source, weights, scales, input_zero), Requantizing(clamp, wide, method)
+    bands = min(ceil_div(rows, layout.band), layout.bands)
     if layout.in_registers:
-        filter_in_registers(operands, output, layout, requantizing)
+        filter_in_registers(operands, output, Strips(layout, bands) if rows else choose_strips(layout), requantizing)
         return
     tiling, machine = choose_tiling(layout), layout.machine
     if rows:
-        tiling = replace(tiling, strip=min(ceil_div(rows, layout.band), layout.bands))
+        tiling = replace(tiling, strip=bands)
     words = make_words(source, input_zero, tiling)
     filtering = Filtering(tiling, words, operands, requantizing)
     stores, strips = (_store_directly if layout.direct else _store_through_scratch)(filtering.result, output, tiling)

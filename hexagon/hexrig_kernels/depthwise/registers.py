@@ -93,9 +93,9 @@ def choose_strips(layout: Layout) -> Strips:
     return min(possible, key=lambda strips: (max(strips.bytes, _MOST_STRIP_BYTES), strips.sharing.time))
 
 
-def filter_in_registers(operands: Operands, output: hl.Func, layout: Layout, requantizing: Requantizing) -> None:
+def filter_in_registers(operands: Operands, output: hl.Func, strips: Strips, requantizing: Requantizing) -> None:
     """Define and schedule `output`."""
-    result, strips, zero = layout.result, choose_strips(layout), operands.scales[0, MULTIPLIER, 0] >> 16
+    layout, result, zero = strips.layout, strips.layout.result, operands.scales[0, MULTIPLIER, 0] >> 16
     source, sharing, done = Flat(operands.source, layout.source.extents), strips.sharing, hl.Func("filtered")
     registers = _words(source, operands.input_zero, strips)
     registers += _scaled(registers[-1], operands, strips, requantizing, zero)
@@ -117,6 +117,7 @@ def filter_in_registers(operands: Operands, output: hl.Func, layout: Layout, req
     done.bound(lane, 0, HVX_BYTES).bound(row, 0, layout.band).vectorize(lane).unroll(row)
     for func in registers:
         func.compute_at(done, column).store_in(hl.MemoryType.Register)
+    source.fix_layout()
     keep_loads_after_stores()
 
 

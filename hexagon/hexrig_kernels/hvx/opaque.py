@@ -32,7 +32,8 @@ def keep_loads_after_stores() -> None:
 
     LLVM reads its options once, so this has no effect in a process that has compiled something. No value depends on it.
     """
-    os.environ["HL_LLVM_ARGS"] = f"-enable-aa-sched-mi=false {os.environ.get('HL_LLVM_ARGS', '')}".strip()
+    options = dict.fromkeys(["-enable-aa-sched-mi=false", *os.environ.get("HL_LLVM_ARGS", "").split()])
+    os.environ["HL_LLVM_ARGS"] = " ".join(options)
 
 
 def _full_words(word: hl.Expr) -> hl.Expr:

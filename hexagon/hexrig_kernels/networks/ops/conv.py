@@ -182,7 +182,7 @@ class Conv(Filtering):
 def _with_aligned_rows(
     lowering: Lowering, layer: Layer, conv: Convolution, source: Buffer
 ) -> tuple[Convolution, Buffer]:
-    """An image that is copied anyway, to get its border, can have rows of whole pairs of words. The kernel then reads it as it lies."""
+    """An image that is copied to get its border can have rows of whole pairs of words, which are read in place."""
     view, shape = lowering.graph.maker(layer.inputs[0]), conv.input
     border = lowering.graph.maker(view.inputs[0]) if view and view.inputs else None
     if conv.is_pointwise or not (
