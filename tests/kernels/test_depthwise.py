@@ -149,7 +149,7 @@ def test_the_cost_does_not_depend_on_the_multipliers(tmp_path):
     np.save(tmp_path / "large.npy", np.geomspace(0.001, 0.5, 96))
     made_up = passing("depthwise", arguments).result.packets
     assert passing("depthwise", arguments | {"multipliers": str(tmp_path / "large.npy")}).result.packets == made_up
-    assert made_up < 17 * 96 * 28 * 28 / 128
+    assert made_up < 18 * 96 * 28 * 28 / 128
 
 
 def test_a_users_weights_are_used(tmp_path):

@@ -9,6 +9,7 @@ from hexrig_kernels.convolution.packing import Packed, pack
 from hexrig_kernels.convolution.planes import Planes, Storage, pack_planes, possible_planes
 from hexrig_kernels.convolution.problem import Convolution, DotProduct
 from hexrig_kernels.convolution.tiling import Tiling
+from hexrig_kernels.remembering import remembered
 from hexrig_kernels.requantize import Rescale
 
 Plan = Tiling | Planes
@@ -16,7 +17,7 @@ Plan = Tiling | Planes
 _MARGIN = 1.06
 
 
-@cache
+@remembered
 def choose_plan(conv: Convolution, dot: DotProduct, storage: Storage, overrides: Overrides = BY_RULE) -> Plan:
     """Find the plan with the fewest packets. One whose tile is set by hand has channels in its lanes."""
     planes, fills_lanes = best_planes(conv, dot, storage), conv.out_channels // conv.groups % dot.lanes == 0

@@ -88,7 +88,8 @@ class Reduction:
         """Whether the last of `dot_loops` is the `TAIL_DOTS`."""
         tiling, dots = self.tiling, self.tiling.run // self.tiling.dot.width
         is_one_loop = tiling.depth == tiling.run and not (self.is_staggered or self._is_short or tiling.unrolled)
-        return tiling.dot.machine.hvx and is_one_loop and 3 * TAIL_DOTS < dots <= MOST_DOTS_WITH_TAIL and dots % 2 == 0
+        has_registers = tiling.dot.machine.hvx and not (tiling.crowded and tiling.method == Method.PRODUCT)
+        return has_registers and is_one_loop and 3 * TAIL_DOTS < dots <= MOST_DOTS_WITH_TAIL and dots % 2 == 0
 
     @property
     def _is_short(self) -> bool:

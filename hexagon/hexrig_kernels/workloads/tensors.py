@@ -21,7 +21,7 @@ def taps(images: hexrig.Array, window: Window, fill: int) -> Iterator[hexrig.Arr
     """For each tap in turn, row by row, the value that it reads in every window."""
     across, down = window.x, window.y
     margins = [(0, 0), (down.before, down.after), (across.before, across.after), (0, 0)]
-    padded = np.pad(images, margins, constant_values=fill)
+    padded = np.pad(images[:, :, : images.shape[2] - across.unread], margins, constant_values=fill)
     windows = np.lib.stride_tricks.sliding_window_view(padded, (down.span, across.span), axis=(1, 2))
     windows = windows[:, :: down.stride, :: across.stride, :, :: down.dilation, :: across.dilation]
     for tap_y, tap_x in np.ndindex(down.filter, across.filter):

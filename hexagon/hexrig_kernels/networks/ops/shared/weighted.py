@@ -18,7 +18,6 @@ from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.shared.products import Function, integer_product
 from hexrig_kernels.networks.ops.shared.shifting import gains_by_shifting, shifting_scales
-from hexrig_kernels.remembering import remembered
 from hexrig_kernels.requantize import MAX_RESIDUAL_RATIO, OutputRange, Rescale, Residual
 from hexrig_kernels.requantize_reference import requantize_reference
 
@@ -30,7 +29,6 @@ _SMALLEST_MULTIPLIER = 2.0**-22
 
 # The references use a layer's weights again for every few calls.
 _FUNCTIONS: dict[tuple[int, Operator], Function] = {}
-_choose_plan = remembered(choose_plan)
 
 
 @dataclass(frozen=True)
@@ -163,7 +161,7 @@ def call_convolution(
     storage = storage_of(
         graph, layer, planar_input=bool(params.get("planar_input")), planar_output=bool(params.get("planar_output"))
     )
-    packed = pack_for(_choose_plan(conv, DotProduct.of(lowering.target), storage), weights, layer.bias, rescale, zero)
+    packed = pack_for(choose_plan(conv, DotProduct.of(lowering.target), storage), weights, layer.bias, rescale, zero)
     arguments: list[Buffer | np.generic] = [*map(lowering.plan.constant, packed), np.uint8(zero)]
     if term:
         arguments += [*residuals, np.int16(term.multiplier), np.int16(term.offset(output))]
