@@ -53,6 +53,6 @@ def inverted_residual():
     )
 
 
-@pytest.mark.parametrize(("make", "most"), [(digits, 7_600), (bottleneck, 955_000), (inverted_residual, 81_000)])
+@pytest.mark.parametrize(("make", "most"), [(digits, 5_500), (bottleneck, 930_000), (inverted_residual, 68_000)])
 def test_a_network_stays_within_its_packets(tmp_path, make, most):
     assert passing(save(make(), tmp_path), {}).result.packets <= most

@@ -21,6 +21,7 @@ _FLAT = 1e-5
 _WIDE_HEADROOM, _HEADROOM_OF_ONE_SAMPLE = 2, 4
 # So few values, as in a squeeze-and-excitation gate, do not show how far the tensor can reach. It gets more room.
 _FEW_VALUES, _ROOM_FOR_FEW = 2000, 2
+_ANY_ARGUMENTS = np.sinh(np.linspace(-12, 12, 241))
 # A channel that its Relu or the like kept quiet has room for this share of what it could have given.
 _AWAKENING = 0.25
 # Room for a surprise takes no more than five of a wide channel's bits.
@@ -72,7 +73,13 @@ class Ranges:
             return seen.whole_range()
         if seen.histogram.sum() > _FEW_VALUES:
             return seen.least_error()
-        return Quantization.covering(*np.clip(_ROOM_FOR_FEW * np.array([seen.low, seen.high]), *self._bounds(tensor)))
+        ends, maker = np.array([seen.low, seen.high]), self.graph.maker(tensor)
+        room = np.clip(_ROOM_FOR_FEW * ends, *self._bounds(tensor))
+        if maker and isinstance(maker.op, Map):
+            # A function such as Sigmoid has no use for room beyond its own range.
+            possible = np.append(maker.op.results(_ANY_ARGUMENTS), ends)
+            room = room.clip(possible.min(), possible.max())
+        return Quantization.covering(*room)
 
     def has_channels(self, tensor: str) -> bool:
         """Whether the tensor could have a scale for each channel. Its clamp must be the same integers in all."""

@@ -197,7 +197,7 @@ class Scaling(Operator):
 
 
 def _scaling_multipliers(graph: Graph, layer: Layer, output: Quantization) -> Array:
-    return np.asarray(Product().units(graph, layer)[0] * kernels.MIDDLE / output.scales)
+    return np.asarray(Product().units(graph, layer)[0] / output.scales)
 
 
 def _scaling_shift(graph: Graph, layer: Layer, output: Quantization) -> int:
