@@ -71,11 +71,11 @@ class Call:
         """How many calls the stacked buffers hold, or None where no buffer is stacked."""
         return max((layout.items for layout in self.layouts.values() if layout.items), default=None)
 
-    def every(self, step: int) -> "Call":
-        """The call with only every `step`th item of its stacks."""
+    def every(self, step: int, first: int = 0) -> "Call":
+        """The call with only every `step`th item of its stacks, from the `first`."""
         stacks = {name: layout for name, layout in self.layouts.items() if layout.items}
-        layouts = {name: replace(old, items=len(range(0, old.items or 0, step))) for name, old in stacks.items()}
-        values = {name: self.values[name][::step] for name in stacks.keys() & self.values.keys()}
+        layouts = {name: replace(old, items=len(range(first, old.items or 0, step))) for name, old in stacks.items()}
+        values = {name: self.values[name][first::step] for name in stacks.keys() & self.values.keys()}
         return Call(self.signature, {**self.layouts, **layouts}, {**self.values, **values})
 
 

@@ -4,6 +4,7 @@ Halide's code assumes no alignment that it has not proved or asserted, so a pipe
 """
 
 import json
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from hexrig_toolchain import cache
 from hexrig_toolchain.errors import DeviceError, UnsupportedError
 from hexrig_toolchain.linking.symbols import Symbols
 from hexrig_toolchain.zig import UndefinedSymbolsError
+
+# Each item of a stack takes a launch of its own.
+_MOST_ITEMS = 256
 
 
 def require_aligned(runner: Runner, call: Call, settings: Settings) -> list[str]:
@@ -32,13 +36,16 @@ def require_aligned(runner: Runner, call: Call, settings: Settings) -> list[str]
     except (UndefinedSymbolsError, UnsupportedError) as error:
         return [f"The C was not checked for misaligned accesses, which crash a real core. {error}"]
     sites = [Site(*fields) for fields in json.loads((folder / "sites").read_text())]
-    with run_recorder(runner, folder / "runner", call, replace(settings, threads=None, timed=False)) as (path, _):
-        site = first_misaligned(path.read_bytes(), sites)
-    if site:
-        raise DeviceError(
-            f"The pipeline makes a misaligned scalar access in {site.function}, of {site.size} bytes. "
-            "QEMU allows that, but a real core faults. Align the data."
-        )
+    items, settings = call.items or 1, replace(settings, threads=None, timed=False)
+    for item in range(0, items, math.ceil(items / _MOST_ITEMS)):
+        with run_recorder(runner, folder / "runner", call.every(items, item), settings) as (path, _):
+            site = first_misaligned(path.read_bytes(), sites)
+        if site:
+            raise DeviceError(
+                f"The pipeline makes a misaligned scalar access in {site.function}, of {site.size} bytes"
+                f"{f', on item {item}' if call.items else ''}. "
+                "QEMU allows that, but a real core faults. Align the data."
+            )
     return []
 
 

@@ -112,7 +112,8 @@ class Prepared:
             run = with_other_scalars(self, with_simulated_dsp(self, run, settings), settings)
         if self.core and run.result.status != "failed":
             self.add_estimate(run.result, settings, self.core)
-        elif self.check.expectation and run.result.status != "failed":
+        # An estimate has followed every access of the first item.
+        if self.check.expectation and run.result.status != "failed" and (self.bound.call.items or not self.core):
             run.result.notes += require_aligned(self.runner, self.bound.call, settings)
         return run
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from rich.console import Console
 
+from hexrig.batches.candidates import rank
 from hexrig.batches.standings import print_losers
 from hexrig.reports.cases import failure_text, place, ranked_cost
 from hexrig.reports.terminal import figures_table
@@ -38,6 +39,8 @@ def print_scheduling(console: Console, found: Scheduling) -> None:
         table.add_row(label(candidate.values), str(candidate.cost), f"{candidate.result.packets or 0:,}".lstrip("0"))
     console.print(table)
     lines = [f"Estimate: {best.result.estimate}. {best.result.estimate.bound}"] if best.result.estimate else []
+    if best is not rank(found.candidates)[0]:
+        lines.append("Of the estimates that are all but equal, the one with the fewest packets wins.")
     if is_own(best):
         lines.append("None beats the generator's own schedule, so that is kept.")
     elif (own := found.defaults) and own.status != "error":

@@ -19,6 +19,7 @@ int read_word(halide_buffer_t *input, int32_t way, int32_t offset, halide_buffer
                 : "p0", "p1");
     }
     if (way == 4) __asm__("p0 = tstbit(%2, #0)\n if (!p0) %0 = memw(%1+#0)" : "=r"(word) : "r"(start + offset), "r"(offset) : "p0");
+    if (way == 5) word = *(const int *)(start + start[0]);
     for (int x = 0; x < output->dim[0].extent; x++) output->host[x] = word >> 8 * x;
     return 0;
 }
