@@ -10,7 +10,7 @@ from pathlib import Path
 import hexrig
 
 TARGET_ACCURACY = 0.988
-TARGET_PACKETS = 8000
+TARGET_PACKETS = 5500
 
 if __name__ == "__main__":
     folder, start = Path(sys.argv[1]), time.perf_counter()
