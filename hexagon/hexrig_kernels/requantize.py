@@ -125,15 +125,6 @@ class Rescale:
         multiplier = np.minimum(np.rint(np.ldexp(real, shift + 15 + result_bits)), 2**15 - 1)
         return cls(shift.astype(np.int32), multiplier.astype(np.int16))
 
-    def simplified(self, output: OutputRange) -> tuple["Rescale", OutputRange]:
-        """Requantise by shifts alone, if each multiplier is a power of two. Not for a residual or a wide output."""
-        spare = NARROW_FRACTION_BITS + (self.multiplier == 2 ** (14 - NARROW_FRACTION_BITS))
-        shift = (self.shift + spare).astype(np.int32)
-        if np.any(self.multiplier != 1 << 15 - spare) or shift.min() < 0 or shift.max() > LONGEST_LONE_SHIFT:
-            return self, output
-        method = Method.LATE_SHIFT if shift.min() > 0 and shift.max() <= LONGEST_LATE_SHIFT else Method.SHIFT
-        return Rescale(shift, np.full_like(self.multiplier, 2**15 - 1), method, output.zero), replace(output, zero=0)
-
     def padded(self, channels: int) -> "Rescale":
         """Add spare channels, up to this many in all. From a sum of 0 they give the output's zero point."""
         spare = 0, channels - len(self.shift)
@@ -160,9 +151,18 @@ class Rescale:
             )
 
 
-def requantize(accumulator: hl.Expr, shift: hl.Expr, multiplier: hl.Expr, output: OutputRange) -> hl.Expr:
-    """Turn a 32-bit sum, which holds the bias and `Rescale.half`, into a byte. `shift` is int32, `multiplier` int16."""
-    return to_byte(Method.PRODUCT.scaled(Method.PRODUCT.shifted(accumulator, shift), multiplier), output)
+def cheapest_rescale(
+    real: hexrig.Array, output: OutputRange, *, with_residual: bool = False, wide: bool = False
+) -> tuple[Rescale, OutputRange]:
+    """Like `Rescale.of`, but by shifts alone where that can be. The zero point then moves out of the `OutputRange`."""
+    full = Rescale.of(real, with_residual=with_residual, wide=wide)
+    spare = NARROW_FRACTION_BITS + (full.multiplier == 2 ** (14 - NARROW_FRACTION_BITS))
+    shift = (full.shift + spare).astype(np.int32)
+    are_powers = np.all(full.multiplier == 1 << 15 - spare) and 0 <= shift.min() <= shift.max() <= LONGEST_LONE_SHIFT
+    if with_residual or wide or not are_powers:
+        return full, output
+    method = Method.LATE_SHIFT if shift.min() > 0 and shift.max() <= LONGEST_LATE_SHIFT else Method.SHIFT
+    return Rescale(shift, np.full_like(full.multiplier, 2**15 - 1), method, output.zero), replace(output, zero=0)
 
 
 def scale(narrowed: hl.Expr, multiplier: hl.Expr) -> hl.Expr:

@@ -46,6 +46,11 @@ def test_other_shapes_are_fast_and_spill_nothing(arguments, times_the_limit):
     assert len(np.unique(run.outputs["output"])) > 240
 
 
+@pytest.mark.parametrize("arguments", [square(4, 96, 2, 1), square(4, 32, 6, 1)])
+def test_transposed_results_fit_the_stack_of_a_fastrpc_thread(arguments):
+    assert passing("conv", arguments).result.stack_bytes < FASTRPC_STACK * 3 / 4
+
+
 @pytest.mark.parametrize(("arguments", "packets_a_pixel"), [(square(64, 33, 144, 1), 60), (square(3, 224, 3, 1), 1)])
 def test_closing_up_odd_channels_is_cheap_and_no_tile_spills(arguments, packets_a_pixel):
     result = hexrig.profile("conv", arguments).result

@@ -105,6 +105,10 @@ def test_words_in_registers(shape, window, tiles, method, target):
     Layer(shape, window, 0.06, 9, OutputRange(128, 3, 251), method).check(target, blocked=True)
 
 
+def test_padding_that_is_wider_than_a_tile():
+    passing("depthwise", {"channels": 32, "width": 9, "height": 1, "filter": 5, "pad": 14, "blocked": True})
+
+
 @pytest.mark.parametrize("target", ["arm-arm_dot_prod", "host"])
 @draws(2, 4)
 @given(case=windowed_shapes(), largest=largest_multipliers, zero=bytes_, clamp=clamps, blocked=st.booleans())

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hexrig
-from hexrig_kernels.requantize import OutputRange, Rescale, Residual, requantize
+from hexrig_kernels.requantize import OutputRange, Rescale, Residual, to_byte
 from hexrig_kernels.requantize_reference import requantize_reference
 from support.operators import bytes_, steps_off
 
@@ -51,7 +51,8 @@ def test_halide_and_numpy_agree():
         hl.Buffer, [(total + rescale.half).astype(np.int32), rescale.shift, rescale.multiplier]
     )
     result = hl.Func("result")
-    result[channel, row] = requantize(rounded[channel, row], shift[channel], multiplier[channel], output)
+    shifted = rescale.method.shifted(rounded[channel, row], shift[channel])
+    result[channel, row] = to_byte(rescale.method.scaled(shifted, multiplier[channel]), output)
     actual = np.asarray(result.vectorize(channel, 16).realize(total.shape[::-1]))
     assert np.array_equal(actual, requantize_reference(total, rescale, output))
 

@@ -15,7 +15,16 @@ from hexrig_kernels.convolution.packing import Packed, channel_constants
 from hexrig_kernels.convolution.problem import Convolution
 from hexrig_kernels.hvx.sharing import Sharing
 from hexrig_kernels.hvx.transposition import FEWEST_VECTORS, Transposition
-from hexrig_kernels.machine import ALL_STACK_BYTES, HVX_BYTES, SCRATCH_BYTES, WORD, Machine, ceil_div, round_up
+from hexrig_kernels.machine import (
+    ALL_STACK_BYTES,
+    HVX_BYTES,
+    SCRATCH_BYTES,
+    STACK_BYTES,
+    WORD,
+    Machine,
+    ceil_div,
+    round_up,
+)
 from hexrig_kernels.requantize import Method, Rescale
 from hexrig_kernels.window import Axis
 
@@ -215,8 +224,8 @@ class Planes:
 
     @property
     def stacks_results(self) -> bool:
-        """Whether the results are transposed on the stack, where Halide needs room for only two of their buffers."""
-        return 2 * self._result_bytes <= ALL_STACK_BYTES
+        """Whether the results are transposed on the stack, where Halide needs room for up to three of their buffers."""
+        return 3 * self._result_bytes + STACK_BYTES <= ALL_STACK_BYTES
 
     @cached_property
     def buffers(self) -> list[int]:

@@ -4,15 +4,16 @@ from collections.abc import Mapping
 
 import hexrig
 from hexrig_kernels.blocked import SLAB, fill_slabs, from_blocked, to_blocked
-from hexrig_kernels.convolution.choice import BY_RULE, MOST_PIXELS, MOST_VECTORS, Overrides, choose_tiling, folds
+from hexrig_kernels.convolution.choice import BY_RULE, MOST_PIXELS, MOST_VECTORS, Overrides, folds
 from hexrig_kernels.convolution.generators import Conv, Matmul, conv_params
 from hexrig_kernels.convolution.planes import Storage
 from hexrig_kernels.convolution.plans import choose_plan, pack_for
 from hexrig_kernels.convolution.problem import Convolution, DotProduct, MatrixProduct
 from hexrig_kernels.convolution.reference import accumulators
+from hexrig_kernels.convolution.tiling import Tiling
 from hexrig_kernels.hvx.generating import params_of
 from hexrig_kernels.machine import HVX_BYTES, VRMPY_PEAK, ceil_div, round_up
-from hexrig_kernels.requantize import OutputRange, Rescale, Residual
+from hexrig_kernels.requantize import OutputRange, Residual, cheapest_rescale
 from hexrig_kernels.requantize_reference import requantize_reference
 from hexrig_kernels.shape import Shape
 from hexrig_kernels.window import Window
@@ -70,13 +71,10 @@ def layer_workload(
 
     `as_matrix` drops the input's and the output's width and batch, which are 1.
     """
-    rescale = Rescale.of(data.multipliers, with_residual=residual is not None)
-    rescale, output = (rescale, output) if residual else rescale.simplified(output)
+    rescale, output = cheapest_rescale(data.multipliers, output, with_residual=residual is not None)
     dot = DotProduct.of(target)
-    tiling, plan = (
-        choose_tiling(conv, dot, overrides),
-        choose_plan(conv, dot, Storage(wide_results=bool(residual), method=rescale.method), overrides),
-    )
+    plan = choose_plan(conv, dot, Storage(wide_results=bool(residual), method=rescale.method), overrides)
+    lanes = plan.channels if isinstance(plan, Tiling) else conv.out_channels
     packed = pack_for(plan, data.weights, data.bias, rescale, data.input_zero)
     images = random_tensor(conv.source)
     result = (conv.output.height, conv.out_channels) if as_matrix else conv.result.extents[::-1]
@@ -114,8 +112,8 @@ def layer_workload(
         assets={name: array.tobytes() for name, array in packed._asdict().items()},
         limit=max(ceil_div(conv.multiply_adds, VRMPY_PEAK), ceil_div(data.weights.size, HVX_BYTES)),
         search={
-            "fold": (0, *folds(conv, tiling.dot)),
-            "tile_vectors": range(min(ceil_div(tiling.channels, tiling.dot.lanes), MOST_VECTORS) + 1),
+            "fold": (0, *folds(conv, dot)),
+            "tile_vectors": range(min(ceil_div(lanes, dot.lanes), MOST_VECTORS) + 1),
             "tile_pixels": range(MOST_PIXELS + 1),
             **STRIPS,
         },

@@ -7,7 +7,7 @@ import numpy as np
 
 import hexrig
 from hexrig_kernels.hvx.generating import params_of
-from hexrig_kernels.requantize import OutputRange, Rescale
+from hexrig_kernels.requantize import OutputRange, Rescale, cheapest_rescale
 from hexrig_kernels.requantize_reference import requantize_reference
 from hexrig_kernels.window import require_bytes
 
@@ -40,8 +40,8 @@ class Filters:
         require_bytes(input_zero=input_zero)
         if weights.dtype != np.int8:
             raise hexrig.UsageError(f"The weights must be int8, not {weights.dtype}.")
-        flat, rescale = weights.reshape(len(weights), -1).astype(np.int64), Rescale.of(multipliers, wide=wide)
-        rescale, output = (rescale, output) if wide else rescale.simplified(output)
+        flat = weights.reshape(len(weights), -1).astype(np.int64)
+        rescale, output = cheapest_rescale(multipliers, output, wide=wide)
         start = bias.astype(np.int64) - input_zero * flat.sum(axis=1)
         rescale.require_fits(MIDDLE * np.abs(flat).sum(axis=1) + np.abs(start + MIDDLE * flat.sum(axis=1)))
         return cls(np.moveaxis(weights, 0, -1), start, rescale, output, wide)

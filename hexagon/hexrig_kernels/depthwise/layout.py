@@ -65,6 +65,8 @@ class Layout:
     def in_registers(self) -> bool:
         """Whether the words need no scratch, as in `registers.py`. A pixel of a slab is one HVX vector of them."""
         is_small = all(axis.span <= MOST_SPAN and axis.stride <= 2 for axis in (self.window.x, self.window.y))
+        # Only the first tile of a row can start in the padding.
+        is_small &= self.window.x.before <= MOST_SPAN
         return self.machine.hvx and self.blocked and is_small and self.result.width >= QUARTERS
 
     @property

@@ -18,7 +18,7 @@ from hexrig_kernels.networks.graph.operator import Operator
 from hexrig_kernels.networks.graph.quantization import Quantization
 from hexrig_kernels.networks.ops.shared.products import Function, integer_product
 from hexrig_kernels.networks.ops.shared.shifting import gains_by_shifting, shifting_scales
-from hexrig_kernels.requantize import MAX_RESIDUAL_RATIO, OutputRange, Rescale, Residual
+from hexrig_kernels.requantize import MAX_RESIDUAL_RATIO, OutputRange, Rescale, Residual, cheapest_rescale
 from hexrig_kernels.requantize_reference import requantize_reference
 
 # The limits that keep an accumulator within 32 bits: the most units of the output that it can amount to, the largest
@@ -132,9 +132,8 @@ def multipliers(graph: Graph, layer: Layer) -> Array:
 def _requantization(graph: Graph, layer: Layer) -> tuple[Rescale, OutputRange, Residual | None]:
     output = graph.quantization(layer.output)
     residuals = [Residual(term.scale / output.scale, term.zero) for term in map(graph.quantization, layer.inputs[1:])]
-    rescale = Rescale.of(multipliers(graph, layer), with_residual=bool(residuals), wide=output.is_wide)
-    clamp = output_range(graph, layer)
-    rescale, clamp = (rescale, clamp) if residuals or output.is_wide else rescale.simplified(clamp)
+    real, clamp = multipliers(graph, layer), output_range(graph, layer)
+    rescale, clamp = cheapest_rescale(real, clamp, with_residual=bool(residuals), wide=output.is_wide)
     return rescale, clamp, next(iter(residuals), None)
 
 
