@@ -60,9 +60,12 @@ def convolve_planes(
     output[*(hl.Var(f"d{index}") for index in range(len(result.extents)))] = hl.undef(type_of(value))
     output[result.true_coordinates(offset) if traced else result.coordinates(offset)] = value
     sharing.schedule(output.update().allow_race_conditions().vectorize(r.x).unroll(r.y, unrolled), r)
-    for func in outgoing if plan.stacks_results else []:
-        func.compute_at(output, r[4]).store_in(hl.MemoryType.Stack)
-    sharing.keep(scratch + outgoing * (not plan.stacks_results), output, r, sum(plan.buffers))
+    for func, is_on_stack in zip(outgoing, plan.result_buffers, strict=True):
+        if is_on_stack:
+            func.compute_at(output, r[4]).store_in(hl.MemoryType.Stack)
+        else:
+            scratch.append(func)
+    sharing.keep(scratch, output, r, sum(plan.buffers))
 
 
 def _first_output(plan: Planes, index: hl.Expr) -> hl.Expr:

@@ -16,7 +16,6 @@ from hexrig_kernels.convolution.problem import Convolution
 from hexrig_kernels.hvx.sharing import Sharing
 from hexrig_kernels.hvx.transposition import FEWEST_VECTORS, Transposition
 from hexrig_kernels.machine import (
-    ALL_STACK_BYTES,
     HVX_BYTES,
     SCRATCH_BYTES,
     STACK_BYTES,
@@ -223,16 +222,22 @@ class Planes:
         return self.outgoing.size * self.output_slabs << self.storage.wide_results
 
     @property
-    def stacks_results(self) -> bool:
-        """Whether the results are transposed on the stack, where Halide needs room for up to three of their buffers."""
-        return 3 * self._result_bytes + STACK_BYTES <= ALL_STACK_BYTES
+    def result_buffers(self) -> list[bool]:
+        """For each buffer in which the results are transposed, whether it is on the stack.
+
+        Halide needs room for up to three at once, but for only one if every other is on the heap.
+        """
+        is_small = self._result_bytes <= STACK_BYTES
+        alternates = self._copies_results and self._result_bytes <= 2 * STACK_BYTES
+        count = len(self.outgoing.passes) + self._copies_results
+        return [is_small or (alternates and index % 2 == 0) for index in range(count)]
 
     @cached_property
     def buffers(self) -> list[int]:
-        """The bytes of each scratch buffer but those that `stacks_results`."""
+        """The bytes of each scratch buffer but the `result_buffers` on the stack."""
         across, down = self.phases
         incoming = WORD * self.plane * self.words * self.slabs * across * down
-        outgoing = 0 if self.stacks_results else len(self.outgoing.passes) + self._copies_results
+        outgoing = self.result_buffers.count(False)
         return [incoming] * (len(self.incoming.passes) + (not self.is_flat)) + [self._result_bytes] * outgoing
 
     @property
