@@ -31,7 +31,7 @@ def time_page(page):
         start = time.perf_counter()
         browser.get(page.as_uri())
         print(f"  page opens      {time.perf_counter() - start:6.2f} s")
-        for name, action in (("sorts", "find('th.number button').click()"), ("filters", "applyFilter()")):
+        for name, action in (("sorts", "find('th.number button').click()"), ("filters", "view.filter = '1'; narrow()")):
             print(f"  page {name:10} {browser.execute_script(TIME_ACTION.format(action)) / 1000:6.2f} s")
 
 
