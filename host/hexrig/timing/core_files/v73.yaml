@@ -26,7 +26,7 @@ figures:
   ddr_latency_ns: {value: 170, fitted: "XNNPACK's scalar sum down columns, whose every load misses"}
   miss_slots: {value: 10, fitted: "16 to 19 ns a vector for one thread without prefetch, in three sources"}
   dcfetch_slots: {value: 12, fitted: "onnxsim's add with dcfetch"}
-  l2fetch_slots: {value: 35, fitted: "about 26 GB/s with l2fetch, in chraac/llama.cpp issue 34"}
+  l2fetch_slots: {value: 35, fitted: "about 26 GB/s with l2fetch, at github.com/chraac/llama.cpp/issues/34"}
   l2fetch_requests: {value: 3, published: "Qualcomm's comment in Halide's src/runtime/qurt_hvx.cpp, for early cores"}
   ddr_gb_per_s: {value: 29, fitted: "TVM's four threads on 6 MiB"}
   system_cache_kib: {value: 3584, fitted: "TVM's test is faster up to 3 MiB, and XNNPACK's sum of 4 MiB is not"}
